@@ -1,0 +1,1 @@
+"""Checks on real values: `checked`, `check`, `example` and the import hook."""

@@ -1,0 +1,13 @@
+"""The error for a value that does not fit its annotation."""
+
+import jaxtyping
+
+from shapesafe.spec.findings import Code
+
+
+class TensorTypeError(jaxtyping.TypeCheckError):
+    """A value does not fit its type. `code` names the part that differs."""
+
+    def __init__(self, message: str, code: Code = "shape") -> None:
+        super().__init__(message)
+        self.code: Code = code

@@ -1,0 +1,1 @@
+"""What a tensor type is, shared by the three checks. Nothing here imports torch."""
