@@ -1,0 +1,131 @@
+"""The Python in a Jupyter notebook, with IPython's own syntax blanked out line for line."""
+
+import ast
+import json
+import re
+import warnings
+from dataclasses import dataclass
+
+# The bodies of other cell magics are not Python, or do not run in the notebook's namespace.
+_PYTHON_CELL_MAGICS = {"time", "capture", "prun", "debug"}
+_ASSIGNED_MAGIC = r"(\s*[\w.,()\[\] ]+=\s*)[%!]"
+_HELP_OR_MAGIC = r"\s*([%!?/,;]|[\w.*\[\]]+\?\??\s*$)"
+_BARE_MAGIC = (
+    r"\s*(pip|conda|mamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|env|run|load_ext|autoreload|matplotlib"
+    r"|time|timeit|tensorboard)\s+[^\s=(]"
+)
+
+
+class NotebookError(ValueError):
+    """The file is not a notebook that can be read."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    number: int
+    """From 1, counting Markdown cells too, as ruff does."""
+    lines: tuple[str, ...]
+    code: tuple[str, ...]
+    """`lines` as plain Python."""
+    error: SyntaxError | None = None
+
+
+def read_cells(data: bytes) -> list[Cell]:
+    """The code cells. A notebook in another language has none."""
+    notebook = _load(data)
+    cells = notebook.get("cells")
+    if not isinstance(cells, list):
+        if "worksheets" in notebook:
+            raise NotebookError("this notebook has format 3; open and save it in Jupyter")
+        raise NotebookError("this is not a Jupyter notebook: it has no list of cells")
+    if _language(notebook.get("metadata")) not in ("python", "ipython"):
+        return []
+    return [
+        _to_python(number, _cell_lines(number, cell.get("source", "")))
+        for number, cell in enumerate(cells, 1)
+        if isinstance(cell, dict) and cell.get("cell_type") == "code"
+    ]
+
+
+def _load(data: bytes) -> dict[str, object]:
+    if not data.strip():
+        return {"cells": []}  # editors create notebooks as empty files
+    try:
+        notebook = json.loads(data)
+    except UnicodeDecodeError:
+        raise NotebookError("this notebook is not valid UTF-8; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        if b"\n<<<<<<< " in data:
+            raise NotebookError("this notebook has an unresolved merge conflict") from None
+        raise NotebookError(f"this notebook is not valid JSON: {error}") from None
+    return notebook if isinstance(notebook, dict) else {}
+
+
+def _language(metadata: object) -> str:
+    for table, key in (("kernelspec", "language"), ("language_info", "name")):
+        section = metadata.get(table) if isinstance(metadata, dict) else None
+        if isinstance(section, dict) and isinstance(name := section.get(key), str) and name:
+            return name.lower().rstrip("0123456789. ")
+    return "python"
+
+
+def _cell_lines(number: int, source: object) -> list[str]:
+    if isinstance(source, list) and all(isinstance(part, str) for part in source):
+        source = "".join(source)
+    if not isinstance(source, str) or "\0" in source:
+        raise NotebookError(f"cell {number} of this notebook is damaged: its source is not text")
+    source = source.encode(errors="replace").decode()  # JSON allows lone surrogates
+    lines = re.split(r"\r\n|\r|\n", source)
+    # IPython removes the first line's indentation from the whole cell.
+    first = next((line for line in lines if line.strip()), "")
+    return [line.removeprefix(_indentation(first)) for line in lines]
+
+
+def _to_python(number: int, lines: list[str]) -> Cell:
+    first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
+    magic = re.match(r"%%(\w+)", first)
+    if magic and magic[1] not in _PYTHON_CELL_MAGICS:
+        return Cell(number, tuple(lines), ("",) * len(lines))
+    # Only a line that Python rejects is taken for a magic, so `%` in a string or after a bracket
+    # stays what it is.
+    code = list(lines)
+    while error := _syntax_error(code):
+        if not _blank_magic(code, min(error.lineno or 1, len(code)) - 1):
+            break
+    return Cell(number, tuple(lines), tuple(code), error)
+
+
+def _syntax_error(code: list[str]) -> SyntaxError | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse("\n".join(code))
+    except SyntaxError as error:
+        return error
+    except (RecursionError, MemoryError):
+        return SyntaxError("the code is nested too deeply")
+    return None
+
+
+def _blank_magic(code: list[str], index: int) -> bool:
+    """Replace the magic at `index` with Python that binds the same names, if there is one."""
+    line = code[index]
+    indentation, statement = _indentation(line), line.lstrip()
+    # As wide as "%time ", so the statement, which may assign, keeps its columns.
+    timed = f"if 1: {statement.removeprefix('%time ')}"
+    if statement.startswith("%time ") and not _syntax_error([timed]):
+        code[index] = indentation + timed
+    elif assigned := re.match(_ASSIGNED_MAGIC, line):
+        code[index] = f"{assigned[1]}get_ipython()"
+    elif re.match(_HELP_OR_MAGIC, line) or re.match(_BARE_MAGIC, line):
+        code[index] = f"{indentation}pass"
+    else:
+        return False
+    while line.endswith("\\") and index + 1 < len(code):
+        index += 1
+        line, code[index] = code[index], ""
+    return True
+
+
+def _indentation(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]

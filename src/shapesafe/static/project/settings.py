@@ -1,0 +1,102 @@
+"""`[tool.shapesafe]` in pyproject.toml."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_NAMES = ("strict", "exclude", "stubs")
+
+
+class UsageError(Exception):
+    """The checker cannot run as it was asked to. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path = field(default_factory=Path.cwd)
+    """The folder of pyproject.toml, from which the other paths count."""
+    strict: bool = False
+    exclude: tuple[str, ...] = ()
+    stubs: tuple[Path, ...] = ()
+    """The user's stubs: folders laid out as packages, or single `.pyi` files."""
+    search_path: tuple[Path, ...] = ()
+    """Where imports are looked for after the importing file's own project: `sys.path`, in short."""
+
+
+def load_settings(start: Path) -> Settings:
+    """The settings of the nearest pyproject.toml that has any, from the folder `start` upwards."""
+    files = [folder / "pyproject.toml" for folder in (start, *start.parents)]
+    files = [file for file in files if file.is_file()]
+    for file in files:
+        if (table := _read_table(file)) is not None:
+            return _settings_from(file, table)
+    return Settings(files[0].parent if files else start)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A phrase that offers the nearest of the known names, or else all of them."""
+    from difflib import get_close_matches
+
+    known = list(known)
+    nearest = get_close_matches(name.lower(), known, n=1, cutoff=0.5)
+    return f"did you mean `{nearest[0]}`?" if nearest else f"the choices are {', '.join(known)}"
+
+
+def _read_table(file: Path) -> dict[str, object] | None:
+    text = _read_text(file)
+    if "safe" not in text.lower():  # spares most runs the import of tomllib
+        return None
+    import tomllib
+
+    try:
+        tools = tomllib.loads(text).get("tool")
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+    if not isinstance(tools, dict):
+        return None
+    for name in tools:
+        if name != "shapesafe" and "".join(filter(str.isalpha, name.lower())) == "shapesafe":
+            raise UsageError(f"{file}: [tool.{name}] must be spelled [tool.shapesafe]")
+    table = tools.get("shapesafe")
+    if table is not None and not isinstance(table, dict):
+        raise UsageError(f"{file}: tool.shapesafe must be a table, headed [tool.shapesafe]")
+    return table
+
+
+def _read_text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data:
+        raise UsageError(f"{file} is saved as UTF-16 or UTF-32, or is damaged; save it as UTF-8")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{file}:{line} is not valid UTF-8; save the file as UTF-8") from None
+
+
+def _settings_from(file: Path, table: dict[str, object]) -> Settings:
+    where = f"{file}: [tool.shapesafe]"
+    for name in table:
+        if name not in _NAMES:
+            raise UsageError(f"{where} has no setting `{name}`; {suggest(name, _NAMES)}")
+    strict = table.get("strict", False)
+    if not isinstance(strict, bool):
+        raise UsageError(f"{where} `strict` must be true or false, without quotes, not {strict!r}")
+    stubs = tuple(file.parent / name for name in _paths(where, table, "stubs"))
+    for stub in stubs:
+        if not stub.exists():
+            raise UsageError(f"{where} `stubs` names {stub}, which does not exist")
+    return Settings(file.parent, strict, _paths(where, table, "exclude"), stubs)
+
+
+def _paths(where: str, table: dict[str, object], name: str) -> tuple[str, ...]:
+    value = table.get(name, [])
+    if isinstance(value, str):
+        value = [value]
+    if not isinstance(value, list) or not all(isinstance(item, str) and item for item in value):
+        raise UsageError(f'{where} `{name}` must be a list of paths, as in {name} = ["folder"]')
+    return tuple(item.replace("\\", "/") for item in value)
