@@ -1,6 +1,7 @@
 """`[tool.shapesafe]` in pyproject.toml."""
 
 import codecs
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,14 +25,20 @@ class Settings:
     """Where imports are looked for after the importing file's own project: `sys.path`, in short."""
 
 
-def load_settings(start: Path) -> Settings:
-    """The settings of the nearest pyproject.toml that has any, from the folder `start` upwards."""
-    files = [folder / "pyproject.toml" for folder in (start, *start.parents)]
-    files = [file for file in files if file.is_file()]
-    for file in files:
-        if (table := _read_table(file)) is not None:
-            return _settings_from(file, table)
-    return Settings(files[0].parent if files else start)
+def load_settings(folder: Path) -> Settings:
+    """The nearest settings from `folder` upwards. Outside any project, the current folder's."""
+    for start in (folder, Path.cwd()):
+        projects = [up for up in (start, *start.parents) if os.path.isfile(up / "pyproject.toml")]
+        if projects:
+            return next(filter(None, map(settings_in, projects)), Settings(projects[0]))
+    return Settings()
+
+
+def settings_in(folder: Path) -> Settings | None:
+    """The settings in this folder's pyproject.toml, if it has any."""
+    file = folder / "pyproject.toml"
+    table = _read_table(file)
+    return None if table is None else _settings_from(file, table)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -86,7 +93,7 @@ def _settings_from(file: Path, table: dict[str, object]) -> Settings:
     strict = table.get("strict", False)
     if not isinstance(strict, bool):
         raise UsageError(f"{where} `strict` must be true or false, without quotes, not {strict!r}")
-    stubs = tuple(file.parent / name for name in _paths(where, table, "stubs"))
+    stubs = tuple((file.parent / name).resolve() for name in _paths(where, table, "stubs"))
     for stub in stubs:
         if not stub.exists():
             raise UsageError(f"{where} `stubs` names {stub}, which does not exist")

@@ -1,0 +1,125 @@
+"""The command line's grammar. A command's module is imported only when that command runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from shapesafe import __version__
+from shapesafe.commands.terminal import COULD_NOT_RUN, INTERRUPTED, complain, tolerant_streams
+from shapesafe.static.project.settings import UsageError
+
+_EXIT_STATUS = "exit status: 0 no error, 1 errors found, 2 could not run"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    with tolerant_streams():
+        arguments = _parser().parse_args(argv)
+        try:
+            status: int = import_module(f"shapesafe.commands.{arguments.command}").run(arguments)
+        except UsageError as error:
+            return complain(str(error))
+        except KeyboardInterrupt:
+            print("shapesafe: interrupted", file=sys.stderr)
+            return INTERRUPTED
+        except Exception:  # left to Python, the status would be 1, which means "errors found"
+            sys.excepthook(*sys.exc_info())
+            complain("internal fault; please report the traceback above")
+            return COULD_NOT_RUN
+        return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shapesafe",
+        description="Find PyTorch shape, dtype and device mistakes before training starts.",
+        epilog=_EXIT_STATUS,
+    )
+    parser.add_argument("--version", action="version", version=f"shapesafe {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_arguments in (
+        ("check", "check files, notebooks and folders without running them", _check),
+        ("shapes", "print a file with the inferred type beside each line", _shapes),
+        ("preflight", "run a model's training step on tensors that hold no data", _preflight),
+    ):
+        description = f"{summary.capitalize()}."
+        add_arguments(
+            commands.add_parser(name, help=summary, description=description, epilog=_EXIT_STATUS)
+        )
+    return parser
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", default=["."], metavar="PATH", help="default: the current folder")
+    _reporting(parser)
+    add("--stats", action="store_true", help="say how many shapes are known, and what loses them")
+    add(
+        "--force-exclude",
+        action="store_true",
+        help="apply the `exclude` setting to the paths named here too",
+    )
+    _environment(parser)
+    add("--jobs", "-j", type=_positive, metavar="N", help="processes to use on a large tree")
+    cache = parser.add_mutually_exclusive_group().add_argument
+    cache("--cache-dir", metavar="FOLDER", help="default: .shapesafe_cache beside pyproject.toml")
+    cache("--no-cache", action="store_true", help="neither read nor write the cache")
+
+
+def _shapes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a Python file or a notebook")
+    _environment(parser)
+
+
+def _preflight(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "target",
+        metavar="FILE_OR_MODULE:FACTORY",
+        help="a function or class that builds the model with no arguments, as in model.py:build",
+    )
+    add(
+        "--size",
+        dest="sizes",
+        type=_axis_size,
+        action="append",
+        default=[],
+        metavar="AXIS=N",
+        help="the size of a named axis, as in batch=8; may be repeated",
+    )
+    add("--device", help="the device to train on, as in cuda; it need not be present")
+    add("--autocast", metavar="DTYPE", help="run under autocast: bfloat16 or float16")
+    add("--optimizer", metavar="NAME", help="also take a step of this optimizer, as in adamw")
+    _reporting(parser)
+
+
+def _reporting(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument(
+        "--output",
+        choices=("text", "json", "github"),
+        default="text",
+        help="text (the default), one JSON object a line, or GitHub Actions annotations",
+    )
+
+
+def _environment(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--python-executable",
+        metavar="PYTHON",
+        help="read installed packages' source from this Python's environment",
+    )
+
+
+def _positive(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _axis_size(text: str) -> tuple[str, int]:
+    axis, equals, size = text.partition("=")
+    if not equals or not axis.strip():
+        raise argparse.ArgumentTypeError(f"expected AXIS=N, as in batch=8, got {text!r}")
+    return axis.strip(), _positive(size)

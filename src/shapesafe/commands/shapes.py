@@ -1,0 +1,61 @@
+"""`shapesafe shapes`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from shapesafe.commands.reporting import exit_status, print_findings
+from shapesafe.commands.terminal import COULD_NOT_RUN, say, wants_colour
+from shapesafe.spec.findings import Finding
+from shapesafe.static.analysis import Analyzer
+from shapesafe.static.project.discovery import discover
+from shapesafe.static.project.environment import find_search_path
+from shapesafe.static.project.faults import describe_fault
+from shapesafe.static.project.ignores import without_ignored
+from shapesafe.static.project.results import FileResult, combine
+from shapesafe.static.project.settings import UsageError
+from shapesafe.static.project.sources import Source, read_source
+
+# Types line up, but one long line does not push them all off the screen.
+_WIDEST_ALIGNED = 72
+
+
+def run(arguments: Namespace) -> int:
+    if os.path.isdir(arguments.file):
+        raise UsageError(f"{arguments.file} is a folder; `shapes` shows one file")
+    [(path, settings)] = discover([Path(arguments.file)]).items()
+    source = read_source(path)
+    if isinstance(source, Finding):
+        print_findings([source], "text")
+        return exit_status([source], strict=False)
+    search_path = find_search_path(settings.root, arguments.python_executable)
+    analyzer = Analyzer(replace(settings, search_path=search_path), frozenset([path]))
+    try:
+        analysis = analyzer.check(source)
+    except Exception as error:
+        print_findings([describe_fault(error, source)], "text")
+        return COULD_NOT_RUN
+    for line in _annotated(source, analysis.types, wants_colour()):
+        say(line)
+    findings = without_ignored(combine([FileResult(path, tuple(analysis.findings))]).findings)
+    if findings:
+        say("")
+        print_findings(findings, "text")
+    return exit_status(findings, settings.strict)
+
+
+def _annotated(source: Source, types: Mapping[int, str], colour: bool) -> Iterator[str]:
+    lines = [line.expandtabs(4).rstrip() for line in source.lines]
+    widths = [len(line) for number, line in enumerate(lines, 1) if number in types]
+    margin = max((width for width in widths if width <= _WIDEST_ALIGNED), default=0)
+    cells = dict(source.cells)
+    for number, line in enumerate(lines, 1):
+        if number in cells:
+            yield f"# %% cell {cells[number]}"
+        if number in types:
+            comment = f"\x1b[36m# {types[number]}\x1b[0m" if colour else f"# {types[number]}"
+            yield f"{line:{margin}}  {comment}"
+        else:
+            yield line

@@ -1,0 +1,122 @@
+"""Checks a set of files: from the cache where it can, on several cores where that pays."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shapesafe.spec.findings import Finding
+from shapesafe.static.project.cache import Cache
+from shapesafe.static.project.environment import find_search_path
+from shapesafe.static.project.faults import describe_fault
+from shapesafe.static.project.results import Coverage, FileResult, Outcome, combine
+from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.sources import read_source
+
+if TYPE_CHECKING:
+    from shapesafe.static.analysis import Analyzer
+
+# Less than this is checked sooner than a further process starts and parses its imports.
+_BYTES_PER_JOB = 150_000
+_FILES_PER_JOB = 8
+_MOST_DEFAULT_JOBS = 8
+# An analyzer keeps the modules that it has read; a fresh one keeps memory flat.
+_FILES_PER_ANALYZER = 100
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run. None of these is a setting of the project."""
+
+    cache_folder: Path | None = None
+    jobs: int | None = None
+    """None is as many as help."""
+    python: str | None = None
+    """The interpreter whose installed packages are read."""
+
+
+def check_files(
+    files: Mapping[Path, Settings],
+    options: Options,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Outcome:
+    """Check each file under its settings. `# type: ignore` is left to the caller."""
+    projects: dict[Settings, list[Path]] = {}
+    for path, settings in files.items():
+        projects.setdefault(settings, []).append(path)
+    checked = frozenset(files)
+    results: list[FileResult] = []
+    for settings, paths in projects.items():
+        for result in _check_project(paths, settings, checked, options):
+            results.append(result)
+            if on_progress:
+                on_progress(len(results), len(files))
+    return combine(results)
+
+
+def _check_project(
+    paths: Sequence[Path], settings: Settings, checked: frozenset[Path], options: Options
+) -> Iterator[FileResult]:
+    settings = replace(settings, search_path=find_search_path(settings.root, options.python))
+    cache = Cache(options.cache_folder, settings, checked) if options.cache_folder else None
+    stale = []
+    for path in paths:
+        if cache and (result := cache.load(path)):
+            yield result
+        else:
+            stale.append(path)
+    check = _FileChecker(settings, checked, cache)
+    jobs = min(options.jobs or _useful_jobs(stale), len(stale))
+    if jobs > 1:
+        from shapesafe.static.project.workers import check_in_parallel
+
+        yield from check_in_parallel(check, stale, jobs)
+    else:
+        yield from map(check, stale)
+
+
+def _useful_jobs(paths: Sequence[Path]) -> int:
+    size = 0
+    for path in paths:
+        with suppress(OSError):
+            size += path.stat().st_size
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_JOBS, size // _BYTES_PER_JOB, len(paths) // _FILES_PER_JOB)
+
+
+class _FileChecker:
+    """Analyses one file after another, and stores each result."""
+
+    def __init__(self, settings: Settings, checked: frozenset[Path], cache: Cache | None) -> None:
+        self._settings = settings
+        self._checked = checked
+        self._cache = cache
+        self._analyzer: Analyzer | None = None
+        self._files_seen = 0
+
+    def __call__(self, path: Path) -> FileResult:
+        source = read_source(path)
+        if isinstance(source, Finding):
+            return FileResult(path, (source,))
+        try:
+            analysis = self._next_analyzer().check(source)
+        except Exception as error:
+            self._analyzer = None  # it may have been left half way through something
+            return FileResult(path, fault=describe_fault(error, source))
+        statistics = analysis.statistics
+        coverage = Coverage(statistics.known, statistics.total, statistics.lost_in)
+        result = FileResult(path, tuple(analysis.findings), coverage)
+        if self._cache:
+            self._cache.store(result, analysis.dependencies)
+        return result
+
+    def _next_analyzer(self) -> "Analyzer":
+        # Imported here, so that a run that the cache answers never loads the interpreter.
+        from shapesafe.static.analysis import Analyzer
+
+        if self._analyzer is None or self._files_seen % _FILES_PER_ANALYZER == 0:
+            self._analyzer = Analyzer(self._settings, self._checked)
+        self._files_seen += 1
+        return self._analyzer

@@ -1,0 +1,61 @@
+"""What checking one file gives, in the form that the cache and the workers pass on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapesafe.spec.findings import Finding
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of the code the checker could follow."""
+
+    known: int = 0
+    """Tensor expressions whose shape is known."""
+    total: int = 0
+    lost_in: Counter[str] = field(default_factory=Counter)
+    """How often each function was given a tensor and lost track of it."""
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: Path
+    findings: tuple[Finding, ...] = ()
+    """These may lie in other checked files, which this one calls."""
+    coverage: Coverage = field(default_factory=Coverage)
+    fault: Finding | None = None
+    """Where shapesafe itself failed, if it did."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The results of many files as one, whatever order they came in."""
+
+    findings: list[Finding]
+    faults: list[Finding]
+    coverage: Coverage
+
+
+def combine(results: Iterable[FileResult]) -> Outcome:
+    findings: dict[tuple[object, ...], Finding] = {}
+    faults = []
+    known = total = 0
+    lost_in: Counter[str] = Counter()
+    for result in sorted(results, key=lambda result: result.path):
+        for finding in result.findings:
+            # Several files may reach one fault. Its own file tells it best, with no callers.
+            key = (*_place(finding), finding.severity, finding.code, finding.message)
+            if key not in findings or finding.file == str(result.path):
+                findings[key] = finding
+        if result.fault:
+            faults.append(result.fault)
+        known += result.coverage.known
+        total += result.coverage.total
+        lost_in.update(result.coverage.lost_in)
+    return Outcome(sorted(findings.values(), key=_place), faults, Coverage(known, total, lost_in))
+
+
+def _place(finding: Finding) -> tuple[str, int, int, int]:
+    return finding.file, finding.cell or 0, finding.line, finding.column
