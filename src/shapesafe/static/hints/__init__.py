@@ -1,0 +1,1 @@
+"""Annotations as the static checker uses them: to check a value, and to make one."""

@@ -1,0 +1,78 @@
+"""Asking whether a value would fit, without reporting anything or learning any fact."""
+
+from typing import NoReturn
+
+from shapesafe.spec.conditions import Condition
+from shapesafe.spec.facts import Facts
+from shapesafe.spec.findings import Code
+from shapesafe.spec.sizes import Size
+from shapesafe.static.rules.call import Call, Failed, Message
+from shapesafe.static.values import Device, DType, Unknown
+
+
+class Trial(Call):
+    """Stands in for a call. A failure raises `Failed`, and a doubt clears `sure`."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.name = call.name
+        self.sure = True
+
+    @property
+    def subject(self) -> str:
+        return self._call.subject
+
+    @property
+    def facts(self) -> Facts:
+        return self._call.facts
+
+    @property
+    def autocast(self) -> DType | Unknown | None:
+        return self._call.autocast
+
+    @property
+    def grad_enabled(self) -> bool | None:
+        return self._call.grad_enabled
+
+    @property
+    def default_device(self) -> Device | None:
+        return self._call.default_device
+
+    @property
+    def default_dtype(self) -> DType:
+        return self._call.default_dtype
+
+    def decide(self, condition: Condition) -> bool | None:
+        return self._call.decide(condition)
+
+    def require(
+        self, condition: Condition, code: Code, message: Message, *, domain: bool = False
+    ) -> None:
+        verdict = self.decide(condition)
+        if verdict is False:
+            raise Failed
+        self.sure = self.sure and verdict is True
+
+    def fail(self, code: Code, message: str) -> NoReturn:
+        raise Failed
+
+    def warn(self, code: Code, message: Message, when: Condition = True) -> None:
+        self.sure = self.sure and self.decide(when) is False
+
+    def unknown_size(self, minimum: int | None = 0) -> Size:
+        return self._call.unknown_size(minimum)
+
+    def guess(self, condition: Condition) -> None:
+        self.sure = False
+
+
+def doubt(call: Call) -> None:
+    """Note that too little is known of a value to say that it fits."""
+    if isinstance(call, Trial):
+        call.sure = False
+
+
+def other_kind(call: Call) -> None:
+    """Note a value of the wrong Python type. It rules out an option, but is mypy's to report."""
+    if isinstance(call, Trial):
+        raise Failed
