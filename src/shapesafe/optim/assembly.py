@@ -1,0 +1,67 @@
+"""Making torch's optimizer from options and groups."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from shapesafe.optim import rates
+from shapesafe.optim.groups import Selector, group_index
+from shapesafe.optim.options import LBFGS, Options
+from shapesafe.params.naming import Held
+
+
+def build(
+    options: Options,
+    overridden: Sequence[Options],
+    selectors: Sequence[Selector],
+    held: Sequence[Held],
+) -> Optimizer:
+    """torch's optimizer, with the user's groups in order and then one for the rest, if any.
+
+    A group whose parameters are all frozen stays, empty, so that unfreezing them later leaves
+    the number of groups, which schedulers rely on, as it is.
+    """
+    members: list[list[Tensor]] = [[] for _ in range(len(selectors) + 1)]
+    for each in held:
+        if each.tensor.requires_grad:
+            members[group_index(selectors, each)].append(each.tensor)
+    if not members[-1]:
+        members.pop()
+    chosen = [*overridden, options]
+    if isinstance(options, LBFGS):
+        require_one_vector(members)
+        optimizer = torch.optim.LBFGS(members[0], **chosen[0].as_dict())
+    else:
+        groups = [chosen[at].as_dict() | {"params": params} for at, params in enumerate(members)]
+        optimizer = type(options).torch_class(groups, **options.as_dict())
+    rates.record_ratios(optimizer.param_groups, optimizer.defaults["lr"])
+    optimizer.state.clear()
+    start_accumulators(optimizer)
+    return optimizer
+
+
+def require_one_vector(members: Sequence[Sequence[Tensor]]) -> None:
+    if len(members) > 1:
+        raise ValueError("LBFGS treats all parameters as one vector, so it takes no groups")
+    if len(devices := {str(parameter.device) for parameter in members[0]}) > 1:
+        raise ValueError(
+            "LBFGS treats all parameters as one vector, so they must be on one device; "
+            f"they are on {' and '.join(sorted(devices))}"
+        )
+
+
+def start_accumulators(optimizer: Optimizer) -> None:
+    """Starts Adagrad's sums, for which torch ignores a group's own initial value."""
+    if type(optimizer) is not torch.optim.Adagrad:
+        return
+    for group in optimizer.param_groups:
+        value = group["initial_accumulator_value"]
+        for parameter in group["params"]:
+            if not optimizer.state[parameter]:
+                start = complex(value, value) if parameter.is_complex() else value
+                optimizer.state[parameter] = {
+                    "step": torch.tensor(0.0, device=parameter.device if group["fused"] else "cpu"),
+                    "sum": torch.full_like(parameter, start),
+                }

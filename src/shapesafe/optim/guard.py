@@ -1,0 +1,129 @@
+"""Hooks on a torch optimizer, so that every way of stepping or loading it is checked."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from shapesafe.optim import fusion, internals, saved
+from shapesafe.optim.binding import Binding, parameters_of
+from shapesafe.runtime.errors import TensorTypeError
+
+_ATTRIBUTE = "shapesafe_guard"
+
+
+class Guard:
+    """Holds the optimizer weakly, so that dropping a state frees its memory at once."""
+
+    def __init__(self, optimizer: Optimizer, binding: Binding, chooses_kernels: bool) -> None:
+        self.binding = binding
+        self.chooses_kernels = chooses_kernels
+        self._checked = False
+        self._optimizer = weakref.ref(optimizer)
+        self._frozen: list[int] = []
+        if (earlier := vars(optimizer).get(_ATTRIBUTE)) is not None:
+            self.chooses_kernels |= earlier.chooses_kernels
+            for hook in earlier.hooks:
+                hook.remove()
+        vars(optimizer)[_ATTRIBUTE] = self
+        self.hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+            optimizer.register_state_dict_post_hook(self._after_saving),
+            optimizer.register_load_state_dict_pre_hook(self._before_loading),
+        ]
+        internals.before_scaler_step(optimizer, self.check)
+        internals.refresh_lbfgs(optimizer)
+
+    def check(self, model: nn.Module | None = None) -> None:
+        optimizer = self._optimizer()
+        if optimizer is not None and not self._checked:
+            self.binding.check(self.binding.model if model is None else model, optimizer)
+
+    @contextmanager
+    def already_checked(self) -> Iterator[None]:
+        """Spares a step the check that its caller has just made."""
+        self._checked = True
+        try:
+            yield
+        finally:
+            self._checked = False
+
+    def _before_step(
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        self.check()
+        if isinstance(optimizer, torch.optim.LBFGS):
+            self._forget_history_on_freezing(optimizer)
+        # With a closure, the gradients do not exist yet. The optimizer itself is args[0].
+        if len(args) > 1 and callable(args[1]):
+            return (args[0], partial(self._evaluate, optimizer, args[1]), *args[2:]), kwargs
+        if closure := kwargs.get("closure"):
+            return args, kwargs | {"closure": partial(self._evaluate, optimizer, closure)}
+        self._prepare_gradients(optimizer)
+        return None
+
+    def _evaluate(
+        self, optimizer: Optimizer, closure: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        loss = closure(*args, **kwargs)
+        self._prepare_gradients(optimizer)
+        return loss
+
+    def _prepare_gradients(self, optimizer: Optimizer) -> None:
+        flattens = isinstance(optimizer, torch.optim.LBFGS)
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                gradient = parameter.grad
+                if gradient is None:
+                    continue
+                if not parameter.requires_grad:  # left from before it was frozen
+                    parameter.grad = None
+                elif gradient.is_sparse:
+                    name = self.binding.names.get(id(parameter), "a parameter")
+                    _require_sparse_support(optimizer, group, name)
+                elif flattens:  # with `view`, which fails on channels-last
+                    parameter.grad = gradient.contiguous()
+        if self.chooses_kernels:
+            fusion.choose_kernels(optimizer)
+
+    def _forget_history_on_freezing(self, optimizer: Optimizer) -> None:
+        """LBFGS would go on moving a frozen parameter along its earlier directions."""
+        frozen = [at for at, p in enumerate(parameters_of(optimizer)) if not p.requires_grad]
+        if not set(frozen) <= set(self._frozen):
+            optimizer.state.clear()
+        self._frozen = frozen
+
+    def _after_step(
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        fusion.announce_writes(optimizer)
+
+    def _after_saving(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> None:
+        for group, packed in zip(optimizer.param_groups, state_dict["param_groups"], strict=True):
+            packed["param_names"] = saved.names_in(group, self.binding)
+            if self.chooses_kernels and "fused" in packed:
+                packed["fused"] = None  # whoever loads this may not have our precautions
+
+    def _before_loading(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
+        self.check()
+        return saved.aligned(state_dict, optimizer, self.binding)
+
+
+def _require_sparse_support(optimizer: Optimizer, group: dict[str, Any], name: str) -> None:
+    """torch would find out only after it had updated the parameters before this one."""
+    kind = type(optimizer)
+    if kind in (torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop):
+        problem = f"{kind.__name__} does not support"
+        advice = "Use SGD or Adagrad for it, adopt torch.optim.SparseAdam, or pass sparse=False."
+    elif kind in (torch.optim.SGD, torch.optim.Adagrad) and group["weight_decay"]:
+        problem = "weight decay does not support"
+        advice = f"Put it in a Group({name!r}, weight_decay=0)."
+    else:
+        return
+    raise TensorTypeError(f"{name} has a sparse gradient, which {problem}. {advice}", "layout")

@@ -1,0 +1,120 @@
+"""One training step, from a loss or from gradients."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, overload
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from shapesafe.optim.binding import parameters_of
+from shapesafe.optim.options import FirstOrder, Options
+from shapesafe.optim.state import M, OptimizerState
+from shapesafe.params import Gradients, flatten_parameters
+from shapesafe.params.internals import is_sharded
+from shapesafe.params.matching import COMPUTE
+from shapesafe.params.naming import describe
+from shapesafe.params.tuples import Tensors
+
+Simple = TypeVar("Simple", bound=FirstOrder)
+AnyOptions = TypeVar("AnyOptions", bound=Options)
+
+
+@overload
+def run_step(
+    model: M, state: OptimizerState[Simple, M], loss: Tensor
+) -> tuple[M, OptimizerState[Simple, M]]: ...
+@overload
+def run_step(
+    model: M, state: OptimizerState[AnyOptions, M], loss: Callable[[M], Tensor]
+) -> tuple[M, OptimizerState[AnyOptions, M]]: ...
+def run_step(model: M, state: Any, loss: object) -> tuple[M, OptimizerState[Any, M]]:
+    """Clears the gradients, backpropagates, updates the model in place, and returns both.
+
+    >>> model = nn.Linear(4, 2)
+    >>> state = init_optimizer(Adam(), model)
+    >>> model, state = run_step(model, state, model(torch.ones(4)).square().mean())
+
+    `loss` is a scalar, or a function of the model, which LBFGS requires. If the model's
+    parameters are not the ones that the state was made for, this raises
+    `ParameterMismatchError` and changes nothing.
+    """
+    _require_state(state)
+    state.descend(model, loss)
+    return model, state
+
+
+def apply_gradients(
+    model: M, state: OptimizerState[Simple, M], grads: Tensors[M]
+) -> tuple[M, OptimizerState[Simple, M]]:
+    """Updates the model in place from these gradients, and returns it with the state.
+
+    >>> model = nn.Linear(4, 2)
+    >>> state = init_optimizer(Adam(), model)
+    >>> model, state = apply_gradients(model, state, grad(model(torch.ones(4)).sum(), model))
+
+    Makes the same checks as `run_step`. Unused parameters are skipped, so weight decay leaves
+    them alone. Neither `grads` nor any `.grad` changes. Given a DDP wrapper, it averages the
+    gradients over the processes, as a backward pass would have.
+    """
+    _require_state(state)
+    state.check(model)
+    params = flatten_parameters(model)
+    values = params.matching(grads, "the gradients", COMPUTE)
+    unused = grads.unused if isinstance(grads, Gradients) else ()
+    given = {
+        id(parameter): _private_copy(value, parameter)
+        for (name, parameter), value in zip(params.items(), values, strict=True)
+        if parameter.requires_grad and name not in unused
+    }
+    trained = parameters_of(state.torch_optimizer)
+    if (replicated := _ddp_wrapper(model)) is not None:
+        given = _averaged(given, trained, replicated.process_group)
+    before = [parameter.grad for parameter in trained]
+    try:
+        for parameter in trained:
+            parameter.grad = given.get(id(parameter))
+        state.step()
+    finally:
+        for parameter, old in zip(trained, before, strict=True):
+            parameter.grad = old
+    return model, state
+
+
+def _require_state(state: object) -> None:
+    if not isinstance(state, OptimizerState):
+        maker = "adopt" if isinstance(state, torch.optim.Optimizer) else "init_optimizer"
+        raise TypeError(
+            f"expected an optimizer state, got {describe(state)}. "
+            f"Make one with {maker}(optimizer, model)."
+        )
+
+
+def _private_copy(gradient: Tensor, parameter: Tensor) -> Tensor:
+    """Some kernels write to the gradient, and autograd's may be shared or expanded."""
+    if gradient.layout != torch.strided or is_sharded(gradient):
+        return gradient.detach().clone()
+    return torch.empty_like(parameter).copy_(gradient.detach())
+
+
+def _ddp_wrapper(model: nn.Module) -> nn.parallel.DistributedDataParallel | None:
+    outer = (model, *model.children())  # it may be inside `torch.compile`
+    return next((m for m in outer if isinstance(m, nn.parallel.DistributedDataParallel)), None)
+
+
+def _averaged(given: dict[int, Tensor], trained: Sequence[Tensor], group: Any) -> dict[int, Tensor]:
+    """A parameter is skipped only if no process has a gradient for it."""
+    users = torch.tensor([id(p) in given for p in trained], dtype=torch.int32)
+    users = users.to(trained[0].device)
+    dist.all_reduce(users, group=group)
+    averaged = {}
+    for parameter, count in zip(trained, users.tolist(), strict=True):
+        if count:
+            local = given.get(id(parameter))
+            if local is not None and local.is_sparse and count == dist.get_world_size(group):
+                total = local
+            else:
+                total = torch.zeros_like(parameter) if local is None else local.to_dense()
+            dist.all_reduce(total, group=group)
+            averaged[id(parameter)] = total / dist.get_world_size(group)
+    return averaged

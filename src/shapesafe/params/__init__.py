@@ -1,0 +1,30 @@
+"""A model's parameters as typed tuples, and gradients over them."""
+
+from shapesafe.params.convert import to_dependent, to_parameter
+from shapesafe.params.errors import ParameterMismatchError
+from shapesafe.params.gradients import grad
+from shapesafe.params.install import call_with, replace_parameters, update_parameters
+from shapesafe.params.losses import require_loss
+from shapesafe.params.naming import named_modules, plain_name, unwrap
+from shapesafe.params.signature import ParameterType, Signature
+from shapesafe.params.tuples import Dependent, Gradients, Parameters, flatten_parameters
+
+__all__ = [
+    "Dependent",
+    "Gradients",
+    "ParameterMismatchError",
+    "ParameterType",
+    "Parameters",
+    "Signature",
+    "call_with",
+    "flatten_parameters",
+    "grad",
+    "named_modules",
+    "plain_name",
+    "replace_parameters",
+    "require_loss",
+    "to_dependent",
+    "to_parameter",
+    "unwrap",
+    "update_parameters",
+]

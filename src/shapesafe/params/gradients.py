@@ -1,0 +1,133 @@
+"""Gradients as values, typed by the parameter list."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, overload
+
+import torch
+from torch import Tensor
+
+from shapesafe.params import internals
+from shapesafe.params.losses import graph_nodes, require_loss, require_scalar, unreached_error
+from shapesafe.params.structures import Leaf, map_leaves, require_structure, tensors_in
+from shapesafe.params.tuples import Gradients, M, TensorTuple
+from shapesafe.runtime.errors import TensorTypeError
+
+S = TypeVar("S")
+
+
+@overload
+def grad(  # type: ignore[overload-overlap]
+    loss: Tensor,
+    params: TensorTuple[M, Tensor],
+    create_graph: bool = False,
+    retain_graph: bool | None = None,
+) -> Gradients[M]: ...
+@overload
+def grad(  # type: ignore[overload-overlap]
+    loss: Tensor, params: M, create_graph: bool = False, retain_graph: bool | None = None
+) -> Gradients[M]: ...
+@overload
+def grad(
+    loss: Tensor, params: Tensor, create_graph: bool = False, retain_graph: bool | None = None
+) -> Tensor: ...
+@overload
+def grad(
+    loss: Tensor, params: S, create_graph: bool = False, retain_graph: bool | None = None
+) -> S: ...
+def grad(
+    loss: object, params: object, create_graph: bool = False, retain_graph: bool | None = None
+) -> Any:
+    """The gradient of a scalar loss, in the structure and with the types of `params`.
+
+    >>> model = nn.Linear(4, 2)
+    >>> grads = grad(model(torch.ones(4)).sum(), flatten_parameters(model))
+    >>> grads["bias"]
+    tensor([1., 1.])
+
+    `params` is a parameter tuple, a model, a tensor, or a structure of these. A frozen or unused
+    parameter reads as zeros that take no memory. With `create_graph`, the gradients can be
+    differentiated again; with `retain_graph`, the loss can. `.grad` is left alone.
+    """
+    structure = require_structure(params, "grad")
+    tensors = tensors_in(structure)
+    if tensors:
+        found = _differentiate(require_loss(loss), tensors, create_graph, retain_graph)
+    else:
+        require_scalar(loss)
+        found = {}
+
+    def gradient(tensor: Tensor) -> Tensor:
+        in_graph = create_graph and tensor.requires_grad
+        if id(tensor) not in found:
+            return zeros_without_memory(tensor, tensor.shape, requires_grad=in_graph)
+        return _attached(found[id(tensor)], tensor) if in_graph else found[id(tensor)].detach()
+
+    def convert(leaf: Leaf) -> Leaf:
+        if isinstance(leaf, Tensor):
+            return gradient(leaf)
+        unused = (name for name, tensor in leaf.items() if id(tensor) not in found)
+        return Gradients(map(gradient, leaf), leaf.roster, unused)
+
+    with torch.set_grad_enabled(create_graph or torch.is_grad_enabled()):
+        return map_leaves(convert, structure)
+
+
+def zeros_without_memory(like: Tensor, shape: Sequence[int], requires_grad: bool = False) -> Tensor:
+    if like.layout != torch.strided:
+        zero = torch.zeros((), dtype=like.dtype, device=like.device, requires_grad=requires_grad)
+    else:
+        zero = like.new_zeros((), requires_grad=requires_grad)
+    return zero.expand(shape)
+
+
+def _differentiate(
+    loss: Tensor, tensors: Sequence[Tensor], create_graph: bool, retain_graph: bool | None
+) -> dict[int, Tensor]:
+    """The gradients that exist, by the id of their tensor."""
+    wanted = {id(tensor): tensor for tensor in tensors if tensor.requires_grad}
+    if not wanted:
+        raise TensorTypeError(
+            "the loss reaches none of the tensors given to grad: they are all frozen or detached.",
+            "grad",
+        )
+    inputs = list(wanted.values())
+    values: Sequence[Tensor | None]
+    if _gathered_by_fsdp(loss, inputs):
+        values = _through_backward(loss, inputs, create_graph, retain_graph)
+    else:
+        values = torch.autograd.grad(
+            loss, inputs, create_graph=create_graph, retain_graph=retain_graph, allow_unused=True
+        )
+    found = {key: value for key, value in zip(wanted, values, strict=True) if value is not None}
+    if not found:
+        raise unreached_error("the tensors given to grad")
+    return found
+
+
+def _gathered_by_fsdp(loss: Tensor, inputs: Sequence[Tensor]) -> bool:
+    """FSDP's shards are not in the graph: a hook writes their `.grad` in the backward pass."""
+    shards = {id(tensor) for tensor in inputs if tensor.is_leaf and internals.is_sharded(tensor)}
+    return bool(shards) and not any(id(leaf) in shards for _, leaf in graph_nodes(loss))
+
+
+def _through_backward(
+    loss: Tensor, inputs: Sequence[Tensor], create_graph: bool, retain_graph: bool | None
+) -> list[Tensor | None]:
+    if create_graph:
+        raise TensorTypeError("FSDP's sharded parameters have no second derivative.", "grad")
+    before = [tensor.grad for tensor in inputs]
+    try:
+        for tensor in inputs:
+            tensor.grad = None
+        torch.autograd.backward(loss, retain_graph=retain_graph)
+        return [tensor.grad for tensor in inputs]
+    finally:
+        for tensor, old in zip(inputs, before, strict=True):
+            tensor.grad = old
+
+
+def _attached(gradient: Tensor, tensor: Tensor) -> Tensor:
+    """Autograd leaves a constant gradient out of the graph, though its derivative is just zero."""
+    if gradient.requires_grad or gradient.layout != torch.strided:
+        return gradient
+    return torch.where(gradient.new_ones((), dtype=torch.bool), gradient, tensor)

@@ -1,0 +1,108 @@
+"""Every use of torch's private names in this package.
+
+Classes are looked up in `sys.modules`: nothing can be an instance of a class that was never
+imported, and importing Dynamo or DTensor takes a second.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
+from torch.utils import _pytree
+
+_COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
+_CHECKPOINTED = ("torch.distributed.algorithms._checkpoint.checkpoint_wrapper", "ActivationWrapper")
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+# These are the module's own tables, not copies. TorchScript's only resemble dicts, hence Any.
+def parameter_table(module: nn.Module) -> Any:
+    return module._parameters
+
+
+def buffer_table(module: nn.Module) -> Any:
+    return module._buffers
+
+
+def child_table(module: nn.Module) -> Any:
+    return module._modules
+
+
+def member_ids(modules: Iterable[nn.Module]) -> list[int]:
+    """The identity of each direct child and parameter: a cheap way to notice any replacement."""
+    ids: list[int] = []
+    for module in modules:
+        ids += map(id, module._modules.values())
+        ids += map(id, module._parameters.values())
+    return ids
+
+
+def wrapped_child(module: nn.Module) -> str | None:
+    """The attribute under which a wrapper keeps the user's module; None for any other module."""
+    if isinstance(module, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        return "module"
+    if _is_instance(module, *_COMPILED):
+        return "_orig_mod"
+    if _is_instance(module, *_CHECKPOINTED):
+        return "_checkpoint_wrapped_module"
+    return None
+
+
+def is_compiled(module: nn.Module) -> bool:
+    return _is_instance(module, *_COMPILED) or module._compiled_call_impl is not None
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    return _is_instance(tensor, "torch.distributed.tensor", "DTensor")
+
+
+def is_fake(tensor: Tensor) -> bool:
+    return _is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
+
+
+def is_fsdp(module: nn.Module) -> bool:
+    return _is_instance(module, "torch.distributed.fsdp", "FSDPModule")
+
+
+def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
+    """The lasting shards of an FSDP2 module, by the id of the gathered copy that stands in.
+
+    From a forward pass to its backward pass, the module holds the copies.
+    """
+    if not is_fsdp(module):
+        return {}
+    sharded: Any = module
+    return {
+        id(parameter._unsharded_param): parameter.sharded_param
+        for group in sharded._get_fsdp_state()._fsdp_param_groups
+        for parameter in group.fsdp_params
+        if hasattr(parameter, "_unsharded_param")
+    }
+
+
+def forget_cached_weights(module: nn.Module) -> None:
+    """Recurrent layers keep a list of the weights last used, which would outlive a loan."""
+    if isinstance(module, nn.RNNBase):
+        module._update_flat_weights()  # type: ignore[no-untyped-call]
+
+
+def runs_python(node: object) -> bool:
+    """Whether this autograd node is a custom Function, which may run a backward of its own."""
+    return isinstance(node, BackwardCFunction)
+
+
+def inside_transform() -> bool:
+    return torch._C._are_functorch_transforms_active()
+
+
+def register_container(
+    cls: type, flatten: Callable[[Any], Any], unflatten: Callable[[Any, Any], Any]
+) -> None:
+    """Lets `torch.func` and `torch.compile` look inside instances of `cls`."""
+    _pytree.register_pytree_node(cls, flatten, unflatten)

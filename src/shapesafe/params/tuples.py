@@ -1,0 +1,202 @@
+"""Tuples with one member for each parameter of a model."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import (
+    Any,
+    Generic,
+    NoReturn,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    cast,
+    overload,
+    runtime_checkable,
+)
+
+from torch import Tensor, nn
+
+from shapesafe.params import internals
+from shapesafe.params.matching import COPY, Fit, align
+from shapesafe.params.naming import Held, held_parameters
+from shapesafe.params.roster import Roster
+from shapesafe.params.signature import Signature
+
+M = TypeVar("M", bound=nn.Module)
+Member = TypeVar("Member", covariant=True)
+Leaf = TypeVar("Leaf", bound=Tensor, covariant=True)
+
+
+class ByParameter(tuple[Member, ...], Generic[M, Member]):
+    """An immutable tuple in the order of `M`'s parameters, indexed by position or by name."""
+
+    roster: Roster
+
+    def __new__(cls, members: Iterable[Member], roster: Roster) -> Self:
+        self = super().__new__(cls, members)
+        vars(self)["roster"] = roster
+        return self
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        internals.register_container(cls, lambda self: (list(self), self.roster), cls)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self), self.roster
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.roster.names
+
+    def items(self) -> Iterator[tuple[str, Member]]:
+        return zip(self.names, self, strict=True)
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str, /) -> Member: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> tuple[Member, ...]: ...
+    def __getitem__(self, key: SupportsIndex | str | slice, /) -> Member | tuple[Member, ...]:
+        return super().__getitem__(self.roster.position(key) if isinstance(key, str) else key)
+
+    def __contains__(self, key: object, /) -> bool:
+        if isinstance(key, str):
+            return key in self.roster.positions
+        return any(member is key for member in self)
+
+    # `2 * grads` would repeat the tuple where the user meant to scale it.
+    __mul__ = __rmul__ = None  # type: ignore[assignment]
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+
+class TensorTuple(ByParameter[M, Leaf]):
+    """One tensor for each parameter of `M`."""
+
+    @property
+    def signature(self) -> Signature:
+        return Signature.of(self.items())
+
+    def like(self, tensors: Iterable[Tensor]) -> "TensorTuple[M, Tensor]":
+        """A tuple of this kind with other tensors in it, unchecked."""
+        return type(self)(cast(Iterable[Leaf], tensors), self.roster)
+
+    def matching(self, tensors: object, what: str, fit: Fit) -> list[Tensor]:
+        """`tensors` in this tuple's order, or an error that names each one that does not fit."""
+        if isinstance(tensors, nn.Module):
+            tensors = flatten_parameters(tensors)
+        if isinstance(tensors, ByParameter):
+            tensors = dict(tensors.items())
+        return align(self, self.roster, tensors, what, fit)
+
+    def _mapped(self, fn: Callable[..., object], others: Sequence[object]) -> list[Tensor]:
+        columns = [self.matching(other, "the tensors given to map", COPY) for other in others]
+        results = [fn(*row) for row in zip(self, *columns, strict=True)]
+        return self.matching(results, "the results of map", COPY)
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n  {entry.name}: {entry.show(['device'])}" for entry in self.signature)
+        return f"{type(self).__name__}({lines}\n)" if lines else f"{type(self).__name__}()"
+
+
+@runtime_checkable
+class PlainSequence(Protocol):
+    """A tuple or list of tensors that belongs to no model.
+
+    Another model's tuple is a `tuple[Tensor, ...]` too. What sets it apart for a type checker
+    is that it cannot be repeated with `*`.
+    """
+
+    def __iter__(self) -> Iterator[Tensor]: ...
+    def __mul__(self, times: int, /) -> object: ...
+
+
+Tensors: TypeAlias = TensorTuple[M, Tensor] | PlainSequence | Mapping[str, Tensor]
+
+
+class Parameters(TensorTuple[M, nn.Parameter]):
+    """The `nn.Parameter`s of a model of class `M`, as `flatten_parameters` returns them.
+
+    >>> params = flatten_parameters(nn.Linear(4, 2))
+    >>> params.names, params["bias"] is params[1]
+    (('weight', 'bias'), True)
+    """
+
+    def like(self, tensors: Iterable[Tensor]) -> "Dependent[M]":
+        return Dependent(tensors, self.roster)
+
+    def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
+        """Applies `fn` parameter by parameter, as `Dependent.map` does."""
+        return Dependent(self._mapped(fn, others), self.roster)
+
+
+class Dependent(TensorTuple[M, Tensor]):
+    """Plain tensors with the types of `M`'s parameters, such as the result of an inner step.
+
+    >>> weights = to_dependent(flatten_parameters(nn.Linear(4, 2)))
+    >>> weights.map(lambda weight: weight / 2)["weight"].shape
+    torch.Size([2, 4])
+    """
+
+    def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
+        """Calls `fn(mine, *theirs)` for each parameter. Each result keeps its shape and dtype."""
+        return Dependent(self._mapped(fn, others), self.roster)
+
+
+class Gradients(TensorTuple[M, Tensor]):
+    """The gradient of a loss for each parameter of `M`, as `grad` returns it.
+
+    >>> model = nn.Linear(4, 2)
+    >>> grad(model(torch.ones(4)).sum(), model)["bias"]
+    tensor([1., 1.])
+    """
+
+    unused: frozenset[str]
+    """The parameters that are frozen or that the loss does not reach. They read as zeros."""
+
+    def __new__(cls, members: Iterable[Tensor], roster: Roster, unused: Iterable[str] = ()) -> Self:
+        self = super().__new__(cls, members, roster)
+        vars(self)["unused"] = frozenset(unused)
+        return self
+
+    def like(self, tensors: Iterable[Tensor]) -> "Gradients[M]":
+        return Gradients(tensors, self.roster, self.unused)
+
+    def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Gradients[M]":
+        """Calls `fn(mine, *theirs)` for each parameter, to scale, clip or add gradients.
+
+        A parameter stays unused if no operand has a gradient for it and its result is zero.
+        """
+        results = self._mapped(fn, others)
+        unused = self.unused.intersection(*(g.unused for g in others if isinstance(g, Gradients)))
+        still = (name for name in unused if _is_zero(results[self.roster.position(name)]))
+        return Gradients(results, self.roster, still)
+
+
+def flatten_parameters(model: M) -> Parameters[M]:
+    """The model's parameters as an immutable tuple, indexed by position or by name.
+
+    >>> flatten_parameters(nn.Linear(4, 2))
+    Parameters(
+      weight: float32[2, 4] on cpu
+      bias: float32[2] on cpu
+    )
+
+    A tied weight appears once and answers to each of its names. Names carry no prefix from
+    `torch.compile` or DDP.
+    """
+    held = held_parameters(model)
+    return Parameters((cast(nn.Parameter, each.tensor) for each in held), Roster.of(held))
+
+
+def current_tensors(held: Sequence[Held]) -> Dependent[Any]:
+    """What a model holds now. Within `call_with` or a transform, these are no `nn.Parameter`s."""
+    return Dependent((each.tensor for each in held), Roster.of(held))
+
+
+def _is_zero(tensor: Tensor) -> bool:
+    return tensor.is_meta or internals.is_fake(tensor) or not tensor.any()
