@@ -16,7 +16,11 @@ _HOMES = {
         flatten_parameters grad hessian jacfwd jacrev jvp replace_parameters to_dependent
         to_parameter update_parameters value_and_grad vjp
     """,
-    "runtime": "TensorTypeError check checked example install_import_hook set_dims",
+    "runtime.decorator": "checked",
+    "runtime.errors": "AnnotationWarning TensorTypeError",
+    "runtime.examples": "example",
+    "runtime.import_hook": "install_import_hook",
+    "runtime.values": "check set_dims",
     "runtime.dtype_classes": """
         BFloat16 Bool Complex Complex64 Complex128 Float Float8e4m3b11fnuz Float8e4m3fn
         Float8e4m3fnuz Float8e5m2 Float8e5m2fnuz Float16 Float32 Float64 Inexact Int Int2 Int4
@@ -26,7 +30,10 @@ _HOMES = {
     "spec.errors": "AnnotationError",
     "spec.findings": "Finding",
     "spec.markers": "CPU CUDA Device DeviceVar Dim DTypeVar Grad Layout NoGrad",
-    "training": "Callback CheckpointError Run load_checkpoint save_checkpoint train",
+    "training": """
+        Callback CheckpointError Constraint EarlyStopping NonFiniteLossError Run load_checkpoint
+        max_norm penalize save_checkpoint split_data train
+    """,
 }
 
 if TYPE_CHECKING:
@@ -71,14 +78,7 @@ if TYPE_CHECKING:
         value_and_grad as value_and_grad,
         vjp as vjp,
     )
-    from shapesafe.runtime import (
-        TensorTypeError as TensorTypeError,
-        check as check,
-        checked as checked,
-        example as example,
-        install_import_hook as install_import_hook,
-        set_dims as set_dims,
-    )
+    from shapesafe.runtime.decorator import checked as checked
     from shapesafe.runtime.dtype_classes import (
         BFloat16 as BFloat16,
         Bool as Bool,
@@ -115,6 +115,13 @@ if TYPE_CHECKING:
         UInt32 as UInt32,
         UInt64 as UInt64,
     )
+    from shapesafe.runtime.errors import (
+        AnnotationWarning as AnnotationWarning,
+        TensorTypeError as TensorTypeError,
+    )
+    from shapesafe.runtime.examples import example as example
+    from shapesafe.runtime.import_hook import install_import_hook as install_import_hook
+    from shapesafe.runtime.values import check as check, set_dims as set_dims
     from shapesafe.spec.errors import AnnotationError as AnnotationError
     from shapesafe.spec.findings import Finding as Finding
     from shapesafe.spec.markers import (
@@ -131,9 +138,15 @@ if TYPE_CHECKING:
     from shapesafe.training import (
         Callback as Callback,
         CheckpointError as CheckpointError,
+        Constraint as Constraint,
+        EarlyStopping as EarlyStopping,
+        NonFiniteLossError as NonFiniteLossError,
         Run as Run,
         load_checkpoint as load_checkpoint,
+        max_norm as max_norm,
+        penalize as penalize,
         save_checkpoint as save_checkpoint,
+        split_data as split_data,
         train as train,
     )
 else:

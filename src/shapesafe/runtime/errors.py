@@ -1,4 +1,4 @@
-"""The error for a value that does not fit its annotation."""
+"""What the runtime checks raise and warn."""
 
 import jaxtyping
 
@@ -11,3 +11,7 @@ class TensorTypeError(jaxtyping.TypeCheckError):
     def __init__(self, message: str, code: Code = "shape") -> None:
         super().__init__(message)
         self.code: Code = code
+
+
+class AnnotationWarning(UserWarning):
+    """A hint goes unchecked, because it cannot be resolved or understood."""

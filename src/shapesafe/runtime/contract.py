@@ -1,0 +1,266 @@
+"""A function's annotations, read once, and the check of a call against them."""
+
+import inspect
+import sys
+import typing
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+from shapesafe.runtime.bindings import Bindings, Mismatch
+from shapesafe.runtime.blame import Place, explain, explain_briefly
+from shapesafe.runtime.dims import ORIGIN, bind_dims, dims_of
+from shapesafe.runtime.errors import AnnotationWarning
+from shapesafe.runtime.hints import (
+    NO_DEFAULT,
+    EachHint,
+    Field,
+    Hint,
+    MappingHint,
+    RecordHint,
+    Unchecked,
+    UnionHint,
+    repeated_records,
+)
+from shapesafe.runtime.matching import is_dim, is_size, match
+from shapesafe.runtime.reading import Reader, is_record, special_name
+from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition
+from shapesafe.spec.errors import AnnotationError
+
+_warned: set[tuple[Place, str]] = set()
+
+
+@dataclass(frozen=True)
+class Contract:
+    place: Place
+    signature: inspect.Signature
+    parameters: tuple[Field, ...]
+    """One for each of the signature's. The hint of `*args` or `**kwargs` is that of the whole."""
+    result: Hint
+    instance: str | None
+    """The name of a method's `self`."""
+    owner: str
+    """The name of a method's class, for `dims`."""
+    dim_paths: tuple[tuple[str, ...], ...]
+    """Where the `Dim`s are: an argument's name, then attribute names."""
+    private_records: frozenset[type]
+    lenient: bool
+
+    @property
+    def is_constructor(self) -> bool:
+        return self.instance is not None and self.place.name.endswith(".__init__")
+
+    def check_arguments(self, arguments: Mapping[str, Any], tensors_only: bool = False) -> Bindings:
+        """Check a call's arguments, given by parameter name, or raise `TensorTypeError`."""
+        bindings, mismatch = self.match_arguments(arguments, tensors_only)
+        self._refuse(mismatch, bindings)
+        if self.is_constructor and self.dim_paths:
+            self._bind_instance(arguments)
+        return bindings
+
+    def match_arguments(
+        self, arguments: Mapping[str, Any], tensors_only: bool = False
+    ) -> tuple[Bindings, Mismatch | None]:
+        skip = self._skip_axis if self.lenient else None
+        bindings = Bindings(arguments, self.private_records, tensors_only, skip)
+        if self.instance is not None and self.instance in arguments and not self.is_constructor:
+            for name, size in dims_of(arguments[self.instance], self.owner).items():
+                bindings.bind(name, size, ORIGIN)
+        for name, (size, origin) in self._dim_arguments(arguments).items():
+            bindings.bind(name, size, f"the Dim {origin}")
+        for parameter in self.parameters:
+            value = arguments.get(parameter.name, parameter.default)
+            if value is not parameter.default:
+                mismatch = self._match(parameter.hint, value, parameter.name, bindings)
+                if mismatch is not None:
+                    return bindings, mismatch
+        return bindings, None
+
+    def check_result(self, value: Any, bindings: Bindings) -> Any:
+        """Check what the call returned, and give it back."""
+        if value is not NotImplemented:
+            self.check_outcome(self.result, value, "result", bindings)
+        return value
+
+    def check_outcome(self, hint: Hint, value: Any, path: str, bindings: Bindings) -> None:
+        bindings.in_result = True
+        self._refuse(self._match(hint, value, path, bindings), bindings)
+
+    def _match(self, hint: Hint, value: Any, path: str, bindings: Bindings) -> Mismatch | None:
+        try:
+            return match(hint, value, path, bindings)
+        except AnnotationError as error:
+            raise AnnotationError(f"{self.place}, annotation of {path}: {error}") from None
+
+    def _refuse(self, mismatch: Mismatch | None, bindings: Bindings) -> None:
+        if mismatch is None:
+            return
+        if is_dynamo_compiling():
+            raise explain_briefly(mismatch, self.place)
+        # The older tracers put stand-ins where tensors and sizes would be.
+        if not (isinstance(mismatch.value, torch.fx.Proxy) or torch.jit.is_tracing()):  # type: ignore[attr-defined,no-untyped-call]
+            shown = {n: v for n, v in bindings.arguments.items() if n != self.instance}
+            raise explain(mismatch, self.place, shown)
+
+    def _dim_arguments(self, arguments: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
+        """Each `Dim`'s size and path. The shallowest wins; a tie of unequal sizes binds nothing."""
+        found: dict[str, list[tuple[Any, tuple[str, ...]]]] = {}
+        for path in self.dim_paths:
+            value = arguments.get(path[0])
+            for name in path[1:]:
+                value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+            if is_size(value):
+                found.setdefault(path[-1], []).append((value, path))
+        return {
+            name: (claims[0][0], ".".join(claims[0][1]))
+            for name, claims in found.items()
+            if all(s == claims[0][0] for s, p in claims[1:] if len(p) == len(claims[0][1]))
+        }
+
+    def _bind_instance(self, arguments: Mapping[str, Any]) -> None:
+        instance = arguments[self.instance or ""]
+        if hasattr(instance, "__dict__"):
+            sizes = {name: int(size) for name, (size, _) in self._dim_arguments(arguments).items()}
+            bind_dims(instance, self.owner, sizes)
+
+    def _skip_axis(self, reason: str) -> None:
+        if not is_dynamo_compiling():
+            _warn_once(self.place, "an axis", reason)
+
+
+def contract_of(
+    function: Callable[..., Any],
+    scope: Scope | None = None,
+    cls: type | None = None,
+    lenient: bool = False,
+    warn: bool = True,
+) -> Contract:
+    """Read the annotations of a function; of `cls`'s fields if it is a generated constructor.
+
+    A hint that cannot be resolved is left unchecked, with a warning if `warn`. A malformed
+    tensor type is an `AnnotationError`, or if `lenient` is treated the same way.
+    """
+    function = getattr(function, "__func__", function)
+    inner = inspect.unwrap(function)
+    signature = _signature(function)
+    place = Place.of(inner)
+    scope = scope or scope_at_definition(inner, None)
+
+    def reader(what: str) -> Reader:
+        skip = partial(_warn_once, place, what) if warn else lambda reason: None
+        return Reader(scope, skip, lenient)
+
+    def read(what: str, annotation: Any) -> Hint:
+        try:
+            return Unchecked() if annotation is signature.empty else reader(what).read(annotation)
+        except AnnotationError as error:
+            raise AnnotationError(f"{place}, annotation of {what}: {error}") from None
+
+    fields: dict[str, Hint] = {}
+    if cls is not None and is_record(cls) and is_generated(inner):
+        place, scope = (
+            Place.of(cls, inner.__name__),
+            replace(module_scope(cls), locals=scope.locals),
+        )
+        fields = {field.name: field.hint for field in reader("a field").fields_of(cls)}
+    parameters = []
+    for name, parameter in signature.parameters.items():
+        hint = fields[name] if name in fields else _read_parameter(parameter, read)
+        default = NO_DEFAULT if parameter.default is parameter.empty else parameter.default
+        parameters.append(Field(name, hint, default))
+    # A decorator such as `contextmanager` returns something else than the annotation says.
+    is_result_kept = _kind(function) == _kind(inner)
+    result = read("the result", signature.return_annotation) if is_result_kept else Unchecked()
+
+    private = repeated_records([*(parameter.hint for parameter in parameters), result])
+    paths = [path for p in parameters for path in _dim_paths(p.hint, (p.name,), private)]
+    owner = place.name.rpartition(".")[0]
+    return Contract(
+        place,
+        signature,
+        tuple(parameters),
+        result,
+        instance=_instance_name(signature, owner),
+        owner=f"{(cls or inner).__module__}.{owner}",
+        dim_paths=tuple(sorted(paths, key=len)),
+        private_records=private,
+        lenient=lenient,
+    )
+
+
+def is_generated(function: object) -> bool:
+    """Whether `dataclass` or `NamedTuple` wrote this function."""
+    code = getattr(function, "__code__", None)
+    return (
+        code is not None
+        and code.co_filename == "<string>"
+        and code.co_name
+        in (
+            "__init__",
+            "__new__",
+            "<lambda>",
+        )
+    )
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _kind(function: object) -> tuple[bool, ...]:
+    tests = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+    return tuple(test(function) for test in tests)
+
+
+def _read_parameter(parameter: inspect.Parameter, read: Callable[[str, Any], Hint]) -> Hint:
+    annotation = parameter.annotation
+    if parameter.kind is parameter.VAR_KEYWORD:
+        if isinstance(annotation, str) and "Unpack[" in annotation:
+            return read(parameter.name, annotation.partition("Unpack[")[2].removesuffix("]"))
+        if special_name(typing.get_origin(annotation)) == "Unpack":
+            return read(parameter.name, typing.get_args(annotation)[0])
+    hint = read(parameter.name, annotation)
+    if isinstance(hint, Unchecked):
+        return hint
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        is_starred = str(annotation).startswith("*")
+        return Unchecked() if is_starred else EachHint(tuple, hint, hint.text)
+    if parameter.kind is parameter.VAR_KEYWORD:
+        return MappingHint(dict, Unchecked(), hint, hint.text)
+    return hint
+
+
+def _instance_name(signature: inspect.Signature, owner: str) -> str | None:
+    first = next(iter(signature.parameters.values()), None)
+    if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
+        return None
+    in_class = bool(owner) and not owner.endswith("<locals>")
+    is_unnamed_self = in_class and first.annotation is first.empty and "cls" not in first.name
+    return first.name if first.name == "self" or is_unnamed_self else None
+
+
+def _dim_paths(
+    hint: Hint, path: tuple[str, ...], private: frozenset[type]
+) -> Iterator[tuple[str, ...]]:
+    if is_dim(hint):
+        yield path
+    for part in hint.alternatives if isinstance(hint, UnionHint) else (hint,):
+        if isinstance(part, RecordHint) and part.cls not in private:
+            for field in part.fields:
+                yield from _dim_paths(field.hint, (*path, field.name), private)
+
+
+def _warn_once(place: Place, what: str, reason: str) -> None:
+    if (place, reason) not in _warned:
+        _warned.add((place, reason))
+        message = f"{place.name}: the annotation of {what} is not fully checked: {reason}"
+        warnings.warn_explicit(message, AnnotationWarning, place.file, place.line)

@@ -1,0 +1,182 @@
+"""An annotation as the checks see it: a small tree with tensor types at its leaves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias
+
+import torch
+
+from shapesafe.spec.shapes import Shape
+from shapesafe.spec.tensor_type import TensorType
+
+NO_DEFAULT: Final = object()
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """`Any`, no annotation, or one that cannot be checked."""
+
+    text: str = "Any"
+
+
+@dataclass(frozen=True)
+class ClassHint:
+    """`int`, `Config | None`, a bare `Tensor`: anything that `isinstance` decides."""
+
+    classes: tuple[type, ...]
+    text: str
+
+
+@dataclass(frozen=True)
+class BeartypeHint:
+    """Any other hint with no tensor in it."""
+
+    annotation: Any
+    text: str
+
+
+@dataclass(frozen=True)
+class DimHint:
+    text: str = "Dim"
+
+
+@dataclass(frozen=True)
+class TensorHint:
+    tensor_type: TensorType
+    array_type: type
+    dtypes: frozenset[torch.dtype] | None
+    text: str
+
+
+@dataclass(frozen=True)
+class ArrayHint:
+    """A NumPy or other array. `kind` is its jaxtyping annotation with the shape left open."""
+
+    kind: type
+    array_type: Any
+    shape: Shape
+    text: str
+
+
+@dataclass(frozen=True)
+class UnionHint:
+    alternatives: tuple["Hint", ...]
+    text: str
+
+
+@dataclass(frozen=True)
+class TupleHint:
+    items: tuple["Hint", ...]
+    text: str
+
+
+@dataclass(frozen=True)
+class EachHint:
+    """`list[T]`, `tuple[T, ...]`, `Sequence[T]`, `Iterator[T]` and the like."""
+
+    container: type
+    item: "Hint"
+    text: str
+
+
+@dataclass(frozen=True)
+class MappingHint:
+    container: type
+    key: "Hint"
+    value: "Hint"
+    text: str
+
+
+@dataclass(frozen=True)
+class Field:
+    """A field of a record, or a function's parameter. Its default value goes unchecked."""
+
+    name: str
+    hint: "Hint"
+    default: Any = NO_DEFAULT
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class RecordHint:
+    """A dataclass, a NamedTuple or (`keyed`) a TypedDict, with the fields that are checked."""
+
+    cls: type
+    fields: tuple[Field, ...]
+    keyed: bool
+    text: str
+
+
+@dataclass(eq=False)
+class RecursiveHint:
+    """Where an alias or a record refers to itself. `target` is set once that has been read."""
+
+    text: str
+    target: "Hint" = field(default=Unchecked(), repr=False)
+
+
+Hint: TypeAlias = (
+    Unchecked
+    | ClassHint
+    | BeartypeHint
+    | DimHint
+    | TensorHint
+    | ArrayHint
+    | UnionHint
+    | TupleHint
+    | EachHint
+    | MappingHint
+    | RecordHint
+    | RecursiveHint
+)
+
+
+def children(hint: Hint) -> tuple[Hint, ...]:
+    if isinstance(hint, UnionHint):
+        return hint.alternatives
+    if isinstance(hint, TupleHint):
+        return hint.items
+    if isinstance(hint, EachHint):
+        return (hint.item,)
+    if isinstance(hint, MappingHint):
+        return (hint.key, hint.value)
+    if isinstance(hint, RecordHint):
+        return tuple(field.hint for field in hint.fields)
+    return ()
+
+
+def walk(hint: Hint) -> Iterator[Hint]:
+    """Yield the hint and all its parts."""
+    yield hint
+    for child in children(hint):
+        yield from walk(child)
+
+
+def shapes_in(hint: Hint) -> list[Shape]:
+    return [
+        part.tensor_type.shape if isinstance(part, TensorHint) else part.shape
+        for part in walk(hint)
+        if isinstance(part, TensorHint | ArrayHint)
+    ]
+
+
+def has_tensor_type(hint: Hint) -> bool:
+    """Whether a shape or a `Dim` is written anywhere in the hint."""
+    return any(isinstance(part, TensorHint | ArrayHint | DimHint) for part in walk(hint))
+
+
+def repeated_records(hints: list[Hint]) -> frozenset[type]:
+    """The record classes of which one call can meet several, as in `(old: Cache) -> Cache`.
+
+    Each of these has axes of its own: there is no way to name them apart.
+    """
+    seen: set[type] = set()
+    repeated: set[type] = set()
+    for part in (part for hint in hints for part in walk(hint)):
+        if isinstance(part, RecordHint):
+            (repeated if part.cls in seen else seen).add(part.cls)
+        elif isinstance(part, EachHint | MappingHint):
+            repeated.update(inner.cls for inner in walk(part) if isinstance(inner, RecordHint))
+        elif isinstance(part, RecursiveHint):
+            repeated.update(r.cls for r in walk(part.target) if isinstance(r, RecordHint))
+    return frozenset(repeated)

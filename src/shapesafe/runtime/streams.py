@@ -1,0 +1,95 @@
+"""Wrappers for coroutines and generators, which stay what they are to `inspect`.
+
+So their arguments are checked when they start to run. Each yielded value is checked on its own:
+it shares the arguments' axes, and not those of the values before it.
+"""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from torch.compiler import is_dynamo_compiling
+
+from shapesafe.runtime.bindings import Bindings
+from shapesafe.runtime.contract import Contract
+from shapesafe.runtime.hints import EachHint
+from shapesafe.runtime.wrappers import binder
+
+
+def is_stream(function: object) -> bool:
+    tests = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+    return any(test(function) for test in tests)
+
+
+class _Calls:
+    def __init__(self, read: Callable[[], Contract]) -> None:
+        self.contract = contract = functools.cache(read)
+        self.bind = functools.cache(lambda: binder(contract()))
+
+    def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bindings | None:
+        if is_dynamo_compiling():
+            return None
+        try:
+            arguments = self.bind()(*args, **kwargs)
+        except TypeError:  # the function itself will say what is wrong with this call
+            return None
+        return self.contract().check_arguments(arguments)
+
+    def check_item(self, item: Any, bindings: Bindings | None) -> None:
+        if bindings is not None and isinstance(hint := self.contract().result, EachHint):
+            self.contract().check_outcome(hint.item, item, "the yielded value", bindings.copy())
+
+
+def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> Callable[..., Any]:
+    calls = _Calls(read)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        bindings = calls.start(args, kwargs)
+        result = await function(*args, **kwargs)
+        return result if bindings is None else calls.contract().check_result(result, bindings)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        bindings = calls.start(args, kwargs)
+        inner = function(*args, **kwargs)
+        resume, message = inner.send, None
+        try:
+            while True:
+                try:
+                    item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                calls.check_item(item, bindings)
+                try:
+                    resume, message = inner.send, (yield item)
+                except GeneratorExit:
+                    raise
+                except BaseException as error:
+                    resume, message = inner.throw, error
+        finally:
+            inner.close()
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        bindings = calls.start(args, kwargs)
+        inner = function(*args, **kwargs)
+        resume, message = inner.asend, None
+        try:
+            while True:
+                try:
+                    item = await resume(message)
+                except StopAsyncIteration:
+                    return
+                calls.check_item(item, bindings)
+                try:
+                    resume, message = inner.asend, (yield item)
+                except GeneratorExit:
+                    raise
+                except BaseException as error:
+                    resume, message = inner.athrow, error
+        finally:
+            await inner.aclose()
+
+    if inspect.iscoroutinefunction(function):
+        return functools.update_wrapper(coroutine, function)
+    is_async = inspect.isasyncgenfunction(function)
+    return functools.update_wrapper(async_generator if is_async else generator, function)

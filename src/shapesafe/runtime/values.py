@@ -1,0 +1,120 @@
+"""`check` and `set_dims`: the checks that are calls rather than decorators."""
+
+import difflib
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar
+
+from shapesafe.runtime.bindings import Bindings
+from shapesafe.runtime.blame import explain
+from shapesafe.runtime.contract import contract_of
+from shapesafe.runtime.dims import dims_of, rebind_dims
+from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.hints import Hint, repeated_records, shapes_in
+from shapesafe.runtime.matching import is_size, match
+from shapesafe.runtime.reading import Reader
+from shapesafe.runtime.scopes import Scope
+from shapesafe.spec.errors import AnnotationError
+from shapesafe.spec.expressions import argument_names, axis_names
+from shapesafe.spec.shapes import Named, Symbolic, Variadic
+
+T = TypeVar("T")
+
+
+def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
+    """Return `value` if it fits `annotation`, else raise `TensorTypeError`.
+
+        logits = check(model(x), Float[Tensor, "batch classes"], classes=10)
+
+    `sizes` fixes axes beforehand; that of a variadic axis is a tuple.
+    """
+    hint = read_annotation(annotation)
+    bindings = bind_sizes(hint, sizes)
+    mismatch = match(hint, value, "value", bindings)
+    if mismatch is None:
+        return value
+    try:
+        raise explain(mismatch, None, {})
+    except TensorTypeError as error:
+        error.__traceback__ = None  # a bare `raise` adds no frame, so it ends at the caller
+        raise
+
+
+def read_annotation(annotation: object) -> Hint:
+    """Read an annotation that is given as a value: all of it must make sense."""
+    if isinstance(annotation, str):
+        raise AnnotationError(
+            f'{annotation!r} is a string. Pass an annotation: Float[Tensor, "batch features"].'
+        )
+
+    def refuse(reason: str) -> None:
+        raise AnnotationError(reason)
+
+    return Reader(Scope({}), refuse).read(annotation)
+
+
+def axes_of(hint: Hint) -> dict[str, bool]:
+    """The names that a size can be given for, and whether each is a variadic axis."""
+    names: dict[str, bool] = {}
+    for axis in (axis for shape in shapes_in(hint) for axis in shape.axes):
+        if isinstance(axis, Named):
+            names[axis.name] = False
+        elif isinstance(axis, Variadic) and axis.name is not None:
+            names.setdefault(axis.name, True)
+        elif isinstance(axis, Symbolic):
+            used = [*axis_names(axis.expression), *argument_names(axis.expression)]
+            names.update(dict.fromkeys(used, False))
+    return names
+
+
+def bind_sizes(hint: Hint, sizes: Mapping[str, Any]) -> Bindings:
+    axes = axes_of(hint)
+    bindings = Bindings(sizes, repeated_records([hint]))
+    for name, size in sizes.items():
+        if name not in axes:
+            raise ValueError(f"{hint.text} has no axis {name!r}. {_suggestion(name, axes)}")
+        if axes[name]:
+            group = size if isinstance(size, tuple | list) else (size,)
+            bindings.bind(f"*{name}", tuple(_size(name, item) for item in group), "the sizes given")
+        else:
+            bindings.bind(name, _size(name, size), "the sizes given")
+    return bindings
+
+
+def set_dims(model: T, /, **sizes: int) -> T:
+    """Rebind axes that `Dim` arguments of `__init__` bound, after the model was altered.
+
+    model.head = nn.Linear(128, 5)
+    set_dims(model, classes=5)
+    """
+    known = {*dims_of(model), *_declared_dims(type(model))}
+    for name in sizes:
+        if name not in known:
+            raise ValueError(
+                f"{type(model).__name__} has no Dim named {name!r}. {_suggestion(name, known)}"
+            )
+    rebind_dims(model, {name: int(_size(name, size)) for name, size in sizes.items()})
+    return model
+
+
+def _declared_dims(cls: type) -> set[str]:
+    """Known even with the checks off, so that `set_dims` then still works."""
+    constructors = [(base, vars(base).get("__init__")) for base in cls.__mro__]
+    return {
+        path[-1]
+        for base, function in constructors
+        if inspect.isfunction(function)
+        for path in contract_of(function, cls=base, lenient=True, warn=False).dim_paths
+    }
+
+
+def _size(name: str, size: Any) -> Any:
+    if not is_size(size) or (isinstance(size, int) and size < 0):
+        raise ValueError(f"{name}={size!r} is not a size. Give a whole number, 0 or more.")
+    return size
+
+
+def _suggestion(name: str, known: Collection[str]) -> str:
+    if close := difflib.get_close_matches(name, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"It has {', '.join(sorted(known))}." if known else "It has none."
