@@ -163,6 +163,13 @@ class Facts:
             return comparison.relation == "!="
         if self._is_multiple_of_zero(size) or (nonnegative(size) and nonnegative(-size)):
             return comparison.relation == "=="
+        # min(seq, limit) == seq says no more than seq <= limit.
+        if any(part.operation != "//" for part in compounds(size)):
+            for signed in (size, -size):
+                if nonnegative(signed):
+                    bound = at_most(signed, 0)
+                    bound = bound if comparison.relation == "==" else negate(bound)
+                    return map_comparisons(bound, self._prove)
         # batch*d == batch*e says no more than d == e.
         factor = from_terms([(common_factor(size)[0], 1)])
         if len(size.terms) > 1 and factor != 1 and self.bounds.proves_nonzero(factor):

@@ -1,0 +1,64 @@
+"""What `torch.autocast` does to an operator's operands."""
+
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.static.rules.call import Call
+from shapesafe.static.values import FLOAT32, DType, TensorValue, Value
+
+_PRODUCTS: Final = """
+    matmul __matmul__ __rmatmul__ mm bmm mv addmm addmv addr addbmm baddbmm einsum multi_dot
+    chain_matmul vecdot tensordot inner
+"""
+# Those that on some device run in float32, or in the widest dtype among their operands.
+_DELICATE: Final = """
+    acos asin cosh sinh tan erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt pow square
+    __pow__ __rpow__ __rtruediv__ softmax log_softmax logsumexp sum prod cumsum cumprod norm
+    vector_norm matrix_norm dist cdist renorm trace quantile nanquantile polar view_as_complex stft
+    pinverse inverse dot vdot addcmul addcdiv atan2 cross scatter_add index_put index_copy
+"""
+_HALVES: Final = frozenset({"float16", "bfloat16"})
+_ELIGIBLE: Final = _HALVES | {"float32"}
+
+
+def to_low_precision(call: Call, value: Value) -> Value:
+    """An operand, or a list of them, as a matrix product or a convolution sees it."""
+    target = call.autocast
+    if target is None:
+        return value
+    if isinstance(target, DType):
+        return _cast(value, target.members, certain=True)
+    return _cast(value, _HALVES, certain=False)
+
+
+def to_full_precision(call: Call, value: Value) -> Value:
+    """An operand as `softmax`, `sum` or a loss sees it."""
+    return value if call.autocast is None else _cast(value, FLOAT32.members, certain=False)
+
+
+_CASTS: Final = {
+    **dict.fromkeys(_PRODUCTS.split(), to_low_precision),
+    **dict.fromkeys(_DELICATE.split(), to_full_precision),
+}
+
+
+def cast_operands(
+    call: Call, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> tuple[tuple[Value, ...], dict[str, Value]]:
+    """The arguments as the operator of this name receives them."""
+    is_spectral = call.name.startswith(("torch.fft.", "torch.linalg."))
+    cast = _CASTS.get(name, to_full_precision if is_spectral else None)
+    if cast is None:
+        return args, kwargs
+    return tuple(cast(call, v) for v in args), {key: cast(call, v) for key, v in kwargs.items()}
+
+
+def _cast(value: Value, target: frozenset[str], certain: bool) -> Value:
+    if type(value) in (list, tuple) and isinstance(value, list | tuple):
+        return [_cast(item, target, certain) for item in value]
+    if not isinstance(value, TensorValue) or not value.dtype or not value.dtype.members & _ELIGIBLE:
+        return value
+    # Autocast acts on one kind of device, so a tensor elsewhere may keep its dtype.
+    on_gpu = certain and value.device is not None and value.device.kind == "cuda"
+    kept = value.dtype.members - _ELIGIBLE if on_gpu else value.dtype.members
+    return replace(value, dtype=DType(kept | target))

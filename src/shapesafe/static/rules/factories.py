@@ -1,0 +1,347 @@
+"""Operators that make a tensor from sizes, from Python data, or in the image of another."""
+
+import math
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.spec.conditions import at_least, at_most
+from shapesafe.spec.sizes import Size, ceil_divide
+from shapesafe.static.rules.arguments import (
+    number_kind,
+    parts_of,
+    read_device,
+    read_dtype,
+    read_int,
+    read_length,
+    read_parts,
+    read_sequence,
+    read_shape,
+    read_tensor,
+    shape_text,
+    sizes_of,
+)
+from shapesafe.static.rules.axes import paired_sizes, require_elements, with_rank
+from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.conversions import converted
+from shapesafe.static.rules.naming import function, function_and_method, method, short_name
+from shapesafe.static.rules.pointwise import elementwise
+from shapesafe.static.rules.promotion import (
+    INEXACT,
+    dtype_of_number,
+    promote_types,
+    restrict,
+)
+from shapesafe.static.values import (
+    CPU,
+    FLOATING,
+    INT64,
+    UNKNOWN,
+    Axes,
+    DType,
+    OpenShape,
+    Shape,
+    TensorValue,
+    Value,
+    is_size,
+    shape_of,
+)
+
+_TYPED_CONSTRUCTORS: Final = {
+    "FloatTensor": "float32",
+    "DoubleTensor": "float64",
+    "HalfTensor": "float16",
+    "LongTensor": "int64",
+    "IntTensor": "int32",
+    "ByteTensor": "uint8",
+    "BoolTensor": "bool",
+}
+
+Options = dict[str, Value]
+
+
+def made(call: Call, shape: Shape, dtype: DType | None, options: Options) -> TensorValue:
+    """A new leaf, with this dtype unless the usual keywords say otherwise."""
+    return _like(call, TensorValue(shape, dtype, call.default_device), shape, options)
+
+
+def _like(call: Call, model: TensorValue, shape: Shape, options: Options) -> TensorValue:
+    if options.get("out") is not None:
+        raise NotUnderstood
+    dtype = read_dtype(options.get("dtype"), model.dtype)
+    flag = options.get("requires_grad", False)
+    if flag is True:
+        dtype = restrict(call, dtype, INEXACT, "a tensor that requires a gradient to be")
+    device = read_device(options.get("device"), model.device)
+    layout = model.layout if options.get("layout") is None else None
+    return TensorValue(shape, dtype, device, flag if isinstance(flag, bool) else None, layout)
+
+
+@function("zeros ones empty")
+def zeros(call: Call, *sizes: Value, size: Value = None, **options: Value) -> TensorValue:
+    return made(call, read_shape(call, *sizes or [size]), call.default_dtype, options)
+
+
+@function("rand randn")
+def rand(call: Call, *sizes: Value, **options: Value) -> Value:
+    tensor = zeros(call, *sizes, **options)
+    return replace(tensor, dtype=restrict(call, tensor.dtype, INEXACT))
+
+
+@function("full")
+def full(call: Call, size: Value, fill_value: Value, **options: Value) -> Value:
+    return made(call, read_shape(call, size), dtype_of_number(call, fill_value), options)
+
+
+@function("scalar_tensor")
+def scalar_tensor(call: Call, s: Value, **options: Value) -> Value:
+    return made(call, (), call.default_dtype, options)
+
+
+@function("empty_strided")
+def empty_strided(call: Call, size: Value, stride: Value, **options: Value) -> Value:
+    return made(call, _laid_out(call, size, stride), call.default_dtype, options)
+
+
+@function("empty_permuted")
+def empty_permuted(call: Call, size: Value, physical_layout: Value, **options: Value) -> Value:
+    order = sorted(map(read_int, read_sequence(physical_layout)))
+    if order != list(range(len(order))):
+        call.fail("shape", f"{call.subject} needs each axis once, got {physical_layout}")
+    return empty_strided(call, size, physical_layout, **options)
+
+
+def _laid_out(call: Call, size: Value, per_axis: Value) -> Shape:
+    shape = read_shape(call, size)
+    if paired_sizes(shape, shape_of(read_parts(call, per_axis))) is None:
+        call.fail("shape", f"{call.subject} needs one entry per axis of {shape_text(call, shape)}")
+    return shape
+
+
+@function("randint")
+def randint(call: Call, *args: Value, size: Value = None, **options: Value) -> Value:
+    return made(call, read_shape(call, args[-1] if size is None and args else size), INT64, options)
+
+
+@function("randperm")
+def randperm(call: Call, n: Value, **options: Value) -> Value:
+    return made(call, (read_length(call, n),), INT64, options)
+
+
+@function("eye")
+def eye(call: Call, n: Value, m: Value = None, **options: Value) -> Value:
+    rows = read_length(call, n)
+    return made(
+        call, (rows, rows if m is None else read_length(call, m)), call.default_dtype, options
+    )
+
+
+@function("arange")
+def arange(call: Call, *args: Value, **options: Value) -> Value:
+    names = ("end",) if len(args) == 1 and "end" not in options else ("start", "end", "step")
+    given: Options = {"start": 0, "step": 1, **options, **dict(zip(names, args, strict=False))}
+    limits = [given.get(name) for name in ("start", "end", "step")]
+    kinds = {number_kind(limit) for limit in limits}
+    dtype = call.default_dtype if float in kinds else None if None in kinds else INT64
+    tensor = made(call, (), dtype, options)
+    return replace(tensor, shape=(_steps(call, tensor.dtype, *limits),))
+
+
+def _steps(call: Call, dtype: DType | None, *limits: Value) -> Size:
+    start, end, step = (int(v) if isinstance(v, float) and v.is_integer() else v for v in limits)
+    message = f"{call.subject} cannot get from {start} to {end} in steps of {step}"
+    if is_size(start) and is_size(end) and is_size(step):
+        call.require(step != 0, "shape", message)
+        for sign in (1, -1):
+            if call.decide(at_least(step * sign, 1)):
+                call.require(at_least((end - start) * sign, 0), "shape", message, domain=True)
+                return call.facts.simplify(ceil_divide((end - start) * sign, step * sign))
+    numbers = [v for v in limits if isinstance(v, int | float) and abs(v) < 2**53]
+    if len(numbers) == 3 and numbers[2] and dtype and dtype.members <= FLOATING.members:
+        span = (numbers[1] - numbers[0]) / numbers[2]
+        call.require(span >= 0, "shape", message)
+        if math.isfinite(span):
+            return math.ceil(span)
+    return call.unknown_size()
+
+
+@function("linspace logspace")
+def linspace(
+    call: Call, start: Value, end: Value, steps: Value, base: Value = 10, **options: Value
+) -> Value:
+    dtype: DType | None = call.default_dtype
+    for limit in (start, end):
+        if isinstance(limit, TensorValue):
+            with_rank(call, limit, 0, "each end to be a tensor")
+            is_real = limit.dtype and not any("complex" in name for name in limit.dtype.members)
+            dtype = dtype if is_real else None
+        elif number_kind(limit) is complex:
+            dtype = dtype_of_number(call, limit)
+    tensor = made(call, (read_length(call, steps, "number of steps"),), dtype, options)
+    follows_ends = any(not number_kind(v) for v in (start, end)) and "device" not in options
+    return replace(tensor, device=None) if follows_ends else tensor
+
+
+@function("tril_indices triu_indices")
+def triangle_indices(
+    call: Call, row: Value, col: Value, offset: Value = 0, **options: Value
+) -> Value:
+    rows, columns = read_length(call, row), read_length(call, col)
+    entries = call.unknown_size()
+    if type(rows) is int and type(columns) is int and type(offset) is int:
+        is_lower = short_name(call) == "tril_indices"
+        reach = offset + is_lower
+
+        def staircase(height: int) -> int:
+            """The sum of min(k, columns) for k from 0 to below `height`."""
+            rising = min(max(height, 0), columns)
+            return rising * (rising - 1) // 2 + max(height - columns, 0) * columns
+
+        below = staircase(rows + reach) - staircase(reach)
+        entries = below if is_lower else rows * columns - below
+    return made(call, (2, entries), INT64, options)
+
+
+@function("hann_window hamming_window bartlett_window blackman_window kaiser_window")
+def window(call: Call, window_length: Value, *args: Value, **options: Value) -> Value:
+    return made(call, (read_length(call, window_length),), call.default_dtype, options)
+
+
+@function("""
+    signal.windows.bartlett signal.windows.blackman signal.windows.cosine signal.windows.exponential
+    signal.windows.gaussian signal.windows.general_cosine signal.windows.general_hamming
+    signal.windows.hamming signal.windows.hann signal.windows.kaiser signal.windows.nuttall
+""")
+def signal_window(call: Call, M: Value, **options: Value) -> Value:
+    return window(call, M, **options)
+
+
+@function("zeros_like ones_like empty_like full_like randint_like")
+def zeros_like(call: Call, input: Value, *args: Value, **options: Value) -> TensorValue:
+    model = read_tensor(input)
+    return _like(call, model, model.shape, options)
+
+
+@function("rand_like randn_like")
+def rand_like(call: Call, input: Value, **options: Value) -> Value:
+    tensor = zeros_like(call, input, **options)
+    return replace(tensor, dtype=restrict(call, tensor.dtype, INEXACT))
+
+
+@method("new_zeros new_ones new_empty")
+def new_zeros(
+    call: Call, input: Value, *sizes: Value, size: Value = None, **options: Value
+) -> Value:
+    return _like(call, read_tensor(input), read_shape(call, *sizes or [size]), options)
+
+
+@method("new_full")
+def new_full(call: Call, input: Value, size: Value, fill_value: Value, **options: Value) -> Value:
+    return new_zeros(call, input, size, **options)
+
+
+@method("new_empty_strided")
+def new_strided(call: Call, input: Value, size: Value, stride: Value, **options: Value) -> Value:
+    return _like(call, read_tensor(input), _laid_out(call, size, stride), options)
+
+
+@method("new_tensor")
+def new_tensor(call: Call, input: Value, data: Value, **options: Value) -> Value:
+    return _like(call, read_tensor(input), _describe(call, data)[0], options)
+
+
+@function("tensor")
+def tensor(call: Call, data: Value, **options: Value) -> TensorValue:
+    if isinstance(data, TensorValue):
+        return _like(call, data, data.shape, options)
+    result = made(call, *_describe(call, data), options)
+    return replace(result, device=None) if data is UNKNOWN and "device" not in options else result
+
+
+@function("as_tensor asarray")
+def as_tensor(call: Call, data: Value, dtype: Value = None, device: Value = None) -> Value:
+    result = tensor(call, data, dtype=dtype, **({} if device is None else {"device": device}))
+    if data is UNKNOWN or isinstance(data, TensorValue):
+        return converted(call, read_tensor(data), result.dtype, result.device)
+    return result
+
+
+@function("from_numpy")
+def from_numpy(call: Call, ndarray: Value) -> Value:
+    return TensorValue(OpenShape.unknown(), None, CPU, False)
+
+
+@function(" ".join(_TYPED_CONSTRUCTORS))
+def typed_tensor(call: Call, *args: Value) -> Value:
+    dtype = DType.named(_TYPED_CONSTRUCTORS[short_name(call)])
+    return TensorValue(_legacy_shape(call, args), dtype, CPU, False)
+
+
+@function("Tensor")
+def plain_tensor(call: Call, *args: Value) -> Value:
+    return TensorValue(_legacy_shape(call, args), call.default_dtype, CPU, False)
+
+
+@method("new")
+def new(call: Call, input: Value, *args: Value) -> Value:
+    return _like(call, read_tensor(input), _legacy_shape(call, args), {})
+
+
+def _legacy_shape(call: Call, args: tuple[Value, ...]) -> Shape:
+    """`Tensor(2, 3)` and `Tensor(x.shape)` take sizes, and `Tensor([2, 3])` takes data."""
+    if len(args) != 1 or is_size(args[0]):
+        return read_shape(call, *args) if args else (0,)
+    if isinstance(args[0], list):
+        return _describe(call, args[0])[0]
+    raise NotUnderstood
+
+
+def _describe(call: Call, data: Value, depth: int = 0) -> tuple[Shape, DType | None]:
+    """The shape and dtype of a number, or of nested lists of them."""
+    if number_kind(data):
+        return (), dtype_of_number(call, data)
+    if isinstance(data, TensorValue):
+        return (data.shape if depth == 0 else ()), data.dtype
+    if isinstance(data, range):
+        return (len(data[: 2**62]),), INT64 if data else None
+    if not isinstance(data, tuple | list) or depth > 16:
+        return OpenShape.unknown(), None
+    if not data:
+        return (0,), call.default_dtype
+    items = dict.fromkeys(_describe(call, item, depth + 1) for item in data)
+    known = [shape for shape, _ in items if not isinstance(shape, OpenShape)]
+    if len({shape[0] for shape in known if shape}) > 1 and known[0] != (0,):
+        call.fail("shape", f"{call.subject} needs rows of one length")
+    inner = parts_of(known[0]) if known else [Axes()]
+    return shape_of([len(data), *inner]), promote_types(*(dtype for _, dtype in items))
+
+
+@function("normal")
+def normal(
+    call: Call, mean: Value, std: Value = 1.0, size: Value = None, **options: Value
+) -> Value:
+    if size is not None:
+        return made(call, read_shape(call, size), call.default_dtype, options)
+    first = next((v for v in (mean, std) if not number_kind(v)), None)
+    return elementwise(call, read_tensor(first).dtype, mean, std)
+
+
+@function_and_method("bernoulli")
+@function("poisson")
+def draw(call: Call, input: Value, p: Value = None, *, generator: Value = None) -> Value:
+    return elementwise(call, read_tensor(input).dtype, input)
+
+
+@function_and_method("multinomial")
+def multinomial(
+    call: Call, input: Value, num_samples: Value, replacement: Value = False, **options: Value
+) -> Value:
+    weights, samples = read_tensor(input), read_length(call, num_samples)
+    restrict(call, weights.dtype, FLOATING)
+    sizes = sizes_of(weights)
+    if len(sizes) not in (1, 2):
+        call.fail("shape", f"{call.subject} needs 1 or 2 axes, got {shape_text(call, sizes)}")
+    require_elements(call, sizes[-1])
+    if replacement is False:
+        message = f"{call.subject} cannot draw {samples} of {sizes[-1]} without replacement"
+        call.require(at_most(samples, sizes[-1]), "shape", message, domain=True)
+    return call.result((*sizes[:-1], samples), INT64, weights)
