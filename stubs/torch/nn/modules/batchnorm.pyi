@@ -42,9 +42,7 @@ class _BatchNorm(_NormBase):
 
     def forward(self, input):
         self._check_input_dim(input)
-        return F.batch_norm(
-            input, self.running_mean, self.running_var, self.weight, self.bias, self.training
-        )
+        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
 
 class BatchNorm1d(_BatchNorm):
     def _check_input_dim(self, input):

@@ -19,8 +19,7 @@ class _InstanceNorm(_NormBase):
         )
 
     def forward(self, input):
-        from_input = self.training or not self.track_running_stats
-        return instance_norm(input, self._axes, self.running_mean, self.weight, from_input)
+        return instance_norm(input, self._axes, self.running_mean, self.weight)
 
 class InstanceNorm1d(_InstanceNorm):
     _axes = 1

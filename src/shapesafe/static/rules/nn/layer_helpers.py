@@ -1,0 +1,62 @@
+"""Small checks and conversions for the layers in `stubs/torch/nn`."""
+
+from typing import Final
+
+from shapesafe.spec.conditions import divisible
+from shapesafe.static.hints.wording import size_text
+from shapesafe.static.rules.arguments import read_int, read_parts, read_size, read_text
+from shapesafe.static.rules.call import Call, rule
+from shapesafe.static.rules.naming import short_name
+from shapesafe.static.rules.nn.operands import expect_rank, expect_shape, helper, read_input
+from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size, shape_of
+
+_COUNTS: Final = {"_single": 1, "_pair": 2, "_triple": 3, "_quadruple": 4}
+
+
+@helper("per_axis")
+def per_axis(call: Call, value: Value, axes: Value) -> Value:
+    """An option as a layer stores it: `3` becomes `(3, 3)`. None and "same" stay as they are."""
+    if isinstance(value, tuple | list):
+        return tuple(value)
+    if value is None or isinstance(value, str):
+        return value
+    return (value,) * read_int(axes)
+
+
+@rule(*(f"torch.nn.modules.utils.{name}" for name in _COUNTS))
+def repeated(call: Call, x: Value) -> Value:
+    if isinstance(x, tuple | list):
+        return tuple(x)
+    return (x,) * _COUNTS[short_name(call)] if x is None or is_size(x) else UNKNOWN
+
+
+@helper("as_shape")
+def as_shape(call: Call, value: Value) -> Value:
+    return UNKNOWN if value is UNKNOWN else shape_of(read_parts(call, value))
+
+
+@helper("require_divisible")
+def require_divisible(
+    call: Call, size: Value, size_name: Value, divisor: Value, divisor_name: Value
+) -> None:
+    whole, part = read_size(call, size), read_size(call, divisor)
+    call.require(
+        divisible(whole, part),
+        "shape",
+        lambda: (
+            f"{call.subject} needs {size_name} ({size_text(call, whole)}) to be divisible by "
+            f"{divisor_name} ({size_text(call, part)})"
+        ),
+        domain=True,
+    )
+
+
+@helper("require_rank")
+def require_rank(call: Call, tensor: Value, *ranks: Value) -> None:
+    expect_rank(call, read_input(call, tensor), [read_int(rank) for rank in ranks])
+
+
+@helper("require_shape")
+def require_shape(call: Call, tensor: Value, name: Value, shape: Value) -> None:
+    if isinstance(tensor, TensorValue):
+        expect_shape(call, tensor.shape, read_parts(call, shape), f"a {read_text(name)}")

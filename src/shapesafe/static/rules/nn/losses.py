@@ -1,0 +1,266 @@
+"""Losses that compare tensors element by element."""
+
+from shapesafe.spec.conditions import all_of, any_of, equal, greater
+from shapesafe.spec.sizes import Size
+from shapesafe.static.rules.arguments import number_kind, read_tensor, shape_text
+from shapesafe.static.rules.axes import locate
+from shapesafe.static.rules.broadcasting import broadcast, require_expands
+from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.nn.operands import (
+    expect_shape,
+    floating,
+    full_precision,
+    functional,
+    present,
+    read_optional,
+)
+from shapesafe.static.rules.nn.reduction import keeps_shape, reduced
+from shapesafe.static.rules.promotion import (
+    INEXACT,
+    promote_types,
+    restrict,
+    same_dtype,
+    to_floating,
+    to_real,
+)
+from shapesafe.static.values import FLOATING, DType, Shape, TensorValue, Value
+
+
+def _compared(call: Call, x: TensorValue, target: TensorValue) -> Shape:
+    """Input and target broadcast, but if both must stretch the loss is not the one meant."""
+    shape = broadcast(call, x.shape, target.shape)
+    if x.sizes is not None and target.sizes is not None and isinstance(shape, tuple):
+        stretched = [
+            any_of(
+                *(
+                    greater(full, 1)
+                    for axis, full in enumerate(shape, -len(shape))
+                    if side.size(axis) in (None, 1)
+                )
+            )
+            for side in (x, target)
+        ]
+        call.warn(
+            "broadcast",
+            lambda: (
+                f"{call.subject} broadcasts {shape_text(call, x.shape)} and "
+                f"{shape_text(call, target.shape)} to {shape_text(call, shape)}, comparing every "
+                "input with every target; give them one shape"
+            ),
+            all_of(*stretched),
+        )
+    return shape
+
+
+def _mixed(call: Call, *tensors: TensorValue) -> DType | None:
+    """The dtype of a loss whose operands are converted as each device and reduction sees fit."""
+    dtypes = [tensor.dtype for tensor in tensors]
+    if len(set(dtypes)) == 1 or None in dtypes:
+        return to_floating(call, promote_types(*dtypes))
+    inexact = [d.members & INEXACT.members for d in (*dtypes, promote_types(*dtypes)) if d]
+    members = frozenset[str]().union(*inexact)
+    return DType(members) if members else None
+
+
+def _regression(
+    call: Call, input: Value, target: Value, weight: Value, keep: bool | None
+) -> TensorValue:
+    x, y, scale = full_precision(call, input), full_precision(call, target), read_optional(weight)
+    shape = _compared(call, x, y)
+    if scale:
+        expect_shape(call, scale.shape, x.shape, "a weight")
+    operands = present(x, y, scale)
+    return reduced(call, keep, shape, to_real(_mixed(call, *operands)), *operands)
+
+
+@functional("mse_loss l1_loss")
+def mse_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+    weight: Value = None,
+) -> TensorValue:
+    return _regression(call, input, target, weight, keeps_shape(reduction, size_average, reduce))
+
+
+@functional("smooth_l1_loss")
+def smooth_l1_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+    beta: Value = None,
+) -> TensorValue:
+    return _regression(call, input, target, None, keeps_shape(reduction, size_average, reduce))
+
+
+@functional("huber_loss")
+def huber_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    reduction: Value = "mean",
+    delta: Value = None,
+    weight: Value = None,
+) -> TensorValue:
+    return _regression(call, input, target, weight, keeps_shape(reduction))
+
+
+@functional("kl_div")
+def kl_div(
+    call: Call,
+    input: Value,
+    target: Value,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+    log_target: Value = None,
+) -> TensorValue:
+    floating(call, read_tensor(target), "a target")
+    return _regression(call, input, target, None, keeps_shape(reduction, size_average, reduce))
+
+
+@functional("poisson_nll_loss")
+def poisson_nll_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    log_input: Value = None,
+    full: Value = None,
+    size_average: Value = None,
+    eps: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    return _regression(call, input, target, None, keeps_shape(reduction, size_average, reduce))
+
+
+@functional("hinge_embedding_loss")
+def hinge_embedding_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    margin: Value = None,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    x, y = full_precision(call, input), read_tensor(target)
+    keep, shape = keeps_shape(reduction, size_average, reduce), _compared(call, x, y)
+    call.common_device(x, y)
+    return reduced(call, keep, shape, to_floating(call, x.dtype), x)
+
+
+@functional("soft_margin_loss")
+def soft_margin_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    x, y = full_precision(call, input), read_tensor(target)
+    require_expands(call, y.shape, x.shape, "a target")
+    keep = keeps_shape(reduction, size_average, reduce)
+    return reduced(call, keep, x.shape, floating(call, x), x, y)
+
+
+@functional("gaussian_nll_loss")
+def gaussian_nll_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    var: Value,
+    full: Value = None,
+    eps: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    x, y = full_precision(call, input), full_precision(call, target)
+    spread = x if number_kind(var) else full_precision(call, var)
+    if x.sizes is not None and spread.sizes is not None:
+        _check_variance(call, x.sizes, spread.sizes)
+    shape = _compared(call, x, y)
+    return reduced(call, keeps_shape(reduction), shape, _mixed(call, x, y, spread), x, y, spread)
+
+
+def _check_variance(call: Call, sizes: tuple[Size, ...], spread: tuple[Size, ...]) -> None:
+    """It has the input's shape, or lacks the last axis, or has a 1 in place of one axis."""
+    choices = [sizes, sizes[:-1], *((*sizes[:i], 1, *sizes[i + 1 :]) for i in range(len(sizes)))]
+    fits = (all_of(*map(equal, choice, spread)) for choice in choices if len(choice) == len(spread))
+    if 0 not in spread and call.decide(any_of(*fits)) is False:
+        expect_shape(call, spread, sizes, "a variance")
+
+
+def _binary(
+    call: Call, input: Value, target: Value, *weights: Value
+) -> tuple[TensorValue, TensorValue, list[TensorValue]]:
+    x, y = full_precision(call, input), full_precision(call, target)
+    expect_shape(call, y.shape, x.shape, "a target")
+    scales = present(*map(read_optional, weights))
+    for scale in scales:
+        require_expands(call, scale.shape, x.shape, "a weight")
+    if y.dtype and y.dtype.members.isdisjoint(INEXACT.members):
+        advice = "convert it with `.float()`"
+        call.fail(
+            "dtype", f"{call.subject} expects a floating-point target, got {y.dtype}; {advice}"
+        )
+    return x, y, scales
+
+
+@functional("binary_cross_entropy")
+def binary_cross_entropy(
+    call: Call,
+    input: Value,
+    target: Value,
+    weight: Value = None,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    x, y, scales = _binary(call, input, target, weight)
+    dtype = restrict(call, same_dtype(call, x, y), FLOATING)
+    keep = keeps_shape(reduction, size_average, reduce)
+    return reduced(call, keep, x.shape, dtype, x, y, *scales)
+
+
+@functional("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    call: Call,
+    input: Value,
+    target: Value,
+    weight: Value = None,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+    pos_weight: Value = None,
+) -> TensorValue:
+    x, y, scales = _binary(call, input, target, weight, pos_weight)
+    floating(call, x)
+    keep = keeps_shape(reduction, size_average, reduce)
+    return reduced(call, keep, x.shape, floating(call, y), x, y, *scales)
+
+
+@functional("multilabel_soft_margin_loss")
+def multilabel_soft_margin_loss(
+    call: Call,
+    input: Value,
+    target: Value,
+    weight: Value = None,
+    size_average: Value = None,
+    reduce: Value = None,
+    reduction: Value = "mean",
+) -> TensorValue:
+    x = full_precision(call, input)
+    operands = present(x, full_precision(call, target), read_optional(weight))
+    floating(call, x)
+    locate(call, x.shape, -1, scalar=False)
+    whole = broadcast(call, *(tensor.shape for tensor in operands))
+    shape = locate(call, whole, -1 if x.rank is None else x.rank - 1).replaced()
+    keep = keeps_shape(reduction, size_average, reduce)
+    return reduced(call, keep, shape, _mixed(call, *operands), *operands)

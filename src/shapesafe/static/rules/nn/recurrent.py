@@ -1,0 +1,196 @@
+"""RNNs, their cells, and packed sequences."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.spec.sizes import Size, maximum
+from shapesafe.static.rules.arguments import (
+    Part,
+    parts_of,
+    read_flag,
+    read_size,
+    read_tensor,
+    read_tensors,
+)
+from shapesafe.static.rules.axes import locate, split_last, with_rank
+from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.naming import NamedResult
+from shapesafe.static.rules.nn.operands import (
+    expect_rank,
+    expect_shape,
+    expect_size,
+    helper,
+    low_precision,
+    read_input,
+    split_batch,
+)
+from shapesafe.static.rules.promotion import same_dtype
+from shapesafe.static.values import (
+    CPU,
+    INT64,
+    UNKNOWN,
+    Axes,
+    DType,
+    TensorValue,
+    Value,
+    shape_of,
+)
+
+_STATES: Final = ("a hidden state", "a cell state")
+_AUTOCAST: Final = frozenset({"float16", "bfloat16", "float32"})
+
+
+def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
+    if hx is None:
+        return []
+    if not read_flag(has_cell):
+        return [read_input(call, hx)]
+    if isinstance(hx, tuple | list) and len(hx) == 2:
+        return read_tensors(hx)
+    return [read_tensor(UNKNOWN)]
+
+
+def _dtype(call: Call, *tensors: TensorValue) -> DType | None:
+    """Under autocast it depends on the kernel: cuDNN picks float16 whatever was asked for."""
+    if call.autocast is None:
+        return same_dtype(call, *tensors)
+    known = (tensor.dtype.members for tensor in tensors if tensor.dtype)
+    return DType(_AUTOCAST.union(*known))
+
+
+def _is_packed(value: Value) -> bool:
+    return isinstance(value, NamedResult) and "batch_sizes" in value.fields
+
+
+def _packed(data: TensorValue, steps: TensorValue, order: Value, inverse: Value) -> NamedResult:
+    return NamedResult.of(
+        data=data, batch_sizes=steps, sorted_indices=order, unsorted_indices=inverse
+    )
+
+
+def _packed_batch(call: Call, packed: Sequence[Value]) -> Size:
+    order = packed[2]
+    return with_rank(call, order, 1)[0] if isinstance(order, TensorValue) else call.unknown_size(1)
+
+
+@helper("recurrent")
+def recurrent(
+    call: Call,
+    input: Value,
+    hx: Value,
+    *,
+    weight: Value,
+    has_cell: Value,
+    input_size: Value,
+    hidden_size: Value,
+    output_size: Value,
+    num_layers: Value,
+    bidirectional: Value,
+    batch_first: Value,
+) -> Value:
+    packed = input if _is_packed(input) and isinstance(input, tuple) else None
+    x, states = read_input(call, packed[0] if packed else input), _read_states(call, hx, has_cell)
+    expect_rank(call, x, (2, 3))
+    steps, (features,) = split_last(call, x, 1)
+    expect_size(call, features, read_size(call, input_size), "features")
+    batch: list[Part] = []
+    if packed:
+        batch = [_packed_batch(call, packed)]
+    elif x.rank is None:
+        batch = [Axes()]
+    elif x.rank == 3:
+        batch = [steps[not batch_first] if isinstance(batch_first, int) else call.unknown_size()]
+    directions = 1 + bidirectional if isinstance(bidirectional, bool) else call.unknown_size(1)
+    stacked, width = directions * read_size(call, num_layers), read_size(call, output_size)
+    shapes = [[stacked, *batch, width], [stacked, *batch, read_size(call, hidden_size)]]
+    for state, shape, what in zip(states, shapes, _STATES, strict=False):
+        expect_shape(call, state.shape, shape, what)
+    operands = (x, read_tensor(weight), *states)
+    output = call.result(shape_of([*steps, directions * width]), _dtype(call, *operands), *operands)
+    hidden, cell = (replace(output, shape=shape_of(shape)) for shape in shapes)
+    final = (hidden, cell) if has_cell else hidden
+    if packed:
+        return _packed(output, read_tensor(packed[1]), packed[2], packed[3]), final
+    return UNKNOWN if input is UNKNOWN else output, final
+
+
+@helper("recurrent_cell")
+def recurrent_cell(
+    call: Call, input: Value, hx: Value, weight_ih: Value, weight_hh: Value, *, has_cell: Value
+) -> Value:
+    x, weight = low_precision(call, input), low_precision(call, weight_ih)
+    batch, (features,) = split_batch(call, x, 1)
+    expect_size(call, features, with_rank(call, weight, 2)[1], "features")
+    _, width = with_rank(call, read_tensor(weight_hh), 2)
+    states = _read_states(call, hx, has_cell)
+    for state, what in zip(states, _STATES, strict=False):
+        expect_shape(call, state.shape, [*batch, width], what)
+    dtype = _dtype(call, x, weight, *states[:1])
+    hidden = call.result(shape_of([*batch, width]), dtype, x, weight, *states)
+    if not has_cell:
+        return hidden
+    # The cell state is only added to, so another dtype there is promoted, not refused.
+    if any(state.dtype != dtype for state in states[1:]):
+        hidden = replace(hidden, dtype=None)
+    return hidden, replace(hidden)
+
+
+@rule("torch.nn.utils.rnn.pack_padded_sequence")
+def pack_padded_sequence(
+    call: Call,
+    input: Value,
+    lengths: Value,
+    batch_first: Value = False,
+    enforce_sorted: Value = True,
+) -> Value:
+    x = read_tensor(input)
+    split_last(call, x, 2)
+    first, second, *rest = parts_of(x.shape) if x.size(1) is not None else [Axes()] * 3
+    batch = first if read_flag(batch_first) else second
+    batch = call.unknown_size() if isinstance(batch, Axes) else batch
+    if isinstance(lengths, TensorValue):
+        expect_rank(call, lengths, (1,), "lengths")
+        if lengths.device and lengths.device.kind == "cuda":
+            call.fail("device", f"{call.subject} needs its lengths on the CPU; use `.cpu()`")
+    data = call.result(shape_of([call.unknown_size(1), *rest]), x.dtype, x)
+    steps = TensorValue((call.unknown_size(1),), INT64, CPU, False)
+    order = None if read_flag(enforce_sorted) else TensorValue((batch,), INT64, x.device, False)
+    return _packed(data, steps, order, order)
+
+
+@rule("torch.nn.utils.rnn.pad_packed_sequence")
+def pad_packed_sequence(
+    call: Call,
+    sequence: Value,
+    batch_first: Value = False,
+    padding_value: Value = None,
+    total_length: Value = None,
+) -> Value:
+    if not (_is_packed(sequence) and isinstance(sequence, tuple)):
+        raise NotUnderstood
+    data, batch = read_tensor(sequence[0]), _packed_batch(call, sequence)
+    length = call.unknown_size(1) if total_length is None else read_size(call, total_length)
+    leading = (batch, length) if read_flag(batch_first) else (length, batch)
+    padded = call.result(locate(call, data.shape, 0).replaced(*leading), data.dtype, data)
+    return padded, TensorValue((batch,), INT64, CPU, False)
+
+
+@rule("torch.nn.utils.rnn.pad_sequence")
+def pad_sequence(
+    call: Call,
+    sequences: Value,
+    batch_first: Value = False,
+    padding_value: Value = None,
+    padding_side: Value = None,
+) -> TensorValue:
+    tensors = read_tensors(sequences)
+    if not tensors:
+        raise NotUnderstood
+    axes = [locate(call, tensor.shape, 0, scalar=False) for tensor in tensors]
+    length = axes[0].size
+    for axis in axes[1:]:
+        length = maximum(length, axis.size)
+    leading = (len(axes), length) if read_flag(batch_first) else (length, len(axes))
+    padded = call.result(axes[0].replaced(*leading), tensors[0].dtype, tensors[0])
+    return replace(padded, requires_grad=call.gradient_flag(padded.dtype, *tensors))
