@@ -73,10 +73,10 @@ def explain(
     return error.with_traceback(_traceback_at(place, in_result))
 
 
-def explain_briefly(mismatch: Mismatch, place: Place) -> TensorTypeError:
+def explain_briefly(mismatch: Mismatch, name: str) -> TensorTypeError:
     """What can be said while Dynamo traces, where sizes may be symbols."""
     return TensorTypeError(
-        f"{place.short_name}: {mismatch.path} does not fit {mismatch.hint.text}  [{mismatch.code}]"
+        f"{name}: {mismatch.path} does not fit {mismatch.hint.text}  [{mismatch.code}]"
         " Call it without torch.compile to see the sizes.",
         mismatch.code,
     )

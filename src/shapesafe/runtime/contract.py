@@ -73,7 +73,8 @@ class Contract:
                 bindings.bind(name, size, ORIGIN)
         for name, (size, origin) in self._dim_arguments(arguments).items():
             bindings.bind(name, size, f"the Dim {origin}")
-        for parameter in self.parameters:
+        # Dims first: if one is wrong, that is the cause.
+        for parameter in sorted(self.parameters, key=lambda parameter: not is_dim(parameter.hint)):
             value = arguments.get(parameter.name, parameter.default)
             if value is not parameter.default:
                 mismatch = self._match(parameter.hint, value, parameter.name, bindings)
@@ -101,7 +102,7 @@ class Contract:
         if mismatch is None:
             return
         if is_dynamo_compiling():
-            raise explain_briefly(mismatch, self.place)
+            raise explain_briefly(mismatch, self.place.short_name)
         # The older tracers put stand-ins where tensors and sizes would be.
         if not (isinstance(mismatch.value, torch.fx.Proxy) or torch.jit.is_tracing()):  # type: ignore[attr-defined,no-untyped-call]
             shown = {n: v for n, v in bindings.arguments.items() if n != self.instance}
@@ -149,11 +150,11 @@ def contract_of(
     inner = inspect.unwrap(function)
     signature = _signature(function)
     place = Place.of(inner)
-    scope = scope or scope_at_definition(inner, None)
+    names = scope or scope_at_definition(inner, None)
 
     def reader(what: str) -> Reader:
         skip = partial(_warn_once, place, what) if warn else lambda reason: None
-        return Reader(scope, skip, lenient)
+        return Reader(names, skip, lenient)
 
     def read(what: str, annotation: Any) -> Hint:
         try:
@@ -163,9 +164,9 @@ def contract_of(
 
     fields: dict[str, Hint] = {}
     if cls is not None and is_record(cls) and is_generated(inner):
-        place, scope = (
+        place, names = (
             Place.of(cls, inner.__name__),
-            replace(module_scope(cls), locals=scope.locals),
+            replace(module_scope(cls), locals=names.locals),
         )
         fields = {field.name: field.hint for field in reader("a field").fields_of(cls)}
     parameters = []
@@ -228,12 +229,13 @@ def _read_parameter(parameter: inspect.Parameter, read: Callable[[str, Any], Hin
             return read(parameter.name, annotation.partition("Unpack[")[2].removesuffix("]"))
         if special_name(typing.get_origin(annotation)) == "Unpack":
             return read(parameter.name, typing.get_args(annotation)[0])
+    if str(annotation).startswith("*"):
+        return Unchecked()
     hint = read(parameter.name, annotation)
     if isinstance(hint, Unchecked):
         return hint
     if parameter.kind is parameter.VAR_POSITIONAL:
-        is_starred = str(annotation).startswith("*")
-        return Unchecked() if is_starred else EachHint(tuple, hint, hint.text)
+        return EachHint(tuple, hint, hint.text)
     if parameter.kind is parameter.VAR_KEYWORD:
         return MappingHint(dict, Unchecked(), hint, hint.text)
     return hint

@@ -1,13 +1,16 @@
 """`Float`, `Int` and the rest: jaxtyping's dtype classes, taking markers after the shape."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import jaxtyping
+from torch.compiler import is_dynamo_compiling
 
+from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.errors import AnnotationError
-from shapesafe.spec.markers import Marker
+from shapesafe.spec.markers import Device, GradFlag, Marker
 from shapesafe.spec.shapes import parse_shape
 from shapesafe.spec.tensor_type import TensorType
 
@@ -19,30 +22,60 @@ class _DTypeClass:
     name: str
 
     def __getitem__(self, item: Any) -> Any:
-        usage = f'Write {self.name}[Tensor, "batch features"], with any markers after the shape.'
-        if not (isinstance(item, tuple) and len(item) >= 2 and isinstance(item[1], str)):
-            raise AnnotationError(f"{self.name}[...] needs an array type and a shape. {usage}")
-        array_type, shape, *markers = item
-        for marker in markers:
-            if not isinstance(marker, Marker):
-                raise AnnotationError(
-                    f"{marker!r} is not a marker. Use CPU, CUDA, Device(...), DeviceVar(...), "
-                    "DTypeVar(...), Grad, NoGrad or Layout(...)."
-                )
-        if get_origin(array_type) is Annotated:
-            array_type, *inner = get_args(array_type)
-            markers += [marker for marker in inner if isinstance(marker, Marker)]
-        TensorType(DTYPE_CLASSES[self.name], parse_shape(shape)).with_markers(markers)
-        try:
-            annotation = getattr(jaxtyping, self.name)[array_type, shape]
-        except (TypeError, ValueError) as error:
-            raise AnnotationError(
-                f"{self.name}[{array_type!r}, {shape!r}] is not valid ({error}). {usage}"
-            ) from None
-        return Annotated[(annotation, *markers)] if markers else annotation
+        if is_dynamo_compiling() and isinstance(item, tuple):
+            return _while_tracing(self.name, item[:2], tuple(map(_recipe, item[2:])))
+        return _annotation(self.name, item)
 
     def __repr__(self) -> str:
         return f"shapesafe.{self.name}"
+
+
+def _recipe(marker: Marker) -> tuple[type, object]:
+    """A marker as constants, as Dynamo hands nothing else to an untraced function."""
+    if isinstance(marker, GradFlag):
+        return GradFlag, marker.required
+    return type(marker), str(marker) if isinstance(marker, Device) else marker.name
+
+
+@run_while_tracing
+def _while_tracing(name: str, start: tuple[Any, ...], recipes: tuple[Any, ...]) -> Any:
+    return _annotation(name, (*start, *(make(argument) for make, argument in recipes)))
+
+
+def _annotation(name: str, item: Any) -> Any:
+    # Kept, since `check(x, Float[...])` asks for it at every call.
+    try:
+        return _build_once(name, item)
+    except TypeError:  # not hashable
+        return _build(name, item)
+
+
+def _build(name: str, item: Any) -> Any:
+    usage = f'Write {name}[Tensor, "batch features"], with any markers after the shape.'
+    if not (isinstance(item, tuple) and len(item) >= 2 and isinstance(item[1], str)):
+        raise AnnotationError(f"{name}[...] needs an array type and a shape. {usage}")
+    array_type, shape, *markers = item
+    for marker in markers:
+        if not isinstance(marker, Marker):
+            raise AnnotationError(
+                f"{marker!r} is not a marker. Use CPU, CUDA, Device(...), DeviceVar(...), "
+                "DTypeVar(...), Grad, NoGrad or Layout(...)."
+            )
+    origin: object = get_origin(array_type)
+    if origin is Annotated:
+        array_type, *inner = get_args(array_type)
+        markers += [marker for marker in inner if isinstance(marker, Marker)]
+    TensorType(DTYPE_CLASSES[name], parse_shape(shape)).with_markers(markers)
+    try:
+        annotation = getattr(jaxtyping, name)[array_type, shape]
+    except (TypeError, ValueError) as error:
+        raise AnnotationError(
+            f"{name}[{array_type!r}, {shape!r}] is not valid ({error}). {usage}"
+        ) from None
+    return Annotated[(annotation, *markers)] if markers else annotation
+
+
+_build_once = lru_cache(maxsize=1024)(_build)
 
 
 if TYPE_CHECKING:  # to type checkers these are all `Annotated`

@@ -9,7 +9,7 @@ class TensorTypeError(jaxtyping.TypeCheckError):
     """A value does not fit its type. `code` names the part that differs."""
 
     def __init__(self, message: str, code: Code = "shape") -> None:
-        super().__init__(message)
+        self.args = (message,)  # Dynamo cannot trace `super().__init__` here
         self.code: Code = code
 
 

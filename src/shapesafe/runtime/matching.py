@@ -163,7 +163,7 @@ def _match_record(hint: RecordHint, value: Any, path: str, bindings: Bindings) -
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    names = record._fields if isinstance(record, tuple) else record.__dataclass_fields__
+    names = record._fields if hasattr(record, "_fields") else record.__dataclass_fields__
     return {name: getattr(record, name, None) for name in names}
 
 

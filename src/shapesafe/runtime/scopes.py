@@ -42,8 +42,7 @@ class Scope:
 
     def resolve(self, text: str) -> Any:
         # This is Python source, as for `typing.get_type_hints`; the shapes in it stay strings.
-        source = f"({text},)[0]" if text.startswith("*") else f"({text})"
-        return eval(source, {"__builtins__": {}}, _Names(self))
+        return eval(f"({text})", {"__builtins__": {}}, _Names(self))
 
 
 class _Names(dict[str, Any]):

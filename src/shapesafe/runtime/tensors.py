@@ -11,6 +11,8 @@ from shapesafe.runtime.shapes import match_shape
 from shapesafe.runtime.torch_internals import is_vmapped
 from shapesafe.spec.tensor_type import TensorType
 
+_LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
+
 
 def match_tensor(
     hint: TensorHint, tensor: Tensor, path: str, bindings: Bindings
@@ -30,7 +32,8 @@ def match_tensor(
 
 
 def match_array(hint: ArrayHint, array: Any, path: str, bindings: Bindings) -> Mismatch | None:
-    if not isinstance(array, hint.kind):
+    is_of_dtype = isinstance(array, hint.kind)
+    if not is_of_dtype:
         name = hint.text.partition("[")[0]
         return Mismatch("dtype", "has dtype {}, expected {}", array.dtype, name)
     return match_shape(hint.shape, array.shape, path, bindings)
@@ -38,7 +41,7 @@ def match_array(hint: ArrayHint, array: Any, path: str, bindings: Bindings) -> M
 
 def has_sizes(tensor: Tensor) -> bool:
     ragged = tensor.is_nested and tensor.layout == torch.strided
-    return not ragged and not isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin)
+    return not ragged and not isinstance(tensor, _LAZY)
 
 
 def _match_dtype_var(

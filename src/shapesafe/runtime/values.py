@@ -3,10 +3,15 @@
 import difflib
 import inspect
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
+from torch import nn
+from torch.compiler import is_dynamo_compiling
+
 from shapesafe.runtime.bindings import Bindings
-from shapesafe.runtime.blame import explain
+from shapesafe.runtime.blame import explain, explain_briefly
 from shapesafe.runtime.contract import contract_of
 from shapesafe.runtime.dims import dims_of, rebind_dims
 from shapesafe.runtime.errors import TensorTypeError
@@ -14,11 +19,14 @@ from shapesafe.runtime.hints import Hint, repeated_records, shapes_in
 from shapesafe.runtime.matching import is_size, match
 from shapesafe.runtime.reading import Reader
 from shapesafe.runtime.scopes import Scope
+from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Named, Symbolic, Variadic
 
 T = TypeVar("T")
+
+_traced_hints = SimpleNamespace()  # Dynamo would copy a dict once, and miss later entries
 
 
 def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
@@ -28,16 +36,34 @@ def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
 
     `sizes` fixes axes beforehand; that of a variadic axis is a tuple.
     """
-    hint = read_annotation(annotation)
+    is_traced = is_dynamo_compiling()
+    hint = getattr(_traced_hints, _trace(annotation)) if is_traced else _hint_of(annotation)
     bindings = bind_sizes(hint, sizes)
     mismatch = match(hint, value, "value", bindings)
     if mismatch is None:
         return value
+    if is_traced:
+        raise explain_briefly(mismatch, "check")
     try:
         raise explain(mismatch, None, {})
     except TensorTypeError as error:
         error.__traceback__ = None  # a bare `raise` adds no frame, so it ends at the caller
         raise
+
+
+def _hint_of(annotation: object) -> Hint:
+    try:
+        return _read_once(annotation)
+    except TypeError:  # not hashable
+        return read_annotation(annotation)
+
+
+@run_while_tracing
+def _trace(annotation: object) -> str:
+    """Dynamo takes only a constant back, so this gives a name in `_traced_hints`."""
+    hint = _hint_of(annotation)
+    setattr(_traced_hints, name := f"hint_{id(hint)}", hint)
+    return name
 
 
 def read_annotation(annotation: object) -> Hint:
@@ -51,6 +77,9 @@ def read_annotation(annotation: object) -> Hint:
         raise AnnotationError(reason)
 
     return Reader(Scope({}), refuse).read(annotation)
+
+
+_read_once = lru_cache(maxsize=1024)(read_annotation)
 
 
 def axes_of(hint: Hint) -> dict[str, bool]:
@@ -68,7 +97,7 @@ def axes_of(hint: Hint) -> dict[str, bool]:
 
 
 def bind_sizes(hint: Hint, sizes: Mapping[str, Any]) -> Bindings:
-    axes = axes_of(hint)
+    axes = axes_of(hint) if sizes else {}
     bindings = Bindings(sizes, repeated_records([hint]))
     for name, size in sizes.items():
         if name not in axes:
@@ -87,13 +116,24 @@ def set_dims(model: T, /, **sizes: int) -> T:
     model.head = nn.Linear(128, 5)
     set_dims(model, classes=5)
     """
-    known = {*dims_of(model), *_declared_dims(type(model))}
+    inner = _unwrapped(model)
+    known = {*dims_of(inner), *_declared_dims(type(inner))}
     for name in sizes:
         if name not in known:
             raise ValueError(
-                f"{type(model).__name__} has no Dim named {name!r}. {_suggestion(name, known)}"
+                f"{type(inner).__name__} has no Dim named {name!r}. {_suggestion(name, known)}"
             )
-    rebind_dims(model, {name: int(_size(name, size)) for name, size in sizes.items()})
+    rebind_dims(inner, {name: int(_size(name, size)) for name, size in sizes.items()})
+    return model
+
+
+def _unwrapped(model: object) -> object:
+    """Look through torch's own wrappers of one module, such as DDP and `torch.compile`."""
+    while isinstance(model, nn.Module) and type(model).__module__.startswith("torch."):
+        children = list(model.children())
+        if len(children) != 1 or _declared_dims(type(model)):
+            break
+        model = children[0]
     return model
 
 

@@ -4,6 +4,7 @@ It starts as a stub. The first call reads the annotations, when all their names 
 the stub's code for generated code, so that later calls pass through one frame only.
 """
 
+import builtins
 import functools
 import inspect
 import threading
@@ -28,6 +29,7 @@ def stub(*args, **kwargs):
         return {PREFIX}state.call_traced(*args, **kwargs)
     return {PREFIX}state.prepare_eager()(*args, **kwargs)
 """
+_GLOBALS: dict[str, Any] = {"__builtins__": vars(builtins), "__tracebackhide__": True}
 _swapping = threading.Lock()
 
 
@@ -83,7 +85,7 @@ def wrap(function: Callable[..., Any], read: Callable[[], Contract]) -> Callable
     state = _State(function, read)
     _states[id(state)] = state
     names = {f"{PREFIX}state": state, f"{PREFIX}tracing": is_dynamo_compiling}
-    wrapper = FunctionType(_own_code(_STUB, function), {**names, "__tracebackhide__": True})
+    wrapper = FunctionType(_own_code(_STUB, function), {**_GLOBALS, **names})
     state.wrapper = weakref.ref(wrapper)  # a cycle would keep a closure's tensors alive
     return functools.update_wrapper(wrapper, function)
 
@@ -105,7 +107,7 @@ def _own_code(source: str, function: object) -> CodeType:
 def _generate(
     function: Callable[..., Any], contract: Contract, traced: bool, swapped_in: bool = False
 ) -> FunctionType:
-    constants: dict[str, Any] = {"__tracebackhide__": True}
+    constants = dict(_GLOBALS)
     checks = Checks(contract, constants, traced)
     names = list(contract.signature.parameters)
     if _is_bare(function):
