@@ -23,8 +23,8 @@ from shapesafe.static.project.settings import Settings
 
 _PACKAGE = Path(__file__).parents[2]
 # The stubs are inside the package in a wheel, and beside src/ in a checkout.
-_OWN_FOLDERS = (_PACKAGE / "spec", _PACKAGE / "static", _PACKAGE / "stubs")
-_CHECKOUT_STUBS = _PACKAGE.parents[1] / "stubs"
+_STUBS = _PACKAGE / "stubs" if (_PACKAGE / "stubs").is_dir() else _PACKAGE.parents[1] / "stubs"
+_OWN_FOLDERS = (_PACKAGE / "spec", _PACKAGE / "static", _STUBS)
 _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 
@@ -37,7 +37,7 @@ class Cache:
         self._checked = {str(path) for path in checked}
         self._states: dict[str, str] = {}
         self._edited_meanwhile: set[str] = set()
-        programs = _programs([*_OWN_FOLDERS, _CHECKOUT_STUBS, *settings.stubs])
+        programs = _programs([*_OWN_FOLDERS, *settings.stubs])
         context = [sys.version, repr((settings.root, settings.stubs, settings.search_path))]
         self._context = _digest([*context, *(f"{file} {_content(file)}" for file in programs)])
 

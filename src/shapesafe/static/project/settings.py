@@ -2,11 +2,12 @@
 
 import codecs
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 _NAMES = ("strict", "exclude", "stubs")
+_MISSPELLED = ("toolshapesafe", "toolsshapesafe", "shapesafe")
 
 
 class UsageError(Exception):
@@ -57,18 +58,25 @@ def _read_table(file: Path) -> dict[str, object] | None:
     import tomllib
 
     try:
-        tools = tomllib.loads(text).get("tool")
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file} is not valid TOML: {error}") from None
-    if not isinstance(tools, dict):
-        return None
-    for name in tools:
-        if name != "shapesafe" and "".join(filter(str.isalpha, name.lower())) == "shapesafe":
-            raise UsageError(f"{file}: [tool.{name}] must be spelled [tool.shapesafe]")
-    table = tools.get("shapesafe")
+    for heading in _headings(document):
+        letters = "".join(filter(str.isalpha, heading.lower()))
+        if heading != "tool.shapesafe" and letters in _MISSPELLED:
+            raise UsageError(f"{file}: [{heading}] must be spelled [tool.shapesafe]")
+    tools = document.get("tool")
+    table = tools.get("shapesafe") if isinstance(tools, dict) else None
     if table is not None and not isinstance(table, dict):
         raise UsageError(f"{file}: tool.shapesafe must be a table, headed [tool.shapesafe]")
     return table
+
+
+def _headings(document: dict[str, object]) -> Iterator[str]:
+    for outer, table in document.items():
+        yield outer
+        if isinstance(table, dict):
+            yield from (f"{outer}.{inner}" for inner in table)
 
 
 def _read_text(file: Path) -> str:

@@ -1,0 +1,3 @@
+from tests.static.project.conftest import project
+
+__all__ = ["project"]
