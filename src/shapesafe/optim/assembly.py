@@ -30,6 +30,7 @@ def build(
     if not members[-1]:
         members.pop()
     chosen = [*overridden, options]
+    optimizer: Optimizer
     if isinstance(options, LBFGS):
         require_one_vector(members)
         optimizer = torch.optim.LBFGS(members[0], **chosen[0].as_dict())

@@ -84,10 +84,11 @@ def _require_options(options: object) -> None:
 def _require_groups(groups: object) -> list[Group]:
     if groups is None:
         return []
-    listed = list(groups) if isinstance(groups, Iterable) else [groups]
-    for group in listed:
+    listed = []
+    for group in groups if isinstance(groups, Iterable) else [groups]:
         if not isinstance(group, Group):
             raise TypeError(
                 f"groups must be a list such as [Group('head.*', lr=1e-2)], got {describe(group)}"
             )
+        listed.append(group)
     return listed

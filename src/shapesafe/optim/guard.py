@@ -14,8 +14,6 @@ from shapesafe.optim import fusion, internals, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.runtime.errors import TensorTypeError
 
-_ATTRIBUTE = "shapesafe_guard"
-
 
 class Guard:
     """Holds the optimizer weakly, so that dropping a state frees its memory at once."""
@@ -26,11 +24,11 @@ class Guard:
         self._checked = False
         self._optimizer = weakref.ref(optimizer)
         self._frozen: list[int] = []
-        if (earlier := vars(optimizer).get(_ATTRIBUTE)) is not None:
+        if (earlier := vars(optimizer).get(internals.GUARD)) is not None:
             self.chooses_kernels |= earlier.chooses_kernels
             for hook in earlier.hooks:
                 hook.remove()
-        vars(optimizer)[_ATTRIBUTE] = self
+        vars(optimizer)[internals.GUARD] = self
         self.hooks = [
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),

@@ -1,10 +1,14 @@
 """Every use of torch's private names in this package."""
 
-from collections.abc import Callable
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Container
 
 import torch
 from torch.optim import Optimizer
 
+GUARD = "_shapesafe_guard"
+"""The attribute under which an optimizer holds its `Guard`."""
 _SCALER_FLAG = "_step_supports_amp_scaling"
 
 
@@ -29,6 +33,22 @@ def before_scaler_step(optimizer: Optimizer, callback: Callable[[], None]) -> No
     flag = getattr(optimizer, _SCALER_FLAG, False)
     value = flag.value if isinstance(flag, _Tripwire) else flag
     vars(optimizer)[_SCALER_FLAG] = _Tripwire(value, callback)
+
+
+def blank_copy(optimizer: Optimizer, keep: Container[int]) -> Optimizer:
+    """The same class and options over the parameters with these ids, without state or hooks."""
+    blank = copy.copy(optimizer)  # only `defaults`, `state` and `param_groups` come along
+    for name, value in vars(optimizer).items():
+        if name not in ("step", GUARD):  # a scheduler's `step` is bound to the original
+            vars(blank).setdefault(name, value)
+    blank.defaults = dict(optimizer.defaults)
+    blank.state = defaultdict(dict)
+    blank.param_groups = [
+        copy.deepcopy({key: value for key, value in group.items() if key != "params"})
+        | {"params": [parameter for parameter in group["params"] if id(parameter) in keep]}
+        for group in optimizer.param_groups
+    ]
+    return blank
 
 
 def refresh_lbfgs(optimizer: Optimizer) -> None:

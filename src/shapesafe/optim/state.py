@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
-from shapesafe.optim import clipping, rates, rebinding, saved
+from shapesafe.optim import clipping, internals, rates, rebinding, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.guard import Guard
@@ -141,9 +141,9 @@ class OptimizerState(Generic[O, M]):
 
         `loss` is a scalar or a function of the model. Returns the loss before the update.
         """
-        return self.descend(cast(M, self._guard.binding.model), loss, clip_value, clip_norm)
+        return self._descend(cast(M, self._guard.binding.model), loss, clip_value, clip_norm)
 
-    def descend(
+    def _descend(
         self,
         model: M,
         loss: object,
@@ -227,6 +227,14 @@ class OptimizerState(Generic[O, M]):
         rebinding.rebind(self._optimizer, old, held, place)
         self._guard.binding = Binding(model, held)
         return cast("OptimizerState[O, Other]", self)
+
+    def twin(self, model: Other) -> "OptimizerState[O, Other]":
+        """A new state for a model with the same names: the same groups and rates, no moments."""
+        optimizer = internals.blank_copy(self._optimizer, keep=self._guard.binding.names)
+        twin: OptimizerState[O, M] = OptimizerState(
+            self._options, optimizer, self._guard.binding, self._selectors
+        )
+        return twin.rebind(model)
 
     def state_dict(self) -> dict[str, Any]:
         """torch's `state_dict` with parameters' names as keys, the optimizer's name and options.

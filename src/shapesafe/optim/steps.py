@@ -40,7 +40,7 @@ def run_step(model: M, state: Any, loss: object) -> tuple[M, OptimizerState[Any,
     `ParameterMismatchError` and changes nothing.
     """
     _require_state(state)
-    state.descend(model, loss)
+    state._descend(model, loss)
     return model, state
 
 

@@ -16,9 +16,9 @@ _FROZEN = "shapesafe_frozen"
 
 
 @overload
-def to_dependent(params: TensorTuple[M, Tensor]) -> Dependent[M]: ...  # type: ignore[overload-overlap]
+def to_dependent(params: TensorTuple[M, Tensor]) -> Dependent[M]: ...
 @overload
-def to_dependent(params: M) -> Dependent[M]: ...  # type: ignore[overload-overlap]
+def to_dependent(params: M) -> Dependent[M]: ...
 @overload
 def to_dependent(params: Tensor) -> Tensor: ...
 @overload
@@ -49,9 +49,9 @@ def to_dependent(params: object) -> Any:
 
 
 @overload
-def to_parameter(tensors: TensorTuple[M, Tensor]) -> Parameters[M]: ...  # type: ignore[overload-overlap]
+def to_parameter(tensors: TensorTuple[M, Tensor]) -> Parameters[M]: ...
 @overload
-def to_parameter(tensors: M) -> Parameters[M]: ...  # type: ignore[overload-overlap]
+def to_parameter(tensors: M) -> Parameters[M]: ...
 @overload
 def to_parameter(tensors: Tensor) -> nn.Parameter: ...
 @overload

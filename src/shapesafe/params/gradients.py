@@ -16,14 +16,14 @@ S = TypeVar("S")
 
 
 @overload
-def grad(  # type: ignore[overload-overlap]
+def grad(
     loss: Tensor,
     params: TensorTuple[M, Tensor],
     create_graph: bool = False,
     retain_graph: bool | None = None,
 ) -> Gradients[M]: ...
 @overload
-def grad(  # type: ignore[overload-overlap]
+def grad(
     loss: Tensor, params: M, create_graph: bool = False, retain_graph: bool | None = None
 ) -> Gradients[M]: ...
 @overload

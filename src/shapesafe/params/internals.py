@@ -89,7 +89,7 @@ def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
 def forget_cached_weights(module: nn.Module) -> None:
     """Recurrent layers keep a list of the weights last used, which would outlive a loan."""
     if isinstance(module, nn.RNNBase):
-        module._update_flat_weights()  # type: ignore[no-untyped-call]
+        module._update_flat_weights()
 
 
 def runs_python(node: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from torch import Tensor, nn
 
 from shapesafe.params.naming import describe, held_parameters
-from shapesafe.params.tuples import TensorTuple, current_tensors
+from shapesafe.params.tuples import ByParameter, TensorTuple, current_tensors
 
 Leaf: TypeAlias = Tensor | TensorTuple[Any, Tensor]
 
@@ -25,6 +25,8 @@ def map_leaves(fn: Callable[[Leaf], object], structure: Any) -> Any:
     if isinstance(structure, Mapping):
         values = {key: map_leaves(fn, value) for key, value in structure.items()}
         return _like_mapping(structure, values)
+    if isinstance(structure, ByParameter):
+        return type(structure)((map_leaves(fn, member) for member in structure), structure.roster)
     if isinstance(structure, tuple | list):
         members = [map_leaves(fn, member) for member in structure]
         return getattr(structure, "_make", type(structure))(members)
@@ -44,6 +46,10 @@ def map_tensors(fn: Callable[[Tensor], Tensor], structure: Any) -> Any:
     return map_leaves(
         lambda leaf: fn(leaf) if isinstance(leaf, Tensor) else leaf.like(map(fn, leaf)), structure
     )
+
+
+def detached(structure: Any) -> Any:
+    return map_tensors(lambda tensor: tensor.detach(), structure)
 
 
 def tensors_in(structure: object) -> list[Tensor]:

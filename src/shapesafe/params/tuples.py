@@ -40,7 +40,11 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        internals.register_container(cls, lambda self: (list(self), self.roster), cls)
+        internals.register_container(
+            cls,
+            lambda self: (list(self), self.__getnewargs__()[1:]),
+            lambda members, details: cls(members, *details),
+        )
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return tuple(self), self.roster
@@ -64,8 +68,12 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
             return key in self.roster.positions
         return any(member is key for member in self)
 
-    # `2 * grads` would repeat the tuple where the user meant to scale it.
-    __mul__ = __rmul__ = None  # type: ignore[assignment]
+    def _refuse_repetition(self, factor: object) -> NoReturn:
+        raise TypeError(f"* would repeat this tuple. To scale it, use .map(lambda t: {factor} * t)")
+
+    # No `def`: a type checker must not see a `__mul__` here (see `PlainSequence`).
+    __mul__: None = _refuse_repetition  # type: ignore[assignment]
+    __rmul__: None = _refuse_repetition  # type: ignore[assignment]
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"{type(self).__name__} is immutable")
@@ -162,6 +170,9 @@ class Gradients(TensorTuple[M, Tensor]):
         self = super().__new__(cls, members, roster)
         vars(self)["unused"] = frozenset(unused)
         return self
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self), self.roster, self.unused
 
     def like(self, tensors: Iterable[Tensor]) -> "Gradients[M]":
         return Gradients(tensors, self.roster, self.unused)
