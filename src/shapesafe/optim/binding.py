@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from shapesafe.params import ParameterType, Signature, internals
 from shapesafe.params.errors import mismatch
-from shapesafe.params.naming import Held, held_parameters, model_name, unwrap
+from shapesafe.params.naming import Held, held_parameters, model_name, named_modules, unwrap
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
@@ -109,6 +109,13 @@ class Binding:
                 "Call state.rebind(model) to carry the state over by name, or make the state "
                 "after the change.",
             )
+        for path, module in named_modules(model):
+            if module is self._root:
+                return mismatch(
+                    f"this optimizer state is not for all of {name}",
+                    [f"it was made for its submodule {path}"],
+                    "Pass that submodule as the model, or make a state for the whole model.",
+                )
         ours = model_name(self._root)
         theirs = Signature.of((each.name, each.tensor) for each in current)
         return mismatch(

@@ -1,7 +1,7 @@
 """Each optimizer's options, with torch's names and defaults."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Generic, Literal, TypeVar, final
@@ -181,6 +181,11 @@ class Adopted(FirstOrder, Generic[T]):
 
 
 def _number(option: str, value: object) -> float:
+    if isinstance(value, Iterator | torch.nn.Module):
+        raise TypeError(
+            f"{option} must be a number. Options take no parameters: "
+            "bind them to a model with init_optimizer(options, model)"
+        )
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{option} must be a number, got {value!r}")
     if not math.isfinite(value):
