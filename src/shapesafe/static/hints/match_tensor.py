@@ -12,7 +12,7 @@ from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.hints.trial import doubt
 from shapesafe.static.hints.wording import size_text, tensor_text
 from shapesafe.static.rules.arguments import shape_text
-from shapesafe.static.rules.axes import count
+from shapesafe.static.rules.axes import count, require_sizes
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue
@@ -52,7 +52,9 @@ class TensorMatch:
         return f"{self.what} should be {self.expected}, but it is {actual}{reason and ': '}{reason}"
 
     def _need(self, condition: Condition, code: Code, reason: Callable[[], str]) -> None:
-        if condition is not True:
+        if code == "shape":
+            require_sizes(self.call, condition, lambda: self._sentence(reason()))
+        else:
             self.call.require(condition, code, lambda: self._sentence(reason()))
 
     def _from(self, key: str) -> str:
@@ -190,11 +192,8 @@ class TensorMatch:
         return DType(dtype.members & members, dtype.variable)
 
     def _device(self) -> None:
-        device, wanted, variable = (
-            self.tensor.device,
-            self.expected.device,
-            self.expected.device_var,
-        )
+        device = self.tensor.device
+        wanted, variable = self.expected.device, self.expected.device_var
         if device is None or device.movable:
             if wanted or variable:
                 doubt(self.call)

@@ -45,9 +45,10 @@ class LiteralHint:
 @final
 @dataclass(frozen=True)
 class TupleHint:
-    """`tuple[A, B]`"""
+    """`tuple[A, B]`; with `fields`, a `NamedTuple` that a stub declares."""
 
     items: tuple["Hint", ...]
+    fields: tuple[str, ...] = ()
 
 
 @final

@@ -21,7 +21,9 @@ from shapesafe.static.hints.types import (
     tensor_types,
 )
 from shapesafe.static.hints.wording import size_text, tensor_text
+from shapesafe.static.rules.autocast import cast_operands
 from shapesafe.static.rules.call import Call, Failed
+from shapesafe.static.rules.naming import NamedResult, short_name
 from shapesafe.static.stubs.signatures import REQUIRED, Kind, Signature
 from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, is_size
 
@@ -102,10 +104,12 @@ def _prepare(
 
 
 def _after_autocast(call: Call, value: Value) -> Value:
-    """A stub does not say what autocast does to its operator, so any cast may have happened."""
-    if call.autocast is None or not isinstance(value, TensorValue) or value.dtype is None:
+    """What autocast does is known for torch's operators. For others, any cast may happen."""
+    if call.autocast is None or not isinstance(value, TensorValue):
         return value
-    if value.dtype.members.isdisjoint(_AUTOCAST):
+    if call.name.startswith("torch.") and not call.name.startswith("torch.ops."):
+        return cast_operands(call, short_name(call), (value,), {})[0][0]
+    if value.dtype is None or value.dtype.members.isdisjoint(_AUTOCAST):
         return value
     lower = call.autocast.members if isinstance(call.autocast, DType) else _AUTOCAST
     return replace(value, dtype=DType(value.dtype.members | lower | {"float32"}))
@@ -197,7 +201,9 @@ def _apply(call: Call, candidate: _Candidate, other: Maker) -> Value:
 
     def finish(value: Value, hint: Hint) -> Value:
         if isinstance(value, tuple) and isinstance(hint, TupleHint):
-            return tuple(map(finish, value, hint.items))
+            items = tuple(map(finish, value, hint.items))
+            named = dict(zip(hint.fields, items, strict=False))
+            return NamedResult.of(**named) if named else items
         if not (isinstance(value, TensorValue) and isinstance(hint, TensorHint) and hint.type):
             return value
         _require_sizes(call, value, hint.type)

@@ -252,8 +252,11 @@ class MultiheadAttention(Module):
         make("k_proj_weight", not packed, embed_dim, self.kdim)
         make("v_proj_weight", not packed, embed_dim, self.vdim)
         make("in_proj_bias", bias, 3 * embed_dim)
-        make("bias_k", add_bias_kv, 1, 1, embed_dim)
-        make("bias_v", add_bias_kv, 1, 1, embed_dim)
+        if add_bias_kv:
+            make("bias_k", True, 1, 1, embed_dim)
+            make("bias_v", True, 1, 1, embed_dim)
+        else:
+            self.bias_k = self.bias_v = None
         self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
 
     def _reset_parameters(self):

@@ -27,7 +27,7 @@ class _NormBase(Module):
         self.register_parameter("bias", Parameter(row) if affine and bias else None)
         count = torch.zeros((), device=device, dtype=torch.int64)
         self.register_buffer("running_mean", row if track_running_stats else None)
-        self.register_buffer("running_var", row if track_running_stats else None)
+        self.register_buffer("running_var", row.clone() if track_running_stats else None)
         self.register_buffer("num_batches_tracked", count if track_running_stats else None)
 
     def reset_running_stats(self):
@@ -90,7 +90,7 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
         _NormBase.__init__(
             self, 0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
         )
-        self._replace_rows(UninitializedParameter(device=device, dtype=dtype))
+        self._replace_rows(UninitializedParameter(device=device, dtype=dtype).data)
 
     def _replace_rows(self, row):
         if self.weight is not None:
@@ -98,7 +98,7 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
         if self.bias is not None:
             self.bias = Parameter(row, self.bias.requires_grad)
         if self.track_running_stats:
-            self.running_mean = self.running_var = row.detach()
+            self.running_mean, self.running_var = row.detach(), row.detach()
 
     def _materialize(self, input, axis):
         if self._first_call():

@@ -1,4 +1,4 @@
-"""The activations that look at an axis. The elementwise ones are in `functional.pyi`."""
+"""Activations that look at an axis or that autocast changes. The rest are in `functional.pyi`."""
 
 from shapesafe.spec.conditions import any_of, divisible, equal
 from shapesafe.static.hints.wording import size_text
@@ -34,6 +34,12 @@ def gumbel_softmax(
     if isinstance(tau, int | float):
         return y
     return call.result(y.shape, None, y, tau)
+
+
+@functional("softplus")
+def softplus(call: Call, input: Value, beta: Value = 1, threshold: Value = 20) -> TensorValue:
+    x = full_precision(call, input)
+    return call.result(x.shape, floating(call, x), x)
 
 
 @functional("normalize")

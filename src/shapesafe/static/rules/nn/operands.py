@@ -14,7 +14,7 @@ from shapesafe.static.rules.arguments import (
     shape_text,
 )
 from shapesafe.static.rules.autocast import to_full_precision, to_low_precision
-from shapesafe.static.rules.axes import paired_sizes, split_last
+from shapesafe.static.rules.axes import paired_sizes, require_sizes, split_last
 from shapesafe.static.rules.call import Call, R, rule
 from shapesafe.static.rules.promotion import restrict
 from shapesafe.static.values import (
@@ -90,9 +90,9 @@ def per_axis(call: Call, value: Value, axes: int, what: str, least: int = 1) -> 
 def expect_size(call: Call, got: Size, wanted: Size, noun: str) -> None:
     """Worded as "self.head expects 128 features, got 64"."""
     if got != wanted:
-        call.require(
+        require_sizes(
+            call,
             equal(got, wanted),
-            "shape",
             lambda: (
                 f"{call.subject} expects {size_text(call, wanted)} {noun}, "
                 f"got {size_text(call, got)}"
@@ -107,9 +107,9 @@ def expect_shape(
     shape = wanted if isinstance(wanted, OpenShape) else shape_of(wanted)
     if got != shape:
         pairs = paired_sizes(got, shape)
-        call.require(
+        require_sizes(
+            call,
             pairs is not None and all_of(*(equal(*pair) for pair in pairs)),
-            "shape",
             lambda: (
                 f"{call.subject} expects {what} of shape {shape_text(call, shape)}, "
                 f"got {shape_text(call, got)}{advice and '; '}{advice}"

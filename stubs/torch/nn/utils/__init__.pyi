@@ -1,0 +1,40 @@
+from torch import Tensor
+from torch.nn import Parameter
+
+from shapesafe import Float, NoGrad
+
+def clip_grad_norm_(
+    parameters, max_norm, norm_type=2.0, error_if_nonfinite=False, foreach=None
+) -> Float[Tensor, "", NoGrad]: ...
+def get_total_norm(
+    tensors, norm_type=2.0, error_if_nonfinite=False, foreach=None
+) -> Float[Tensor, "", NoGrad]: ...
+def clip_grad_value_(parameters, clip_value, foreach=None) -> None: ...
+def clip_grads_with_norm_(parameters, max_norm, total_norm, foreach=None) -> None: ...
+def parameters_to_vector(parameters) -> Float[Tensor, "_"]: ...
+def vector_to_parameters(vec, parameters) -> None: ...
+def skip_init(module_cls, *args, **kwargs):
+    return module_cls(*args, **kwargs)
+
+def _computed(module, name):
+    """Take a parameter out. What is computed in its place follows the module like a buffer."""
+    weight = getattr(module, name)
+    delattr(module, name)
+    module.register_buffer(name, weight.clone(), persistent=False)
+    return weight
+
+def _norms(weight, dim):
+    if dim is None or dim == -1:
+        return Parameter(weight.new_empty(()))
+    kept = dim % weight.dim()
+    return Parameter(weight.new_empty([n if i == kept else 1 for i, n in enumerate(weight.shape)]))
+
+def weight_norm(module, name="weight", dim=0):
+    weight = _computed(module, name)
+    module.register_parameter(f"{name}_g", _norms(weight, dim))
+    module.register_parameter(f"{name}_v", Parameter(weight))
+    return module
+
+def spectral_norm(module, name="weight", n_power_iterations=1, eps=1e-12, dim=None):
+    module.register_parameter(f"{name}_orig", _computed(module, name))
+    return module
