@@ -1,7 +1,7 @@
 """The one parser of shape strings. The language is jaxtyping's."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Final, TypeAlias
 
 from shapesafe.spec.errors import AnnotationError
@@ -63,11 +63,11 @@ class Shape:
     after: tuple[Single, ...]
     text: str
 
-    @cached_property
+    @property
     def axes(self) -> tuple[Axis, ...]:
         return (*self.before, *([self.variadic] if self.variadic else []), *self.after)
 
-    @cached_property
+    @property
     def positions(self) -> tuple[tuple[int, Single], ...]:
         """Each single axis with its index, which is negative behind the variadic one."""
         return (*enumerate(self.before), *enumerate(self.after, -len(self.after)))
