@@ -144,7 +144,9 @@ def conv_tbc(call: Call, input: Value, weight: Value, bias: Value, pad: Value = 
     kernel, inputs, outputs = with_rank(call, filters, 3, "a weight")
     expect_size(call, channels, inputs, "channels")
     length = time - kernel + 1 + 2 * read_size(call, pad)
-    return _result(call, (length, batch, outputs), outputs, x, filters, bias)
+    offset = read_tensor(bias)
+    expect_shape(call, offset.shape, [outputs], "a bias")
+    return call.result((length, batch, outputs), same_dtype(call, x, filters), x, filters, offset)
 
 
 @functional("unfold")

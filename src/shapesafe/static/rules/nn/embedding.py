@@ -12,8 +12,8 @@ from shapesafe.static.rules.nn.operands import (
     read_input,
     read_optional,
 )
-from shapesafe.static.rules.promotion import INDICES
-from shapesafe.static.values import INT64, INTEGRAL, DType, TensorValue, Value, shape_of
+from shapesafe.static.rules.promotion import INDICES, WHOLE
+from shapesafe.static.values import INT64, DType, TensorValue, Value, shape_of
 
 
 def require_indices(call: Call, tensor: TensorValue, allowed: DType, what: str) -> None:
@@ -76,7 +76,7 @@ def embedding_bag(
         indices, table = table, indices
     starts, scales = read_optional(offsets), read_optional(per_sample_weights)
     _, width = with_rank(call, table, 2, "a weight")
-    require_indices(call, indices, INTEGRAL, "indices")
+    require_indices(call, indices, WHOLE, "indices")
     expect_rank(call, indices, (1, 2))
     if scales:
         expect_shape(call, scales.shape, indices.shape, "per_sample_weights")

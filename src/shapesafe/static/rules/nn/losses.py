@@ -1,5 +1,7 @@
 """Losses that compare tensors element by element."""
 
+from dataclasses import replace
+
 from shapesafe.spec.conditions import all_of, any_of, equal, greater
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import number_kind, read_tensor, shape_text
@@ -11,17 +13,17 @@ from shapesafe.static.rules.nn.operands import (
     floating,
     full_precision,
     functional,
+    if_floating,
     present,
     read_optional,
 )
 from shapesafe.static.rules.nn.reduction import keeps_shape, reduced
 from shapesafe.static.rules.promotion import (
     INEXACT,
+    promote,
     promote_types,
     restrict,
     same_dtype,
-    to_floating,
-    to_real,
 )
 from shapesafe.static.values import FLOATING, DType, Shape, TensorValue, Value
 
@@ -53,13 +55,9 @@ def _compared(call: Call, x: TensorValue, target: TensorValue) -> Shape:
 
 
 def _mixed(call: Call, *tensors: TensorValue) -> DType | None:
-    """The dtype of a loss whose operands are converted as each device and reduction sees fit."""
-    dtypes = [tensor.dtype for tensor in tensors]
-    if len(set(dtypes)) == 1 or None in dtypes:
-        return to_floating(call, promote_types(*dtypes))
-    inexact = [d.members & INEXACT.members for d in (*dtypes, promote_types(*dtypes)) if d]
-    members = frozenset[str]().union(*inexact)
-    return DType(members) if members else None
+    """The promoted dtype, where losses agree on it: some widen a tensor of no axes, some do not."""
+    dtype = promote(call, *tensors)
+    return if_floating(dtype) if dtype == promote_types(*(t.dtype for t in tensors)) else None
 
 
 def _regression(
@@ -70,7 +68,7 @@ def _regression(
     if scale:
         expect_shape(call, scale.shape, x.shape, "a weight")
     operands = present(x, y, scale)
-    return reduced(call, keep, shape, to_real(_mixed(call, *operands)), *operands)
+    return reduced(call, keep, shape, _mixed(call, *operands), *operands)
 
 
 @functional("mse_loss l1_loss")
@@ -108,7 +106,10 @@ def huber_loss(
     delta: Value = None,
     weight: Value = None,
 ) -> TensorValue:
-    return _regression(call, input, target, weight, keeps_shape(reduction))
+    loss = _regression(call, input, target, weight, keeps_shape(reduction))
+    # With mixed dtypes, some kernels keep the input's and others promote.
+    is_plain = loss.dtype == full_precision(call, input).dtype
+    return loss if is_plain else replace(loss, dtype=None)
 
 
 @functional("kl_div")
@@ -153,7 +154,7 @@ def hinge_embedding_loss(
     x, y = full_precision(call, input), read_tensor(target)
     keep, shape = keeps_shape(reduction, size_average, reduce), _compared(call, x, y)
     call.common_device(x, y)
-    return reduced(call, keep, shape, to_floating(call, x.dtype), x)
+    return reduced(call, keep, shape, if_floating(x.dtype), x)
 
 
 @functional("soft_margin_loss")
@@ -168,7 +169,7 @@ def soft_margin_loss(
     x, y = full_precision(call, input), read_tensor(target)
     require_expands(call, y.shape, x.shape, "a target")
     keep = keeps_shape(reduction, size_average, reduce)
-    return reduced(call, keep, x.shape, floating(call, x), x, y)
+    return reduced(call, keep, x.shape, restrict(call, x.dtype, INEXACT), x, y)
 
 
 @functional("gaussian_nll_loss")
@@ -243,7 +244,7 @@ def binary_cross_entropy_with_logits(
     x, y, scales = _binary(call, input, target, weight, pos_weight)
     floating(call, x)
     keep = keeps_shape(reduction, size_average, reduce)
-    return reduced(call, keep, x.shape, floating(call, y), x, y, *scales)
+    return reduced(call, keep, x.shape, restrict(call, y.dtype, INEXACT), x, y, *scales)
 
 
 @functional("multilabel_soft_margin_loss")

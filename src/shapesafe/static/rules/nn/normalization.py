@@ -16,6 +16,7 @@ from shapesafe.static.rules.nn.operands import (
     full_precision,
     functional,
     helper,
+    if_floating,
     is_empty,
     per_axis,
     present,
@@ -34,8 +35,10 @@ def _tensors(*values: Value) -> list[TensorValue]:
 
 def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> TensorValue:
     """Parameters have the input's dtype, or are float32 beside half precision."""
+    if is_empty(x):
+        return call.result(x.shape, x.dtype, x, *parameters)
     dtype = floating(call, x)
-    for parameter in parameters if call.autocast is None and not is_empty(x) else ():
+    for parameter in parameters if call.autocast is None else ():
         if dtype and parameter.dtype:
             fitting = parameter.dtype.members
             fitting |= _HALVES if "float32" in fitting else frozenset()
@@ -79,9 +82,8 @@ def batch_norm(
     eps: Value = None,
 ) -> TensorValue:
     x, rows = read_input(call, input), _tensors(running_mean, running_var, weight, bias)
-    channels = _channels(call, x)
     if not is_empty(x):
-        _one_each(call, channels, rows)
+        _one_each(call, _channels(call, x), rows)
     return _result(call, x, rows)
 
 
@@ -194,5 +196,4 @@ def local_response_norm(
 ) -> TensorValue:
     x = full_precision(call, input)
     split_last(call, x, 3)
-    is_float = x.dtype and x.dtype.members <= INEXACT.members
-    return call.result(x.shape, x.dtype if is_float else None, x)
+    return call.result(x.shape, if_floating(x.dtype), x)

@@ -72,6 +72,11 @@ def floating(call: Call, tensor: TensorValue, what: str = "") -> DType | None:
     return restrict(call, tensor.dtype, FLOATING, what)
 
 
+def if_floating(dtype: DType | None) -> DType | None:
+    """For an operator that keeps a floating dtype, and whose result for others is irregular."""
+    return dtype if dtype and dtype.members <= FLOATING.members else None
+
+
 def per_axis(call: Call, value: Value, axes: int, what: str, least: int = 1) -> list[Size]:
     """An option such as `stride`, given once for all axes or once for each."""
     items = read_sequence(value) if isinstance(value, tuple | list) else [value]

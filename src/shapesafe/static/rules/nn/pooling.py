@@ -20,7 +20,7 @@ from shapesafe.static.rules.nn.operands import (
 )
 from shapesafe.static.rules.nn.resampling import scaled
 from shapesafe.static.rules.nn.windows import Window, count_windows, read_windows
-from shapesafe.static.rules.promotion import restrict, to_floating
+from shapesafe.static.rules.promotion import INEXACT, restrict, to_floating
 from shapesafe.static.values import INT64, UNKNOWN, OpenShape, TensorValue, Value, shape_of
 
 
@@ -113,6 +113,7 @@ def lp_pool(
 @functional("adaptive_avg_pool2d adaptive_avg_pool3d")
 def adaptive_avg_pool(call: Call, input: Value, output_size: Value) -> TensorValue:
     x, axes = _read(call, input), spatial_axes(call)
+    split_last(call, x, axes + isinstance(output_size, tuple | list))
     leading, sizes = split_last(call, x, axes)
     wanted = _output_sizes(call, output_size, sizes)
     # To a size of 1, images and volumes are pooled by `mean`, which takes any rank.
@@ -120,7 +121,7 @@ def adaptive_avg_pool(call: Call, input: Value, output_size: Value) -> TensorVal
     if not is_mean:
         batch, (channels, *_) = split_batch(call, x, axes + 1)
         leading = [*batch, channels]
-    return call.result(shape_of([*leading, *wanted]), floating(call, x), x)
+    return call.result(shape_of([*leading, *wanted]), restrict(call, x.dtype, INEXACT), x)
 
 
 @functional(_names("adaptive_max_pool?d adaptive_max_pool?d_with_indices"))

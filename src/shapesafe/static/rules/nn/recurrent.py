@@ -7,13 +7,13 @@ from typing import Final
 from shapesafe.spec.sizes import Size, maximum
 from shapesafe.static.rules.arguments import (
     Part,
-    parts_of,
     read_flag,
     read_size,
     read_tensor,
     read_tensors,
 )
 from shapesafe.static.rules.axes import locate, split_last, with_rank
+from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call, NotUnderstood, rule
 from shapesafe.static.rules.naming import NamedResult
 from shapesafe.static.rules.nn.operands import (
@@ -146,11 +146,10 @@ def pack_padded_sequence(
 ) -> Value:
     x = read_tensor(input)
     split_last(call, x, 2)
-    first, second, *rest = parts_of(x.shape) if x.size(1) is not None else [Axes()] * 3
-    batch = first if read_flag(batch_first) else second
-    batch = call.unknown_size() if isinstance(batch, Axes) else batch
+    rest = locate(call, x.shape, 1).after
+    batch: Size = len(lengths) if isinstance(lengths, tuple | list) else call.unknown_size(1)
     if isinstance(lengths, TensorValue):
-        expect_rank(call, lengths, (1,), "lengths")
+        (batch,) = with_rank(call, lengths, 1, "lengths")
         if lengths.device and lengths.device.kind == "cuda":
             call.fail("device", f"{call.subject} needs its lengths on the CPU; use `.cpu()`")
     data = call.result(shape_of([call.unknown_size(1), *rest]), x.dtype, x)
@@ -190,6 +189,7 @@ def pad_sequence(
     axes = [locate(call, tensor.shape, 0, scalar=False) for tensor in tensors]
     length = axes[0].size
     for axis in axes[1:]:
+        require_expands(call, shape_of(axis.after), shape_of(axes[0].after), "a step")
         length = maximum(length, axis.size)
     leading = (len(axes), length) if read_flag(batch_first) else (length, len(axes))
     padded = call.result(axes[0].replaced(*leading), tensors[0].dtype, tensors[0])

@@ -122,7 +122,6 @@ def grid_sample(
 
 
 @functional("affine_grid")
-@rule("torch.affine_grid_generator")
 def affine_grid(call: Call, theta: Value, size: Value, align_corners: Value = None) -> TensorValue:
     matrices, listed = low_precision(call, theta), read_sequence(size)
     if len(listed) not in (4, 5):
