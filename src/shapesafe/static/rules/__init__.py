@@ -7,20 +7,11 @@ from typing import Final
 
 from shapesafe.static.rules.call import RULES, Rule
 
-_FAMILIES: Final = (
-    "conversions",
-    "einsum",
-    "factories",
-    "indexing",
-    "joining",
-    "pointwise",
-    "products",
-    "reductions",
-    "reshaping",
-    "views",
-    "derived",
-    "nn",
-)
+# `derived` wraps rules of the families before it.
+_FAMILIES: Final = """
+    conversions einops einsum factories fft gathering in_place indexing joining linalg masked norms
+    pointwise products reductions reshaping searching series views derived nn
+"""
 
 
 def find_rule(name: str) -> Rule | None:
@@ -30,6 +21,6 @@ def find_rule(name: str) -> Rule | None:
 
 @cache
 def all_rules() -> Mapping[str, Rule]:
-    for family in _FAMILIES:
+    for family in _FAMILIES.split():
         import_module(f"{__name__}.{family}")
     return RULES

@@ -137,7 +137,7 @@ def split_ends(
     front, back = range(ellipsis), range(ellipsis - named, 0)
     parts = parts_of(tensor.shape)
     is_exact = all(tensor.size(dim) is not None for dim in (*front, *back))
-    middle = parts[len(front) : len(parts) - len(back)] if is_exact else [Axes()]
+    middle: list[Part] = parts[len(front) : len(parts) - len(back)] if is_exact else [Axes()]
     return [size(dim) for dim in front], middle, [size(dim) for dim in back]
 
 

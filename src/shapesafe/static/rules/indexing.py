@@ -117,9 +117,8 @@ def _read_item(call: Call, indexed: TensorValue, item: Value) -> Value:
         item = tensor_from_data(call, item, **({} if item else {"dtype": INT64}))
         if item.dtype == call.default_dtype:
             raise NotUnderstood
-    elif isinstance(item, TensorValue) and item.device and item.device.kind != "cpu":
-        if item.rank and not item.device.movable:
-            call.common_device(indexed, item, scalars=False)
+    elif isinstance(item, TensorValue) and item.rank and item.device and item.device.kind != "cpu":
+        call.common_device(indexed, item, scalars=False)  # an index on the CPU goes with any device
     if not isinstance(item, TensorValue) or item.dtype is None:
         raise NotUnderstood
     if item.rank == 0 and not item.dtype.members & _MASKS and "int" in min(item.dtype.members):

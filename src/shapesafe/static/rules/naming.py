@@ -1,6 +1,7 @@
 """Registering an operator under the several names that torch gives it."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Final, Self, final
 
 from shapesafe.static.rules.autocast import cast_operands
@@ -36,6 +37,7 @@ def _registrar(names: str, *owners: str) -> Callable[[R], R]:
 def _dispatched(implementation: Rule) -> Rule:
     """Add what torch does before any operator runs: NumPy's keywords, and autocast."""
 
+    @wraps(implementation)
     def dispatch(call: Call, /, *args: Value, **kwargs: Value) -> Value:
         if kwargs:
             kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}

@@ -10,21 +10,23 @@ from shapesafe.static.rules.arguments import (
     read_sequence,
     read_tensor,
     read_tensors,
+    reshaped,
     shape_text,
     sizes_of,
 )
 from shapesafe.static.rules.axes import (
     locate,
     locate_all,
+    require_same_shape,
     require_sizes,
     split_last,
     with_rank,
 )
-from shapesafe.static.rules.broadcasting import broadcast, broadcast_sizes
+from shapesafe.static.rules.broadcasting import broadcast, broadcast_sizes, require_expands
 from shapesafe.static.rules.call import Call, NotUnderstood
-from shapesafe.static.rules.naming import function, function_and_method, method
+from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
-from shapesafe.static.rules.promotion import promote, same_dtype
+from shapesafe.static.rules.promotion import promote, promote_types, same_dtype
 from shapesafe.static.values import Axes, OpenShape, Shape, TensorValue, Value, shape_of
 
 
@@ -172,3 +174,58 @@ def cdist(call: Call, x1: Value, x2: Value, p: Value = 2, compute_mode: Value = 
     require_sizes(call, equal(width, other_width), message)
     leading = parts_of(broadcast(call, shape_of(own), shape_of(batch)))
     return product_of(call, shape_of([*leading, rows, columns]), left, right)
+
+
+@function_and_method("outer ger")
+def outer(call: Call, input: Value, vec2: Value) -> TensorValue:
+    left, right = read_tensor(input), read_tensor(vec2)
+    shape = (*with_rank(call, left, 1), *with_rank(call, right, 1))
+    return call.result(shape, promote(call, left, right), left, right)
+
+
+def _accumulate(call: Call, input: Value, product: TensorValue) -> Value:
+    tensor = read_tensor(input)
+    require_expands(call, tensor.shape, product.shape)
+    return product_of(call, product.shape, tensor, product)
+
+
+def _ranked_product(call: Call, one: Value, other: Value, ranks: tuple[int, int]) -> TensorValue:
+    left, right = read_tensor(one), read_tensor(other)
+    a, b = with_rank(call, left, ranks[0]), with_rank(call, right, ranks[1])
+    batch = len(a) - 2
+    require_same_shape(call, tuple(a[:batch]), tuple(b[:batch]), "batches")
+    require_inner(call, left, right, a[-1], b[batch])
+    return product_of(call, (*a[:-1], *b[batch + 1 :]), left, right)
+
+
+@function_and_method("addmm")
+def addmm(
+    call: Call, input: Value, mat1: Value, mat2: Value, *, beta: Value = 1, alpha: Value = 1
+) -> Value:
+    return _accumulate(call, input, _ranked_product(call, mat1, mat2, (2, 2)))
+
+
+@function_and_method("addmv")
+def addmv(
+    call: Call, input: Value, mat: Value, vec: Value, *, beta: Value = 1, alpha: Value = 1
+) -> Value:
+    return _accumulate(call, input, _ranked_product(call, mat, vec, (2, 1)))
+
+
+@function_and_method("baddbmm addbmm")
+def baddbmm(
+    call: Call, input: Value, batch1: Value, batch2: Value, *, beta: Value = 1, alpha: Value = 1
+) -> Value:
+    product = _ranked_product(call, batch1, batch2, (3, 3))
+    if short_name(call).startswith("addbmm"):
+        product = reshaped(call, product, sizes_of(product)[1:])
+    return _accumulate(call, input, product)
+
+
+@function_and_method("addr")
+def addr(
+    call: Call, input: Value, vec1: Value, vec2: Value, *, beta: Value = 1, alpha: Value = 1
+) -> Value:
+    tensor, product = read_tensor(input), outer(call, vec1, vec2)
+    require_expands(call, tensor.shape, product.shape)
+    return call.result(product.shape, promote_types(tensor.dtype, product.dtype), tensor, product)

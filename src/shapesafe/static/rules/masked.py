@@ -1,0 +1,103 @@
+"""`torch.masked`: reductions and softmax over the elements that a mask keeps."""
+
+from shapesafe.static.rules import reductions
+from shapesafe.static.rules.arguments import read_dtype, read_tensor
+from shapesafe.static.rules.axes import check_dims
+from shapesafe.static.rules.broadcasting import require_expands
+from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.naming import function, short_name
+from shapesafe.static.rules.pointwise import arithmetic
+from shapesafe.static.values import FLOATING, INT64, DType, TensorValue, Value
+
+
+def _masked(call: Call, input: Value, mask: Value) -> TensorValue:
+    tensor = read_tensor(input)
+    if isinstance(mask, TensorValue):
+        require_expands(call, mask.shape, tensor.shape, "a mask")
+    return tensor
+
+
+def _dtype(call: Call, tensor: TensorValue, dtype: Value) -> DType | None:
+    """Each of these operators has its own way with integers, so only floats are followed."""
+    if short_name(call) in ("argmax", "argmin"):
+        return INT64
+    result = read_dtype(dtype, tensor.dtype)
+    return result if result and result.members <= FLOATING.members and not call.autocast else None
+
+
+@function("""
+    masked.sum masked.prod masked.mean masked.median masked.amax masked.amin masked.argmax
+    masked.argmin masked.logsumexp
+""")
+def reduce(
+    call: Call,
+    input: Value,
+    dim: Value = None,
+    *,
+    keepdim: Value = False,
+    dtype: Value = None,
+    mask: Value = None,
+) -> Value:
+    tensor = _masked(call, input, mask)
+    if dim is None and short_name(call) == "median":
+        dim = -1
+    return call.result(
+        reductions.reduced(call, tensor, dim, keepdim), _dtype(call, tensor, dtype), tensor
+    )
+
+
+@function("masked.var masked.std")
+def spread(
+    call: Call,
+    input: Value,
+    dim: Value = None,
+    unbiased: Value = None,
+    *,
+    correction: Value = None,
+    keepdim: Value = False,
+    dtype: Value = None,
+    mask: Value = None,
+) -> Value:
+    return reduce(call, input, dim, keepdim=keepdim, dtype=dtype, mask=mask)
+
+
+@function("masked.norm")
+def norm(
+    call: Call,
+    input: Value,
+    ord: Value = 2,
+    dim: Value = None,
+    *,
+    keepdim: Value = False,
+    dtype: Value = None,
+    mask: Value = None,
+) -> Value:
+    return reduce(call, input, dim, keepdim=keepdim, dtype=dtype, mask=mask)
+
+
+@function("masked.softmax masked.softmin masked.log_softmax masked.cumsum masked.cumprod")
+def scan(call: Call, input: Value, dim: Value, *, dtype: Value = None, mask: Value = None) -> Value:
+    tensor = _masked(call, input, mask)
+    check_dims(call, tensor, dim)
+    return call.result(tensor.shape, _dtype(call, tensor, dtype), tensor)
+
+
+@function("masked.normalize")
+def normalize(
+    call: Call,
+    input: Value,
+    ord: Value,
+    dim: Value,
+    *,
+    eps: Value = 0,
+    dtype: Value = None,
+    mask: Value = None,
+) -> Value:
+    return scan(call, input, dim, dtype=dtype, mask=mask)
+
+
+@function("masked.logaddexp")
+def logaddexp(
+    call: Call, input: Value, other: Value, *, input_mask: Value = None, other_mask: Value = None
+) -> Value:
+    return arithmetic(call, _masked(call, input, input_mask), _masked(call, other, other_mask))

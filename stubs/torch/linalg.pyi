@@ -1,0 +1,36 @@
+# Decompositions and solvers are in src/shapesafe/static/rules/linalg.py.
+from torch import Tensor
+
+from shapesafe import DTypeVar, Inexact, Int64, Num
+
+def det(
+    A: Inexact[Tensor, "*batch n n", DTypeVar("t")],
+) -> Inexact[Tensor, "*batch", DTypeVar("t")]: ...
+def inv(
+    A: Inexact[Tensor, "*batch n n", DTypeVar("t")],
+) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
+def pinv(
+    input: Inexact[Tensor, "*batch m n", DTypeVar("t")],
+    rcond: object = None,
+    hermitian: bool = False,
+    *,
+    atol: object = None,
+    rtol: object = None,
+) -> Inexact[Tensor, "*batch n m", DTypeVar("t")]: ...
+def cholesky(
+    input: Inexact[Tensor, "*batch n n", DTypeVar("t")], *, upper: bool = False
+) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
+def matrix_exp(
+    input: Inexact[Tensor, "*batch n n", DTypeVar("t")],
+) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
+def matrix_power(
+    input: Num[Tensor, "*batch side side", DTypeVar("t")], n: int
+) -> Num[Tensor, "*batch side side", DTypeVar("t")]: ...
+def matrix_rank(
+    input: Inexact[Tensor, "*batch m n"],
+    tol: object = None,
+    hermitian: bool = False,
+    *,
+    atol: object = None,
+    rtol: object = None,
+) -> Int64[Tensor, "*batch"]: ...
