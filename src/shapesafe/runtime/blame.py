@@ -118,8 +118,10 @@ def describe(value: Any, depth: int = 2) -> str:
     elif is_dataclass(value) and not isinstance(value, type):
         members = [(f"{f.name}=", getattr(value, f.name, None)) for f in fields(value)]
         form = name + "({})"
+    elif isinstance(value, type):
+        return f"the class {value.__name__}"
     else:
-        return f"the class {value.__name__}" if isinstance(value, type) else f"a {name}"
+        return f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
     shown = members[:_MOST_ITEMS] if depth else []
     parts = [label + describe(item, depth - 1) for label, item in shown]
     rest = len(members) - len(shown)

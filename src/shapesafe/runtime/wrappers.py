@@ -96,11 +96,11 @@ def _compile(source: str) -> CodeType:
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
-def _own_code(source: str, function: object) -> CodeType:
+def _own_code(source: str, function: Callable[..., Any]) -> CodeType:
     """A copy for one function: Dynamo counts recompilations by code object."""
     name = getattr(function, "__name__", "function")
     qualname = getattr(function, "__qualname__", name)
-    file = f"<shapesafe check of {getattr(function, '__module__', '')}.{qualname}>"
+    file = f"<shapesafe check of {qualname} in {inspect.unwrap(function).__code__.co_filename}>"
     return _compile(source).replace(co_name=name, co_qualname=qualname, co_filename=file)
 
 
