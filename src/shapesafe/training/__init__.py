@@ -1,0 +1,24 @@
+"""The training loop, its callbacks, checkpoints, and training in more than one process."""
+
+from shapesafe.training.checkpoints import CheckpointError, load_checkpoint, save_checkpoint
+from shapesafe.training.data.split import split_data
+from shapesafe.training.entry import train
+from shapesafe.training.finite import NonFiniteLossError
+from shapesafe.training.regularizers import Constraint, max_norm, penalize
+from shapesafe.training.run import Callback, Run
+from shapesafe.training.stopping import EarlyStopping
+
+__all__ = [
+    "Callback",
+    "CheckpointError",
+    "Constraint",
+    "EarlyStopping",
+    "NonFiniteLossError",
+    "Run",
+    "load_checkpoint",
+    "max_norm",
+    "penalize",
+    "save_checkpoint",
+    "split_data",
+    "train",
+]

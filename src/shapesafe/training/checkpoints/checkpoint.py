@@ -1,0 +1,176 @@
+"""A whole checkpoint: the model, the optimizer, the extras, and for `train` its own state."""
+
+import copy
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from torch import nn
+
+from shapesafe.optim import OptimizerState
+from shapesafe.params.internals import is_sharded
+from shapesafe.params.naming import describe
+from shapesafe.training.checkpoints import sections
+from shapesafe.training.checkpoints.errors import CheckpointError, CheckpointMismatchError
+from shapesafe.training.checkpoints.file import read_file, write_file
+from shapesafe.training.checkpoints.modules import module_section
+from shapesafe.training.checkpoints.sections import Stateful
+from shapesafe.training.checkpoints.sharded import write_sharded
+from shapesafe.training.checkpoints.values import decode, encode
+from shapesafe.training.world import World
+
+PathLike: TypeAlias = str | os.PathLike[str]
+State: TypeAlias = OptimizerState[Any, Any]
+
+
+def save_checkpoint(
+    path: PathLike,
+    model: nn.Module,
+    state: State | None = None,
+    extra: Mapping[str, Stateful] | None = None,
+    trainable_only: bool = False,
+) -> None:
+    """Save the model's parameters and buffers, and optionally more, to one safetensors file.
+
+    `extra` names anything else with a `state_dict`: a second optimizer, an averaged model, a
+    scheduler. `trainable_only` leaves the model's frozen parameters out. If the save fails or
+    is killed, an earlier file at `path` stays whole. For a model sharded by FSDP2, every
+    process must call this.
+    """
+    Checkpoint.of(as_path(path), model, state, extra, trainable_only).write(World())
+
+
+def load_checkpoint(
+    path: PathLike,
+    model: nn.Module,
+    state: State | None = None,
+    extra: Mapping[str, Stateful] | None = None,
+) -> None:
+    """Load a checkpoint, in place and by name, into the objects given, on their own devices.
+
+    Raises `CheckpointError`, having changed nothing, unless the file is whole and fits them all.
+    """
+    Checkpoint.read(as_path(path)).load(model, state, extra)
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"a checkpoint's path must be a string or a Path, got {describe(path)}.")
+    return Path(path).expanduser()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    contents: dict[str, Any]
+    """The manifest, with tensors in place of their names."""
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        model: nn.Module,
+        state: State | None = None,
+        extra: Mapping[str, Stateful] | None = None,
+        trainable_only: bool = False,
+    ) -> Self:
+        _check_arguments(state, extra)
+        contents = {
+            "model": module_section(model, trainable_only),
+            "optimizer": None if state is None else sections.section_of(state),
+            "extra": {name: sections.section_of(held) for name, held in (extra or {}).items()},
+            "run": None,
+        }
+        return cls(path, contents)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        manifest, tensors = read_file(path)
+        try:
+            return cls(path, decode(manifest, tensors))
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise CheckpointError(f"{path} is corrupt: its manifest has {error}.") from error
+
+    def write(self, world: World) -> None:
+        """All processes of `world` call this, and the first one writes."""
+        with world.together():
+            manifest, tensors = encode(self.contents, named=self.contents["model"]["state"])
+        if any(map(is_sharded, tensors.values())):
+            write_sharded(self.path, manifest, tensors)
+            return
+        with world.together():
+            if world.is_first:
+                write_file(self.path, manifest, tensors)
+
+    def check(
+        self,
+        model: nn.Module,
+        state: State | None = None,
+        extra: Mapping[str, Stateful] | None = None,
+    ) -> None:
+        """Raise an error that lists everything in which the objects differ from what was saved."""
+        _check_arguments(state, extra)
+        problems: list[str] = []
+        for label, section, holder in self._pairs(model, state, extra):
+            prefix = "" if label == "model" else f"{label}: "
+            found = (
+                ["not in the checkpoint"] if section is None else sections.problems(section, holder)
+            )
+            problems += [f"  {prefix}{problem}" for problem in found]
+        if problems:
+            headline = f"{self.path} does not fit, so nothing was loaded:"
+            advice = "Build the model and the optimizer as they were when it was saved."
+            raise CheckpointMismatchError("\n".join([headline, *problems, advice]))
+
+    def load(
+        self,
+        model: nn.Module,
+        state: State | None = None,
+        extra: Mapping[str, Stateful] | None = None,
+    ) -> None:
+        self.check(model, state, extra)
+        # Whatever can still refuse goes first, while only it would have to be put back.
+        pairs = sorted(
+            self._pairs(model, state, extra), key=lambda p: not sections.may_refuse(p[2])
+        )
+        with ExitStack() as undo:
+            for label, section, holder in pairs:
+                if sections.may_refuse(holder):
+                    undo.callback(holder.load_state_dict, copy.deepcopy(holder.state_dict()))
+                try:
+                    sections.load(section, holder)
+                except Exception as error:
+                    raise CheckpointError(
+                        f"{label} refused its state from {self.path}: "
+                        f"{type(error).__name__}: {error}"
+                    ) from error
+            undo.pop_all()
+
+    def _pairs(
+        self, model: nn.Module, state: State | None, extra: Mapping[str, Stateful] | None
+    ) -> list[tuple[str, Any, Stateful]]:
+        """Each object with its name for messages and its section, which may be missing."""
+        pairs: list[tuple[str, Any, Stateful]] = [("model", self.contents["model"], model)]
+        if state is not None:
+            pairs.append(("optimizer", self.contents["optimizer"], state))
+        saved = self.contents["extra"]
+        return pairs + [(f"extra[{k!r}]", saved.get(k), held) for k, held in (extra or {}).items()]
+
+
+def _check_arguments(state: object, extra: object) -> None:
+    if state is not None and not isinstance(state, OptimizerState):
+        raise TypeError(
+            f"state must be an optimizer state, got {describe(state)}. Make one with "
+            "init_optimizer(options, model) or adopt(torch_optimizer, model)."
+        )
+    if not isinstance(extra, Mapping | None):
+        raise TypeError(f"extra must be a dict, as in {{'scaler': scaler}}, got {describe(extra)}.")
+    for name, holder in (extra or {}).items():
+        if not (hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict")):
+            raise TypeError(
+                f"extra[{name!r}] must have state_dict and load_state_dict methods, got "
+                f"{describe(holder)}. Keep plain values in a small class that has them."
+            )

@@ -1,0 +1,67 @@
+"""Keeping a loss or gradient that is not finite away from the model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from shapesafe.params.naming import held_parameters
+from shapesafe.training.run import Run
+from shapesafe.training.shards import local_part
+
+
+class NonFiniteLossError(FloatingPointError):
+    """The loss or a gradient was NaN or infinite. `run` is as it was before that `step`."""
+
+    run: Run[Any, Any]
+    step: int
+    """Counted from 1."""
+
+
+def non_finite_error(run: Run[Any, Any], what: str) -> NonFiniteLossError:
+    error = NonFiniteLossError(
+        f"{what} at step {run.step + 1} (epoch {run.epoch + 1}), so training stopped before it "
+        "reached the weights. Look for NaN in the batch, which is this error's .run.batch, and "
+        "for log(0), sqrt(0) or a division by 0; or try a lower rate, a warm-up or clip_norm."
+    )
+    error.run, error.step = run, run.step + 1
+    return error
+
+
+def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: bool) -> str | None:
+    """The name of a parameter with such a gradient. Clipping by value mends an infinity."""
+    gradients = {id(p): _numbers(p.grad) for p in parameters if p.grad is not None}
+    if torch.nn.utils.get_total_norm(gradients.values()).isfinite():
+        return None
+    for each in held_parameters(model):  # the norm may merely have overflowed
+        gradient = gradients.get(id(each.tensor))
+        if gradient is not None and (gradient.isnan() if clipped else ~gradient.isfinite()).any():
+            return each.name
+    return None
+
+
+def running_statistics(model: nn.Module) -> list[Tensor]:
+    """The buffers that a forward pass writes its batch into, NaN and all."""
+    tracking = (module for module in model.modules() if getattr(module, "track_running_stats", 0))
+    return [buffer for module in tracking for buffer in module.buffers(recurse=False)]
+
+
+class Backup:
+    """Copies of some tensors, to put back if a step fails."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self._tensors = [tensor.detach() for tensor in tensors]
+        self._copies = [tensor.clone() for tensor in self._tensors]
+
+    def refresh(self) -> None:
+        if self._tensors:
+            torch._foreach_copy_(self._copies, self._tensors)
+
+    def restore(self) -> None:
+        if self._tensors:
+            torch._foreach_copy_(self._tensors, self._copies)
+
+
+def _numbers(gradient: Tensor) -> Tensor:
+    return gradient.coalesce().values() if gradient.is_sparse else local_part(gradient)

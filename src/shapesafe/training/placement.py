@@ -1,0 +1,73 @@
+"""Where the model and its batches are, and in which mode the model runs."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from shapesafe.params.naming import held_parameters
+from shapesafe.training.data import batches
+from shapesafe.training.data.batches import Batch
+from shapesafe.training.world import local_device
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    moves_batches: bool
+    autocast: torch.dtype | None
+
+    @classmethod
+    def choose(
+        cls, model: nn.Module, device: torch.device | str | None, autocast: torch.dtype | None
+    ) -> "Placement":
+        """With no `device`, batches follow a model that is all on one accelerator."""
+        if device is not None:
+            return cls(_usable(device), True, autocast)
+        devices = [each.tensor.device for each in held_parameters(model)]
+        main = next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
+        if main.type == "meta":
+            raise ValueError("the model is on the meta device, and has no values to train.")
+        return cls(main, main.type != "cpu" and set(devices) == {main}, autocast)
+
+    def place(self, batch: Batch) -> Batch:
+        return batches.move(batch, self.device) if self.moves_batches else batch
+
+    def precision(self) -> AbstractContextManager[object]:
+        if self.autocast is None:
+            return nullcontext()
+        return torch.autocast(self.device.type, self.autocast)
+
+
+@contextmanager
+def modes_kept(model: nn.Module) -> Iterator[None]:
+    """Put each submodule back in the mode, train or eval, that it has now."""
+    modes = [(module, module.training) for module in model.modules()]
+    root_mode = model.training
+    try:
+        yield
+    finally:
+        if model.training != root_mode:
+            model.train(root_mode)  # it may be overridden to do more than set the flags
+        for module, training in modes:
+            module.training = training
+
+
+def _usable(name: torch.device | str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise ValueError(f"unknown device {name!r}. Try 'cpu', 'cuda' or 'cuda:1'.") from None
+    if device.type == "cpu":
+        return torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is not None and accelerator.type == device.type:
+        device = local_device(device)
+        if device.index < torch.accelerator.device_count():
+            return device
+    raise ValueError(
+        f"this machine has no device '{device}' to train on. To check the model for it without "
+        f"one, call preflight(model, device='{device.type}')."
+    )

@@ -1,0 +1,63 @@
+"""The arguments of `train` that say how to train, checked before anything is touched."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from shapesafe.optim.clipping import require_limit
+from shapesafe.params.naming import describe
+from shapesafe.schedules import Schedule
+from shapesafe.training.rates import schedule_factor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    loss: Callable[..., Any]
+    epochs: int | None
+    steps: int | None
+    batch_size: int | None
+    every: int | None
+    schedule: Schedule | None
+    accumulate: int
+    clip_norm: float | None
+    clip_value: float | None
+    autocast: torch.dtype | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not callable(self.loss):
+            raise TypeError(
+                "loss must be a function of the model and a batch, as in `lambda model, x, y: "
+                f"F.mse_loss(model(x), y)`, got {describe(self.loss)}."
+            )
+        if self.epochs is None and self.steps is None:
+            raise ValueError("say how long to train: pass epochs=, steps= or both.")
+        for name, least in ("epochs", 0), ("steps", 0), ("batch_size", 1), ("every", 1):
+            if getattr(self, name) is not None:
+                self._check_count(name, least)
+        self._check_count("accumulate", 1)
+        self._check_count("seed", 0)
+        for name in "clip_norm", "clip_value":
+            if getattr(self, name) is not None:
+                require_limit(name, getattr(self, name))
+        if self.autocast not in (None, torch.bfloat16, torch.float16):
+            raise ValueError(
+                f"autocast must be torch.bfloat16, torch.float16 or None, got {self.autocast!r}."
+            )
+        if self.schedule is not None:
+            if not callable(self.schedule):
+                raise TypeError(
+                    "schedule must be a function from the step to a factor, such as "
+                    f"schedules.cosine(1000), got {describe(self.schedule)}. Step one of torch's "
+                    "schedulers from a Callback."
+                )
+            schedule_factor(self.schedule, 0)
+
+    def _check_count(self, name: str, least: int) -> None:
+        value = getattr(self, name)
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+            raise ValueError(f"{name} must be a whole number from {least} up, got {value!r}.")
+        object.__setattr__(self, name, int(value))  # NumPy's ints are no batch size to torch

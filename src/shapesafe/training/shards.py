@@ -1,0 +1,38 @@
+"""Tensors that FSDP2 has spread over the processes."""
+
+from typing import Any, cast
+
+from torch import Tensor, nn
+
+from shapesafe.params.internals import is_fsdp, is_sharded
+
+
+def reshard(model: nn.Module) -> None:
+    """Put the shards back: a forward pass with no backward leaves whole parameters in place."""
+    modules: list[Any] = list(filter(is_fsdp, model.modules()))
+    for module in modules:
+        module.reshard()
+
+
+def local_part(tensor: Any) -> Tensor:
+    part: Tensor = tensor.to_local() if is_sharded(tensor) else tensor
+    return part
+
+
+def shard_like(whole: Tensor, target: Any) -> Tensor:
+    """This process's shard of `whole`, if `target` is sharded. Nothing is sent."""
+    if not is_sharded(target) or is_sharded(whole):
+        return whole
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(whole, target.device_mesh, target.placements, src_data_rank=None)
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """The sum of all elements as a plain scalar, whose gradient is averaged like the model's."""
+    if not is_sharded(tensor):
+        return tensor.sum()
+    from torch.distributed.tensor import DTensor, Partial
+
+    total = cast(DTensor, tensor.sum())
+    return total.full_tensor(grad_placements=[Partial("avg")] * total.device_mesh.ndim)

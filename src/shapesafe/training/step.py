@@ -1,0 +1,151 @@
+"""One step of training: the gradients of its batches, the checks, and the optimizer's update."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.amp.grad_scaler import GradScaler
+
+from shapesafe.optim import OptimizerState
+from shapesafe.optim.binding import parameters_of
+from shapesafe.params.losses import require_loss, unreached_error
+from shapesafe.params.naming import describe, model_name
+from shapesafe.training import finite
+from shapesafe.training.data.batches import size_of
+from shapesafe.training.history import Means
+from shapesafe.training.objective import as_floats
+from shapesafe.training.placement import Placement
+from shapesafe.training.replicas import Replica
+from shapesafe.training.run import Run
+from shapesafe.training.settings import Settings
+from shapesafe.training.world import World
+
+
+class Stepper:
+    """A step is `begin`, `accumulate` for each batch but the last, and `finish` for that one.
+
+    Each takes its batch from `run.batch`, where a callback may have changed it.
+    """
+
+    def __init__(
+        self, run: Run[Any, Any], settings: Settings, placement: Placement, world: World
+    ) -> None:
+        self._run, self._settings, self._placement, self._world = run, settings, placement, world
+        self._means = Means()
+        self.replica = Replica(run.model, settings.loss, world)
+        self._statistics = finite.Backup(finite.running_statistics(run.model))
+        self._checked: object = None
+        self.scaler = None
+        # A float16 parameter has no wider gradient to unscale into.
+        if placement.autocast == torch.float16 and not any(
+            p.dtype == torch.float16 and p.requires_grad for p in run.model.parameters()
+        ):
+            self.scaler = GradScaler(placement.device.type)
+
+    def begin(self) -> None:
+        self.follow_changes()
+        self._run.optimizer.zero_grad()
+        self._statistics.refresh()
+        self._means = Means()
+
+    def accumulate(self, weight: float) -> None:
+        with self._undoing(), self.replica.accumulating():
+            self._backward(weight)
+
+    def finish(self, weight: float) -> Means:
+        """Make the update. Returns the step's metrics over all its batches and processes."""
+        state = self._run.optimizer
+        evaluations: list[Means] = []
+
+        def gradients() -> Tensor:
+            if evaluations:  # LBFGS tries further points
+                state.zero_grad()
+                self._means = Means()
+            self._backward(weight)
+            evaluations.append(self._checked_means())
+            return torch.tensor(evaluations[-1].result()["loss"], dtype=torch.float64, device="cpu")
+
+        settings = self._settings
+        with self._undoing():
+            state.step(
+                gradients,
+                clip_value=settings.clip_value,
+                clip_norm=settings.clip_norm,
+                scaler=self.scaler,
+            )
+        return evaluations[0]
+
+    def follow_changes(self) -> None:
+        """Take up a model or an optimizer that a callback has put into the run."""
+        run = self._run
+        if not self.replica.serves(run.model):
+            del self.replica  # DDP's hooks stay on the parameters for as long as it lives
+            self.replica = Replica(run.model, self._settings.loss, self._world)
+            self._statistics = finite.Backup(finite.running_statistics(run.model))
+            self._checked = None
+        if run.optimizer is self._checked:
+            return
+        if not isinstance(run.optimizer, OptimizerState):
+            raise TypeError(
+                f"a callback set run.optimizer to {describe(run.optimizer)}. It must be a state: "
+                "init_optimizer(options, run.model)."
+            )
+        run.optimizer.check(run.model)
+        if run.optimizer.needs_closure and self._settings.accumulate > 1:
+            raise ValueError(
+                f"{type(run.optimizer.torch_optimizer).__name__} evaluates one batch several times "
+                "in a step, so it cannot accumulate. Raise batch_size instead."
+            )
+        self._checked = run.optimizer
+
+    def _backward(self, weight: float) -> None:
+        batch = self._run.batch
+        with torch.enable_grad():
+            with self._placement.precision():
+                loss, aux = self.replica.loss(batch)
+            # The processes' gradients are averaged, and the weights are meant to be summed.
+            factor = weight * self._world.size
+            scaled = require_loss(loss) if factor == 1 else require_loss(loss) * factor
+            torch.autograd.backward(scaled if self.scaler is None else self.scaler.scale(scaled))
+        self._means.add(as_floats(loss, aux), max(size_of(batch), 1) if weight else 0)
+
+    def _checked_means(self) -> Means:
+        """All processes learn all the facts, so that they raise together."""
+        run = self._run
+        parameters = parameters_of(run.optimizer.torch_optimizer)
+        reached = any(parameter.grad is not None for parameter in parameters)
+        culprit = None
+        if self.scaler is None:  # which expects overflows, and skips those steps
+            clipped = self._settings.clip_value is not None
+            culprit = finite.first_bad_gradient(run.model, parameters, clipped)
+        all_means, culprits, reaches = zip(
+            *self._world.gather((self._means, culprit, reached)), strict=True
+        )
+        means = Means().merge(all_means)
+        if not math.isfinite(loss := means.result()["loss"]):
+            raise finite.non_finite_error(run, f"the loss is not finite ({loss})")
+        if culprit := next(filter(None, culprits), None):
+            raise finite.non_finite_error(run, f"the gradient of {culprit} is not finite")
+        if not any(reaches):
+            raise unreached_error(f"the trained parameters of {model_name(run.model)}")
+        return means
+
+    @contextmanager
+    def _undoing(self) -> Iterator[None]:
+        """If the step fails, leave no trace of it in the model or the optimizer."""
+        state = self._run.optimizer
+        optimizer = state.torch_optimizer
+        # Only an optimizer that evaluates the loss again has moved by the time that it fails.
+        weights = finite.Backup(parameters_of(optimizer) if state.needs_closure else [])
+        try:
+            yield
+        except Exception:
+            self._statistics.restore()
+            weights.restore()
+            state.zero_grad()
+            if state.needs_closure:
+                optimizer.state.clear()  # its history leads to where it failed
+            raise
