@@ -59,7 +59,7 @@ def build(text, package):
     """The layer that a sample calls."""
     ends = (i + 1 for i, char in enumerate(text) if char == ")")
     end = next(i for i in ends if text.count("(", 0, i) == text.count(")", 0, i))
-    return eval(text[:end], {"nn": package, "torch": torch, "z": torch.zeros})
+    return eval(text[:end], {"nn": package, "torch": torch, "f": torch.zeros})
 
 
 def tensors_of(named):

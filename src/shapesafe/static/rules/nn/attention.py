@@ -24,6 +24,7 @@ from shapesafe.static.rules.nn.operands import (
     full_precision,
     functional,
     helper,
+    is_empty,
     low_precision,
     present,
     read_optional,
@@ -65,6 +66,10 @@ def scaled_dot_product_attention(
     enable_gqa: Value = False,
 ) -> TensorValue:
     q, k, v = (low_precision(call, tensor) for tensor in (query, key, value))
+    if any(map(is_empty, (q, k, v))):  # torch answers at once, and checks little
+        return call.result(
+            shape_of([*split_last(call, q, 1)[0], *split_last(call, v, 1)[1]]), q.dtype, q
+        )
     q_batch, (length, width) = split_last(call, q, 2)
     k_batch, (keys, key_width) = split_last(call, k, 2)
     v_batch, (values, value_width) = split_last(call, v, 2)

@@ -2,7 +2,7 @@
 
 from shapesafe.static.rules.arguments import parts_of, read_flag, read_size, read_tensor
 from shapesafe.static.rules.axes import with_rank
-from shapesafe.static.rules.call import Call, rule
+from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -47,13 +47,6 @@ def embedding(
     ):
         call.fail("shape", f"{call.subject} got padding_idx {padding_idx}, but has {rows} rows")
     return call.result(shape_of([*parts_of(indices.shape), width]), table.dtype, indices, table)
-
-
-@rule("torch.embedding")
-def embedding_by_weight(
-    call: Call, weight: Value, indices: Value, *options: Value, **more: Value
-) -> TensorValue:
-    return embedding(call, indices, weight)
 
 
 @functional("embedding_bag")

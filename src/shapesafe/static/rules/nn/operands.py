@@ -77,7 +77,7 @@ def if_floating(dtype: DType | None) -> DType | None:
     return dtype if dtype and dtype.members <= FLOATING.members else None
 
 
-def per_axis(call: Call, value: Value, axes: int, what: str, least: int = 1) -> list[Size]:
+def per_axis(call: Call, value: Value, axes: int, what: str, least: int | None = 1) -> list[Size]:
     """An option such as `stride`, given once for all axes or once for each."""
     items = read_sequence(value) if isinstance(value, tuple | list) else [value]
     if len(items) not in (1, axes):
@@ -87,7 +87,7 @@ def per_axis(call: Call, value: Value, axes: int, what: str, least: int = 1) -> 
         for item in list(items) * (axes // len(items))
     ]
     for size in sizes:
-        if isinstance(size, int) and size < least:
+        if isinstance(size, int) and least is not None and size < least:
             call.fail("shape", f"{call.subject} needs a {what} of at least {least}, got {size}")
     return sizes
 

@@ -5,7 +5,7 @@ from shapesafe.spec.sizes import Size
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_size, shape_text
 from shapesafe.static.rules.axes import split_last
-from shapesafe.static.rules.call import Call, rule
+from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.operands import expect_rank, full_precision, functional, read_input
 from shapesafe.static.values import OpenShape, TensorValue, Value, shape_of
 
@@ -34,11 +34,6 @@ def pad(
         for index, size in enumerate(sizes)
     ]
     return call.result(shape_of([*leading, *padded]), x.dtype, x)
-
-
-@rule("torch.constant_pad_nd")
-def constant_pad_nd(call: Call, input: Value, pad_: Value, /, value: Value = 0) -> TensorValue:
-    return pad(call, input, pad_)
 
 
 def _padded(call: Call, size: Size, left: Size, right: Size, mode: Value) -> Size:

@@ -161,7 +161,7 @@ def fractional_max_pool(
             raise NotUnderstood
         output_size = [scaled(call, *pair) for pair in zip(sizes, ratios, strict=True)]
     wanted = per_axis(call, output_size, axes, "output_size", least=0)
-    kernel = per_axis(call, kernel_size, axes, "kernel_size")
+    kernel = per_axis(call, kernel_size, axes, "kernel_size", least=None)
     for size, new, width in zip(sizes, wanted, kernel, strict=True):
         least = new + width - 1 + (axes == 3)
         message = f"{call.subject} needs a size of at least {size_text(call, least)}"
@@ -183,8 +183,13 @@ def max_unpool(
     output_size: Value = None,
 ) -> TensorValue:
     x, places = full_precision(call, input), read_tensor(indices)
-    windows = _windows(call, kernel_size, stride, padding)
-    batch, (channels, *sizes) = split_batch(call, x, len(windows) + 1)
+    axes = spatial_axes(call)
+    # Only the size of the result is computed from these, so torch takes any numbers.
+    options = (kernel_size, kernel_size if stride is None else stride, padding, 1)
+    windows = list(
+        map(Window, *(per_axis(call, o, axes, "an option", least=None) for o in options))
+    )
+    batch, (channels, *sizes) = split_batch(call, x, axes + 1)
     expect_shape(call, places.shape, x.shape, "indices")
     restrict(call, places.dtype, INT64, "indices")
     usual = [window.cover(size) for window, size in zip(windows, sizes, strict=True)]

@@ -17,6 +17,7 @@ from shapesafe.static.rules.nn.operands import (
     floating,
     full_precision,
     functional,
+    is_empty,
     low_precision,
     per_axis,
     read_input,
@@ -161,6 +162,8 @@ def pixel_unshuffle(call: Call, input: Value, downscale_factor: Value) -> Tensor
     x, (factor,) = read_input(call, input), per_axis(call, downscale_factor, 1, "factor")
     batch, (channels, height, width) = split_last(call, x, 3)
     sizes = _divide(call, height, factor, "a height"), _divide(call, width, factor, "a width")
+    if is_empty(x) and factor != 1:
+        raise NotUnderstood  # on the CPU it comes back as it was
     return _moved(call, x, [*batch, channels * factor * factor, *sizes])
 
 
