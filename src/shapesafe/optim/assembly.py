@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from shapesafe.optim import rates
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.options import LBFGS, Options
+from shapesafe.params.internals import is_sharded
 from shapesafe.params.naming import Held
 
 
@@ -46,6 +47,8 @@ def build(
 def require_one_vector(members: Sequence[Sequence[Tensor]]) -> None:
     if len(members) > 1:
         raise ValueError("LBFGS treats all parameters as one vector, so it takes no groups")
+    if any(map(is_sharded, members[0])):
+        raise ValueError("LBFGS treats all parameters as one vector, so they cannot be sharded")
     if len(devices := {str(parameter.device) for parameter in members[0]}) > 1:
         raise ValueError(
             "LBFGS treats all parameters as one vector, so they must be on one device; "

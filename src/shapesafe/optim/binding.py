@@ -87,7 +87,8 @@ class Binding:
                 elif now.requires_grad and not was.requires_grad and id(each.tensor) not in trained:
                     yield f"{each.name} was unfrozen, and this state does not train it"
             elif (was := by_name.get(each.name)) is not None:
-                yield f"{each.name} {_replacement(was, now)}"
+                newly_sharded = each.managed and not self.sharded
+                yield f"{each.name} {'was sharded' if newly_sharded else _replacement(was, now)}"
             elif id(each.tensor) not in trained:
                 yield f"{each.name} was added: {now.show()}"
         present = {id(each.tensor) for each in current}

@@ -14,12 +14,12 @@ from shapesafe.params import ParameterType
 from shapesafe.params.errors import mismatch
 from shapesafe.params.naming import describe, held_parameters, model_name
 
-Chosen = TypeVar("Chosen", bound=Options)
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def init_optimizer(
-    options: Chosen, model: M, groups: Iterable[Group] | None = None
-) -> OptimizerState[Chosen, M]:
+    options: OptionsT, model: M, groups: Iterable[Group] | None = None
+) -> OptimizerState[OptionsT, M]:
     """An optimizer state for the model's trainable parameters.
 
     >>> model = nn.Linear(4, 2)

@@ -12,23 +12,19 @@ from torch.optim import Optimizer
 
 from shapesafe.params import internals
 
-_DEVICES = {
-    torch.optim.SGD: ("cpu", "cuda"),
-    torch.optim.Adam: ("cpu", "cuda"),
-    torch.optim.AdamW: ("cpu", "cuda"),
-    torch.optim.Adagrad: ("cpu",),
-}
+_ON_CUDA = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
+_ON_CPU = (*_ON_CUDA, torch.optim.Adagrad)
 
 
 def choose_kernels(optimizer: Optimizer) -> None:
     """Marks each group as fused or not for the gradients it has now, and lays them out to suit."""
-    devices = _DEVICES.get(type(optimizer))
-    if devices is None:
+    if type(optimizer) not in _ON_CPU:
         return
+    on_cuda = type(optimizer) in _ON_CUDA
     for group in optimizer.param_groups:
         stepped = [parameter for parameter in group["params"] if parameter.grad is not None]
         fused = (
-            all(_fusable(parameter, devices) for parameter in stepped or group["params"])
+            all(_fusable(parameter, on_cuda) for parameter in stepped or group["params"])
             and not _momentum_starts_late(optimizer, group, stepped)
             and not group["foreach"]
         )
@@ -47,13 +43,14 @@ def announce_writes(optimizer: Optimizer) -> None:
             torch.autograd.graph.increment_version(written)
 
 
-def _fusable(parameter: Tensor, devices: tuple[str, ...]) -> bool:
-    gradient = parameter if parameter.grad is None else parameter.grad
+def _fusable(parameter: Tensor, on_cuda: bool) -> bool:
+    if (gradient := parameter.grad) is None:
+        gradient = parameter
     return (
         (type(parameter) is nn.Parameter or internals.is_fake(parameter))
         and parameter.dtype == gradient.dtype == torch.float32
         and parameter.layout == gradient.layout == torch.strided
-        and parameter.device.type in devices
+        and (parameter.is_cpu or (on_cuda and parameter.is_cuda))
         and (parameter.is_contiguous() or _fills_its_memory(parameter))
     )
 
@@ -75,9 +72,9 @@ def _momentum_starts_late(
 
 
 def _lay_out(parameter: Tensor, state: dict[str, Any]) -> None:
-    strides = parameter.stride()
-    if parameter.grad is not None and parameter.grad.stride() != strides:
-        parameter.grad = _restrided(parameter.grad, parameter)
+    strides, gradient = parameter.stride(), parameter.grad
+    if gradient is not None and gradient.stride() != strides:
+        parameter.grad = _restrided(gradient, parameter)
     for key, value in state.items():
         if key == "step":
             if value.dtype != torch.float32 or value.device != parameter.device:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
-from shapesafe.optim import clipping, internals, rates, rebinding, saved
+from shapesafe.optim import clipping, internals, rates, rebinding, replicas, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.guard import Guard
@@ -160,7 +160,7 @@ class OptimizerState(Generic[O, M]):
             value = require_loss(loss(model) if callable(loss) else loss)
             self._backward(value, model)
             losses.append(value.detach())
-            return losses[-1]
+            return replicas.mean_loss(model, losses[-1]) if self._needs_closure else losses[-1]
 
         self._update(backpropagate, clip_value, clip_norm, None)
         return losses[0]

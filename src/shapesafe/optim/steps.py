@@ -1,12 +1,12 @@
 """One training step, from a loss or from gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import torch
-import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 
+from shapesafe.optim import replicas
 from shapesafe.optim.binding import parameters_of
 from shapesafe.optim.options import FirstOrder, Options
 from shapesafe.optim.state import M, OptimizerState
@@ -16,18 +16,18 @@ from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import describe
 from shapesafe.params.tuples import Tensors
 
-Simple = TypeVar("Simple", bound=FirstOrder)
-AnyOptions = TypeVar("AnyOptions", bound=Options)
+FirstOrderT = TypeVar("FirstOrderT", bound=FirstOrder)
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 @overload
 def run_step(
-    model: M, state: OptimizerState[Simple, M], loss: Tensor
-) -> tuple[M, OptimizerState[Simple, M]]: ...
+    model: M, state: OptimizerState[FirstOrderT, M], loss: Tensor
+) -> tuple[M, OptimizerState[FirstOrderT, M]]: ...
 @overload
 def run_step(
-    model: M, state: OptimizerState[AnyOptions, M], loss: Callable[[M], Tensor]
-) -> tuple[M, OptimizerState[AnyOptions, M]]: ...
+    model: M, state: OptimizerState[OptionsT, M], loss: Callable[[M], Tensor]
+) -> tuple[M, OptimizerState[OptionsT, M]]: ...
 def run_step(model: M, state: Any, loss: object) -> tuple[M, OptimizerState[Any, M]]:
     """Clears the gradients, backpropagates, updates the model in place, and returns both.
 
@@ -45,8 +45,8 @@ def run_step(model: M, state: Any, loss: object) -> tuple[M, OptimizerState[Any,
 
 
 def apply_gradients(
-    model: M, state: OptimizerState[Simple, M], grads: Tensors[M]
-) -> tuple[M, OptimizerState[Simple, M]]:
+    model: M, state: OptimizerState[FirstOrderT, M], grads: Tensors[M]
+) -> tuple[M, OptimizerState[FirstOrderT, M]]:
     """Updates the model in place from these gradients, and returns it with the state.
 
     >>> model = nn.Linear(4, 2)
@@ -68,8 +68,7 @@ def apply_gradients(
         if parameter.requires_grad and name not in unused
     }
     trained = parameters_of(state.torch_optimizer)
-    if (replicated := _ddp_wrapper(model)) is not None:
-        given = _averaged(given, trained, replicated.process_group)
+    given = replicas.mean_gradients(model, given, trained)
     before = [parameter.grad for parameter in trained]
     try:
         for parameter in trained:
@@ -95,26 +94,3 @@ def _private_copy(gradient: Tensor, parameter: Tensor) -> Tensor:
     if gradient.layout != torch.strided or is_sharded(gradient):
         return gradient.detach().clone()
     return torch.empty_like(parameter).copy_(gradient.detach())
-
-
-def _ddp_wrapper(model: nn.Module) -> nn.parallel.DistributedDataParallel | None:
-    outer = (model, *model.children())  # it may be inside `torch.compile`
-    return next((m for m in outer if isinstance(m, nn.parallel.DistributedDataParallel)), None)
-
-
-def _averaged(given: dict[int, Tensor], trained: Sequence[Tensor], group: Any) -> dict[int, Tensor]:
-    """A parameter is skipped only if no process has a gradient for it."""
-    users = torch.tensor([id(p) in given for p in trained], dtype=torch.int32)
-    users = users.to(trained[0].device)
-    dist.all_reduce(users, group=group)
-    averaged = {}
-    for parameter, count in zip(trained, users.tolist(), strict=True):
-        if count:
-            local = given.get(id(parameter))
-            if local is not None and local.is_sparse and count == dist.get_world_size(group):
-                total = local
-            else:
-                total = torch.zeros_like(parameter) if local is None else local.to_dense()
-            dist.all_reduce(total, group=group)
-            averaged[id(parameter)] = total / dist.get_world_size(group)
-    return averaged

@@ -86,6 +86,13 @@ def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
     }
 
 
+def drop_gathered_copies(module: nn.Module) -> None:
+    """An FSDP2 root keeps them after a forward pass, and would miss a change to its shards."""
+    if is_fsdp(module):
+        sharded: Any = module
+        sharded.reshard()
+
+
 def forget_cached_weights(module: nn.Module) -> None:
     """Recurrent layers keep a list of the weights last used, which would outlive a loan."""
     if isinstance(module, nn.RNNBase):

@@ -63,6 +63,8 @@ def _misfit(name: str, parameter: Tensor, value: Tensor, fit: Fit) -> str | None
     if internals.is_sharded(parameter) != internals.is_sharded(value):
         expected = "a sharded" if internals.is_sharded(parameter) else "a whole"
         return f"{name}: expected {expected} tensor, got {describe(value)}"
+    if "grad" in fit and _essentials(value) == _essentials(parameter):
+        return None
     # A meta tensor has no values: anything can take its place, and it can take no other's.
     ignore = fit
     if parameter.is_meta:
@@ -70,6 +72,10 @@ def _misfit(name: str, parameter: Tensor, value: Tensor, fit: Fit) -> str | None
     elif value.is_meta:
         ignore -= {"device"}
     return ParameterType.of(name, parameter).difference(ParameterType.of(name, value), ignore)
+
+
+def _essentials(tensor: Tensor) -> tuple[object, ...]:
+    return tensor.shape, tensor.dtype, tensor.device
 
 
 def _same(first: object, second: object) -> bool:

@@ -31,6 +31,13 @@ def unwrap(model: nn.Module) -> nn.Module:
     return model
 
 
+def wrappers(model: nn.Module) -> Iterator[nn.Module]:
+    """What `unwrap` takes off, outermost first."""
+    while (attribute := internals.wrapped_child(model)) is not None:
+        yield model
+        model = internals.child_table(model)[attribute]
+
+
 def plain_name(model: nn.Module, name: str) -> str:
     """A dotted name within `model`, such as a `state_dict` key, without wrappers' segments."""
     kept = []
