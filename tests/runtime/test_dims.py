@@ -92,6 +92,23 @@ def test_fields_of_a_config_bind_unless_two_configs_disagree():
         Model(Config()).run(ones(9))
 
 
+def test_a_dataclass_shares_its_fields_with_its_methods_and_gains_no_attribute():
+    @checked
+    @dataclass
+    class Grid:
+        width: Dim
+
+        def fill(self, x: Float[Tensor, "width"]) -> int:
+            return len(x)
+
+    grid = Grid(3)
+    assert vars(grid) == {"width": 3}
+    grid.width = 4
+    assert grid.fill(ones(4)) == 4
+    with pytest.raises(TensorTypeError, match="width = 4"):
+        grid.fill(ones(3))
+
+
 def test_set_dims():
     model = Head(4)
     twin = copy.copy(model)

@@ -325,6 +325,22 @@ def test_other_decorators_get_the_call_as_it_was_made():
         Model().predict(ones(3))
 
 
+def test_bound_methods_and_cached_functions():
+    class Thing:
+        def first(self, x: Float[Tensor, "3"]): ...
+
+    @checked
+    @functools.cache
+    def three(n: Dim) -> Vector:
+        return ones(3)
+
+    assert three(3) is three(3)
+    assert three.cache_info().hits == 1
+    for wrong in (lambda: three(4), lambda: checked(Thing().first)(ones(4))):
+        with refused("has size"):
+            wrong()
+
+
 def test_threads_and_recursion_have_their_own_axes():
     barrier, sizes = threading.Barrier(4), []
 

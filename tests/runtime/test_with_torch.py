@@ -1,6 +1,7 @@
 """A checked model works, and is still checked, wherever torch takes it."""
 
 import copy
+import gc
 from dataclasses import dataclass
 
 import pytest
@@ -39,6 +40,7 @@ def model_class(decorate=checked):
             parts = self.split(x, x.shape[0], [1, 2])
             return self.wrap(self.either(parts[0] + parts[1]), x[:1]).logits
 
+        @torch.enable_grad()
         def split(
             self, x: Float[Tensor, "*lead features"], rows: Dim, options: list[int]
         ) -> list[Float[Tensor, "*lead features+0"]]:
@@ -166,19 +168,23 @@ def test_transforms(run):
         run(model, ones(2, 5, requires_grad=True))
 
 
-def test_distributed_data_parallel(monkeypatch):
+@pytest.fixture
+def process_group(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    try:
-        model = nn.parallel.DistributedDataParallel(model_class()())
-        model(ones(2, 4)).sum().backward()
-        model.module.layer = nn.Linear(4, 5)
-        ss.set_dims(model, classes=5)
-        assert model(ones(2, 4)).shape == (2, 5)
-        with pytest.raises(TensorTypeError, match="features = 4"):
-            model(ones(2, 5))
-    finally:
-        dist.destroy_process_group()
+    yield
+    dist.destroy_process_group()
+    gc.collect()  # a forked worker that collected the group would abort
+
+
+def test_distributed_data_parallel(process_group):
+    model = nn.parallel.DistributedDataParallel(model_class()())
+    model(ones(2, 4)).sum().backward()
+    model.module.layer = nn.Linear(4, 5)
+    ss.set_dims(model, classes=5)
+    assert model(ones(2, 4)).shape == (2, 5)
+    with pytest.raises(TensorTypeError, match="features = 4"):
+        model(ones(2, 5))
 
 
 @checked

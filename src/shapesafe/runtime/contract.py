@@ -105,7 +105,9 @@ class Contract:
             raise explain_briefly(mismatch, self.place.short_name)
         # The older tracers put stand-ins where tensors and sizes would be.
         if not (isinstance(mismatch.value, torch.fx.Proxy) or torch.jit.is_tracing()):  # type: ignore[attr-defined,no-untyped-call]
-            shown = {n: v for n, v in bindings.arguments.items() if n != self.instance}
+            shown = {
+                n: v for n, v in bindings.arguments.items() if n not in (self.instance, "self")
+            }
             raise explain(mismatch, self.place, shown)
 
     def _dim_arguments(self, arguments: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
@@ -181,17 +183,29 @@ def contract_of(
     private = repeated_records([*(parameter.hint for parameter in parameters), result])
     paths = [path for p in parameters for path in _dim_paths(p.hint, (p.name,), private)]
     owner = place.name.rpartition(".")[0]
+    instance = _instance_name(signature, owner)
+    record = _plain_record(cls or names.globals.get(owner))
+    if record is not None and instance is not None and not fields:
+        own = Reader(names, lambda reason: None, lenient=True).read(record)
+        paths += _dim_paths(own, (instance,), frozenset())
     return Contract(
         place,
         signature,
         tuple(parameters),
         result,
-        instance=_instance_name(signature, owner),
+        instance=None if record is not None and fields else instance,
         owner=f"{(cls or inner).__module__}.{owner}",
         dim_paths=tuple(sorted(paths, key=len)),
         private_records=private,
         lenient=lenient,
     )
+
+
+def _plain_record(cls: object) -> type | None:
+    """A record's methods read its `Dim` fields afresh, so that `vars(config)` gains no key."""
+    if isinstance(cls, type) and is_record(cls) and not issubclass(cls, torch.nn.Module):
+        return cls
+    return None
 
 
 def is_generated(function: object) -> bool:

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
@@ -68,6 +68,8 @@ class _Decorator:
             return self._class(definition)
         if isinstance(definition, staticmethod | classmethod):
             return type(definition)(self.apply(definition.__func__))
+        if isinstance(definition, MethodType):
+            return MethodType(self.apply(definition.__func__), definition.__self__)
         if isinstance(definition, property):
             for part, rebuild in (("fget", "getter"), ("fset", "setter"), ("fdel", "deleter")):
                 if (accessor := getattr(definition, part)) is not None:
@@ -112,6 +114,9 @@ class _Decorator:
         read = functools.partial(contract_of, function, scope, self.cls, self.lenient)
         wrapper = wrap_stream(function, read) if is_stream(function) else wrap(function, read)
         setattr(wrapper, _MARK, True)
+        for name in dir(type(function)):  # such as a cached function's `cache_clear`
+            if not name.startswith("_"):
+                setattr(wrapper, name, getattr(function, name))
         # TorchScript compiles source, and must look its names up in the function's own module.
         wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
         return wrapper

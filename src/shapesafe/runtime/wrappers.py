@@ -181,7 +181,7 @@ def binder(contract: Contract) -> Callable[..., dict[str, Any]]:
     parameters = contract.signature.parameters
     header, _ = _spell_parameters(contract.signature)
     source = f"def bind({header}): return {_spell_dict({name: name for name in parameters})}"
-    bind = FunctionType(_compile(source), {})
+    bind = FunctionType(_compile(source), dict(_GLOBALS))
     optional = [p for p in parameters.values() if p.default is not p.empty]
     bind.__defaults__ = tuple(p.default for p in optional if p.kind is not p.KEYWORD_ONLY)
     bind.__kwdefaults__ = {p.name: p.default for p in optional if p.kind is p.KEYWORD_ONLY}
