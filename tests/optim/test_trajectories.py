@@ -124,7 +124,8 @@ def test_weight_decay_tells_a_zero_gradient_from_none():
     state = ss.init_optimizer(ss.AdamW(lr=0.5, weight_decay=1), model)
     ss.run_step(model, state, (0 * model.zero).sum())
     ss.apply_gradients(model, state, ss.grad((0 * model.zero).sum(), model).map(lambda g: g / 2))
-    assert (model.zero.tolist(), model.unused.tolist()) == ([0.25, 0.25], [1, 1])
+    ss.apply_gradients(model, state, ss.grad((0 * model.zero).sum(), dict(model.items())))
+    assert (model.zero.tolist(), model.unused.tolist()) == ([0.125, 0.125], [1, 1])
 
 
 def test_apply_gradients_changes_neither_the_gradients_nor_dot_grad():

@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import shapesafe as ss
 from tests.params.models import MLP, Mixed, Tied, snapshot
@@ -157,6 +158,24 @@ class TestCallWith:
 
         compiled = torch.compile(model, backend="aot_eager")
         torch.testing.assert_close(list(meta_gradient(compiled)), list(meta_gradient(model)))
+
+    @pytest.mark.parametrize("reentrant", [False, True])
+    def test_a_layer_that_would_be_recomputed_on_other_weights_is_refused(self, reentrant):
+        class Saving(MLP):
+            def forward(self, x):
+                return checkpoint(super().forward, x, use_reentrant=reentrant)
+
+        model, other, x = Saving(), MLP(), torch.ones(4, requires_grad=True)
+        with pytest.raises(ss.TensorTypeError, match=r"body\.weight is used under activation"):
+            ss.call_with(model, ss.to_dependent(other), x)
+        with torch.no_grad():
+            assert torch.equal(ss.call_with(model, ss.to_dependent(other), x), other(x))
+        assert torch.equal(ss.call_with(model, ss.to_dependent(model), x), model(x))
+
+    def test_a_checkpoint_around_the_whole_call_is_right(self):
+        model, other, x = MLP(), MLP(), torch.ones(4)
+        out = checkpoint(ss.call_with, model, ss.to_dependent(other), x, use_reentrant=False)
+        torch.testing.assert_close(ss.grad(out.sum(), other), ss.grad(other(x).sum(), other))
 
     def test_a_meta_model_runs_on_real_tensors(self):
         other, x = MLP(), torch.randn(4)

@@ -259,6 +259,12 @@ def test_a_cotangent_of_the_wrong_type_is_refused(cotangent, code):
     assert caught.value.code == code
 
 
+def test_a_module_in_aux_is_handed_on_as_it_is():
+    model = MLP()
+    (_, aux), _ = ss.value_and_grad(lambda m: (loss(m, torch.ones(4)), [m]), has_aux=True)(model)
+    assert aux == [model]
+
+
 def test_wrong_results_are_explained():
     model, x = MLP(), torch.ones(4)
     with pytest.raises(ss.TensorTypeError, match="pass has_aux=True"):
@@ -298,6 +304,31 @@ def test_vmap_gives_a_gradient_for_each_example():
     model, x, y = MLP(), torch.randn(5, 4), torch.randn(5, 3)
     _, each = torch.func.vmap(ss.value_and_grad(one), in_dims=(None, 0, 0))(model, x, y)
     close(each["body.weight"][2], ss.grad(one(model, x[2], y[2]), model)["body.weight"])
+
+
+def test_a_hessian_of_more_rows_than_are_made_at_once_with_dropout_and_weight_norm():
+    layer = nn.utils.parametrizations.weight_norm(nn.Linear(1, 300))
+    model = nn.Sequential(layer, nn.Dropout())
+
+    def squares(model):
+        out = model(torch.ones(1))
+        return out.square().sum(), out
+
+    rows, out = ss.hessian(squares, has_aux=True)(model)
+    close(rows["0.bias"]["0.bias"], torch.diag(8.0 * (out != 0)))
+
+
+def test_everything_runs_within_a_compiled_function():
+    def step(model, x):
+        _, grads = ss.value_and_grad(loss)(model, x)
+        weights = ss.to_dependent(ss.flatten_parameters(model)).map(torch.sub, grads)
+        outer = ss.grad(ss.call_with(model, weights, x).sum(), model)
+        ss.update_parameters(model, ss.to_parameter(weights))
+        return ss.jvp(output, model, outer, x)[1] + outer["head.bias"]
+
+    model, x = MLP(), torch.randn(4)
+    expected = step(copy.deepcopy(model), x)
+    close(torch.compile(step, backend="eager")(model, x), expected)
 
 
 def test_maml_gradient():

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from shapesafe.optim import fusion, internals, saved
 from shapesafe.optim.binding import Binding, parameters_of
+from shapesafe.params.internals import untraced
 from shapesafe.runtime.errors import TensorTypeError
 
 
@@ -23,21 +24,15 @@ class Guard:
         self.chooses_kernels = chooses_kernels
         self._checked = False
         self._optimizer = weakref.ref(optimizer)
-        self._frozen: list[int] = []
-        if (earlier := vars(optimizer).get(internals.GUARD)) is not None:
-            self.chooses_kernels |= earlier.chooses_kernels
-            for hook in earlier.hooks:
-                hook.remove()
-        vars(optimizer)[internals.GUARD] = self
-        self.hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
-            optimizer.register_state_dict_post_hook(self._after_saving),
-            optimizer.register_load_state_dict_pre_hook(self._before_loading),
-        ]
+        self._frozen = _frozen_positions(optimizer)
+        optimizer.register_step_pre_hook(self._before_step)
+        optimizer.register_step_post_hook(self._after_step)
+        optimizer.register_state_dict_post_hook(self._after_saving)
+        optimizer.register_load_state_dict_pre_hook(self._before_loading)
         internals.before_scaler_step(optimizer, self.check)
         internals.refresh_lbfgs(optimizer)
 
+    @untraced
     def check(self, model: nn.Module | None = None) -> None:
         optimizer = self._optimizer()
         if optimizer is not None and not self._checked:
@@ -73,6 +68,7 @@ class Guard:
         self._prepare_gradients(optimizer)
         return loss
 
+    @untraced
     def _prepare_gradients(self, optimizer: Optimizer) -> None:
         flattens = isinstance(optimizer, torch.optim.LBFGS)
         for group in optimizer.param_groups:
@@ -92,8 +88,8 @@ class Guard:
 
     def _forget_history_on_freezing(self, optimizer: Optimizer) -> None:
         """LBFGS would go on moving a frozen parameter along its earlier directions."""
-        frozen = [at for at, p in enumerate(parameters_of(optimizer)) if not p.requires_grad]
-        if not set(frozen) <= set(self._frozen):
+        frozen = _frozen_positions(optimizer)
+        if frozen - self._frozen:
             optimizer.state.clear()
         self._frozen = frozen
 
@@ -111,6 +107,19 @@ class Guard:
     def _before_loading(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
         self.check()
         return saved.aligned(state_dict, optimizer, self.binding)
+
+
+def guard(optimizer: Optimizer, binding: Binding, chooses_kernels: bool) -> Guard:
+    """The optimizer's one guard, now for `binding`: it may be adopted a second time."""
+    if internals.GUARD not in vars(optimizer):
+        vars(optimizer)[internals.GUARD] = Guard(optimizer, binding, chooses_kernels)
+    found: Guard = vars(optimizer)[internals.GUARD]
+    found.binding = binding
+    return found
+
+
+def _frozen_positions(optimizer: Optimizer) -> set[int]:
+    return {at for at, p in enumerate(parameters_of(optimizer)) if not p.requires_grad}
 
 
 def _require_sparse_support(optimizer: Optimizer, group: dict[str, Any], name: str) -> None:

@@ -15,9 +15,10 @@ from torch.optim import Optimizer
 from shapesafe.optim import clipping, internals, rates, rebinding, replicas, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.optim.groups import Selector, group_index
-from shapesafe.optim.guard import Guard
+from shapesafe.optim.guard import guard
 from shapesafe.optim.options import Adopted, FirstOrder, Options
 from shapesafe.params import Signature
+from shapesafe.params.internals import untraced
 from shapesafe.params.losses import may_reach, require_loss, unreached_error
 from shapesafe.params.naming import held_parameters, model_name
 
@@ -44,7 +45,7 @@ class OptimizerState(Generic[O, M]):
         self._options = options
         self._optimizer = optimizer
         self._selectors = selectors
-        self._guard = Guard(optimizer, binding, chooses_kernels=not isinstance(options, Adopted))
+        self._guard = guard(optimizer, binding, chooses_kernels=not isinstance(options, Adopted))
         closure = inspect.signature(type(optimizer).step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
 
@@ -103,6 +104,7 @@ class OptimizerState(Generic[O, M]):
         clipping.require_limit("max_norm", max_norm)
         return clipping.clip_norm(parameters_of(self._optimizer), max_norm, norm_type)
 
+    @untraced
     def step(
         self,
         closure: Callable[[], Tensor] | None = None,
@@ -143,6 +145,7 @@ class OptimizerState(Generic[O, M]):
         """
         return self._descend(cast(M, self._guard.binding.model), loss, clip_value, clip_norm)
 
+    @untraced
     def _descend(
         self,
         model: M,

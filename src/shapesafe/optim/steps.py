@@ -11,7 +11,8 @@ from shapesafe.optim.binding import parameters_of
 from shapesafe.optim.options import FirstOrder, Options
 from shapesafe.optim.state import M, OptimizerState
 from shapesafe.params import Gradients, flatten_parameters
-from shapesafe.params.internals import is_sharded
+from shapesafe.params.gradients import is_placeholder
+from shapesafe.params.internals import is_sharded, untraced
 from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import describe
 from shapesafe.params.tuples import Tensors
@@ -44,6 +45,7 @@ def run_step(model: M, state: Any, loss: object) -> tuple[M, OptimizerState[Any,
     return model, state
 
 
+@untraced
 def apply_gradients(
     model: M, state: OptimizerState[FirstOrderT, M], grads: Tensors[M]
 ) -> tuple[M, OptimizerState[FirstOrderT, M]]:
@@ -65,7 +67,7 @@ def apply_gradients(
     given = {
         id(parameter): _private_copy(value, parameter)
         for (name, parameter), value in zip(params.items(), values, strict=True)
-        if parameter.requires_grad and name not in unused
+        if parameter.requires_grad and name not in unused and not is_placeholder(value)
     }
     trained = parameters_of(state.torch_optimizer)
     given = replicas.mean_gradients(model, given, trained)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params.errors import ParameterMismatchError
+from shapesafe.params.internals import untraced
 from shapesafe.params.structures import Leaf, map_leaves, require_structure
 from shapesafe.params.tuples import Dependent, M, Parameters, TensorTuple
 
@@ -23,6 +24,7 @@ def to_dependent(params: M) -> Dependent[M]: ...
 def to_dependent(params: Tensor) -> Tensor: ...
 @overload
 def to_dependent(params: S) -> S: ...
+@untraced
 def to_dependent(params: object) -> Any:
     """Plain tensors on the parameters' storage, through which gradients still reach them.
 
@@ -56,6 +58,7 @@ def to_parameter(tensors: M) -> Parameters[M]: ...
 def to_parameter(tensors: Tensor) -> nn.Parameter: ...
 @overload
 def to_parameter(tensors: S) -> S: ...
+@untraced
 def to_parameter(tensors: object) -> Any:
     """Copies of the tensors as new `nn.Parameter`s, cut from the graph.
 

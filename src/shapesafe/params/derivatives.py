@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from shapesafe.params import internals
 from shapesafe.params.gradients import zeros_without_memory
+from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import describe, unwrap
@@ -28,8 +29,10 @@ P = ParamSpec("P")
 Aux = TypeVar("Aux")
 Out = TypeVar("Out")
 
-# Forward mode builds a square matrix over the parameters: 4 GiB in float32 at this size.
-FORWARD_LIMIT = 2**15
+# `jacfwd` and `hessian` build a square matrix over the parameters: 4 GiB in float32 at this size.
+_SQUARE_LIMIT = 2**15
+# Each row needs its own copy of the backward pass's intermediate values.
+_ROWS_AT_ONCE = 256
 
 
 class Jacobian(ByParameter[M, Tensor]):
@@ -78,6 +81,7 @@ def jvp(
     at: Tensors[M] | None = None,
     create_graph: bool = False,
 ) -> tuple[Out, Out, Aux]: ...
+@untraced
 def jvp(
     fn: Callable[..., Any],
     model: nn.Module,
@@ -212,6 +216,7 @@ _Derivative = Callable[[Point, _Evaluation, list[Tensor]], tuple[Any, list[Tenso
 def _transform(
     derivative: _Derivative, fn: Callable[..., Any], has_aux: bool, at: object, create_graph: bool
 ) -> Callable[..., Any]:
+    @untraced
     def transformed(model: nn.Module, /, *batch: Any, **keywords: Any) -> Any:
         point = Point.of(model, at)
         evaluation = _Evaluation(point, lambda model: fn(model, *batch, **keywords), has_aux)
@@ -224,14 +229,18 @@ def _transform(
 def _reverse_jacobian(
     point: Point, evaluation: _Evaluation, variables: list[Tensor]
 ) -> tuple[Jacobian[Any], list[Tensor]]:
-    blocks, aux = torch.func.jacrev(partial(_one_tensor, evaluation), has_aux=True)(variables)
+    fn = partial(_one_tensor, evaluation)
+    blocks, aux = torch.func.jacrev(fn, has_aux=True, chunk_size=_ROWS_AT_ONCE)(variables)
     return _jacobian(point, blocks), aux
 
 
 def _forward_jacobian(
     point: Point, evaluation: _Evaluation, variables: list[Tensor]
 ) -> tuple[Jacobian[Any], list[Tensor]]:
-    blocks, aux = _forward(partial(_one_tensor, evaluation), variables)
+    _require_small(variables)
+    # One dropout mask for all directions: they are derivatives of the same function.
+    fn = partial(_one_tensor, evaluation)
+    blocks, aux = torch.func.jacfwd(fn, has_aux=True, randomness="same")(variables)
     return _jacobian(point, blocks), aux
 
 
@@ -245,19 +254,20 @@ def _hessian(
     def frozen_row(row: Tensor) -> Jacobian[Any]:
         return _jacobian(point, [zeros_without_memory(v, row.shape + v.shape) for v in variables])
 
-    blocks, aux = _forward(torch.func.grad(scalar, has_aux=True), variables)
+    _require_small(variables)
+    # Reverse mode twice: more operators have a second derivative than a forward one.
+    slopes = torch.func.grad(scalar, has_aux=True)
+    blocks, aux = torch.func.jacrev(slopes, has_aux=True, chunk_size=_ROWS_AT_ONCE)(variables)
     rows = point.fill([_jacobian(point, row) for row in blocks], frozen_row)
     return Hessian(rows, point.values.roster), aux
 
 
-def _forward(fn: Callable[..., Any], variables: list[Tensor]) -> Any:
-    if (count := sum(variable.numel() for variable in variables)) > FORWARD_LIMIT:
+def _require_small(variables: Sequence[Tensor]) -> None:
+    if (count := sum(variable.numel() for variable in variables)) > _SQUARE_LIMIT:
         raise ValueError(
-            f"jacfwd and hessian take at most {FORWARD_LIMIT:,} trainable numbers, and this model "
+            f"jacfwd and hessian take at most {_SQUARE_LIMIT:,} trainable numbers, and this model "
             f"has {count:,}. Freeze the parameters that you do not need, or use jacrev or jvp."
         )
-    # One dropout mask for all directions: they are derivatives of the same function.
-    return torch.func.jacfwd(fn, has_aux=True, randomness="same")(variables)
 
 
 def _one_tensor(

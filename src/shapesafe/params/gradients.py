@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from shapesafe.params import internals
+from shapesafe.params.internals import untraced
 from shapesafe.params.losses import graph_nodes, require_loss, require_scalar, unreached_error
 from shapesafe.params.structures import Leaf, map_leaves, require_structure, tensors_in
 from shapesafe.params.tuples import Gradients, M, TensorTuple
 from shapesafe.runtime.errors import TensorTypeError
 
 S = TypeVar("S")
+
+_PLACEHOLDER = "shapesafe_unused"
 
 
 @overload
@@ -34,6 +37,7 @@ def grad(
 def grad(
     loss: Tensor, params: S, create_graph: bool = False, retain_graph: bool | None = None
 ) -> S: ...
+@untraced
 def grad(
     loss: object, params: object, create_graph: bool = False, retain_graph: bool | None = None
 ) -> Any:
@@ -77,7 +81,14 @@ def zeros_without_memory(like: Tensor, shape: Sequence[int], requires_grad: bool
         zero = torch.zeros((), dtype=like.dtype, device=like.device, requires_grad=requires_grad)
     else:
         zero = like.new_zeros((), requires_grad=requires_grad)
-    return zero.expand(shape)
+    zeros = zero.expand(shape)
+    setattr(zeros, _PLACEHOLDER, True)
+    return zeros
+
+
+def is_placeholder(gradient: Tensor) -> bool:
+    """Whether these zeros stand for no gradient. It holds outside a `Gradients` tuple too."""
+    return hasattr(gradient, _PLACEHOLDER)
 
 
 def _differentiate(

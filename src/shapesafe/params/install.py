@@ -9,11 +9,14 @@ from torch import Tensor, nn
 
 from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
+from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COMPUTE, COPY, EXACT
 from shapesafe.params.naming import Held, held_parameters
+from shapesafe.params.recomputation import no_recomputation
 from shapesafe.params.tuples import M, Tensors, current_tensors
 
 
+@untraced
 def replace_parameters(model: M, params: Tensors[M]) -> M:
     """Installs these `nn.Parameter` objects in the model, keeping its ties, and returns it.
 
@@ -47,6 +50,7 @@ def replace_parameters(model: M, params: Tensors[M]) -> M:
     return model
 
 
+@untraced
 def update_parameters(model: M, tensors: Tensors[M]) -> M:
     """Copies these values into the model's parameters, and returns the model.
 
@@ -73,6 +77,7 @@ def update_parameters(model: M, tensors: Tensors[M]) -> M:
     return model
 
 
+@untraced
 def call_with(model: M, tensors: Tensors[M], /, *args: Any, **kwargs: Any) -> Any:
     """Runs the model with these tensors in place of its parameters, differentiably.
 
@@ -84,7 +89,7 @@ def call_with(model: M, tensors: Tensors[M], /, *args: Any, **kwargs: Any) -> An
     """
     held = held_parameters(model)
     values = current_tensors(held).matching(tensors, "the tensors given to call_with", COMPUTE)
-    with substituted(held, values), uncompiled(model):
+    with substituted(held, values), uncompiled(model), no_recomputation(held, values):
         return model(*args, **kwargs)
 
 
@@ -109,7 +114,7 @@ def substituted(held: Sequence[Held], tensors: Sequence[Tensor]) -> Iterator[Non
 
 def uncompiled(model: nn.Module) -> AbstractContextManager[object]:
     """Runs compiled modules eagerly, since a compiled graph has no second derivative."""
-    if torch.compiler.is_compiling() or not any(map(internals.is_compiled, model.modules())):
+    if not any(map(internals.is_compiled, model.modules())):
         return nullcontext()
     eager: AbstractContextManager[object] = torch.compiler.set_stance("force_eager")
     return eager

@@ -4,17 +4,33 @@ Classes are looked up in `sys.modules`: nothing can be an instance of a class th
 imported, and importing Dynamo or DTensor takes a second.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch._compile import _disable_dynamo
 from torch.autograd.function import BackwardCFunction
 from torch.utils import _pytree
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 _COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
 _CHECKPOINTED = ("torch.distributed.algorithms._checkpoint.checkpoint_wrapper", "ActivationWrapper")
+
+
+def untraced(fn: Callable[P, R]) -> Callable[P, R]:
+    """Makes `fn` a plain graph break within `torch.compile`, which cannot trace our bookkeeping."""
+    opaque = _disable_dynamo(fn)
+
+    @functools.wraps(fn)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return (opaque if "torch._dynamo" in sys.modules else fn)(*args, **kwargs)
+
+    return call
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -63,7 +79,9 @@ def is_sharded(tensor: Tensor) -> bool:
 
 
 def is_fake(tensor: Tensor) -> bool:
-    return _is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
+    """Whether it has no data and stands for a tensor that has: preflight's kind, or torch's."""
+    stand_in: bool = getattr(type(tensor), "is_stand_in", False)
+    return stand_in or _is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
 
 
 def is_fsdp(module: nn.Module) -> bool:
@@ -102,6 +120,16 @@ def forget_cached_weights(module: nn.Module) -> None:
 def runs_python(node: object) -> bool:
     """Whether this autograd node is a custom Function, which may run a backward of its own."""
     return isinstance(node, BackwardCFunction)
+
+
+def checkpoint_region() -> object:
+    """Something that identifies the activation checkpoint now running forward; None outside one."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    if hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint":
+        return hooks[0]
+    # The reentrant kind is a custom Function, whose forward turns off both modes of autograd.
+    in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return "reentrant" if in_function and not torch.is_grad_enabled() else None
 
 
 def inside_transform() -> bool:

@@ -134,7 +134,8 @@ def differentiable_kernels(model: nn.Module) -> Iterator[None]:
         )
         torch.backends.mha.set_fastpath_enabled(False)
         if any(isinstance(module, nn.RNNBase) for module in model.modules()):
-            for backend in (torch.backends.mkldnn, torch.backends.cudnn):
+            backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
+            for backend in backends:
                 stack.callback(setattr, backend, "enabled", backend.enabled)
                 backend.enabled = False
         yield

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from shapesafe.params import internals
 from shapesafe.params.gradients import grad
+from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.naming import describe, unwrap
 from shapesafe.params.point import (
@@ -21,7 +22,7 @@ from shapesafe.params.point import (
 )
 from shapesafe.params.signature import ParameterType
 from shapesafe.params.structures import detached, tensors_in
-from shapesafe.params.tuples import Gradients, M, Tensors
+from shapesafe.params.tuples import Dependent, Gradients, M, Tensors
 from shapesafe.runtime.errors import TensorTypeError
 
 P = ParamSpec("P")
@@ -61,6 +62,7 @@ def value_and_grad(
 
     require_function(fn, "value_and_grad")
 
+    @untraced
     def transformed(model: nn.Module, /, *batch: Any, **keywords: Any) -> Any:
         def evaluate() -> tuple[Tensor, Any]:
             result = fn(model, *batch, **keywords)
@@ -83,7 +85,7 @@ def value_and_grad(
                 if at is not None:
                     leaves = point.leaves(create_graph)
                     stack.enter_context(point.installed(leaves))
-                    variables = variables.like(point.fill(leaves, lambda value: value))
+                    variables = Dependent(point.fill(leaves, lambda value: value), variables.roster)
                 loss, aux = evaluate()
                 grads = grad(loss, variables, create_graph)
             if not create_graph:
@@ -113,6 +115,7 @@ def vjp(
     at: Tensors[M] | None = None,
     create_graph: bool = False,
 ) -> tuple[Out, Callable[[Out], Gradients[M]], Aux]: ...
+@untraced
 def vjp(
     fn: Callable[..., Any],
     model: nn.Module,
@@ -154,6 +157,7 @@ def vjp(
             "the function given to vjp returned no tensor in the autograd graph.", "grad"
         )
 
+    @untraced
     def pullback(cotangent: object) -> Gradients[Any]:
         pairs = zip(outputs, _cotangents(output, cotangent), strict=True)
         tensors, weights = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+import operator
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from torch import Tensor, nn
@@ -13,32 +15,12 @@ from shapesafe.params.tuples import ByParameter, TensorTuple, current_tensors
 Leaf: TypeAlias = Tensor | TensorTuple[Any, Tensor]
 
 
-def map_leaves(fn: Callable[[Leaf], object], structure: Any) -> Any:
+def map_leaves(fn: Callable[[Leaf], object], structure: object) -> Any:
     """Rebuilds `structure` with the same classes, and `fn(leaf)` in place of each leaf.
 
-    A leaf is a tensor or a parameter tuple; a model counts as its tuple. Other values stay.
+    A leaf is a tensor or a parameter tuple. Other values stay.
     """
-    if isinstance(structure, Tensor | TensorTuple):
-        return fn(structure)
-    if isinstance(structure, nn.Module):
-        return fn(current_tensors(held_parameters(structure)))
-    if isinstance(structure, Mapping):
-        values = {key: map_leaves(fn, value) for key, value in structure.items()}
-        return _like_mapping(structure, values)
-    if isinstance(structure, ByParameter):
-        return type(structure)((map_leaves(fn, member) for member in structure), structure.roster)
-    if isinstance(structure, tuple | list):
-        members = [map_leaves(fn, member) for member in structure]
-        return getattr(structure, "_make", type(structure))(members)
-    if dataclasses.is_dataclass(structure) and not isinstance(structure, type):
-        # A copy, since `__init__` may convert or check fields, and need not take them all.
-        rebuilt = copy.copy(structure)
-        for field in dataclasses.fields(structure):
-            if hasattr(structure, field.name):
-                value = map_leaves(fn, getattr(structure, field.name))
-                object.__setattr__(rebuilt, field.name, value)
-        return rebuilt
-    return structure
+    return _rebuilt(structure, fn, (Tensor, TensorTuple))
 
 
 def map_tensors(fn: Callable[[Tensor], Tensor], structure: Any) -> Any:
@@ -65,20 +47,47 @@ def tensors_in(structure: object) -> list[Tensor]:
 
 
 def require_structure(value: object, function: str) -> object:
-    """`value` if it can hold tensors. An iterator such as `model.parameters()` becomes a tuple."""
+    """`value` with a tuple in place of each model, or of an iterator like `model.parameters()`."""
     if isinstance(value, Iterator):
-        return tuple(value)
+        value = tuple(value)
     is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
     if is_dataclass or isinstance(value, Tensor | nn.Module | tuple | list | Mapping):
-        return value
+        return _rebuilt(value, lambda model: current_tensors(held_parameters(model)), (nn.Module,))
     raise TypeError(
         f"{function} takes a model, a tensor, or a tuple, dataclass or dict of tensors; "
         f"got {describe(value)}"
     )
 
 
+def _rebuilt(structure: Any, fn: Callable[[Any], object], leaves: tuple[type, ...]) -> Any:
+    if isinstance(structure, leaves):
+        return fn(structure)
+    if isinstance(structure, Mapping):
+        values = {key: _rebuilt(value, fn, leaves) for key, value in structure.items()}
+        return _like_mapping(structure, values)
+    if isinstance(structure, tuple | list):
+        return _like_sequence(structure, [_rebuilt(member, fn, leaves) for member in structure])
+    if dataclasses.is_dataclass(structure) and not isinstance(structure, type):
+        # A copy, since `__init__` may convert or check fields, and need not take them all.
+        rebuilt = copy.copy(structure)
+        for field in dataclasses.fields(structure):
+            if hasattr(structure, field.name):
+                value = _rebuilt(getattr(structure, field.name), fn, leaves)
+                object.__setattr__(rebuilt, field.name, value)
+        return rebuilt
+    return structure
+
+
+def _like_sequence(original: Any, members: list[Any]) -> Any:
+    if isinstance(original, tuple) and all(map(operator.is_, original, members)):
+        return original
+    if isinstance(original, ByParameter):
+        return type(original)(members, original.roster)
+    return getattr(original, "_make", type(original))(members)
+
+
 def _like_mapping(original: Any, values: dict[Any, Any]) -> Any:
-    if not isinstance(original, MutableMapping):
+    if not isinstance(original, dict | UserDict):
         return type(original)(values)
     rebuilt = copy.copy(original)  # keeps a defaultdict's factory
     for key, value in values.items():

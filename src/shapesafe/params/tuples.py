@@ -18,6 +18,7 @@ from typing import (
 from torch import Tensor, nn
 
 from shapesafe.params import internals
+from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COPY, Fit, align
 from shapesafe.params.naming import Held, held_parameters
 from shapesafe.params.roster import Roster
@@ -137,6 +138,7 @@ class Parameters(TensorTuple[M, nn.Parameter]):
     def like(self, tensors: Iterable[Tensor]) -> "Dependent[M]":
         return Dependent(tensors, self.roster)
 
+    @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
         """Applies `fn` parameter by parameter, as `Dependent.map` does."""
         return Dependent(self._mapped(fn, others), self.roster)
@@ -150,6 +152,7 @@ class Dependent(TensorTuple[M, Tensor]):
     torch.Size([2, 4])
     """
 
+    @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
         """Calls `fn(mine, *theirs)` for each parameter. Each result keeps its shape and dtype."""
         return Dependent(self._mapped(fn, others), self.roster)
@@ -177,6 +180,7 @@ class Gradients(TensorTuple[M, Tensor]):
     def like(self, tensors: Iterable[Tensor]) -> "Gradients[M]":
         return Gradients(tensors, self.roster, self.unused)
 
+    @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Gradients[M]":
         """Calls `fn(mine, *theirs)` for each parameter, to scale, clip or add gradients.
 
@@ -188,6 +192,7 @@ class Gradients(TensorTuple[M, Tensor]):
         return Gradients(results, self.roster, still)
 
 
+@untraced
 def flatten_parameters(model: M) -> Parameters[M]:
     """The model's parameters as an immutable tuple, indexed by position or by name.
 
