@@ -88,6 +88,7 @@ def _preflight(parser: argparse.ArgumentParser) -> None:
         metavar="AXIS=N",
         help="the size of a named axis, as in batch=8; may be repeated",
     )
+    add("--loss", metavar="NAME", help="an annotated loss(model, *inputs) in the same file")
     add("--device", help="the device to train on, as in cuda; it need not be present")
     add("--autocast", metavar="DTYPE", help="run under autocast: bfloat16 or float16")
     add("--optimizer", metavar="NAME", help="also take a step of this optimizer, as in adamw")

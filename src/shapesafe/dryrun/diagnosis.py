@@ -1,0 +1,298 @@
+"""Turns an exception from a run into a problem in the user's words."""
+
+import dis
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from types import FrameType
+from typing import Any, Final
+
+from torch import Tensor, nn
+
+from shapesafe.dryrun.fake.devices import CPU
+from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
+from shapesafe.dryrun.fake.errors import Mismatch, Refusal, Undecidable
+from shapesafe.dryrun.fake.run import Fault, Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.problems import Exhibit, Problem, expression_at
+from shapesafe.dryrun.registration import unregistered
+from shapesafe.dryrun.sites import Owner, Site, assignment_of, blamed_site, owner_of
+from shapesafe.dryrun.subject import Subject
+from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.spec.errors import AnnotationError
+from shapesafe.spec.findings import Code
+
+
+class Kind(Enum):
+    FAULT = auto()
+    GUARD = auto()
+    """The model's own `assert` or `raise`."""
+    TOO_SMALL = auto()
+    """Below what a layer can take at all."""
+    UNDECIDED = auto()
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: Problem
+    kind: Kind = Kind.FAULT
+    from_torch: bool = True
+    """Whether an operator or an annotation failed, and not the Python around them."""
+    mismatch: Mismatch | None = None
+    numbers: tuple[int, ...] = ()
+    """The sizes that were in sight, among which is any that the model demands."""
+    raised_at: Site | None = None
+    """The innermost line outside torch, which may be a library's."""
+    sent_to_cpu: Site | None = None
+    """Where a device variable left the tensor that is on the wrong device."""
+
+    @property
+    def place(self) -> object:
+        """Equal for two failures of one call."""
+        return self.problem.site, self.raised_at, self.problem.module, self.kind
+
+
+_TOO_SMALL: Final = re.compile(
+    r"kernel size can't be greater|size is too small|more than 1 (value|spatial)|smaller than kernel"
+    r"|padding size should be less|wrapping around|k (out of|not in) range|maximum size for tensor"
+    r"|must be at least one|sizes should be greater than 0|non-zero size|exceeds dimension size"
+    r"|index -?\d+ (is )?out of (bounds|range) for (dimension|tensor)|expected 0 < n_fft",
+    re.IGNORECASE,
+)
+_OF_THIS_MACHINE: Final = re.compile(
+    r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
+    r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
+    r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|requires CUDA"
+)
+_ABOUT_GRAD: Final = re.compile(r"requires?[ _]grad|backward|gradient|in-?place|differentia", re.I)
+_OUR_FOLDER: Final = os.path.dirname(__file__)
+_MOST_EXHIBITS: Final = 6
+
+
+def frames_of(error: BaseException) -> list[tuple[FrameType, Site]]:
+    """Innermost first."""
+    frames, traceback = [], error.__traceback__
+    while traceback is not None:
+        code, offset = traceback.tb_frame.f_code, traceback.tb_lasti
+        if offset < 0:  # made by `checked`
+            code = code.replace(co_firstlineno=traceback.tb_lineno)
+        frames.append((traceback.tb_frame, Site(code, offset)))
+        traceback = traceback.tb_next
+    return frames[::-1]
+
+
+def headline(error: BaseException) -> str:
+    return next((line for line in str(error).splitlines() if line.strip()), "").strip()
+
+
+def code_of(error: BaseException) -> Code:
+    if isinstance(error, Refusal | TensorTypeError):
+        return error.code
+    if isinstance(error, AnnotationError):
+        return "annotation"
+    message = headline(error)
+    if _ABOUT_GRAD.search(message):
+        return "grad"
+    if "sparse" in message.lower():
+        return "layout"
+    if "device" in message.lower():
+        return "device"
+    return "dtype" if is_about_dtypes(message) else "shape"
+
+
+class Diagnosis:
+    def __init__(self, error: Exception, run: Run, subject: Subject) -> None:
+        fault = run.fault
+        # TorchScript raises an error of its own, which quotes ours.
+        if fault and fault.error is not error and "TorchScript" in str(error):
+            error = fault.error.with_traceback(error.__traceback__)  # type: ignore[assignment]
+        self._error, self._run, self._subject = error, run, subject
+        self._fault = fault if fault and fault.error is error else Fault(error)
+        self._frames = frames_of(error)
+        self._site = subject.checker.failed_at or blamed_site(site for _, site in self._frames)
+        owners = [subject.checker.failed_in, *(f.f_locals.get("self") for f, _ in self._frames)]
+        self._modules = list({id(o): o for o in owners if isinstance(o, nn.Module)}.values())
+
+    def failure(self) -> Failure:
+        error = self._error
+        path = next((self._subject.names[id(m)] for m in self._modules if self._is_own(m)), "")
+        if (reason := self._why_undecided()) is not None:
+            text = f"cannot go on past {expression_at(self._site) or 'this line'}: {reason}"
+            return Failure(Problem(self._site, "inconclusive", text, path), Kind.UNDECIDED)
+        exhibits = self._exhibits()
+        problem = Problem(self._site, code_of(error), self._text(), path, exhibits, self._notes())
+        from_torch = self._fault.function is not None or isinstance(error, TensorTypeError)
+        mismatch = error.mismatch if isinstance(error, Refusal) else None
+        sites = (site for _, site in self._frames if owner_of(site.file) is not Owner.FRAMEWORK)
+        kind, raised_at = self._kind(exhibits), next(sites, None)
+        failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at)
+        return self._with_device_advice(failure) if problem.code == "device" else failure
+
+    def _is_own(self, module: nn.Module) -> bool:
+        return id(module) in self._subject.names
+
+    def _why_undecided(self) -> str | None:
+        error = self._error
+        if (undecided := self._run.undecided or error) and isinstance(undecided, Undecidable):
+            return str(undecided)
+        is_ours = self._frames[0][1].file.startswith(_OUR_FOLDER) and isinstance(
+            error, AttributeError | KeyError | NameError | AssertionError
+        )
+        if is_ours or isinstance(error, ImportError | MemoryError | OSError):
+            return f"{type(error).__name__}: {headline(error)}"
+        if not isinstance(error, Refusal) and _OF_THIS_MACHINE.search(str(error)):
+            return f"it needs real data or a real GPU ({headline(error)})"
+        return None
+
+    def _kind(self, exhibits: tuple[Exhibit, ...]) -> Kind:
+        if self._is_guard():
+            return Kind.GUARD
+        is_empty = any(0 in exhibit.spec.shape for exhibit in exhibits)
+        return Kind.TOO_SMALL if is_empty or _TOO_SMALL.search(str(self._error)) else Kind.FAULT
+
+    def _is_guard(self) -> bool:
+        if isinstance(self._error, Refusal | TensorTypeError | AnnotationError):
+            return False
+        frames = [(f, s) for f, s in self._frames if not s.file.startswith(_OUR_FOLDER)]
+        if not frames:
+            return False
+        frame, site = frames[0]
+        if site.code.co_name.startswith(("_assert", "_check_with")):
+            callers = (s for _, s in frames if not s.code.co_name.startswith(("_assert", "_check")))
+            return owner_of(next(callers, site).file) is not Owner.FRAMEWORK
+        owner = owner_of(site.file)
+        if owner is Owner.FRAMEWORK or site.offset < 0:
+            return False
+        # einops and jaxtyping raise too, but do not speak for the model.
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        packages = {c.__module__.partition(".")[0] for m in self._modules for c in type(m).__mro__}
+        is_raise = dis.opname[site.code.co_code[site.offset]] == "RAISE_VARARGS"
+        return is_raise and (owner is Owner.USER or package in packages)
+
+    def _text(self) -> str:
+        error, message = self._error, headline(self._error)
+        if isinstance(error, TensorTypeError | AnnotationError):
+            message = message.removesuffix(f"  [{code_of(error)}]")
+            got = re.search(r"^\s+got:\s+(.*)$", str(error), re.MULTILINE)
+            return f"{message}; it is {got[1]}" if got and got[1] not in message else message
+        if isinstance(error, Refusal):
+            return f"{self._actor()} {message}"
+        if self._fault.function is not None or self._frames[0][1] != self._site:
+            return f"{self._actor()} fails: {message}"
+        if isinstance(error, AssertionError):
+            return f"the assertion fails{': ' if message else ''}{message}"
+        return f"{type(error).__name__}: {message}"
+
+    def _layers_below_site(self) -> list[nn.Module]:
+        layers = []
+        for frame, site in self._frames:
+            if site == self._site:
+                break
+            if isinstance(owner := frame.f_locals.get("self"), nn.Module) and owner not in layers:
+                layers.append(owner)
+        return layers
+
+    def _actor(self) -> str:
+        layers, written = self._layers_below_site(), expression_at(self._site)
+        if layers and (len(layers) > 1 or not (written or "").startswith("self.")):
+            name = self._subject.names.get(id(layers[0]))
+            return f"{name} ({type(layers[0]).__name__})" if name else type(layers[0]).__name__
+        return written or getattr(self._fault.function, "__name__", "this line").strip("_")
+
+    def _exhibits(self) -> tuple[Exhibit, ...]:
+        given = [v for v in _flat(self._fault.arguments) if isinstance(v, FakeTensor)]
+        labels = {}
+        for frame, site in reversed(self._frames):
+            if site == self._site:
+                labels = {id(v): name for name, v in frame.f_locals.items()}
+                # Python raised, so the tensors to show are the ones that the line names.
+                words = set(re.findall(r"\w+", site.source_line))
+                named = [v for name, v in frame.f_locals.items() if name in words]
+                if not (given or isinstance(self._error, TensorTypeError)):
+                    given = [value for value in named if isinstance(value, FakeTensor)]
+        exhibits = []
+        for number, tensor in enumerate(given[:_MOST_EXHIBITS], 1):
+            original = self._run.original(tensor)
+            holding = None if original is None else self._subject.holding(original)
+            unnamed = "input" if number == 1 else f"tensor {number}"
+            label = labels.get(id(tensor)) or (holding.path if holding else unnamed)
+            origin = None if holding else tensor.block.origin
+            exhibits.append(Exhibit(label, tensor.spec, origin, is_weight=holding is not None))
+        return tuple(exhibits)
+
+    def _notes(self) -> tuple[str, ...]:
+        if isinstance(self._error, TensorTypeError):
+            return tuple(line.strip() for line in str(self._error).splitlines()[1:])
+        notes = []
+        if layers := self._layers_below_site():
+            notes += self._definition(layers[0])
+        inner = next((s for _, s in self._frames if owner_of(s.file) is Owner.LIBRARY), None)
+        depth = [site for _, site in self._frames]
+        if inner and self._site in depth and depth.index(inner) < depth.index(self._site):
+            notes.append(f"at {inner.file}:{inner.line}: {inner.source_line.strip()}")
+        return tuple(notes)
+
+    def _definition(self, layer: nn.Module) -> list[str]:
+        name = self._subject.names.get(id(layer))
+        if not name or not layer.extra_repr():
+            return []
+        parent, _, attribute = name.rpartition(".")
+        owner = next((m for m in self._modules if self._subject.names.get(id(m)) == parent), None)
+        site = assignment_of(owner, attribute)
+        where = f", {site.seen_from(self._site.file)}" if site and self._site else ""
+        return [f"{name} = {type(layer).__name__}({layer.extra_repr()}){where}"]
+
+    def _numbers(self) -> tuple[int, ...]:
+        in_sight: list[Any] = [int(n) for n in re.findall(r"\b\d+\b", headline(self._error))]
+        for value in _flat(self._fault.arguments):
+            in_sight += value.shape if isinstance(value, Tensor) else [value]
+        if self._fault.function is None and not isinstance(self._error, TensorTypeError):
+            for frame in (frame for frame, site in self._frames if site == self._site):
+                owner = getattr(frame.f_locals.get("self"), "__dict__", {})
+                in_sight += _flat([*frame.f_code.co_consts, *owner.values()])
+        return tuple(dict.fromkeys(n for n in in_sight if type(n) is int and n > 0))
+
+    def _with_device_advice(self, failure: Failure) -> Failure:
+        candidates = self._fault.operands or list(_flat(self._fault.arguments))
+        strays = [t for t in candidates if isinstance(t, FakeTensor) and t.spec.place == CPU]
+        strays = [tensor for tensor in strays if tensor.spec.shape] or strays
+        if (
+            not strays
+            or not isinstance(self._error, Refusal)
+            or "one device" not in str(self._error)
+        ):
+            return failure
+        subject, block = self._subject, strays[0].block
+        # Under autocast or arithmetic, the stray may be a copy of the tensor that is to blame.
+        sources = (self._run.original(t) for t in [*_flat(self._fault.arguments), strays[0]])
+        original = next((t for t in sources if t is not None and self._is_stray(t)), None)
+        holding = None if original is None else subject.holding(original)
+        sent = block.sent_to_cpu
+        if original is not None and holding is not None:
+            if problem := unregistered(subject, original):
+                return replace(failure, problem=problem)
+            sent = sent or subject.sent_to_cpu(original)
+            advice = (
+                f"self.{holding.path} is a plain attribute, which .to(device) leaves on the CPU. "
+                "Register it with self.register_buffer."
+            )
+        elif block.origin is not None and self._site is not None:
+            where = block.origin.seen_from(self._site.file)
+            advice = f"The tensor from {where} is on the CPU. Make it with device=, or move it."
+        else:
+            advice = "A tensor from outside the model is on the CPU. Make it a buffer, or move it."
+        problem = replace(failure.problem, notes=(*failure.problem.notes, advice))
+        return replace(failure, problem=problem, sent_to_cpu=sent)
+
+    def _is_stray(self, original: Tensor) -> bool:
+        return self._run.twin(original).spec.place == CPU
+
+
+def _flat(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _flat(value)
+        else:
+            yield value

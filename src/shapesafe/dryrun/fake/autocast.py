@@ -1,0 +1,127 @@
+"""CUDA's autocast. torch's own acts only on tensors that are really on a GPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake import internals
+from shapesafe.dryrun.fake.devices import is_accelerator
+from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.fake.run import Run
+
+_LOWER: Final = """
+    _convolution _convolution.deprecated convolution conv1d conv2d conv3d conv_tbc conv_transpose1d
+    conv_transpose2d.input conv_transpose3d.input cudnn_convolution cudnn_convolution_transpose
+    mm bmm mv addmm addbmm baddbmm addmv addr matmul linear einsum chain_matmul linalg_multi_dot
+    linalg_vecdot prelu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell _thnn_fused_lstm_cell
+    _thnn_fused_gru_cell scaled_dot_product_attention _scaled_dot_product_flash_attention
+"""
+_FLOAT32: Final = """
+    exp expm1 log log2 log10 log1p logsumexp softplus reciprocal rsqrt erfinv acos asin tan sinh
+    cosh pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar
+    layer_norm native_layer_norm group_norm rms_norm renorm frobenius_norm.dim nuclear_norm
+    nuclear_norm.dim norm.Scalar norm.ScalarOpt_dim dist cdist pdist cosine_similarity
+    l1_loss mse_loss smooth_l1_loss huber_loss kl_div nll_loss nll_loss2d poisson_nll_loss
+    binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss soft_margin_loss
+    margin_ranking_loss multi_margin_loss multilabel_margin_loss triplet_margin_loss
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d
+    upsample_trilinear3d upsample_bicubic2d _upsample_bilinear2d_aa _upsample_bicubic2d_aa
+"""
+_FLOAT32_RESULT: Final = """
+    sum sum.dim_IntList prod prod.dim_int cumsum cumprod softmax.int log_softmax.int
+    linalg_vector_norm linalg_matrix_norm linalg_matrix_norm.str_ord
+"""
+_WIDEST: Final = """
+    addcmul addcdiv atan2 bilinear cross dot vdot tensordot grid_sampler index_put scatter_add
+"""
+POLICIES: Final = {
+    name: policy
+    for policy, names in {
+        "lower": _LOWER,
+        "float32": _FLOAT32,
+        "float32 result": _FLOAT32_RESULT,
+        "widest": _WIDEST,
+        "refused": "binary_cross_entropy",
+    }.items()
+    for name in names.split()
+}
+
+
+def is_enabled() -> bool:
+    return torch.is_autocast_enabled("cuda")
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """As in torch, the operators that an autocast operator calls are not cast again."""
+    was_enabled = is_enabled()
+    torch.set_autocast_enabled("cuda", False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_enabled("cuda", was_enabled)
+
+
+def call(run: Run, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call the kernel of the operator `name` as CUDA's autocast would."""
+    if not (is_enabled() and any(map(_is_on_gpu, _tensors([*args, *kwargs.values()])))):
+        return kernel(*args, **kwargs)
+    policy = POLICIES[name]
+    if policy == "refused":
+        raise Refusal(
+            "is not allowed under autocast. Use binary_cross_entropy_with_logits on the values "
+            "before the sigmoid",
+            "dtype",
+        )
+    if policy == "float32 result":
+        args, kwargs = _with_result_dtype(name, args, kwargs)
+    else:
+        dtype = torch.float32 if policy == "float32" else torch.get_autocast_dtype("cuda")
+        if policy == "widest" and any(_is_castable(t, dtype) for t in _tensors(args)):
+            dtype = torch.float32
+        args = cast(run, args, dtype)
+        kwargs = {key: cast(run, value, dtype) for key, value in kwargs.items()}
+    with suspended():
+        return kernel(*args, **kwargs)
+
+
+def cast(run: Run, value: Any, dtype: torch.dtype) -> Any:
+    if isinstance(value, list | tuple):
+        return [cast(run, item, dtype) for item in value]
+    if not (isinstance(value, Tensor) and _is_castable(value, dtype)):
+        return value
+    if not (value.is_leaf and value.requires_grad and value.dtype == torch.float32):
+        return value.to(dtype)
+    key = id(value), dtype, torch.is_grad_enabled()
+    if key not in run.casts:
+        run.casts[key] = value, value.to(dtype)
+    return run.casts[key][1]
+
+
+def _with_result_dtype(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    schema = internals.schema_of(internals.operator_named(name))
+    given = dict(zip((argument.name for argument in schema.arguments), args, strict=False))
+    if (given | kwargs).get("dtype") is None and _is_castable(args[0], torch.float64):
+        return args, kwargs | {"dtype": torch.float32}
+    return args, kwargs
+
+
+def _tensors(values: Any) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _tensors(value)
+
+
+def _is_on_gpu(tensor: Tensor) -> bool:
+    return is_accelerator(internals.place_of(tensor))
+
+
+def _is_castable(tensor: Tensor, dtype: torch.dtype) -> bool:
+    eligible = tensor.dtype.is_floating_point and tensor.dtype not in (torch.float64, dtype)
+    return eligible and _is_on_gpu(tensor)

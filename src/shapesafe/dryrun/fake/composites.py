@@ -1,0 +1,138 @@
+"""Operators that torch builds from others, where CUDA builds them differently or values are read.
+
+Each function takes the run, torch's own implementation, and the operator's arguments.
+"""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake import internals, recurrent, values
+from shapesafe.dryrun.fake.devices import is_accelerator, shown
+from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
+from shapesafe.dryrun.fake.internals import aten, place_of
+from shapesafe.dryrun.fake.layout import dtype_name
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+Kernel = Callable[..., Any]
+
+
+def _known(tensor: Tensor) -> Tensor | None:
+    with internals.really():
+        return values.values_of(tensor) if isinstance(tensor, FakeTensor) else None
+
+
+def _dropout(run: Run, proceed: Kernel, x: Tensor, p: float, train: bool) -> Any:
+    """CUDA keeps a mask of bools, where the CPU keeps one of floats."""
+    if train and 0 < p < 1 and x.numel() and is_accelerator(place_of(x)):
+        return aten.native_dropout(x, p, train)[0]
+    return proceed(x, p, train)
+
+
+def _attention(
+    run: Run,
+    proceed: Kernel,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    **options: Any,
+) -> Any:
+    """CUDA's fused kernels never hold the matrix of scores."""
+    tensors = [query, key, value, *([] if mask is None else [mask])]
+    if len(devices := {str(shown(place_of(t))) for t in tensors if t.dim()}) > 1:
+        names = " and ".join(sorted(devices, reverse=True))
+        raise Refusal(f"needs its tensors on one device, got {names}", "device")
+    if not query.dtype.is_floating_point:
+        raise Refusal(f"expects floating-point tensors, got {dtype_name(query.dtype)}", "dtype")
+    if mask is not None and query.dim() == key.dim() >= 2:
+        _check_mask(query, key, mask)
+    grouped = options.get("enable_gqa", False)
+    if not (is_accelerator(place_of(query)) and _can_fuse(query, key, value, mask, grouped)):
+        return proceed(query, key, value, mask, dropout, causal, **options)
+    if mask is None and query.dtype != torch.float32 and query.size(-1) == value.size(-1):
+        return aten._scaled_dot_product_flash_attention(query, key, value, dropout, causal)[0]
+    if key.size(1) != query.size(1):
+        return proceed(query, key, value, mask, dropout, causal, **options)
+    if mask is not None:
+        mask = mask.to(query.dtype).expand(*query.shape[:-1], key.size(-2))
+    fused = aten._scaled_dot_product_efficient_attention
+    return fused(query, key, value, mask, True, dropout, causal)[0]
+
+
+def _check_mask(query: Tensor, key: Tensor, mask: Tensor) -> None:
+    batch = [max(sizes) for sizes in zip(query.shape[:-2], key.shape[:-2], strict=True)]
+    scores = [*batch, query.size(-2), key.size(-2)]
+    pairs = zip(scores[::-1], mask.shape[::-1], strict=False)
+    if mask.dim() > len(scores) or any(got not in (size, 1) for size, got in pairs):
+        raise Refusal(f"expects a mask that broadcasts to {scores}, got {list(mask.shape)}")
+
+
+def _can_fuse(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grouped: bool) -> bool:
+    if not (q.dim() == k.dim() == v.dim() == 4 and q.dtype == k.dtype == v.dtype):
+        return False
+    heads_fit = q.size(1) == k.size(1) or (grouped and q.size(1) % max(k.size(1), 1) == 0)
+    return (
+        q.dtype != torch.float64
+        and (mask is None or mask.dtype in (torch.bool, q.dtype))
+        and heads_fit
+        and (q.size(0), q.size(3)) == (k.size(0), k.size(3))
+        and k.shape[:3] == v.shape[:3]
+        and all(t.numel() and t.stride(-1) == 1 and t.size(-1) % 4 == 0 for t in (q, k, v))
+    )
+
+
+def _one_hot(run: Run, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:
+    if labels.dtype != torch.int64:
+        raise Refusal(f"expects int64 class indices, got {dtype_name(labels.dtype)}", "dtype")
+    known = _known(labels)
+    with internals.really():
+        top = int(known.max()) if known is not None and known.numel() else None
+    if classes == -1:
+        classes = int(labels.max().item()) + 1
+    elif top is not None and top >= classes:
+        raise IndexRefusal(f"has {classes} classes, so index {top} is out of range")
+    return (labels.unsqueeze(-1) == torch.arange(classes, device=place_of(labels))).long()
+
+
+def _tensor_split(run: Run, proceed: Kernel, x: Tensor, at: Tensor, axis: int = 0) -> Any:
+    if is_accelerator(place_of(at)):
+        raise Refusal("needs its indices on the CPU", "device")
+    if (known := _known(at)) is None:
+        raise Undecidable("the sizes of the pieces depend on a tensor's values")
+    with internals.really():
+        indices = known.tolist()
+    return x.tensor_split(indices, axis)
+
+
+def _pad_packed(
+    run: Run, proceed: Kernel, data: Tensor, sizes: Tensor, batch_first: bool, _: Any, total: int
+) -> tuple[Tensor, Tensor]:
+    if (known := _known(sizes)) is None:
+        raise Undecidable("the lengths of the packed sequences are not known")
+    with internals.really():
+        steps, batch = len(known), int(known[0])
+        lengths = (known > torch.arange(batch)[:, None]).sum(1)
+    shape = [max(steps, total), batch, *data.shape[1:]]
+    padded = recurrent.connected([data], [shape], data.dtype)[0]
+    return (padded.transpose(0, 1) if batch_first else padded), run.imitate(lengths)
+
+
+def _pack_backward(run: Run, proceed: Kernel, grad: Tensor, shape: Any, *_: Any) -> Tensor:
+    return grad.new_empty(shape)
+
+
+COMPOSITES: Final[dict[str, Kernel]] = {
+    "dropout": _dropout,
+    "scaled_dot_product_attention": _attention,
+    "one_hot": _one_hot,
+    "tensor_split.tensor_indices_or_sections": _tensor_split,
+    "_pad_packed_sequence": _pad_packed,
+    "_pack_padded_sequence_backward": _pack_backward,
+    **recurrent.LAYERS,
+}

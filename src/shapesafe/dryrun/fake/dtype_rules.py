@@ -1,0 +1,165 @@
+"""The dtype errors that meta kernels let through.
+
+Where every size can be shrunk to 1, the real CPU kernel is asked. Tables cover the operators that
+cannot be shrunk, and the places where CUDA differs from the CPU.
+"""
+
+import re
+from typing import Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake.call import Call, Operand
+from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.fake.layout import Spec, dtype_name
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_PRODUCTS: Final = _names("mm addmm bmm baddbmm addbmm mv addmv dot vdot")
+_FACTORISATIONS: Final = _names("""
+    linalg_cholesky_ex cholesky cholesky_solve cholesky_inverse linalg_inv_ex _linalg_solve_ex
+    _linalg_det _linalg_slogdet _linalg_svd _linalg_eigh linalg_eig _linalg_eigvals linalg_qr
+    linalg_lu linalg_lu_factor_ex linalg_lu_solve linalg_solve_triangular triangular_solve
+    linalg_pinv linalg_lstsq linalg_householder_product geqrf ormqr linalg_ldl_factor_ex
+""")
+_SHRINKABLE: Final = (
+    _PRODUCTS
+    | _FACTORISATIONS
+    | _names("""
+    addr _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data
+    mse_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy
+    binary_cross_entropy_with_logits multi_margin_loss multilabel_margin_loss_forward
+    mse_loss_backward smooth_l1_loss_backward huber_loss_backward soft_margin_loss_backward
+    binary_cross_entropy_backward nll_loss_forward nll_loss2d_forward
+    gather scatter scatter_add scatter_reduce index_select index_add index_copy index_fill
+    index_reduce index_put _index_put_impl masked_fill masked_scatter put take fill embedding
+    cumsum cumprod cummax cummin logcumsumexp sort median nanmedian mode kthvalue renorm dist
+    polar complex _prelu_kernel log_sigmoid_forward hardswish hardsigmoid softplus elu gelu
+    leaky_relu hardtanh threshold mish silu softshrink hardshrink rrelu_with_noise
+    _cdist_forward _pdist_forward _euclidean_dist searchsorted bucketize histc trace isin
+    normal uniform bernoulli exponential poisson multinomial rand_like randn_like
+    floor_divide linalg_vector_norm norm _weight_norm_interface
+""")
+)
+
+# The arguments that must have one dtype.
+_ONE_DTYPE: Final = {
+    "convolution": ("input", "weight", "bias"),
+    "grid_sampler_2d": ("input", "grid"),
+    "grid_sampler_3d": ("input", "grid"),
+    "linalg_cross": ("self", "other"),
+    "_trilinear": ("i1", "i2", "i3"),
+    "_embedding_bag": ("weight", "per_sample_weights"),
+    "_embedding_bag_forward_only": ("weight", "per_sample_weights"),
+    **dict.fromkeys(_PRODUCTS, ("self", "mat1", "mat2", "batch1", "batch2", "mat", "vec")),
+    **dict.fromkeys(("dot", "vdot"), ("self", "tensor", "other")),
+}
+_NORMS: Final = _names("native_layer_norm native_group_norm native_batch_norm")
+_FLOATS_ONLY: Final = re.compile(
+    r"(_?adaptive_(avg|max)_pool|fractional_max_pool|grid_sampler_|_?upsample_)(?!.*backward).*"
+    r"|native_(layer|group|batch)_norm|native_dropout|glu|_embedding_bag(_forward_only)?|_ctc_loss"
+)
+_FLOATS_ONLY_ON_CUDA: Final = _PRODUCTS | _names("""
+    convolution _trilinear avg_pool2d avg_pool3d max_pool2d_with_indices max_pool3d_with_indices
+""")
+_NO_HALVES_ON_CUDA: Final = _FACTORISATIONS | _names(
+    "_cdist_forward _pdist_forward polar _ctc_loss histc"
+)
+_HALVES: Final = (torch.float16, torch.bfloat16)
+_INDICES: Final = (torch.int64, torch.int32)
+
+_ABOUT_DTYPES: Final = re.compile(
+    r"dtype|scalar ?type|not implemented for|floating.point|can't be cast|without overflow"
+    r"|bool(ean)?\b|\b(Long|Int|Float|Double|Half|BFloat16|Byte|integral|complex)\b",
+    re.IGNORECASE,
+)
+_MISSING_KERNEL: Final = re.compile(r"not implemented for '(\w+)'")
+_CPU_GAPS: Final = ("Half", "BFloat16", "ComplexHalf", "Float8", "UInt")
+
+
+def is_about_dtypes(message: str) -> bool:
+    return _ABOUT_DTYPES.search(message) is not None
+
+
+def check_dtypes(call: Call) -> list[torch.dtype] | None:
+    """Raise `Refusal`, or return the dtypes of the results if the real kernel gave them."""
+    family = call.traits.family
+    if call.operands:
+        _check_alike(call.operands_of(*_ONE_DTYPE.get(family, ())))
+        _check_supported(call, call.operands[0])
+    if family in _NORMS:
+        _check_norm(call)
+    if family.startswith(("embedding", "_embedding_bag")) and "backward" not in family:
+        _check_among(call.operands_of("indices", "offsets"), _INDICES, "indices")
+    if family in ("nll_loss_forward", "nll_loss2d_forward"):
+        allowed = (torch.int64, torch.uint8) if family == "nll_loss_forward" else (torch.int64,)
+        _check_among(call.operands_of("target"), allowed, "class indices")
+    shrinkable = call.traits.pointwise or call.traits.reduction or family in _SHRINKABLE
+    return _ask_the_kernel(call) if shrinkable and call.operands else None
+
+
+def _refuse(message: str, *culprits: Operand) -> Refusal:
+    return Refusal(message, "dtype", [operand.position for operand in culprits])
+
+
+def _check_alike(operands: list[Operand]) -> None:
+    dtypes = dict.fromkeys(dtype_name(operand.spec.dtype) for operand in operands)
+    if len(dtypes) > 1:
+        raise _refuse(f"needs its tensors in one dtype, got {' and '.join(dtypes)}", *operands)
+
+
+def _check_among(operands: list[Operand], allowed: tuple[torch.dtype, ...], role: str) -> None:
+    for operand in operands:
+        if operand.spec.dtype not in allowed:
+            raise _refuse(f"expects int64 {role}, got {dtype_name(operand.spec.dtype)}", operand)
+
+
+def _check_supported(call: Call, first: Operand) -> None:
+    family, dtype = call.traits.family, first.spec.dtype
+    name, device = dtype_name(dtype), first.spec.device.type
+    if not (dtype.is_floating_point or dtype.is_complex):
+        resizes_bytes = dtype == torch.uint8 and "upsample" in family
+        if resizes_bytes and ("nearest" in family or not call.on_accelerator):
+            return
+        if _FLOATS_ONLY.fullmatch(family):
+            raise _refuse(f"expects a floating-point tensor, got {name}", first)
+        if call.on_accelerator and family in _FLOATS_ONLY_ON_CUDA:
+            raise _refuse(f"expects a floating-point tensor on {device}, got {name}", first)
+    elif dtype in _HALVES and call.on_accelerator and family in _NO_HALVES_ON_CUDA:
+        raise _refuse(f"has no {name} kernel on {device}", first)
+
+
+def _check_norm(call: Call) -> None:
+    """Half inputs may meet float32 parameters on the CPU; on CUDA, only in batch norm."""
+    first, *parameters = call.operands
+    may_mix = call.traits.family == "native_batch_norm" or not call.on_accelerator
+    in_float32 = all(operand.spec.dtype == torch.float32 for operand in parameters)
+    if not (may_mix and first.spec.dtype in _HALVES and in_float32):
+        _check_alike([first, *call.operands_of("weight", "bias")])
+
+
+def _tiny(spec: Spec) -> Tensor:
+    shape = [min(size, 1) for size in spec.shape]
+    return torch.full(shape, spec.dtype.is_floating_point, dtype=spec.dtype, device="cpu")
+
+
+def _ask_the_kernel(call: Call) -> list[torch.dtype] | None:
+    try:
+        result = call.run(_tiny, "cpu")
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        message = str(error).partition("\n")[0]
+        if missing := _MISSING_KERNEL.search(message):
+            if call.on_accelerator and missing[1].startswith(_CPU_GAPS):
+                return None
+            dtypes = dict.fromkeys(dtype_name(operand.spec.dtype) for operand in call.operands)
+            message = f"has no kernel for {' with '.join(dtypes)}"
+            raise _refuse(message, *call.operands) from None
+        if is_about_dtypes(message):
+            raise _refuse(f"fails: {message}", *call.operands) from None
+        return None  # It was the shrinking that the kernel refused.
+    results = result if isinstance(result, tuple | list) else [result]
+    return [tensor.dtype for tensor in results if isinstance(tensor, Tensor)]

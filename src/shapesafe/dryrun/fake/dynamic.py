@@ -1,0 +1,206 @@
+"""Operators whose result depends on values: it is computed if they are known, else guessed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake import values
+from shapesafe.dryrun.fake.call import Call
+from shapesafe.dryrun.fake.device_rules import check_devices
+from shapesafe.dryrun.fake.devices import CPU
+from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
+from shapesafe.dryrun.fake.guesses import UnknownFloat
+from shapesafe.dryrun.fake.layout import Spec, dtype_name
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+Handler = Callable[[Run, Call, Sequence[FakeTensor]], Any]
+_SELECTED: Final = "the number of elements selected"
+
+
+def read_number(run: Run, tensor: FakeTensor) -> bool | int | float | complex:
+    """`tensor.item()`"""
+    if tensor.spec.numel != 1:
+        raise Refusal(f"needs a tensor with one element, got {tensor.spec.numel}")
+    if (real := values.values_of(tensor)) is not None:
+        return real.item()
+    dtype = tensor.spec.dtype
+    if dtype == torch.bool:
+        return run.guesses.branch(tensor.likely)
+    if dtype.is_complex:
+        raise Undecidable("it reads the value of a complex tensor")
+    if dtype.is_floating_point:
+        return UnknownFloat(1.0, run.guesses)
+    return run.guesses.integer(run.site)
+
+
+def count_selected(run: Run, mask: FakeTensor) -> int:
+    if (real := values.values_of(mask)) is not None:
+        return int(real.count_nonzero())
+    return run.guesses.count(mask.spec.numel, run.site, _SELECTED)
+
+
+def _new(run: Run, shape: Sequence[int], dtype: torch.dtype, place: torch.device) -> FakeTensor:
+    return run.allocate(Spec.dense(tuple(shape), dtype, place))
+
+
+def _exact(guess: Handler) -> Handler:
+    """Run the real operator if every operand has values."""
+
+    def handler(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
+        check_devices(call)
+        reals = [real for tensor in operands if (real := values.values_of(tensor)) is not None]
+        if len(reals) < len(operands):
+            return guess(run, call, operands)
+        try:
+            result = values.run_real(call, reals)
+        except (RuntimeError, IndexError) as error:
+            raise Refusal(f"fails: {error}") from None
+
+        def wrap(item: Any) -> Any:
+            return run.imitate(item, call.place) if isinstance(item, Tensor) else item
+
+        return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+
+    return handler
+
+
+def _nonzero(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    shape = count_selected(run, operands[0]), len(operands[0].spec.shape)
+    return _new(run, shape, torch.int64, call.place)
+
+
+def _masked_select(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    data, mask = (tensor.spec for tensor in operands[:2])
+    if mask.dtype != torch.bool:
+        raise Refusal(f"expects a bool mask, got {dtype_name(mask.dtype)}", "dtype", [1])
+    repeats = torch.broadcast_shapes(data.shape, mask.shape).numel() // max(mask.numel, 1)
+    return _new(run, [repeats * count_selected(run, operands[1])], data.dtype, call.place)
+
+
+def _unique(run: Run, call: Call, operands: Sequence[FakeTensor]) -> tuple[FakeTensor, ...]:
+    spec, axis = operands[0].spec, call.named.get("dim")
+    most = spec.numel if axis is None else spec.shape[axis]
+    count = run.guesses.count(most, run.site, "the number of distinct values")
+    shape = [count] if axis is None else list(spec.shape)
+    shape[axis or 0] = count
+    inverse = spec.shape if axis is None else (most,)
+    results = (
+        _new(run, shape, spec.dtype, spec.place),
+        _new(run, inverse, torch.int64, spec.place),
+        _new(run, [count], torch.int64, spec.place),
+    )
+    return results[:2] if call.traits.name == "_unique" else results
+
+
+def _bincount(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    spec, weights = operands[0].spec, call.named.get("weights")
+    if len(spec.shape) != 1 or spec.dtype.is_floating_point:
+        code: Any = "dtype" if spec.dtype.is_floating_point else "shape"
+        raise Refusal("expects integers along one axis", code, [0])
+    # `minlength` is how programs say how many bins there are.
+    bins = call.named.get("minlength") or run.guesses.count(spec.numel, run.site, "the largest bin")
+    dtype = torch.int64 if weights is None else weights.dtype
+    return _new(run, [bins], dtype, call.place)
+
+
+def _repeat_interleave(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    spec, size = operands[0].spec, call.named.get("output_size")
+    if size is None:
+        size = run.guesses.count(2 * spec.numel, run.site, "the sum of the repeats")
+    return _new(run, [size], spec.dtype, spec.place)
+
+
+def _pack(run: Run, call: Call, operands: Sequence[FakeTensor]) -> tuple[FakeTensor, FakeTensor]:
+    data, lengths = (tensor.spec for tensor in operands)
+    if lengths.place != CPU:
+        raise Refusal(f"needs its lengths on the CPU, got {lengths.device}", "device")
+    batch, steps = data.shape[:2] if call.named["batch_first"] else data.shape[1::-1]
+    if lengths.shape != (batch,):
+        raise Refusal(f"expects {batch} lengths, got shape {list(lengths.shape)}")
+    real = values.values_of(operands[1])
+    if real is None:
+        real = torch.full([batch], steps)
+        real[-1] = max(1, run.guesses.count(steps, run.site, "the lengths of the sequences"))
+        real[0] = steps
+    if int(real.min()) < 1 or bool((real[1:] > real[:-1]).any()):
+        raise Refusal("needs lengths of 1 or more, longest first unless enforce_sorted=False")
+    sizes = (real > torch.arange(int(real.max()))[:, None]).sum(1)
+    packed = _new(run, [int(real.sum()), *data.shape[2:]], data.dtype, data.place)
+    return packed, run.imitate(sizes, CPU)
+
+
+def _ctc_loss(run: Run, call: Call, operands: Sequence[FakeTensor]) -> tuple[FakeTensor, ...]:
+    scores, targets = (tensor.spec for tensor in operands[:2])
+    check_devices(call)
+    if scores.dtype not in (torch.float32, torch.float64):
+        raise Refusal(f"has no kernel for {dtype_name(scores.dtype)}", "dtype", [0])
+    if len(scores.shape) != 3:
+        raise Refusal("expects log-probabilities of shape [time, batch, classes]")
+    steps, batch = scores.shape[:2]
+    for name in ("input_lengths", "target_lengths"):
+        given = call.named[name]
+        if (count := given.numel if isinstance(given, Spec) else len(given)) != batch:
+            raise Refusal(f"takes axis 1 as the batch, and expects {batch} {name}, got {count}")
+    longest = targets.shape[-1] // (batch if len(targets.shape) == 1 else 1)
+    shapes = [batch], [batch, steps, 2 * longest + 1]
+    return tuple(_new(run, shape, scores.dtype, scores.place) for shape in shapes)
+
+
+def _like_scores(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    scores = call.named["log_probs"]
+    return _new(run, scores.shape, scores.dtype, scores.place)
+
+
+def _equal(run: Run, call: Call, operands: Sequence[FakeTensor]) -> bool:
+    alike = call.traits.name == "allclose" or operands[0].spec.shape == operands[1].spec.shape
+    return alike and run.guesses.branch(likely=True)
+
+
+HANDLERS: Final[dict[str, Handler]] = {
+    "_local_scalar_dense": lambda run, call, operands: read_number(run, operands[0]),
+    "nonzero": _exact(_nonzero),
+    "masked_select": _exact(_masked_select),
+    **dict.fromkeys(("_unique", "_unique2", "unique_dim", "unique_consecutive"), _exact(_unique)),
+    "bincount": _exact(_bincount),
+    "repeat_interleave": _exact(_repeat_interleave),
+    "_pack_padded_sequence": _pack,
+    "_ctc_loss": _ctc_loss,
+    "_ctc_loss_backward": _like_scores,
+    **dict.fromkeys(("equal", "allclose"), _exact(_equal)),
+    # These only assert something of values.
+    **dict.fromkeys(("_linalg_check_errors", "_assert_async"), lambda *_: None),
+}
+
+
+def _is_mask(index: FakeTensor) -> bool:
+    return index.spec.dtype in (torch.bool, torch.uint8)
+
+
+def check_masks(data: FakeTensor, indices: Sequence[FakeTensor | None]) -> None:
+    axis = 0
+    for index in indices:
+        if index is None or not _is_mask(index):
+            axis += 1
+            continue
+        shape = index.spec.shape
+        covered = data.spec.shape[axis : axis + len(shape)]
+        if covered != shape:
+            raise IndexRefusal(f"expects a mask of shape {list(covered)}, got {list(shape)}")
+        axis += len(shape)
+
+
+def expand_masks(run: Run, indices: Sequence[FakeTensor | None]) -> list[FakeTensor | None]:
+    """Put integer indices in the place of each mask, as torch does."""
+    expanded: list[FakeTensor | None] = []
+    for index in indices:
+        if index is None or not _is_mask(index):
+            expanded.append(index)
+        elif (real := values.values_of(index)) is not None:
+            expanded += [run.imitate(part, index.spec.place) for part in real.nonzero().unbind(1)]
+        else:
+            count = count_selected(run, index)
+            expanded += [_new(run, [count], torch.int64, index.spec.place) for _ in index.shape]
+    return expanded

@@ -1,0 +1,142 @@
+"""Sees each call that the model makes into torch, above autograd."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, Final
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode, redispatch_function
+
+from shapesafe.dryrun.fake import internals
+from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownInt
+from shapesafe.dryrun.fake.placing import PLACING, call_placed
+from shapesafe.dryrun.fake.reading import READERS
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor, sees_stand_ins
+from shapesafe.dryrun.sites import current_site
+
+_QUERIES: Final = frozenset(
+    {"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
+    | {"__len__", "__hash__", "element_size", "storage_offset", "_set_grad_enabled"}
+)
+_DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu"})
+_UNTOUCHED: Final = (torch.device, internals.parse_to)
+# Backward runs the user's code too: checkpointed layers, hooks and custom Functions.
+_BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+
+
+class FakeFunctions(TorchFunctionMode):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(function, "__name__", "")
+        if function in _UNTOUCHED:
+            return function(*args, **kwargs)
+        if name in _QUERIES:
+            return function(*self._fakes(args), **kwargs)
+        if name in ("__get__", "__set__"):
+            return self._property(function, *self._fakes(args))
+        if function is torch.empty and _makes_lazy_parameter():
+            with internals.really():  # Memory that is never touched costs nothing.
+                return function(*args, **kwargs | {"device": "cpu"})
+
+        run = self.run
+        args = self._fakes(args)
+        run.enter(current_site(), args)
+        kwargs = dict(zip(kwargs, self._fakes(kwargs.values()), strict=True)) if kwargs else kwargs
+        # The annotation checker has nothing to find inside torch, and slows it.
+        profiler = sys.getprofile()
+        try:
+            sys.setprofile(None)
+            result = self._call(function, types, args, kwargs)
+            _trace_origin(run, args, result)
+            if run.watcher is not None:
+                run.watcher.function(function, args)
+            return result
+        except Exception as error:
+            fault = run.blame(error)
+            if fault.function is None:
+                fault.function, fault.arguments = function, [*args, *kwargs.values()]
+            raise
+        finally:
+            sys.setprofile(profiler)
+
+    def _call(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function in READERS and isinstance(args[0], FakeTensor):
+            return READERS[function](self.run, *args, **kwargs)
+        if kwargs.get("device") is None and (default := internals.default_device_for(function)):
+            kwargs = kwargs | {"device": default}
+        if function in PLACING or "device" in kwargs:
+            return call_placed(self.run, function, args, kwargs)
+        if function in _BACKWARDS:
+            with self:
+                return redispatch_function(function, types, args, kwargs)
+        return function(*args, **kwargs)
+
+    def _fakes(self, values: Any) -> Any:
+        """Put its twin in the place of each tensor from outside, so that no gradient reaches it."""
+        ledger, fakes = self.run.ledger, []
+        for value in values:
+            kind = type(value)
+            if kind is FakeTensor:
+                if value.block.ledger is not ledger:
+                    value = self.run.twin(value)
+            elif kind is list or kind is tuple:
+                value = kind(self._fakes(value))
+            elif isinstance(value, Tensor) and not _stays_real(value):
+                value = self.run.twin(value)
+            fakes.append(value)
+        return tuple(fakes)
+
+    def _property(self, accessor: Any, tensor: Tensor, *value: Any) -> Any:
+        name = getattr(accessor.__self__, "__name__", "")
+        if isinstance(tensor, FakeTensor):
+            if name in _DEVICE_PROPERTIES:
+                for_torch = sees_stand_ins(sys._getframe(2).f_globals.get("__name__") or "")
+                device = tensor.spec.place if for_torch else tensor.spec.device
+                return device if name == "device" else f"is_{device.type}" == name
+            if name == "data" and value:
+                accessor(tensor, *value)
+                tensor.spec, tensor.block = value[0].spec, value[0].block
+                return None
+        elif name == "data" and value:  # A lazy parameter takes its shape.
+            with internals.really():
+                spec = value[0].spec
+                return accessor(tensor, torch.empty(spec.shape, dtype=spec.dtype, device="cpu"))
+        return accessor(tensor, *value)
+
+
+def _stays_real(tensor: Tensor) -> bool:
+    return internals.is_transformed(tensor) or nn.parameter.is_lazy(tensor)
+
+
+def _makes_lazy_parameter() -> bool:
+    caller = sys._getframe(2)
+    return caller.f_globals.get("__name__") == "torch.nn.parameter" and (
+        caller.f_code.co_qualname.startswith("Uninitialized")
+    )
+
+
+def _flat(values: Any) -> Iterator[Any]:
+    for value in values:
+        if type(value) in (list, tuple):
+            yield from _flat(value)
+        else:
+            yield value
+
+
+def _trace_origin(run: Run, args: Any, result: Any) -> None:
+    """Note where a result left the graph, and forget values that came from a placeholder."""
+    if type(result) is not FakeTensor or result.requires_grad:
+        return
+    for argument in _flat(args):
+        if isinstance(argument, UnknownFloat | UnknownInt):
+            result.block.values = None
+            result.cut = result.cut or run.site
+        elif type(argument) is FakeTensor and result.cut is None:
+            result.cut = run.site if argument.requires_grad else argument.cut

@@ -1,0 +1,153 @@
+"""Answers to questions about values that a fake run does not have."""
+
+import dis
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple
+
+from shapesafe.dryrun.fake.errors import Undecidable
+from shapesafe.dryrun.sites import Site, Span, calling_frame
+
+_WHILE_TURNS: Final = 4
+_OTHER_TURNS: Final = 512
+_MOST_QUESTIONS: Final = 20_000
+
+
+class Guess(NamedTuple):
+    site: Site | None
+    subject: str
+    """What was guessed: "the number of selected elements"."""
+
+
+class Branch(NamedTuple):
+    file: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way through data-dependent code."""
+
+    answers: tuple[tuple[Branch, bool], ...] = ()
+    alternate: bool = False
+    """Whether numbers and random draws take their second value."""
+
+
+@dataclass(eq=False)
+class Guesses:
+    """Follows a path, and records each question that the code asked."""
+
+    path: Path = Path()
+    branches: dict[Branch, tuple[bool, Site]] = field(default_factory=dict)
+    numbers: list[Guess] = field(default_factory=list)
+    unfollowed: Guess | None = None
+    """A guessed number that became a plain one, and that may have steered the code."""
+    draws: int = 0
+    latest: Site | None = None
+    """Of the last branch."""
+    _turns: dict[tuple[Branch, int], int] = field(default_factory=dict)
+
+    @property
+    def were_needed(self) -> bool:
+        return bool(self.branches or self.numbers or self.unfollowed)
+
+    def branch(self, likely: bool = False) -> bool:
+        frame = calling_frame()
+        site = self.latest = Site(frame.f_code, frame.f_lasti)
+        branch = Branch(site.file, site.span)
+        first = dict(self.path.answers).get(branch, likely)
+        answer, _ = self.branches.setdefault(branch, (first, site))
+        turns = self._turns[branch, id(frame)] = self._turns.get((branch, id(frame)), 0) + 1
+        if turns > _MOST_QUESTIONS:
+            raise Undecidable("this loop ends on a tensor's value")
+        # The same answer for ever would never leave a loop.
+        is_while = site.source_line.lstrip().startswith("while")
+        return answer != (turns % (_WHILE_TURNS if is_while else _OTHER_TURNS) == 0)
+
+    def count(self, most: int, site: Site | None, subject: str) -> int:
+        """A size between 0 and `most`: first all, which also needs the most memory, then some."""
+        self.numbers.append(Guess(site, subject))
+        return most * 2 // 3 if self.path.alternate else most
+
+    def integer(self, site: Site | None) -> "UnknownInt":
+        self.numbers.append(Guess(site, "an integer read from a tensor"))
+        return UnknownInt(2 if self.path.alternate else 1, self)
+
+    def draw(self) -> float:
+        """One uniform random number, at either end of its range, as `if rand() < p` needs."""
+        self.draws += 1
+        return 1e-6 if self.path.alternate != (self.draws % _OTHER_TURNS == 0) else 0.99
+
+    def lose_sight(self, site: Site | None) -> None:
+        """`int(x)` and `float(x)` give plain numbers, whose comparisons cannot be seen."""
+        frame = calling_frame()
+        later = (i.opname for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
+        if self.unfollowed is None and any(_is_test(name) for name in later):
+            self.unfollowed = Guess(site, "a number read from a tensor")
+
+
+def _is_test(instruction: str) -> bool:
+    return instruction == "COMPARE_OP" or "IF_TRUE" in instruction or "IF_FALSE" in instruction
+
+
+class UnknownFloat(float):
+    """What `.item()` gives. It can be logged and computed with; a comparison is a guess."""
+
+    guesses: Guesses
+
+    def __new__(cls, placeholder: float, guesses: Guesses) -> "UnknownFloat":
+        number = super().__new__(cls, placeholder)
+        number.guesses = guesses
+        return number
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (float.__float__(self),)
+
+
+class UnknownInt(int):
+    guesses: Guesses
+
+    def __new__(cls, placeholder: int, guesses: Guesses) -> "UnknownInt":
+        number = super().__new__(cls, placeholder)
+        number.guesses = guesses
+        return number
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int.__int__(self),)
+
+
+def _plain(number: Any) -> Any:
+    if isinstance(number, UnknownFloat):
+        return float.__float__(number)
+    return int.__int__(number) if isinstance(number, UnknownInt) else number
+
+
+def _compare(self: UnknownFloat | UnknownInt, other: object = 0) -> Any:
+    return self.guesses.branch() if isinstance(other, int | float) else NotImplemented
+
+
+def _arithmetic(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: UnknownFloat | UnknownInt, *others: object) -> Any:
+        if not all(isinstance(other, int | float) for other in others):
+            return NotImplemented
+        operands = [_plain(number) for number in (self, *others)]
+        try:
+            result = function(*(reversed(operands) if reflected else operands))
+        except ArithmeticError:  # of the placeholder, not of the real value
+            result = 1.0
+        if isinstance(result, int):
+            return UnknownInt(result, self.guesses)
+        return UnknownFloat(result.real, self.guesses)
+
+    return method
+
+
+for _class in (UnknownFloat, UnknownInt):
+    for _name in ("lt", "le", "gt", "ge", "eq", "ne", "bool"):
+        setattr(_class, f"__{_name}__", _compare)
+    for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+        setattr(_class, f"__{_name}__", _arithmetic(getattr(operator, _name)))
+        setattr(_class, f"__r{_name}__", _arithmetic(getattr(operator, _name), reflected=True))
+    for _name, _function in (("neg", operator.neg), ("abs", abs), ("round", round)):
+        setattr(_class, f"__{_name}__", _arithmetic(_function))

@@ -1,0 +1,54 @@
+"""Imports a user's file as a machine with a GPU would."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from shapesafe.dryrun.fake import cuda, internals
+from shapesafe.dryrun.fake.devices import stand_in
+from shapesafe.dryrun.fake.machine import running
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+
+@contextmanager
+def importing_for(device: torch.device | None) -> Iterator[None]:
+    """CUDA seems present, and what is sent there becomes fake. Everything else stays real,
+    because a file may load and prepare data when it is imported."""
+    with ExitStack() as stack:
+        if device is not None and device.type == "cuda":
+            stack.enter_context(cuda.seemingly_present(device))
+            stack.enter_context(_FakeOnGpu(Run(stand_in(device))))
+        yield
+
+
+class _FakeOnGpu(TorchFunctionMode):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is internals.can_share_data:
+            # `Module.to` must replace a real parameter: it cannot be given fake data.
+            return isinstance(args[0], FakeTensor) == isinstance(args[1], FakeTensor)
+        devices = [kwargs.get("device"), *(args[1:2] if function is Tensor.to else ())]
+        is_sent = function is Tensor.cuda or any(str(d).startswith("cuda") for d in devices)
+        if function in (torch.device, internals.parse_to) or not (
+            is_sent or _has_fake([*args, *kwargs.values()])
+        ):
+            return function(*args, **kwargs)
+        with running(self._run):
+            return function(*args, **kwargs)
+
+
+def _has_fake(values: Any) -> bool:
+    return any(
+        isinstance(value, FakeTensor) or (type(value) in (list, tuple) and _has_fake(value))
+        for value in values
+    )

@@ -1,0 +1,125 @@
+"""What a call returns, worked out from its operands' types alone."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, Final, NamedTuple
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake.call import Call
+from shapesafe.dryrun.fake.device_rules import check_devices
+from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
+from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
+from shapesafe.dryrun.fake.internals import storage_identity
+from shapesafe.dryrun.fake.layout import Spec
+from shapesafe.dryrun.fake.shape_rules import check_shapes
+
+_ROOMY: Final = 1 << 48
+"""The elements of each meta storage, so that a view may reach beyond its input."""
+_SMALL: Final = 1 << 18
+"""The most elements with which a real kernel is asked for a second opinion."""
+
+
+class Output(NamedTuple):
+    """One tensor of a result."""
+
+    spec: Spec
+    nbytes: int
+    source: int | None
+    """The operand whose storage it shares."""
+    is_source: bool
+    """It is that operand itself, changed in place."""
+
+
+class Outcome(NamedTuple):
+    result: Any
+    """The operator's result, with an `Output` in the place of each tensor."""
+    outputs: tuple[Output, ...]
+    written: tuple[int, ...]
+    call: Call
+
+
+def infer(call: Call) -> Outcome:
+    """Raise `Refusal` if the real operator would fail."""
+    with warnings.catch_warnings(action="ignore"):
+        check_devices(call)
+        check_shapes(call)
+        dtypes = check_dtypes(call)
+        try:
+            return _outcome(call, _meta, "meta", dtypes)
+        except Exception as error:
+            return _second_opinion(call, error)
+
+
+def _meta(spec: Spec) -> Tensor:
+    storage = torch.empty(_ROOMY, dtype=spec.dtype, device="meta")
+    return storage.as_strided(spec.shape, spec.strides, spec.offset)
+
+
+def _zeros(spec: Spec) -> Tensor:
+    storage = torch.zeros(spec.extent, dtype=spec.dtype, device="cpu")
+    return storage.as_strided(spec.shape, spec.strides, spec.offset)
+
+
+def _second_opinion(call: Call, error: Exception) -> Outcome:
+    """A meta kernel can be missing, or stricter than the real one, and its words are obscure."""
+    is_missing = isinstance(error, NotImplementedError) or "meta tensor" in str(error).lower()
+    is_small = all(operand.spec.extent <= _SMALL for operand in call.operands)
+    if call.operands and is_small and call.operator.namespace == "aten" and not call.traits.dynamic:
+        try:
+            return _outcome(call, _zeros, "cpu", None)
+        except (RuntimeError, IndexError, ValueError, TypeError) as real:
+            if not is_missing:
+                raise _refusal(error if isinstance(real, NotImplementedError) else real) from None
+    if is_missing or "fake impl" in str(error):
+        raise Undecidable(f"the operator {call.traits.name} cannot run without data") from None
+    if isinstance(error, RuntimeError | IndexError | ValueError | TypeError):
+        raise _refusal(error) from None
+    raise Undecidable(f"torch could not work out the result of {call.traits.name}") from error
+
+
+def _refusal(error: Exception) -> Refusal:
+    message = str(error).strip().partition("\n")[0]
+    kind = IndexRefusal if isinstance(error, IndexError) else Refusal
+    return kind(f"fails: {message}", "dtype" if is_about_dtypes(message) else "shape")
+
+
+def _outcome(
+    call: Call, make: Callable[[Spec], Tensor], device: str, dtypes: list[torch.dtype] | None
+) -> Outcome:
+    operands: list[Tensor] = []
+    outputs: list[Output] = []
+
+    def remember(spec: Spec) -> Tensor:
+        operands.append(make(spec))
+        return operands[-1]
+
+    def describe(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(describe(item) for item in value)
+        if not isinstance(value, Tensor):
+            return value
+        if value.layout != torch.strided or value.is_nested or value.is_quantized:
+            raise Undecidable(f"{call.traits.name} gives a kind of tensor that has no fake form")
+        dtype = dtypes[len(outputs)] if dtypes and len(outputs) < len(dtypes) else value.dtype
+        outputs.append(_output(call, value, dtype, operands))
+        return outputs[-1]
+
+    result = describe(call.run(remember, device))
+    written = tuple(operand.position for operand in call.operands_of(*call.traits.written))
+    return Outcome(result, tuple(outputs), written, call)
+
+
+def _output(call: Call, tensor: Tensor, dtype: torch.dtype, operands: list[Tensor]) -> Output:
+    for position in _sharing(tensor, operands) if call.traits.aliases else ():
+        spec = Spec.of(tensor, call.operands[position].spec.place)
+        is_written = call.operands[position].parameter in call.traits.written
+        return Output(spec, spec.nbytes, position, is_written)
+    spec = Spec.of(tensor, call.place)._replace(offset=0, dtype=dtype)
+    return Output(spec, spec.nbytes, None, False)
+
+
+def _sharing(tensor: Tensor, operands: list[Tensor]) -> Iterator[int]:
+    storage = storage_identity(tensor)
+    return (n for n, operand in enumerate(operands) if storage_identity(operand) == storage)

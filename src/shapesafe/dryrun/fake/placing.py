@@ -1,0 +1,84 @@
+"""Calls that name a device, rewritten to name its stand-in."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake.devices import CPU, is_accelerator, shown, stand_in
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+# These build a real tensor from Python data, and only then hand it to the dispatcher.
+_FROM_DATA: Final = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new)
+PLACING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type, Tensor.pin_memory, *_FROM_DATA})
+
+
+def call_placed(run: Run, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if function is Tensor.pin_memory:
+        return args[0]
+    if function is Tensor.type:
+        return _type(run, *args, **kwargs)
+    if function is Tensor.cuda:
+        device = args[1] if len(args) > 1 else kwargs.get("device")
+        return args[0].to(_place(run, "cuda" if device is None else device))
+
+    is_positional = function is Tensor.to and len(args) > 1 and _is_device(args[1])
+    device = args[1] if is_positional else kwargs.get("device")
+    place = None if device is None else _place(run, device)
+    by_variable = place == CPU and _is_variable(run, device)
+    if by_variable and run.cpu_is_fallback:
+        place = run.target
+    if function in _FROM_DATA:
+        result = _from_data(function, args, kwargs, place)
+    elif is_positional:
+        result = function(args[0], place, *args[2:], **kwargs)
+    else:
+        result = function(*args, **(kwargs if place is None else kwargs | {"device": place}))
+    if by_variable and isinstance(result, FakeTensor) and result.spec.place == CPU:
+        result.block.sent_to_cpu = run.site
+    return result
+
+
+def _is_device(value: object) -> bool:
+    return isinstance(value, str | torch.device) or type(value) is int
+
+
+def _place(run: Run, device: str | int | torch.device) -> torch.device:
+    named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    target = run.target
+    # With no index, a device is the current one, which is the one to train on.
+    if named.index is None and is_accelerator(target) and named.type == shown(target).type:
+        return target
+    return stand_in(named)
+
+
+def _is_variable(run: Run, device: object) -> bool:
+    """Whether the CPU was named neither by a literal nor as another tensor's device."""
+    return device is not CPU and run.site is not None and "cpu" not in run.site.code.co_consts
+
+
+def _from_data(
+    function: Callable[..., Tensor], args: Any, kwargs: dict[str, Any], place: torch.device | None
+) -> Tensor:
+    if place is None and args and isinstance(args[0], FakeTensor):
+        place = args[0].spec.place
+    if args and isinstance(args[-1], FakeTensor) and function is not Tensor.new:
+        return function(*args, **kwargs | {"device": place})
+    others = {k: v for k, v in kwargs.items() if k not in ("device", "requires_grad", "pin_memory")}
+    result = function(*args, **others).to(place or CPU)
+    return result.requires_grad_() if kwargs.get("requires_grad") else result
+
+
+def _type(run: Run, tensor: FakeTensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """`x.type(torch.cuda.FloatTensor)` names a device too."""
+    if dtype is None:
+        name = Tensor.type(tensor)
+        return name.replace("torch.", "torch.cuda.") if tensor.spec.on_accelerator else name
+    if isinstance(dtype, torch.dtype):
+        return tensor.to(dtype)
+    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    legacy = getattr(torch, name.rpartition(".")[2])
+    dtype = torch.get_default_dtype() if legacy is Tensor else legacy.dtype
+    return tensor.to(_place(run, "cuda") if ".cuda." in name else CPU, dtype)

@@ -1,0 +1,40 @@
+"""Sparse tensors, as far as they behave like dense ones: products, sums and conversions.
+
+A sparse fake is a dense one whose block names another layout.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+import torch
+
+from shapesafe.dryrun.fake.call import Call
+from shapesafe.dryrun.fake.errors import Undecidable
+from shapesafe.dryrun.fake.inference import infer
+from shapesafe.dryrun.fake.internals import aten
+from shapesafe.dryrun.fake.layout import Spec
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+_KEEP_LAYOUT: Final = frozenset({"detach", "clone", "_to_copy", "t", "transpose", "neg", "div"})
+_DENSE_WITH_DENSE: Final = frozenset({"mm", "addmm", "mv", "add", "sub"})
+_AS_DENSE: Final = {"_sparse_addmm": aten.addmm.default}
+
+
+def dispatch(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
+    family = call.traits.family
+    if family == "_sparse_coo_tensor_with_dims_and_tensors":
+        entries = call.named["values"]
+        spec = Spec.dense(call.named["size"], entries.dtype, entries.place)
+        fake = FakeTensor.make(spec, run.allocate(entries).block)
+        fake.block.layout = torch.sparse_coo
+        return fake
+    if family not in _KEEP_LAYOUT | _DENSE_WITH_DENSE | _AS_DENSE.keys():
+        raise Undecidable("it computes with a sparse tensor")
+    output = infer(Call(_AS_DENSE.get(family, call.operator), call.args, call.kwargs)).outputs[0]
+    if output.is_source:
+        operands[0].block.values = None
+        return operands[0]
+    if all(tensor.block.layout != torch.strided for tensor in operands):
+        return FakeTensor.make(output.spec, operands[0].block)
+    return run.allocate(output.spec)

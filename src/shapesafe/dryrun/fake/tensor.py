@@ -1,0 +1,104 @@
+"""The tensor with no data."""
+
+import sys
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake import internals
+from shapesafe.dryrun.fake.layout import Spec, dtype_name
+from shapesafe.dryrun.fake.memory import Block
+from shapesafe.dryrun.sites import Site
+
+_SEE_DEVICES: Final = ("torch.amp.autocast_mode", "torch.cuda.amp")
+
+
+def sees_stand_ins(module: str) -> bool:
+    """torch's own Python code must not take its CUDA paths, which call the driver."""
+    return module.partition(".")[0] == "torch" and not module.startswith(_SEE_DEVICES)
+
+
+class FakeTensor(Tensor):
+    """Under a `Machine`, it takes part in operators and autograd as a real tensor does."""
+
+    spec: Spec
+    block: Block
+    is_stand_in: Final = True
+    """Tells `shapesafe.optim` to choose kernels as it would for a plain tensor."""
+    likely: bool = False
+    """The first guess at its truth: `all()` is usually true, and `any()` false."""
+    cut: Site | None = None
+    """Where what it was computed from left the autograd graph."""
+    new_axis: Site | None = None
+    """Where it was given an axis of size 1, if that is the last thing that happened to it."""
+
+    __torch_function__ = internals.disabled_torch_function
+
+    @staticmethod
+    def make(spec: Spec, block: Block) -> "FakeTensor":
+        tensor = internals.make_wrapper(FakeTensor, *spec)
+        tensor.spec, tensor.block = spec, block
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        raise RuntimeError(
+            "this tensor was made during a preflight and has no data. It was kept in a cache or "
+            "a global variable: clear that after the preflight, or keep it in the model."
+        )
+
+    def _device_for_caller(self) -> torch.device:
+        caller = sys._getframe(2).f_globals.get("__name__") or ""
+        return self.spec.place if sees_stand_ins(caller) else self.spec.device
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return self._device_for_caller()
+
+    @property
+    def is_cuda(self) -> bool:  # type: ignore[override]
+        return self._device_for_caller().type == "cuda"
+
+    @property
+    def is_cpu(self) -> bool:  # type: ignore[override]
+        return self._device_for_caller().type == "cpu"
+
+    @property
+    def is_meta(self) -> bool:  # type: ignore[override]
+        return self.spec.device.type == "meta"
+
+    def get_device(self) -> int:
+        index = self.spec.device.index
+        return -1 if index is None else index
+
+    @property
+    def layout(self) -> torch.layout:  # type: ignore[override]
+        return self.block.layout
+
+    @property
+    def is_sparse(self) -> bool:  # type: ignore[override]
+        return self.block.layout == torch.sparse_coo
+
+    def data_ptr(self) -> int:
+        # Libraries compare these to find tied weights.
+        return id(self.block) + self.spec.offset * self.spec.dtype.itemsize
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        # The wrapper's own storage points nowhere, and reading it would crash.
+        return torch.UntypedStorage(self.block.nbytes, device="meta")
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
+        copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
+        vars(copy).update(self.attributes())
+        return copy
+
+    def attributes(self) -> dict[str, object]:
+        """What others have set on this tensor."""
+        return {name: value for name, value in vars(self).items() if name not in ("spec", "block")}
+
+    def __repr__(self, *, tensor_contents: object = None) -> str:
+        spec = self.spec
+        return f"<fake {dtype_name(spec.dtype)}{list(spec.shape)} on {spec.device}>"

@@ -1,0 +1,163 @@
+"""Real values for small tensors that follow from constants, or from the integers of a real batch.
+
+They decide branches, sizes and whether an index is in range.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.fake.call import Call
+from shapesafe.dryrun.fake.errors import IndexRefusal
+from shapesafe.dryrun.fake.inference import Outcome
+from shapesafe.dryrun.fake.layout import Spec
+from shapesafe.dryrun.fake.tensor import FakeTensor
+
+_MOST_INTEGERS: Final = 1 << 20
+_MOST_FLOATS: Final = 1 << 14
+_UNINITIALISED: Final = frozenset(
+    {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+    | {"resize", "resize_as"}
+)
+# These do not read their first operand.
+_OVERWRITING: Final = frozenset({"fill", "zero", "copy"})
+_LIKE: Final = frozenset(
+    {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+)
+
+
+def is_small(spec: Spec) -> bool:
+    most = _MOST_FLOATS if spec.dtype.is_floating_point else _MOST_INTEGERS
+    return spec.extent <= most and not spec.dtype.is_complex
+
+
+def values_of(tensor: FakeTensor) -> Tensor | None:
+    """A real CPU tensor on the block's bytes. Call it where fake dispatch is off."""
+    spec, storage = tensor.spec, tensor.block.values
+    if storage is None or spec.nbytes > storage.nbytes():
+        return None
+    empty = torch.empty(0, dtype=spec.dtype, device="cpu")
+    return empty.set_(storage, spec.offset, spec.shape, spec.strides)
+
+
+def store(tensor: FakeTensor, real: Tensor) -> None:
+    """Give values to a tensor that has its block to itself."""
+    spec = tensor.spec
+    if is_small(spec) and not spec.is_expanded and tuple(real.shape) == spec.shape:
+        storage = torch.zeros(spec.extent, dtype=spec.dtype, device="cpu")
+        storage.as_strided(spec.shape, spec.strides, spec.offset).copy_(real.detach())
+        tensor.block.values = storage.untyped_storage()
+
+
+def propagate(
+    outcome: Outcome, operands: Sequence[FakeTensor], outputs: Sequence[FakeTensor]
+) -> None:
+    """Compute the outputs' values if the operands have them, and forget what was overwritten."""
+    call = outcome.call
+    reals = _real_operands(outcome, operands)
+    if reals is not None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                result = run_real(call, reals)
+        except (RuntimeError, IndexError, ValueError, TypeError):
+            reals = None  # The CPU lacks the kernel; the rules have judged the call already.
+        else:
+            results = result if isinstance(result, tuple | list) else [result]
+            tensors = [item for item in results if isinstance(item, Tensor)]
+            for output, fake, real in zip(outcome.outputs, outputs, tensors, strict=False):
+                if output.source is None or (output.is_source and fake.block.values is None):
+                    store(fake, real)
+    if reals is None:
+        for position in outcome.written:
+            operands[position].block.values = None
+
+
+def run_real(call: Call, reals: Sequence[Tensor]) -> Any:
+    remaining = iter(reals)
+    return call.run(lambda _: next(remaining), "cpu")
+
+
+def _real_operands(outcome: Outcome, operands: Sequence[FakeTensor]) -> list[Tensor] | None:
+    traits = outcome.call.traits
+    unread = traits.family in _LIKE or (
+        traits.family in _OVERWRITING
+        and operands[0].block.values is None
+        and operands[0].spec.numel * operands[0].spec.dtype.itemsize == operands[0].block.nbytes
+    )
+    read = operands[1:] if unread else operands
+    if any(tensor.block.values is None for tensor in read):
+        return None
+    if (
+        traits.random
+        or traits.family in _UNINITIALISED
+        or outcome.call.operator.namespace != "aten"
+    ):
+        return None
+    if not all(is_small(output.spec) for output in outcome.outputs):
+        return None
+    reals = [real for tensor in read if (real := values_of(tensor)) is not None]
+    if len(reals) < len(read):
+        return None
+    if unread:
+        first = operands[0].spec
+        shape = () if traits.family.startswith("new_") else first.shape
+        reals.insert(0, torch.empty(shape, dtype=first.dtype, device="cpu"))
+    return reals
+
+
+_ALONG_DIM: Final = frozenset(
+    {"index_select", "gather", "scatter", "scatter_add", "scatter_reduce", "index_add"}
+    | {"index_copy", "index_reduce"}
+)
+_ROWS: Final = frozenset({"embedding", "_embedding_bag", "_embedding_bag_forward_only"})
+_CLASSES: Final = frozenset({"nll_loss_forward", "nll_loss2d_forward"})
+_SUBSCRIPTS: Final = frozenset({"index", "index_put", "_index_put_impl"})
+INDEXING: Final = _ALONG_DIM | _ROWS | _CLASSES | _SUBSCRIPTS
+
+
+def check_indices(call: Call, operands: Sequence[FakeTensor]) -> None:
+    """Raise if an index whose value is known is out of range."""
+    family, shape = call.traits.family, call.operands[0].spec.shape
+    if not shape:
+        return
+    if family in _SUBSCRIPTS:
+        axis, given = 0, iter(call.operands_of("indices"))
+        for spec in call.named["indices"]:
+            position = None if spec is None else next(given).position
+            is_mask = spec is not None and spec.dtype in (torch.bool, torch.uint8)
+            if position is not None and not is_mask:
+                _check_range(operands, position, -shape[axis], shape[axis], "entries")
+            axis += len(spec.shape) if is_mask else 1
+        return
+    position = call.operands_of("index", "indices", "target")[0].position
+    if family in _CLASSES:
+        classes = shape[min(1, len(shape) - 1)]
+        _check_range(operands, position, 0, classes, "classes", call.named["ignore_index"])
+    elif family in _ROWS:
+        _check_range(operands, position, 0, shape[0], "rows")
+    else:
+        _check_range(operands, position, 0, shape[call.named["dim"]], "entries")
+
+
+def _check_range(
+    operands: Sequence[FakeTensor],
+    position: int,
+    low: int,
+    size: int,
+    unit: str,
+    ignored: int | None = None,
+) -> None:
+    indices = values_of(operands[position])
+    if indices is None:
+        return
+    indices = indices.long()
+    if ignored is not None:
+        indices = indices[indices != ignored]
+    if indices.numel():
+        for index in (int(indices.max()), int(indices.min())):
+            if not low <= index < size:
+                message = f"has {size} {unit}, so index {index} is out of range"
+                raise IndexRefusal(message, culprits=[position])

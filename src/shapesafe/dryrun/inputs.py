@@ -1,0 +1,144 @@
+"""The inputs of a run, at any sizes: made from annotations, or after a real batch."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Final, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.subject import Subject
+from shapesafe.params.structures import map_tensors
+from shapesafe.runtime.contract import Contract, contract_of
+from shapesafe.runtime.hints import (
+    EachHint,
+    Hint,
+    MappingHint,
+    RecordHint,
+    TensorHint,
+    TupleHint,
+    UnionHint,
+    has_tensor_type,
+)
+from shapesafe.runtime.matching import is_size
+
+LARGEST_SIZE: Final = 1 << 31
+
+
+class InputError(ValueError):
+    """The arguments of `preflight` do not say what to run."""
+
+
+class OutOfDomain(Exception):
+    """The annotations allow no input of these sizes."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is open about the inputs."""
+
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    optional: bool = False
+    """Whether annotated inputs that have a default are given too."""
+    integers: bool = False
+    """Whether a dtype class that has both kinds, such as `Shaped`, takes integers."""
+    rank: int = 1
+    """Of variadic axes."""
+
+    def resized(self, sizes: Mapping[str, int]) -> "Choice":
+        return replace(self, sizes={**self.sizes, **sizes})
+
+
+class Inputs(Protocol):
+    first: Choice
+    chosen: Sequence[str]
+    """The axes whose first size is preflight's own choice."""
+    varied: Sequence[str]
+    """The axes to try at other sizes."""
+    alternatives: Sequence[Mapping[str, Any]]
+    """Other values for the fields of `Choice`, should the first fail."""
+    has_optional: bool
+    only_optional: Sequence[str]
+    """The axes, of preflight's choice, that only optional inputs have."""
+    is_named: bool
+    """Whether annotations gave the axes their names."""
+
+    def make(self, run: Run, choice: Choice) -> tuple[list[Any], dict[str, Any]]: ...
+
+
+def entry_of(subject: Subject) -> Callable[..., Any]:
+    """The function that takes the inputs. Its first parameter is the model."""
+    if subject.loss is None:
+        forward = subject.inner.forward
+        if inspect.ismethod(forward):
+            return forward.__func__
+        return lambda model, *inputs: None
+    return subject.loss
+
+
+def contract_for(entry: Callable[..., Any]) -> Contract:
+    """The entry's contract, without a `self` that is already bound."""
+    is_bound = inspect.ismethod(entry)
+    if not (inspect.isroutine(entry) or hasattr(entry, "func")):
+        entry = entry.forward if isinstance(entry, nn.Module) else entry.__call__  # type: ignore[operator]
+        is_bound = True
+    contract = contract_of(entry, warn=False)
+    if not is_bound:
+        return contract
+    rest = list(contract.signature.parameters.values())[1:]
+    signature = contract.signature.replace(parameters=rest)
+    return replace(contract, signature=signature, parameters=contract.parameters[1:], instance=None)
+
+
+def check_sizes(sizes: Mapping[str, Any], axes: Sequence[str], where: str) -> None:
+    for name, size in sizes.items():
+        if name not in axes:
+            known = [axis for axis in axes if axis.isidentifier()]
+            has = f"They have: {', '.join(known)}." if known else "They have no named axis."
+            raise InputError(f"the inputs of {where} have no axis {name!r}. {has}")
+        if not is_size(size) or not 1 <= size <= LARGEST_SIZE:
+            raise InputError(
+                f"{name}={size!r} is not a size. Give a whole number from 1 to {LARGEST_SIZE:,}."
+            )
+
+
+def hinted_tensors(hint: Hint, value: Any) -> Iterator[tuple[Tensor, TensorHint]]:
+    """Each tensor within `value` that the hint gives a type."""
+    pairs: Any = ()
+    if isinstance(hint, TensorHint) and isinstance(value, Tensor):
+        if hint.tensor_type.shape.admits_rank(value.dim()):
+            yield value, hint
+    elif isinstance(hint, UnionHint):
+        pairs = [(part, value) for part in reversed(hint.alternatives) if has_tensor_type(part)]
+    elif isinstance(hint, TupleHint) and isinstance(value, tuple | list):
+        pairs = zip(hint.items, value, strict=False)
+    elif isinstance(hint, EachHint) and isinstance(value, tuple | list):
+        pairs = [(hint.item, item) for item in value]
+    elif isinstance(hint, MappingHint) and isinstance(value, Mapping):
+        pairs = [(hint.value, item) for item in value.values()]
+    elif isinstance(hint, RecordHint):
+        members = value if isinstance(value, Mapping) else {}
+        pairs = [(f.hint, members.get(f.name, getattr(value, f.name, None))) for f in hint.fields]
+    for part, item in pairs:
+        yield from hinted_tensors(part, item)
+
+
+def map_inputs(function: Callable[[Tensor], Tensor], values: Sequence[Any]) -> list[Any]:
+    return [v if isinstance(v, nn.Module) else map_tensors(function, v) for v in values]
+
+
+def floating_dtype(model: nn.Module) -> torch.dtype:
+    dtypes = (p.dtype for p in model.parameters() if p.dtype.is_floating_point)
+    return next(dtypes, torch.get_default_dtype())
+
+
+def set_aside(values: Sequence[Any]) -> Any:
+    """Copies that keep neither a graph nor the run's memory alive."""
+    shelf = Run()
+    return map_inputs(shelf.imitate, values)
+
+
+def bring_back(run: Run, values: Sequence[Any]) -> list[Any]:
+    return map_inputs(run.imitate, values)

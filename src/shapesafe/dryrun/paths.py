@@ -1,0 +1,114 @@
+"""Runs data-dependent code each way that it can go, and says what that proves."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Final
+
+from shapesafe.dryrun.diagnosis import Failure, Kind
+from shapesafe.dryrun.fake.guesses import Guess, Guesses, Path
+from shapesafe.dryrun.plan import Attempt, Plan, Trial
+from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.step import attempt
+
+MOST_PATHS: Final = 16
+_GUARD_LINES: Final = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    attempts: list[Attempt]
+    shown: Attempt
+    """The one that speaks for all."""
+    failure: Failure | None
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.failure is not None and self.failure.kind is Kind.UNDECIDED
+
+    @property
+    def passes(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.failure is None]
+
+
+def explore(plan: Plan, trial: Trial) -> Verdict:
+    pending, attempts = deque([Path()]), list[Attempt]()
+    while pending and len(attempts) < MOST_PATHS:
+        path = pending.popleft()
+        attempts.append(latest := attempt(plan, replace(trial, path=path)))
+        if latest.failure and (not _guess(latest.guesses) or latest.failure.kind is Kind.UNDECIDED):
+            return Verdict(attempts, latest, latest.failure)
+        pending.extend(_other_paths(latest.guesses))
+
+    # An `assert` on values says that the data never takes that path.
+    live = [attempt for attempt in attempts if not _is_ruled_out(attempt)] or attempts
+    failed = [(attempt, attempt.failure) for attempt in live if attempt.failure]
+    if len(failed) == len(live) and not pending and _is_one_fault(live):
+        return Verdict(attempts, *failed[0])
+    shown = next((attempt for attempt in live if attempt.failure is None), live[0])
+    return Verdict(attempts, shown, _doubt(live, unfinished=bool(pending)))
+
+
+def _other_paths(guesses: Guesses) -> list[Path]:
+    path, others = guesses.path, []
+    answers, forced = path.answers, dict(path.answers)
+    for branch, (answer, _) in guesses.branches.items():
+        if branch not in forced:
+            others.append(Path((*answers, (branch, not answer)), path.alternate))
+            answers = (*answers, (branch, answer))
+    if (guesses.numbers or guesses.draws) and not path.alternate:
+        others.append(Path(answers, alternate=True))
+    return others
+
+
+def _guess(guesses: Guesses) -> Guess | None:
+    """The last thing guessed, which is the likeliest cause of what followed."""
+    if guesses.latest is not None:
+        return Guess(guesses.latest, "a branch on a tensor's value")
+    return guesses.numbers[-1] if guesses.numbers else guesses.unfollowed
+
+
+def _is_ruled_out(attempt: Attempt) -> bool:
+    failure, test = attempt.failure, attempt.guesses.latest
+    if failure is None or failure.kind is not Kind.GUARD or test is None:
+        return False
+    raised = failure.raised_at
+    return (
+        raised is not None
+        and raised.code is test.code
+        and (-_GUARD_LINES <= raised.line - test.line <= _GUARD_LINES)
+    )
+
+
+def _is_one_fault(attempts: list[Attempt]) -> bool:
+    """Whether every path fails alike, so that the guesses had no part in it."""
+    faults = set()
+    for attempt in attempts:
+        failure, guesses = attempt.failure, attempt.guesses
+        if failure is None or _is_ruled_out(attempt):
+            return False
+        if not failure.from_torch and (guesses.numbers or guesses.unfollowed):
+            return False
+        faults.add((failure.problem.site, failure.problem.text))
+    return len(faults) == 1
+
+
+def _doubt(attempts: list[Attempt], unfinished: bool) -> Failure | None:
+    def undecided(guess: Guess, text: str, *notes: str) -> Failure:
+        return Failure(Problem(guess.site, "inconclusive", text, notes=notes), Kind.UNDECIDED)
+
+    for attempt in attempts:
+        if attempt.failure and (guess := _guess(attempt.guesses)):
+            problem = attempt.failure.problem
+            here = guess.site.file if guess.site else ""
+            where = f" on {problem.site.seen_from(here)}" if problem.site else ""
+            text = f"the outcome depends on {guess.subject}, which is not known without data"
+            return undecided(guess, f"{text}; with one guess, {problem.text}{where}")
+    for guesses in (attempt.guesses for attempt in attempts):
+        if guess := guesses.unfollowed:
+            text = f"the code may branch on {guess.subject}, which is not known without data"
+            return undecided(
+                guess, text, "Keep it a tensor, or use .item(), which can be followed."
+            )
+        if unfinished and (guess := _guess(guesses)):
+            return undecided(guess, f"tensors' values choose among more than {MOST_PATHS} paths")
+    return None

@@ -1,0 +1,88 @@
+"""What a preflight is asked to do, and what one run of it gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from shapesafe.dryrun.diagnosis import Failure
+from shapesafe.dryrun.fake.devices import shown
+from shapesafe.dryrun.fake.guesses import Guesses, Path
+from shapesafe.dryrun.footprint import Memory
+from shapesafe.dryrun.inputs import Choice, Inputs
+from shapesafe.dryrun.layers import LayerCall
+from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.sites import Site
+from shapesafe.dryrun.subject import Subject
+from shapesafe.optim import OptimizerState, Options
+
+
+class Phase(Flag):
+    FORWARD = auto()
+    BACKWARD = auto()
+    UPDATE = auto()
+    SECOND_STEP = auto()
+    EVAL = auto()
+
+    STEP = FORWARD | BACKWARD | UPDATE
+    ALL = STEP | SECOND_STEP | EVAL
+
+
+@dataclass(eq=False)
+class Plan:
+    subject: Subject
+    inputs: Inputs
+    target: torch.device
+    """The stand-in for the device to train on."""
+    autocast: torch.dtype | None
+    optimizer: Options | OptimizerState[Any, Any] | None
+    keeps_modes: bool = False
+    """Leave each module in train or eval mode as it is."""
+    cpu_is_fallback: bool = False
+    attempts: int = 0
+
+    @property
+    def device_name(self) -> str:
+        return str(shown(self.target)).removesuffix(":0")
+
+    def trains(self, name: str) -> bool:
+        return self._trained is None or name in self._trained
+
+    @cached_property
+    def _trained(self) -> set[str] | None:
+        if isinstance(self.optimizer, OptimizerState):
+            return {parameter.name for parameter in self.optimizer.signature}
+        return None
+
+
+@dataclass(frozen=True)
+class Trial:
+    choice: Choice
+    phases: Phase
+    path: Path = field(default_factory=Path)
+    most_operators: int | None = None
+
+
+@dataclass(eq=False)
+class Attempt:
+    trial: Trial
+    guesses: Guesses
+    failure: Failure | None = None
+    phase: Phase = Phase.FORWARD
+    """The last one that was begun."""
+    operators: int = 0
+    """How far it came."""
+    is_random: bool = False
+    """Whether Python or NumPy drew random numbers, which may have skipped layers."""
+    layers: dict[str, LayerCall] = field(default_factory=dict)
+    broadcasts: dict[Site | None, Problem] = field(default_factory=dict)
+    missed: list[str] | None = None
+    """The parameters that got no gradient, if backward ran."""
+    memory: Memory = field(default_factory=Memory)
+
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        return self.trial.choice.sizes

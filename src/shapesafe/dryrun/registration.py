@@ -1,0 +1,67 @@
+"""Trainable tensors that the optimizer would miss, and parameters that the loss misses."""
+
+from collections.abc import Collection, Iterator
+
+from torch import Tensor, nn
+
+from shapesafe.dryrun.isolation import Holding
+from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.sites import Site, assignment_of
+from shapesafe.dryrun.subject import Subject
+from shapesafe.params import named_modules
+from shapesafe.params.losses import graph_nodes
+
+_MOST_NAMES = 4
+
+
+def unregistered(subject: Subject, tensor: Tensor) -> Problem | None:
+    """The error, if the model holds this trainable tensor where `parameters()` does not look."""
+    holding = subject.holding(tensor)
+    if holding is None or not tensor.requires_grad or id(tensor) in subject.registered:
+        return None
+    if any(id(leaf) in subject.registered for _, leaf in graph_nodes(tensor) if leaf is not None):
+        return None  # It was computed from a parameter.
+    owner = subject.names.get(id(holding.owner), "")
+    text = (
+        f"self.{holding.path} is used and trainable but not registered, "
+        "so it would never be trained, moved or saved"
+    )
+    site = assignment_of(holding.owner, holding.attribute)
+    return Problem(site, "parameters", text, owner, notes=(_advice(holding),))
+
+
+def _advice(holding: Holding) -> str:
+    value = vars(holding.owner).get(holding.attribute)
+    if not isinstance(value, list | tuple | dict):
+        return (
+            f"Assign an nn.Parameter or an nn.Module to self.{holding.attribute}, "
+            "with no .to() or arithmetic after nn.Parameter(...)."
+        )
+    items = value.values() if isinstance(value, dict) else value
+    kind = "Parameter" if any(isinstance(item, Tensor) for item in items) else "Module"
+    return f"Make self.{holding.attribute} an nn.{kind}{'Dict' if items is not value else 'List'}."
+
+
+def unreached(subject: Subject, missed: Collection[str]) -> Iterator[Problem]:
+    """One warning for each line that defines some of these parameters."""
+    modules = dict(named_modules(subject.model))
+    by_site: dict[Site | None, list[str]] = {}
+    for name in missed:
+        by_site.setdefault(_definition(modules, name), []).append(name)
+    for site, names in by_site.items():
+        more = len(names) - _MOST_NAMES
+        listed = ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+        they, them = ("it", "it") if len(names) == 1 else ("they", "them")
+        text = f"the loss never reaches {listed}, so {they} would not be trained"
+        advice = f"Use {them}, remove {them}, or freeze {them} with requires_grad_(False)."
+        yield Problem(site, "grad", text, notes=(advice,))
+
+
+def _definition(modules: dict[str, nn.Module], name: str) -> Site | None:
+    """The innermost assignment on the way to this parameter that is not torch's own."""
+    parts = name.split(".")
+    for depth in reversed(range(len(parts))):
+        owner = modules.get(".".join(parts[:depth]))
+        if owner is not None and (site := assignment_of(owner, parts[depth])):
+            return site
+    return None

@@ -1,0 +1,146 @@
+"""Places in the user's code, found from the stack."""
+
+import dis
+import inspect
+import linecache
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from functools import cache
+from itertools import islice
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+import torch
+
+import shapesafe
+
+
+class Owner(Enum):
+    """Whose code a file holds."""
+
+    USER = "user"
+    LIBRARY = "library"
+    FRAMEWORK = "framework"
+    """torch, shapesafe and Python itself, which never take the blame."""
+    DRIVER = "driver"
+    """The part of preflight that calls the user's code. No search goes above it."""
+
+
+_DRIVERS = {os.path.join(os.path.dirname(__file__), name) for name in ("step.py", "subject.py")}
+_FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
+_GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
+
+
+@cache
+def owner_of(file: str) -> Owner:
+    if file in _DRIVERS:
+        return Owner.DRIVER
+    if file.startswith((*_FRAMEWORKS, *_GENERATED)):
+        return Owner.FRAMEWORK
+    if {"site-packages", "dist-packages"} & set(file.split(os.sep)):
+        return Owner.LIBRARY
+    return Owner.FRAMEWORK if file.startswith(sysconfig.get_path("stdlib")) else Owner.USER
+
+
+class Span(NamedTuple):
+    """As `ast` counts: lines from 1, and bytes from 0."""
+
+    line: int
+    end_line: int | None = None
+    start: int | None = None
+    end: int | None = None
+
+
+class Site(NamedTuple):
+    """One instruction. Its line is worked out only when it is needed."""
+
+    code: CodeType
+    offset: int
+
+    @property
+    def file(self) -> str:
+        return self.code.co_filename
+
+    @property
+    def span(self) -> Span:
+        if self.offset >= 0:
+            line, *rest = next(islice(self.code.co_positions(), self.offset // 2, None))
+            if line:
+                return Span(line, *rest)
+        return Span(self.code.co_firstlineno)
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def source_line(self) -> str:
+        return linecache.getline(self.file, self.line)
+
+    def names_a_device(self) -> bool:
+        """Whether the line moves a tensor to a device that is not spelled out."""
+        line = self.source_line
+        return bool(re.search(r"\.to\(.*device|device\s*=", line, re.I)) and "cpu" not in line
+
+    def seen_from(self, file: str) -> str:
+        """`line 13` within the same file, else `layers.py:13`."""
+        if file == self.file:
+            return f"line {self.line}"
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def blamed_site(sites: Iterable[Site]) -> Site | None:
+    """Of these, innermost first: the user's innermost, or else a library's."""
+    in_library = None
+    for site in sites:
+        owner = owner_of(site.code.co_filename)
+        if owner is Owner.USER:
+            return site
+        if owner is Owner.DRIVER:
+            break
+        if owner is Owner.LIBRARY and in_library is None:
+            in_library = site
+    return in_library
+
+
+def stack(frame: FrameType | None) -> Iterator[Site]:
+    while frame is not None:
+        if owner_of(frame.f_code.co_filename) is not Owner.FRAMEWORK:
+            yield Site(frame.f_code, frame.f_lasti)
+        frame = frame.f_back
+
+
+def current_site() -> Site | None:
+    return blamed_site(stack(sys._getframe(1)))
+
+
+def calling_frame() -> FrameType:
+    """The innermost frame outside torch and shapesafe, or the outermost of all."""
+    frame = sys._getframe(1)
+    while frame.f_back and owner_of(frame.f_code.co_filename) is Owner.FRAMEWORK:
+        frame = frame.f_back
+    return frame
+
+
+def assignment_of(owner: object, attribute: str) -> Site | None:
+    """Where a constructor of the user's or a library's sets `self.attribute`."""
+    for cls in type(owner).__mro__:
+        code = getattr(inspect.unwrap(vars(cls).get("__init__", object)), "__code__", None)
+        if code is None or owner_of(code.co_filename) is Owner.FRAMEWORK:
+            continue
+        stores = [i for i in dis.get_instructions(code) if i.opname == "STORE_ATTR"]
+        if found := [store for store in stores if store.argval == attribute]:
+            return Site(code, found[-1].offset)
+    return None
+
+
+def definition_of(function: object) -> Site | None:
+    """The `def` of a function that is not torch's own."""
+    code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
+    if code is None or owner_of(code.co_filename) is Owner.FRAMEWORK:
+        return None
+    return Site(code, -1)

@@ -1,0 +1,240 @@
+"""One run: forward, loss, backward, an optimizer step, and forward in eval mode."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shapesafe.dryrun.backward import Backward, cut_off
+from shapesafe.dryrun.broadcasts import Broadcasts
+from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind
+from shapesafe.dryrun.fake.devices import is_accelerator
+from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.footprint import measure
+from shapesafe.dryrun.inputs import OutOfDomain, bring_back, set_aside
+from shapesafe.dryrun.isolation import host_randomness
+from shapesafe.dryrun.layers import Layers, fakes_in
+from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
+from shapesafe.dryrun.problems import Exhibit, Problem
+from shapesafe.dryrun.registration import unregistered
+from shapesafe.dryrun.sites import definition_of
+from shapesafe.optim import OptimizerState, init_optimizer
+from shapesafe.params.losses import require_scalar
+from shapesafe.params.naming import held_parameters
+from shapesafe.runtime.errors import TensorTypeError
+
+
+class _Stop(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+def attempt(plan: Plan, trial: Trial) -> Attempt:
+    run = Run(plan.target, Guesses(trial.path), plan.cpu_is_fallback)
+    run.most_operators = trial.most_operators
+    step = _Step(plan, trial, run)
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        if plan.attempts:  # What the model prints is worth seeing once.
+            stack.enter_context(redirect_stdout(io.StringIO()))
+        plan.attempts += 1
+        stack.enter_context(plan.subject.faked(run))
+        stack.enter_context(step.layers.watching())
+        step.perform()
+    return step.result
+
+
+class _Step:
+    def __init__(self, plan: Plan, trial: Trial, run: Run) -> None:
+        self._plan, self._trial, self._run = plan, trial, run
+        self._subject = plan.subject
+        self._backward = Backward(run, plan.subject.names)
+        self._state: OptimizerState[Any, Any] | None = None
+        self._model_call: tuple[Any, Any] | None = None
+        self._phase = Phase.FORWARD
+        self.layers = Layers(run, plan.subject)
+        self.result = Attempt(trial, run.guesses, layers=self.layers.calls)
+
+    def perform(self) -> None:
+        result, randomness = self.result, host_randomness()
+        try:
+            with torch.inference_mode(False), torch.enable_grad():
+                self._perform()
+        except _Stop as stop:
+            result.failure = Failure(stop.problem)
+        except OutOfDomain as error:
+            result.failure = Failure(Problem(None, "annotation", str(error)), Kind.GUARD)
+        except Exception as error:
+            failure = Diagnosis(error, self._run, self._subject).failure()
+            result.failure = self._backward.blame(error, failure)
+        if result.failure is None and (undecided := self._run.undecided):  # The model caught it.
+            result.failure = Diagnosis(undecided, self._run, self._subject).failure()
+        result.phase, result.operators = self._phase, self._run.operators
+        result.is_random = host_randomness() != randomness
+
+    def _perform(self) -> None:
+        phases, model = self._trial.phases, self._subject.model
+        self._subject.install(self._run)
+        if not self._plan.keeps_modes:
+            model.train()
+        if Phase.FORWARD in phases:
+            self._train()
+        if Phase.SECOND_STEP in phases:
+            self._train_again()
+        if Phase.EVAL in phases:
+            self._phase = Phase.EVAL
+            model.eval()
+            self._evaluate()
+
+    def _train(self) -> None:
+        broadcasts = Broadcasts(self._run, self._subject.names)
+        self.result.broadcasts = broadcasts.found
+        self._run.watcher = broadcasts
+        try:
+            with self._subject.checker.watching(), self._remembering_call():
+                output = self._forward(self._inputs())
+        finally:
+            self._run.watcher = None
+            self.layers.recording = False
+        self._subject.settle_lazy(self._run)
+        if Phase.BACKWARD not in self._trial.phases:
+            return
+        self.layers.count_parameters()
+        self._make_optimizer()
+        loss = self._loss(output)
+        del output
+        self._descend(loss)
+        self._check_registration(loss)
+        self._measure()
+
+    def _train_again(self) -> None:
+        """The second step is the steady one: the optimizer has its state."""
+        self._phase = Phase.SECOND_STEP
+        self._subject.model.zero_grad()
+        self._run.ledger.reset_peak()
+        inputs = self._inputs()  # alive for the whole step, as a batch is
+        self._descend(self._loss(self._forward(inputs)))
+        self._measure()
+
+    def _inputs(self) -> tuple[list[Any], dict[str, Any]]:
+        return self._plan.inputs.make(self._run, self._trial.choice)
+
+    def _forward(self, inputs: tuple[list[Any], dict[str, Any]]) -> Any:
+        model, loss = self._subject.model, self._subject.loss
+        args, kwargs = inputs
+        with self._autocast():
+            return model(*args, **kwargs) if loss is None else loss(model, *args, **kwargs)
+
+    @contextmanager
+    def _autocast(self) -> Iterator[None]:
+        kind = "cuda" if is_accelerator(self._plan.target) else "cpu"
+        dtype = self._plan.autocast
+        try:
+            with torch.autocast(kind, dtype, enabled=dtype is not None):
+                yield
+        finally:
+            self._run.casts.clear()
+
+    @contextmanager
+    def _remembering_call(self) -> Iterator[None]:
+        """Note how the loss calls the model, to call it so in eval mode."""
+
+        def remember(model: object, args: Any, kwargs: Any) -> None:
+            self._model_call = self._model_call or set_aside((args, kwargs))
+
+        if self._subject.loss is None or isinstance(self._subject.inner, torch.jit.ScriptModule):
+            yield
+            return
+        with self._subject.inner.register_forward_pre_hook(
+            remember, with_kwargs=True, prepend=True
+        ):
+            yield
+
+    def _evaluate(self) -> None:
+        def forward() -> None:
+            with self._subject.checker.watching():
+                if self._model_call is None:
+                    self._forward(self._inputs())
+                    return
+                args, kwargs = bring_back(self._run, self._model_call)
+                with self._autocast():
+                    self._subject.inner(*args, **kwargs)
+
+        try:
+            with torch.no_grad():
+                forward()
+        except RuntimeError as error:
+            # A model that differentiates within `forward` is evaluated with autograd on.
+            if self._plan.keeps_modes or "require grad" not in str(error):
+                raise
+            self._run.modules.clear()
+            forward()
+
+    def _loss(self, output: Any) -> Tensor | None:
+        """None if there is nothing to train."""
+        subject = self._subject
+        trains = any(parameter.requires_grad for parameter in subject.model.parameters())
+        if subject.loss is None:
+            outputs = [t for t in fakes_in(output) if t.is_floating_point() or t.is_complex()]
+            if parts := [t.sum().real.to(self._plan.target) for t in outputs if t.requires_grad]:
+                return sum(parts[1:], parts[0])
+            if outputs and trains:
+                raise self._stop(cut_off(outputs[0], "the output is cut off from the parameters"))
+            return None
+        value = output[0] if isinstance(output, tuple) and len(output) == 2 else output
+        try:
+            loss = require_scalar(float(value) if isinstance(value, UnknownFloat) else value)
+        except TensorTypeError as error:
+            shown = tuple(Exhibit("loss", t.spec, t.block.origin) for t in fakes_in(value, 0))
+            site = shown[0].origin if shown else None
+            raise self._stop(Problem(site, error.code, str(error), exhibits=shown)) from None
+        if not loss.requires_grad and (trains or self._plan.optimizer is not None):
+            raise self._stop(cut_off(loss, "the loss is cut off from the parameters"))
+        return loss if loss.requires_grad else None
+
+    def _stop(self, problem: Problem) -> _Stop:
+        entry = self._subject.loss or self._subject.inner.forward
+        return _Stop(replace(problem, site=problem.site or definition_of(entry)))
+
+    def _make_optimizer(self) -> None:
+        given, model = self._plan.optimizer, self._subject.model
+        if given is None or Phase.UPDATE not in self._trial.phases:
+            return
+        if isinstance(given, OptimizerState):
+            self._state = given.twin(model)
+        elif any(parameter.requires_grad for parameter in model.parameters()):
+            self._state = init_optimizer(given, model)
+
+    def _descend(self, loss: Tensor | None) -> None:
+        if loss is None:
+            return
+        is_first = self._phase is not Phase.SECOND_STEP
+        self._phase = Phase.BACKWARD if is_first else self._phase
+        self._backward.propagate(loss)
+        if self._state is not None and not self._state.needs_closure:
+            self._phase = Phase.UPDATE if is_first else self._phase
+            self._state.step()
+
+    def _check_registration(self, loss: Tensor | None) -> None:
+        for original, twin in list(self._run.twins.values()):
+            is_used = twin.requires_grad and twin.is_leaf and twin.grad is not None
+            if is_used and (problem := unregistered(self._subject, original)):
+                raise _Stop(problem)
+        trained = {
+            held.name: held.tensor.grad is not None
+            for held in held_parameters(self._subject.model)
+            if held.tensor.requires_grad and self._plan.trains(held.name)
+        }
+        self.result.missed = [name for name, is_reached in trained.items() if not is_reached]
+        if loss is not None and trained and not any(trained.values()):
+            raise self._stop(cut_off(loss, "the loss reaches none of the parameters to train"))
+
+    def _measure(self) -> None:
+        optimizer = self._state.torch_optimizer if self._state else None
+        self.result.memory = measure(self._run, self._subject.model, optimizer)
