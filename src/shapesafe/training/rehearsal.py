@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shapesafe import dryrun
+from shapesafe.params.internals import is_sharded
 from shapesafe.training.data.batches import Batch, arguments, size_of, tensor_types
 from shapesafe.training.data.source import Source
 from shapesafe.training.hooks import Hooks
@@ -26,6 +27,14 @@ class Rehearsal:
         self._is_pending = False
 
     def check(self, run: Run[Any, Any], position: Position, sources: Mapping[str, Source]) -> None:
+        if self._preflight and any(map(is_sharded, run.model.parameters())):
+            self._preflight = False
+            if self._world.is_first:
+                warnings.warn(
+                    "train cannot preflight a sharded model. Call preflight before fully_shard, "
+                    "and pass preflight=False here.",
+                    stacklevel=3,
+                )
         steps, limit = self._settings.steps, None
         if steps is not None:
             limit = max(steps - run.step, 0) * self._settings.accumulate

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -27,9 +28,7 @@ class Replica:
         if world.size > 1:
             require_same_signature(model, world)
             if self._ddp is None and not _is_fully_sharded(model):
-                # Which parameters a batch uses may depend on its values.
-                self._ddp = DistributedDataParallel(self._objective, find_unused_parameters=True)
-                self._forward = self._ddp
+                self._forward = self._ddp = _with_ddp(self._objective)
 
     def serves(self, model: nn.Module) -> bool:
         """False once a callback has changed the model in a way that DDP does not follow."""
@@ -88,6 +87,14 @@ def require_agreement(values: Mapping[str, object], world: World) -> None:
                     f"{name} is {value!r} on rank 0 but {other[name]!r} on rank {rank}. It must "
                     "be the same in every process."
                 )
+
+
+def _with_ddp(objective: Objective) -> DistributedDataParallel:
+    # Which parameters a batch uses may depend on its values, so DDP has to look. If it found none
+    # unused, every process would print advice about a flag that the user never set.
+    device = next(objective.parameters()).device
+    objective.never_used = nn.Parameter(torch.zeros(1, device=device))
+    return DistributedDataParallel(objective, find_unused_parameters=True)
 
 
 def _is_ddp(module: nn.Module) -> bool:

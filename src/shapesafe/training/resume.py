@@ -82,7 +82,8 @@ class RunFile:
     def save(self, position: Position, extra: Mapping[str, Stateful]) -> None:
         run = self.run
         data = {name: source.state_dict() for name, source in self.sources.items()}
-        processes = self.world.gather({"random": global_state(self.device), "data": data})
+        own = {"random": global_state(self.device), "data": data, "batching": self._batching()}
+        processes = self.world.gather(own)
         with self.world.together():
             checkpoint = Checkpoint.of(self.path, run.model, run.optimizer, extra)
         checkpoint.contents["run"] = {
@@ -93,7 +94,6 @@ class RunFile:
             "means": position.means.totals,
             "metrics": run.metrics,
             "history": {name: _packed(values) for name, values in run.history.items()},
-            "batching": self._batching(),
             "setup": self._setup,
             "processes": processes,
         }
@@ -110,10 +110,11 @@ class RunFile:
         }
 
     def _require_same_batches(self, state: Mapping[str, Any]) -> None:
+        saved = self._own(state)["batching"]
         changes = [
-            f"{name} was {state['batching'][name]} and is now {value}"
+            f"{name} was {saved[name]} and is now {value}"
             for name, value in self._batching().items()
-            if state["batching"][name] != value
+            if saved[name] != value
         ]
         if changes and state["batches"]:
             raise CheckpointError(

@@ -1,8 +1,8 @@
 """Tensors that FSDP2 has spread over the processes."""
 
-from typing import Any, cast
+from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from shapesafe.params.internals import is_fsdp, is_sharded
 
@@ -28,11 +28,16 @@ def shard_like(whole: Tensor, target: Any) -> Tensor:
     return distribute_tensor(whole, target.device_mesh, target.placements, src_data_rank=None)
 
 
-def summed(tensor: Tensor) -> Tensor:
+def summed(tensor: Any) -> Tensor:
     """The sum of all elements as a plain scalar, whose gradient is averaged like the model's."""
-    if not is_sharded(tensor):
-        return tensor.sum()
-    from torch.distributed.tensor import DTensor, Partial
+    total: Tensor = tensor.sum().full_tensor() if is_sharded(tensor) else tensor.sum()
+    if is_sharded(tensor) and total.requires_grad:
+        # Processes weight their losses differently, and each would give its weight to its shard.
+        total.register_hook(_averaged)  # type: ignore[no-untyped-call]
+    return total
 
-    total = cast(DTensor, tensor.sum())
-    return total.full_tensor(grad_placements=[Partial("avg")] * total.device_mesh.ndim)
+
+def _averaged(gradient: Tensor) -> Tensor:
+    mean = gradient / distributed.get_world_size()
+    distributed.all_reduce(mean)
+    return mean

@@ -1,0 +1,123 @@
+"""Two gloo processes on loopback, launched once, run everything in scenarios.py."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import shapesafe as ss
+from tests.training import scenarios
+from tests.training.models import assert_identical, batches, examples, fit, noisy_model, plain_model
+
+
+def launch(folder):
+    """Do as torchrun does, whose own store would listen on every interface."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    store = torch.distributed.TCPStore(
+        "127.0.0.1", port, is_master=True, master_listen_fd=listener.detach(), use_libuv=False
+    )
+    shared = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(store.port),
+        "WORLD_SIZE": "2",
+        "TORCHELASTIC_USE_AGENT_STORE": "True",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "OMP_NUM_THREADS": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", scenarios.__name__, folder],
+            cwd=Path(__file__).parents[2],
+            env=shared | {"RANK": rank, "LOCAL_RANK": rank},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [process.wait(timeout=240) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    return [torch.load(folder / f"results of {rank}", weights_only=True) for rank in "01"]
+
+
+def check_same(ranks, expected):
+    for actual in ranks:
+        assert isinstance(actual, dict), actual
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+    assert_identical(*ranks)
+
+
+def check_results_match_one_process(both, subtests):
+    cases = [(f"ddp {name}", name) for name in scenarios.SAME_SCRIPT]
+    cases += [(f"fsdp {name}", name) for name in scenarios.UNDER_FSDP]
+    for scenario, name in [*cases, ("other seeds", "tensors"), ("own wrapper", "accumulate")]:
+        with subtests.test(scenario):
+            check_same(both[scenario], scenarios.same_script(name, preflight=False))
+    with subtests.test("own data"):
+        expected = fit(data=batches(22, 10), validation=batches())
+        check_same(both["own data"], scenarios.outcome(expected))
+
+
+def check_the_work_is_shared(both, subtests):
+    rows = sorted(examples(20)[0][:, 0].tolist())
+    with subtests.test("rows"):
+        first, second = both["rows"]
+        assert (len(first), sorted(first + second)) == (10, rows)
+    with subtests.test("sampler rows"):
+        first, second = both["sampler rows"]
+        assert sorted(first[:10] + second[:10]) == sorted(first[10:] + second[10:]) == rows
+        assert first[:10] != first[10:]
+    with subtests.test("batch norm"):
+        check_same(both["batch norm"], both["batch norm"][0])
+    with subtests.test("one stops"):
+        assert both["one stops"] == [1, 1]
+    with subtests.test("printed"):
+        assert "5/5" in both["printed"][0]
+        assert both["printed"][1] == ""
+    with subtests.test("sharded steps"):
+        assert both["sharded steps"] == ["passed"] * 2, both["sharded steps"][0]
+
+
+def check_checkpoints(both, folder, subtests):
+    for name in "ddp resume", "fsdp resume", "own data resume":
+        with subtests.test(name):
+            for result in both[name]:
+                assert isinstance(result, tuple), result
+                assert_identical(*result)
+    with subtests.test("wrapped file"):
+        check_same(both["wrapped file"], noisy_model().state_dict())
+        ss.load_checkpoint(folder / "wrapped", noisy_model())
+    with subtests.test("sharded files"):
+        model = plain_model(seed=3)
+        ss.load_checkpoint(folder / "sharded", model, state := ss.init_optimizer(ss.Adam(), model))
+        check_same(both["sharded files"], fit(model, state).model.state_dict())
+        assert not list(folder.glob(".*"))
+
+
+def check_all_fail_together(both, subtests):
+    for name, message in {
+        "other model": "rank 1 differs from that of rank 0:\n  0.weight: expected float32[8, 4]",
+        "other epochs": "epochs is 1 on rank 0 but 2 on rank 1",
+        "one is empty": "data is empty",
+        "one is nan": "NonFiniteLossError: the loss is not finite (inf) at step 1",
+        "unwritable": "could not save",
+        "one cannot write": "is a folder",
+    }.items():
+        with subtests.test(name):
+            assert all(message in error for error in both[name]), both[name]
+
+
+def test_two_processes(tmp_path, subtests, capfd):
+    first, second = launch(tmp_path)
+    assert "find_unused_parameters" not in (output := capfd.readouterr()).err, output
+    both = {name: [first[name], second[name]] for name in first}
+    check_results_match_one_process(both, subtests)
+    check_the_work_is_shared(both, subtests)
+    check_checkpoints(both, tmp_path, subtests)
+    check_all_fail_together(both, subtests)
