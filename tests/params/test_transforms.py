@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils.parametrizations import weight_norm
 from torch.utils.checkpoint import checkpoint
 
 import shapesafe as ss
@@ -39,6 +40,8 @@ CASES = {
         nn.Sequential(nn.Conv1d(1, 2, 2), nn.BatchNorm1d(2)),
         torch.randn(2, 1, 3),
     ),
+    "weight norm": lambda: (weight_norm(nn.Linear(3, 2)), torch.randn(4, 3)),
+    "group norm": lambda: (nn.Sequential(nn.Linear(2, 4), nn.GroupNorm(2, 4)), torch.randn(3, 2)),
     "lstm": lambda: (Recurrent(), torch.randn(3, 1, 2)),
     "attention": lambda: (
         nn.TransformerEncoderLayer(4, 2, 1, activation="gelu", batch_first=True).eval(),
@@ -306,9 +309,8 @@ def test_vmap_gives_a_gradient_for_each_example():
     close(each["body.weight"][2], ss.grad(one(model, x[2], y[2]), model)["body.weight"])
 
 
-def test_a_hessian_of_more_rows_than_are_made_at_once_with_dropout_and_weight_norm():
-    layer = nn.utils.parametrizations.weight_norm(nn.Linear(1, 300))
-    model = nn.Sequential(layer, nn.Dropout())
+def test_a_hessian_of_more_rows_than_are_made_at_once_with_dropout():
+    model = nn.Sequential(nn.Linear(1, 300), nn.Dropout())
 
     def squares(model):
         out = model(torch.ones(1))

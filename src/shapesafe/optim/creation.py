@@ -66,7 +66,8 @@ def adopt(torch_optimizer: T, model: M) -> OptimizerState[Adopted[T], M]:
             f"this {type(torch_optimizer).__name__} holds tensors that are not parameters of "
             f"{model_name(model)}",
             problems,
-            f"It was made for another model, or before a layer was replaced.{hint}",
+            f"It was made for another model, or before a layer was replaced.{hint} "
+            "To train several modules with it, pass them in one nn.ModuleDict.",
         )
     options = Adopted(type(torch_optimizer), dict(torch_optimizer.defaults))
     return OptimizerState(options, torch_optimizer, binding)

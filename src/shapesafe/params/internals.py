@@ -13,6 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch._compile import _disable_dynamo
 from torch.autograd.function import BackwardCFunction
+from torch.nn.utils.parametrizations import _WeightNorm
+from torch.nn.utils.weight_norm import WeightNorm
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree
 
 P = ParamSpec("P")
@@ -130,6 +133,26 @@ def checkpoint_region() -> object:
     # The reentrant kind is a custom Function, whose forward turns off both modes of autograd.
     in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
     return "reentrant" if in_function and not torch.is_grad_enabled() else None
+
+
+def has_weight_norm(module: nn.Module) -> bool:
+    old_kind = (isinstance(hook, WeightNorm) for hook in module._forward_pre_hooks.values())
+    return isinstance(module, _WeightNorm) or any(old_kind)
+
+
+class PlainWeightNorm(TorchFunctionMode):
+    """Spells weight norm out: the second derivative of torch's kernel for it is wrong."""
+
+    def __torch_function__(
+        self, func: Any, types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch._weight_norm:
+            func = _weight_norm
+        return func(*args, **(kwargs or {}))
+
+
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return v * (g / torch.norm_except_dim(v, 2, dim))
 
 
 def inside_transform() -> bool:

@@ -125,7 +125,7 @@ def buffers_kept(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def differentiable_kernels(model: nn.Module) -> Iterator[None]:
-    """Avoids the fast kernels that have no second or forward-mode derivative."""
+    """Avoids the fast kernels whose second or forward-mode derivative is missing or wrong."""
     with ExitStack() as stack:
         stack.enter_context(uncompiled(model))
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
@@ -133,6 +133,8 @@ def differentiable_kernels(model: nn.Module) -> Iterator[None]:
             torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
         )
         torch.backends.mha.set_fastpath_enabled(False)
+        if any(map(internals.has_weight_norm, model.modules())):
+            stack.enter_context(internals.PlainWeightNorm())
         if any(isinstance(module, nn.RNNBase) for module in model.modules()):
             backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
             for backend in backends:
