@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import weakref
 
 import pytest
@@ -205,14 +206,15 @@ def test_a_bad_clipping_limit_changes_nothing():
 def test_mixed_up_arguments_are_explained():
     model = MLP()
     optimizer = torch.optim.Adam(model.parameters())
+    init_optimizer = inspect.unwrap(ss.init_optimizer)  # the import hook would answer first
     with pytest.raises(TypeError, match="adopt"):
         ss.run_step(model, optimizer, loss)
     with pytest.raises(TypeError, match="adopt"):
-        ss.init_optimizer(optimizer, model)
+        init_optimizer(optimizer, model)
     with pytest.raises(TypeError, match="got the class Adam"):
-        ss.init_optimizer(ss.Adam, model)
+        init_optimizer(ss.Adam, model)
     with pytest.raises(TypeError, match=r"expected a model .* got generator"):
-        ss.init_optimizer(ss.Adam(), model.parameters())
+        init_optimizer(ss.Adam(), model.parameters())
 
 
 def test_a_model_with_nothing_to_train_is_refused():

@@ -11,6 +11,13 @@ CLASSES = [ss.SGD, ss.Adam, ss.AdamW, ss.Adagrad, ss.RMSprop, ss.LBFGS]
 NO_EFFECT_ON_THE_RESULT = {"params", "foreach", "fused", "capturable", "differentiable"}
 
 
+def make(cls, *args, **options):
+    """As a user's call: under the import hook, an ill-typed option would not get this far."""
+    made = cls.__new__(cls)
+    inspect.unwrap(cls.__init__)(made, *args, **options)
+    return made
+
+
 @pytest.mark.parametrize("cls", CLASSES)
 def test_every_option_of_torch_is_here_with_its_default(cls):
     theirs = inspect.signature(getattr(torch.optim, cls.__name__)).parameters
@@ -52,21 +59,21 @@ def test_a_bad_rate_is_refused(cls, lr):
 )
 def test_an_invalid_option_is_refused(cls, options, message):
     with pytest.raises(ValueError, match=message):
-        cls(**options)
+        make(cls, **options)
 
 
 def test_text_from_a_config_file_is_not_taken_for_a_value():
     with pytest.raises(TypeError, match="lr"):
-        ss.Adam(lr="1e-3")
+        make(ss.Adam, lr="1e-3")
     with pytest.raises(TypeError, match="amsgrad"):
-        ss.Adam(amsgrad="false")
+        make(ss.Adam, amsgrad="false")
 
 
 def test_torchs_habit_of_passing_parameters_first_is_explained():
     with pytest.raises(TypeError, match=r"init_optimizer"):
-        ss.Adam(torch.nn.Linear(1, 1).parameters())
+        make(ss.Adam, torch.nn.Linear(1, 1).parameters())
 
 
 def test_numbers_and_pairs_of_any_kind_are_normalised():
-    options = ss.Adam(lr=np.float32(0.5), betas=[0, 0.9])
+    options = make(ss.Adam, lr=np.float32(0.5), betas=[0, 0.9])
     assert (type(options.lr), options.betas) == (float, (0.0, 0.9))

@@ -169,7 +169,8 @@ class Gradients(TensorTuple[M, Tensor]):
     unused: frozenset[str]
     """The parameters that are frozen or that the loss does not reach. They read as zeros."""
 
-    def __new__(cls, members: Iterable[Tensor], roster: Roster, unused: Iterable[str] = ()) -> Self:
+    # Any, since `torch.func.vmap` builds a tuple of the same class out of its dimensions.
+    def __new__(cls, members: Iterable[Any], roster: Roster, unused: Iterable[str] = ()) -> Self:
         self = super().__new__(cls, members, roster)
         vars(self)["unused"] = frozenset(unused)
         return self
