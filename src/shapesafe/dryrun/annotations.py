@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Final
 
+from shapesafe.dryrun.caches import Caches
 from shapesafe.dryrun.sites import Owner, Site, blamed_site, owner_of, stack
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.contract import Contract, contract_of
@@ -24,6 +25,7 @@ class AnnotationChecker:
     """A profile function, which Python tells of each call and return."""
 
     def __init__(self) -> None:
+        self.caches = Caches()
         self.failed_at: Site | None = None
         self.failed_in: object = None
         """The `self` of the function whose annotation failed."""
@@ -44,11 +46,17 @@ class AnnotationChecker:
         if event == "call":
             code = frame.f_code
             if (known := self._contracts.get(id(code))) is None:
-                known = self._contracts[id(code)] = code, _read(frame)
+                known = self._contracts[id(code)] = code, self._meet(frame)
             if known[1] is not None:
                 self._enter(frame, known[1])
         elif event == "return" and self._calls and self._calls[-1][0] is frame:
             self._leave(result)
+
+    def _meet(self, frame: FrameType) -> Contract | None:
+        if owner_of(frame.f_code.co_filename) not in (Owner.USER, Owner.LIBRARY):
+            return None
+        self.caches.watch(frame)
+        return _read(frame)
 
     def _enter(self, frame: FrameType, contract: Contract) -> None:
         names = frame.f_locals
@@ -76,8 +84,7 @@ class AnnotationChecker:
 def _read(frame: FrameType) -> Contract | None:
     code = frame.f_code
     owner = owner_of(code.co_filename)
-    is_checkable = not (code.co_flags & _RESUMABLE or code.co_name.startswith("<"))
-    if not is_checkable or owner not in (Owner.USER, Owner.LIBRARY):
+    if code.co_flags & _RESUMABLE or code.co_name.startswith("<"):
         return None
     function = _function_of(frame)
     if function is None or getattr(function, "__no_type_check__", False):

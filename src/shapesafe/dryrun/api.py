@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -12,15 +13,16 @@ from shapesafe.dryrun.annotations import AnnotationChecker
 from shapesafe.dryrun.batches import Batch
 from shapesafe.dryrun.diagnosis import frames_of
 from shapesafe.dryrun.examples import Examples
+from shapesafe.dryrun.fake import interrupts
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.inputs import InputError
 from shapesafe.dryrun.plan import Phase, Plan
-from shapesafe.dryrun.problems import Naming, Problem, as_finding
+from shapesafe.dryrun.problems import Problem, as_finding
 from shapesafe.dryrun.report import PreflightError, Report
 from shapesafe.dryrun.sites import Site, blamed_site, calling_frame, definition_of
-from shapesafe.dryrun.subject import Subject, build, device_of
+from shapesafe.dryrun.subject import Subject, built, device_of
 from shapesafe.dryrun.survey import Survey
 from shapesafe.optim import OptimizerState, Options
 from shapesafe.runtime.errors import TensorTypeError
@@ -92,6 +94,7 @@ class _Request:
         self._inputs, self._loss, self._optimizer = inputs, loss, optimizer
         self._device = None if device is None else parse_device(device)
         self._autocast = autocast
+        self._checker = AnnotationChecker()
         if autocast not in (None, torch.bfloat16, torch.float16):
             raise InputError(f"autocast is torch.bfloat16 or torch.float16, not {autocast!r}.")
         if not isinstance(optimizer, Options | OptimizerState | None):
@@ -113,21 +116,28 @@ class _Request:
         """Make one run of these phases, or with None all runs."""
         caller = calling_frame()
         home = Site(caller.f_code, caller.f_lasti)
-        checker = AnnotationChecker()
-        if isinstance(source, nn.Module):
-            model = source
-        else:
+        with ExitStack() as stack:
+            stack.enter_context(interrupts.deferred())
+            stack.callback(self._checker.caches.purge)
+            if isinstance(source, nn.Module):
+                return self._survey(source, sizes, phases, home)
             factory = _as_factory(source)
             home = definition_of(factory) or home
             try:
-                model = build(factory, Run(stand_in(self._device or CPU)), checker)
+                run = Run(stand_in(self._device or CPU))
+                model = stack.enter_context(built(factory, run, self._checker))
             except Undecidable as error:
                 return self._unbuilt(error, factory, home)
+            return self._survey(model, sizes, phases, home)
+
+    def _survey(
+        self, model: nn.Module, sizes: Mapping[str, int], phases: Phase | None, home: Site
+    ) -> Report:
         device = self._device or device_of(model)
         if mismatch := self._mismatch(model):
-            finding = as_finding(mismatch, "error", Naming({}), home)
+            finding = as_finding(mismatch, "error", home)
             return Report(type(model).__name__, (finding,), device=str(device))
-        subject = Subject(model, self._loss, self._inputs, self._device is not None, checker)
+        subject = Subject(model, self._loss, self._inputs, self._device is not None, self._checker)
         inputs = Batch(subject, sizes) if self._inputs else Examples(subject, sizes)
         plan = Plan(subject, inputs, stand_in(device), self._autocast, self._optimizer)
         plan.keeps_modes = phases is not None
@@ -148,7 +158,7 @@ class _Request:
         site = blamed_site(site for _, site in frames_of(error))
         text = f"the model cannot be built without data: {error}"
         problem = Problem(site, "inconclusive", text, notes=("Build it, and pass the model.",))
-        finding = as_finding(problem, "warning", Naming({}), home)
+        finding = as_finding(problem, "warning", home)
         name = getattr(factory, "__name__", "the model")
         return Report(name, (finding,), device=str(self._device or CPU))
 

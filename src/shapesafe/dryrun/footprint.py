@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from shapesafe.dryrun.fake.run import Run
-from shapesafe.dryrun.layers import fakes_in
+from shapesafe.dryrun.fake.tensor import fakes_in
 
 _LBFGS_WORKING_VECTORS = 5
 

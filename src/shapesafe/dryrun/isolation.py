@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -20,7 +20,7 @@ _MOST_ITEMS: Final = 10_000
 """A longer container is data, such as a vocabulary: it is restored but not searched."""
 _MOST_ARRAY_BYTES: Final = 1 << 24
 _ATOMS: Final = frozenset({bool, int, float, str, bytes, type(None), type, FunctionType})
-_CONTAINERS: Final = (dict, list, set, deque)
+_CONTAINERS: Final = (OrderedDict, dict, list, set, deque)
 
 _SETTINGS: Final[tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...]] = (
     (torch.get_rng_state, torch.set_rng_state),
@@ -158,19 +158,26 @@ class Snapshot:
 
 def _items(container: Any) -> list[Any]:
     if isinstance(container, dict):
-        return [*container.keys(), *container.values()]
+        base = _base(container)
+        return [*base.keys(container), *base.values(container)]
     return list(container)
 
 
 def _refill(container: Any, items: list[Any]) -> None:
-    container.clear()
+    base = _base(container)
+    base.clear(container)
     if isinstance(container, dict):
         for key, value in zip(items, items[len(items) // 2 :], strict=False):
-            container[key] = value
+            base.__setitem__(container, key, value)
     elif isinstance(container, set):
-        container.update(items)
+        base.update(container, items)
     else:
-        container.extend(items)
+        base.extend(container, items)
+
+
+def _base(container: object) -> Any:
+    """A subclass's own methods may refuse a change, or load what they list."""
+    return next(cls for cls in _CONTAINERS if isinstance(container, cls))
 
 
 def _generator_state(value: object) -> Callable[[], object] | None:

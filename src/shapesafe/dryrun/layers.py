@@ -1,9 +1,8 @@
 """Follows the calls of modules: which is running, and what each returned."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from torch import nn
 from torch.nn.modules import module as hooks
@@ -11,7 +10,7 @@ from torch.nn.modules import module as hooks
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.run import Run
-from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.subject import Subject
 
 
@@ -22,22 +21,6 @@ class LayerCall:
     kind: str
     outputs: tuple[Spec, ...] = ()
     parameters: int = 0
-
-
-def fakes_in(value: Any, depth: int = 4) -> Iterator[FakeTensor]:
-    """The tensors in any result: also in a dataclass or a distribution."""
-    if isinstance(value, FakeTensor):
-        yield value
-    elif depth and not isinstance(value, nn.Module | type):
-        items = value.values() if isinstance(value, Mapping) else value
-        if not isinstance(value, Mapping | list | tuple):
-            slots = getattr(value, "__slots__", ())
-            items = [
-                *getattr(value, "__dict__", {}).values(),
-                *(getattr(value, s, 0) for s in slots),
-            ]
-        for item in items:
-            yield from fakes_in(item, depth - 1)
 
 
 class Layers:
@@ -73,7 +56,8 @@ class Layers:
             call.outputs = tuple(tensor.spec for tensor in fakes_in(result))
 
     def count_parameters(self) -> None:
-        for module in self._subject.model.modules():
-            if call := self.calls.get(self._subject.names.get(id(module), "?")):
-                fakes = (p for p in module.parameters() if isinstance(p, FakeTensor))
-                call.parameters = sum(parameter.spec.numel for parameter in fakes)
+        with internals.no_torch_function():
+            for module in self._subject.model.modules():
+                if call := self.calls.get(self._subject.names.get(id(module), "?")):
+                    shaped = (p for p in module.parameters() if not nn.parameter.is_lazy(p))
+                    call.parameters = sum(parameter.numel() for parameter in shaped)

@@ -8,7 +8,7 @@ from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.fake.guesses import Guess, Guesses, Path
 from shapesafe.dryrun.plan import Attempt, Plan, Trial
 from shapesafe.dryrun.problems import Problem
-from shapesafe.dryrun.step import attempt
+from shapesafe.dryrun.step import attempt as run_once
 
 MOST_PATHS: Final = 16
 _GUARD_LINES: Final = 5
@@ -34,7 +34,7 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
     pending, attempts = deque([Path()]), list[Attempt]()
     while pending and len(attempts) < MOST_PATHS:
         path = pending.popleft()
-        attempts.append(latest := attempt(plan, replace(trial, path=path)))
+        attempts.append(latest := run_once(plan, replace(trial, path=path)))
         if latest.failure and (not _guess(latest.guesses) or latest.failure.kind is Kind.UNDECIDED):
             return Verdict(attempts, latest, latest.failure)
         pending.extend(_other_paths(latest.guesses))

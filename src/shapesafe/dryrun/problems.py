@@ -33,29 +33,18 @@ class Problem:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Naming:
-    """Gives sizes their axes' names. A run at other sizes tells an axis from a coincidence."""
-
-    sizes: Sizes
-    other_sizes: Sizes | None = None
-
-    def shape(self, shape: Sequence[int], other: Sequence[int] | None = None) -> list[str]:
-        other_sizes = self.other_sizes
-        if other is None or other_sizes is None or len(other) != len(shape):
-            other, other_sizes = shape, self.sizes
-        names = {(size, other_sizes[name]): name for name, size in reversed([*self.sizes.items()])}
-        words = []
-        for pair in zip(shape, other, strict=True):
-            # A size that did not change may be a coincidence, so its name is used only once.
-            name = names.get(pair) if pair[0] != pair[1] else names.pop(pair, None)
-            words.append(name or str(pair[0]))
-        return words
-
-    def tensor(self, spec: Spec, other: Spec | None = None, with_device: bool = False) -> str:
-        words = self.shape(spec.shape, other and other.shape)
-        device = str(spec.device) if with_device else None
-        return describe_tensor(dtype_name(spec.dtype), words, device)
+def spell_type(runs: Sequence[tuple[Sizes, Spec]], with_device: bool = False) -> str:
+    """The first run's tensor, with axes named. The other runs tell an axis from a coincidence."""
+    sizes, spec = runs[0]
+    runs = [run for run in runs if len(run[1].shape) == len(spec.shape)]
+    names = {tuple(sizes[name] for sizes, _ in runs): name for name in reversed([*sizes])}
+    words = []
+    for history in zip(*(spec.shape for _, spec in runs), strict=True):
+        # A size that never changed may be a coincidence, so its name is used only once.
+        name = names.get(history) if len(set(history)) > 1 else names.pop(history, None)
+        words.append(name or str(history[0]))
+    device = str(spec.device) if with_device else None
+    return describe_tensor(dtype_name(spec.dtype), words, device)
 
 
 def spell_sizes(sizes: Sizes) -> str:
@@ -63,26 +52,27 @@ def spell_sizes(sizes: Sizes) -> str:
 
 
 def as_finding(
-    problem: Problem, severity: Severity, naming: Naming, home: Site, other: Problem | None = None
+    problem: Problem,
+    severity: Severity,
+    home: Site,
+    sizes: Sizes | None = None,
+    others: Sequence[tuple[Sizes, Problem]] = (),
 ) -> Finding:
-    """`home` stands in for a missing site. `other` is the same problem at `naming.other_sizes`."""
-    site = problem.site or home
-    counterparts: Sequence[Exhibit | None] = [None] * len(problem.exhibits)
-    if other is not None and len(other.exhibits) == len(problem.exhibits):
-        counterparts = other.exhibits
+    """`home` stands in for a missing site. `others` are the same problem at other sizes."""
+    site, sizes = problem.site or home, sizes or {}
+    alike = [(at, p) for at, p in others if len(p.exhibits) == len(problem.exhibits)]
     types, details = [], []
-    for exhibit, counterpart in zip(problem.exhibits, counterparts, strict=True):
-        namer = Naming({}) if exhibit.is_weight else naming
-        text = namer.tensor(
-            exhibit.spec, counterpart and counterpart.spec, problem.code == "device"
-        )
+    for index, exhibit in enumerate(problem.exhibits):
+        runs = [(at, p.exhibits[index].spec) for at, p in [(sizes, problem), *alike]]
+        runs = [({}, exhibit.spec)] if exhibit.is_weight else runs
+        text = spell_type(runs, with_device=problem.code == "device")
         origin = f", from {exhibit.origin.seen_from(site.file)}" if exhibit.origin else ""
         details.append(f"{exhibit.label}: {text}{origin}")
-        types += [] if exhibit.is_weight else [text]
+        types += [] if exhibit.is_weight and problem.code == "shape" else [text]
     context = [
         f"in {problem.module}" if problem.module else "",
         " and ".join(types[:3]),
-        spell_sizes(naming.sizes),
+        spell_sizes(sizes),
     ]
     message = problem.text + (f" ({'; '.join(filter(None, context))})" if any(context) else "")
     finding = Finding(site.file, site.line, 1, severity, problem.code, message)

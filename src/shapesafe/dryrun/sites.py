@@ -144,3 +144,11 @@ def definition_of(function: object) -> Site | None:
     if code is None or owner_of(code.co_filename) is Owner.FRAMEWORK:
         return None
     return Site(code, -1)
+
+
+def asked_by_torch() -> bool:
+    """Whether the nearest caller outside shapesafe is torch's own Python code."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_FRAMEWORKS[1]):
+        frame = frame.f_back
+    return frame.f_code.co_filename.startswith(_FRAMEWORKS[0])

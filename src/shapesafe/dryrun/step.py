@@ -16,10 +16,11 @@ from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.footprint import measure
 from shapesafe.dryrun.inputs import OutOfDomain, bring_back, set_aside
 from shapesafe.dryrun.isolation import host_randomness
-from shapesafe.dryrun.layers import Layers, fakes_in
+from shapesafe.dryrun.layers import Layers
 from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.problems import Exhibit, Problem
 from shapesafe.dryrun.registration import unregistered
@@ -75,6 +76,8 @@ class _Step:
             result.failure = self._backward.blame(error, failure)
         if result.failure is None and (undecided := self._run.undecided):  # The model caught it.
             result.failure = Diagnosis(undecided, self._run, self._subject).failure()
+        if Phase.UPDATE in self._trial.phases:  # Only such a run is ever shown.
+            self.layers.count_parameters()
         result.phase, result.operators = self._phase, self._run.operators
         result.is_random = host_randomness() != randomness
 
@@ -105,7 +108,6 @@ class _Step:
         self._subject.settle_lazy(self._run)
         if Phase.BACKWARD not in self._trial.phases:
             return
-        self.layers.count_parameters()
         self._make_optimizer()
         loss = self._loss(output)
         del output

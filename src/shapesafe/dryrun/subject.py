@@ -20,15 +20,34 @@ from shapesafe.dryrun.sites import Site, assignment_of
 from shapesafe.params import named_modules, unwrap
 
 
-def build(factory: Callable[[], object], run: Run, checker: AnnotationChecker) -> nn.Module:
-    """Call the factory so that its tensors are fake."""
-    with global_state_kept(), running(run), checker.watching():
-        model = factory()
-    if not isinstance(model, nn.Module):
-        name = getattr(factory, "__name__", "the factory")
-        got = "None" if model is None else f"a {type(model).__name__}"
-        raise NoModuleError(f"{name} returned {got}. Make it return the model, an nn.Module.")
-    return model
+@contextmanager
+def built(
+    factory: Callable[[], object], run: Run, checker: AnnotationChecker
+) -> Iterator[nn.Module]:
+    """The factory's model, with fake tensors. A module that it borrows is given back unchanged."""
+    borrowed = Snapshot()
+    borrowed.add_captured(factory)
+    try:
+        with global_state_kept(), running(run), checker.watching():
+            for module in borrowed.modules:
+                _replace_tensors(
+                    run, module, lambda t: t if nn.parameter.is_lazy(t) else run.twin(t)
+                )
+            model = factory()
+        if not isinstance(model, nn.Module):
+            name = getattr(factory, "__name__", "the factory")
+            got = "None" if model is None else f"a {type(model).__name__}"
+            raise NoModuleError(f"{name} returned {got}. Make it return the model, an nn.Module.")
+        yield model
+    finally:
+        borrowed.restore()
+
+
+def _replace_tensors(run: Run, module: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:
+    for table in internals.tensor_tables(module):
+        for name, tensor in list(table.items()):
+            if tensor is not None and not run.owns(tensor):
+                table[name] = replacement(tensor)
 
 
 class NoModuleError(TypeError):
@@ -113,10 +132,7 @@ class Subject:
         for module in self.snapshot.modules if modules is None else modules:
             if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
                 vars(module)["forward"] = module.module  # one process, one device
-            for table in internals.tensor_tables(module):
-                for name, tensor in list(table.items()):
-                    if tensor is not None and not run.owns(tensor):
-                        table[name] = self._replacement(run, tensor)
+            _replace_tensors(run, module, lambda tensor: self._replacement(run, tensor))
 
     def meet(self, run: Run, module: nn.Module) -> None:
         """Protect a module that is called though neither the model nor the loss names it."""
@@ -135,7 +151,8 @@ class Subject:
         if tensor not in self.snapshot:
             return tensor
         lazy: Any = type(tensor)
-        fresh: Tensor = lazy(tensor.requires_grad, dtype=tensor.dtype)
-        place = self.locate(run, tensor) or stand_in(tensor.device)
+        with internals.really():
+            fresh: Tensor = lazy(tensor.requires_grad, dtype=tensor.dtype)
+            place = self.locate(run, tensor) or stand_in(tensor.device)
         run.placed[id(fresh)] = fresh, place
         return fresh

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import zip_longest
 
 import torch
 
 from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.paths import Verdict, explore
 from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
-from shapesafe.dryrun.problems import Naming, Problem, as_finding
+from shapesafe.dryrun.problems import Problem, as_finding, spell_type
 from shapesafe.dryrun.registration import unreached
 from shapesafe.dryrun.report import Layer, Report
 from shapesafe.dryrun.sites import Site
@@ -17,6 +16,7 @@ from shapesafe.dryrun.sizing import Search
 from shapesafe.dryrun.step import attempt
 from shapesafe.dryrun.variation import Variation
 from shapesafe.spec.findings import Finding, Severity
+from shapesafe.spec.shapes import is_batch_axis
 
 _WHEN = {
     Phase.UPDATE: "in the optimizer's step, ",
@@ -92,13 +92,12 @@ class Survey:
         else:
             self._add_unreached(verdict)
         self._add_broadcasts(shown)
-        contrast = self._contrast(shown)
         return Report(
             model=type(plan.subject.inner).__name__,
             findings=tuple(sorted(self._findings, key=lambda f: f.severity != "error")),
             sizes=dict(shown.sizes),
             device=plan.device_name,
-            layers=tuple(_layers(shown, contrast)),
+            layers=tuple(_layers(shown, self._others)),
             memory=shown.memory,
             runs=plan.attempts,
         )
@@ -106,9 +105,8 @@ class Survey:
     def _add(
         self, problem: Problem, severity: Severity, run: Attempt, other: Attempt | None = None
     ) -> None:
-        counterpart = other.failure.problem if other and other.failure else None
-        naming = Naming(run.sizes, other and other.sizes)
-        self._findings.append(as_finding(problem, severity, naming, self._home, counterpart))
+        others = [(other.sizes, other.failure.problem)] if other and other.failure else []
+        self._findings.append(as_finding(problem, severity, self._home, run.sizes, others))
 
     def _add_failure(self, failure: Failure, verdict: Verdict) -> None:
         shown, problem = verdict.shown, failure.problem
@@ -117,7 +115,8 @@ class Survey:
             return
         other = self._same_failure(shown)
         self._others = [other] if other else []
-        if (chosen := self._plan.inputs.chosen) and problem.code == "shape":
+        chosen = [name for name in self._plan.inputs.chosen if not is_batch_axis(name)]
+        if chosen and problem.code == "shape":
             note = f"No size that was tried for {', '.join(chosen)} works. If one does, give it."
             problem = replace(problem, notes=(*problem.notes, note))
         self._add(_in_phase(problem, shown), "error", shown, other)
@@ -147,7 +146,7 @@ class Survey:
             self._add(Problem(guesses[0].site, "inconclusive", text), "warning", verdict.shown)
             return
         for problem in unreached(self._plan.subject, missed):
-            self._findings.append(as_finding(problem, "warning", Naming({}), self._home))
+            self._findings.append(as_finding(problem, "warning", self._home))
 
     def _add_broadcasts(self, first: Attempt) -> None:
         """One that comes and goes with the sizes is a coincidence of sizes."""
@@ -158,14 +157,6 @@ class Survey:
             if all(site in run.broadcasts for run in runs):
                 self._add(problem, "warning", runs[0])
 
-    def _contrast(self, first: Attempt) -> Attempt | None:
-        """The other run in which the most axes differ, and are not 1."""
-
-        def changes(run: Attempt) -> int:
-            return sum(run.sizes[name] not in (1, size) for name, size in first.sizes.items())
-
-        return max(self._others, key=changes, default=None)
-
 
 def _in_phase(problem: Problem, run: Attempt) -> Problem:
     return replace(problem, text=_WHEN.get(run.phase, "") + problem.text)
@@ -173,17 +164,18 @@ def _in_phase(problem: Problem, run: Attempt) -> Problem:
 
 def _fallback(site: Site, plan: Plan) -> Problem:
     text = (
-        f"a device variable sends this tensor to the CPU, while the model is on {plan.device_name}; "
+        f"a device variable sends this tensor to the CPU, but the model is on {plan.device_name}; "
         "that works only if the variable names the GPU wherever there is one"
     )
     return Problem(site, "device", text, notes=("Take the device from a tensor: x.device.",))
 
 
-def _layers(run: Attempt, contrast: Attempt | None) -> Iterator[Layer]:
-    naming = Naming(run.sizes, contrast and contrast.sizes)
-    for name, call in run.layers.items():
-        other = contrast.layers.get(name) if contrast else None
-        others = other.outputs if other else ()
-        pairs = zip_longest(call.outputs, others[: len(call.outputs)])
-        types = tuple(naming.tensor(spec, counterpart) for spec, counterpart in pairs)
+def _layers(first: Attempt, others: list[Attempt]) -> Iterator[Layer]:
+    for name, call in first.layers.items():
+        calls = [(run.sizes, run.layers[name]) for run in [first, *others] if name in run.layers]
+        calls = [(sizes, c) for sizes, c in calls if len(c.outputs) == len(call.outputs)]
+        types = tuple(
+            spell_type([(sizes, other.outputs[index]) for sizes, other in calls])
+            for index in range(len(call.outputs))
+        )
         yield Layer(name, call.kind, types, call.parameters)

@@ -87,7 +87,7 @@ class FakeDispatch(internals.DispatchMode):
         named = {name: self._abstract([v], operands, kinds)[0] for name, v in kwargs.items()}
         if handler := dynamic.HANDLERS.get(traits.name):
             return handler(run, Call(operator, specs, named), operands)
-        if "s" in kinds or "sparse_co" in traits.name:
+        if "s" in kinds or "_sparse" in traits.name:
             return sparse.dispatch(run, Call(operator, specs, named), operands)
         outcome = _outcome_of(_Key(operator, specs, named, "".join(kinds)))
 

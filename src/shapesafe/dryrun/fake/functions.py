@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from shapesafe.dryrun.fake import internals
+from shapesafe.dryrun.fake import internals, interrupts, sparse
 from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownInt
 from shapesafe.dryrun.fake.placing import PLACING, call_placed
 from shapesafe.dryrun.fake.reading import READERS
@@ -45,6 +45,7 @@ class FakeFunctions(TorchFunctionMode):
             with internals.really():  # Memory that is never touched costs nothing.
                 return function(*args, **kwargs | {"device": "cpu"})
 
+        interrupts.deliver()
         run = self.run
         args = self._fakes(args)
         run.enter(current_site(), args)
@@ -69,6 +70,10 @@ class FakeFunctions(TorchFunctionMode):
     def _call(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in READERS and isinstance(args[0], FakeTensor):
             return READERS[function](self.run, *args, **kwargs)
+        if function in (Tensor.to, Tensor.cuda) and nn.parameter.is_lazy(args[0]):
+            return args[0]
+        if function in sparse.METHODS and args[0].layout != torch.strided:
+            return sparse.call_method(function, args[0])
         if kwargs.get("device") is None and (default := internals.default_device_for(function)):
             kwargs = kwargs | {"device": default}
         if function in PLACING or "device" in kwargs:
@@ -104,10 +109,12 @@ class FakeFunctions(TorchFunctionMode):
                 accessor(tensor, *value)
                 tensor.spec, tensor.block = value[0].spec, value[0].block
                 return None
-        elif name == "data" and value:  # A lazy parameter takes its shape.
-            with internals.really():
-                spec = value[0].spec
-                return accessor(tensor, torch.empty(spec.shape, dtype=spec.dtype, device="cpu"))
+        elif nn.parameter.is_lazy(tensor):
+            with internals.really():  # It takes its shape from a fake, and is faked on first use.
+                shaped = (
+                    torch.empty(v.shape, dtype=v.dtype) if name == "data" else v for v in value
+                )
+                return accessor(tensor, *shaped)
         return accessor(tensor, *value)
 
 

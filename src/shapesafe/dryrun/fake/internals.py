@@ -134,9 +134,9 @@ class Hooks:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with _C._SetExcludeDispatchKeyGuard(self._key, False):
-            with _C._IncludeDispatchKeyGuard(self._key):
-                yield
+        key = self._key
+        with _C._SetExcludeDispatchKeyGuard(key, False), _C._IncludeDispatchKeyGuard(key):
+            yield
 
 
 @contextmanager

@@ -6,9 +6,11 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
+from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, shown, stand_in
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.fake.values import values_of
 
 # These build a real tensor from Python data, and only then hand it to the dispatcher.
 _FROM_DATA: Final = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new)
@@ -67,8 +69,25 @@ def _from_data(
     if args and isinstance(args[-1], FakeTensor) and function is not Tensor.new:
         return function(*args, **kwargs | {"device": place})
     others = {k: v for k, v in kwargs.items() if k not in ("device", "requires_grad", "pin_memory")}
-    result = function(*args, **others).to(place or CPU)
+    unknown: list[FakeTensor] = []
+    data = [_as_real(value, unknown) if type(value) in (list, tuple) else value for value in args]
+    result = function(*data, **others).to(place or CPU)
+    if unknown and isinstance(result, FakeTensor):
+        result.block.values = None
     return result.requires_grad_() if kwargs.get("requires_grad") else result
+
+
+def _as_real(data: Any, unknown: list[FakeTensor]) -> Any:
+    """`torch.tensor([a, b])` reads its members' memory."""
+    if type(data) in (list, tuple):
+        return type(data)(_as_real(item, unknown) for item in data)
+    if not isinstance(data, FakeTensor):
+        return data
+    with internals.really():
+        if (real := values_of(data)) is not None:
+            return real
+        unknown.append(data)
+        return torch.zeros((), dtype=data.dtype).expand(data.shape)
 
 
 def _type(run: Run, tensor: FakeTensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:

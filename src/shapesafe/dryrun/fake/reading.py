@@ -14,6 +14,7 @@ from shapesafe.dryrun.fake.guesses import Guess, UnknownFloat, UnknownInt
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
+from shapesafe.dryrun.sites import asked_by_torch
 
 
 def _item(run: Run, tensor: FakeTensor) -> Any:
@@ -25,6 +26,9 @@ def _truth(run: Run, tensor: FakeTensor) -> bool:
     if tensor.spec.numel != 1:
         raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
     if tensor.block.values is None:
+        # torch asks only to validate, as its distributions do.
+        if tensor.likely and asked_by_torch():
+            return True
         return run.guesses.branch(tensor.likely)
     return bool(_item(run, tensor))
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 import torch
+from torch import Tensor
 
 from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.errors import Undecidable
@@ -16,17 +17,29 @@ from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 
-_KEEP_LAYOUT: Final = frozenset({"detach", "clone", "_to_copy", "t", "transpose", "neg", "div"})
+_KEEP_LAYOUT: Final = frozenset(
+    {"detach", "clone", "_to_copy", "t", "transpose", "neg", "div", "mul"}
+)
 _DENSE_WITH_DENSE: Final = frozenset({"mm", "addmm", "mv", "add", "sub"})
 _AS_DENSE: Final = {"_sparse_addmm": aten.addmm.default}
+METHODS: Final = frozenset(
+    getattr(Tensor, name)
+    for name in ("coalesce", "to_dense", "is_coalesced", "indices", "values", "_indices", "_values")
+)
 
 
 def dispatch(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
     family = call.traits.family
+    if family in ("new_zeros", "zeros_like"):
+        return run.allocate(infer(call).outputs[0].spec)
     if family == "_sparse_coo_tensor_with_dims_and_tensors":
         entries = call.named["values"]
         spec = Spec.dense(call.named["size"], entries.dtype, entries.place)
         fake = FakeTensor.make(spec, run.allocate(entries).block)
+        fake.block.layout = torch.sparse_coo
+        return fake
+    if family == "_to_sparse":
+        fake = run.allocate(operands[0].spec)
         fake.block.layout = torch.sparse_coo
         return fake
     if family not in _KEEP_LAYOUT | _DENSE_WITH_DENSE | _AS_DENSE.keys():
@@ -38,3 +51,12 @@ def dispatch(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
     if all(tensor.block.layout != torch.strided for tensor in operands):
         return FakeTensor.make(output.spec, operands[0].block)
     return run.allocate(output.spec)
+
+
+def call_method(function: Any, tensor: FakeTensor) -> Any:
+    """One of `METHODS`, which ask torch's own sparse type for what a fake does not have."""
+    if function is Tensor.coalesce:
+        return tensor
+    if function is Tensor.to_dense:
+        return tensor.new_zeros(tensor.shape) + tensor
+    raise Undecidable("it reads the entries of a sparse tensor")

@@ -1,10 +1,12 @@
 """The tensor with no data."""
 
 import sys
+from collections.abc import Iterable, Iterator
+from types import ModuleType
 from typing import Any, Final
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
@@ -102,3 +104,21 @@ class FakeTensor(Tensor):
     def __repr__(self, *, tensor_contents: object = None) -> str:
         spec = self.spec
         return f"<fake {dtype_name(spec.dtype)}{list(spec.shape)} on {spec.device}>"
+
+
+def fakes_in(value: Any, depth: int = 4) -> Iterator[FakeTensor]:
+    """The tensors in any result: also in a dataclass or a distribution."""
+    if isinstance(value, FakeTensor):
+        yield value
+    elif depth and not isinstance(value, nn.Module | type | ModuleType):
+        for item in _members(value):
+            yield from fakes_in(item, depth - 1)
+
+
+def _members(value: Any) -> Iterable[object]:
+    if isinstance(value, dict):
+        return dict.values(value)  # A subclass's own method may load what it lists.
+    if isinstance(value, list | tuple):
+        return value
+    slots = getattr(type(value), "__slots__", ())
+    return [*getattr(value, "__dict__", {}).values(), *(getattr(value, s, None) for s in slots)]
