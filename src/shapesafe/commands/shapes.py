@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
     search_path = find_search_path(settings.root, arguments.python_executable)
     analyzer = Analyzer(replace(settings, search_path=search_path), frozenset([path]))
     try:
-        analysis = analyzer.check(source)
+        analysis = analyzer.check(source, with_types=True)
     except Exception as error:
         print_findings([describe_fault(error, source)], "text")
         return COULD_NOT_RUN

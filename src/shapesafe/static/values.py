@@ -6,11 +6,11 @@ the program's own objects (lists, instances, functions), which are opaque to rul
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, TypeAlias, TypeGuard, final
 
 from shapesafe.spec.dtypes import DTYPE_CLASSES
-from shapesafe.spec.sizes import Polynomial, Size
+from shapesafe.spec.sizes import Polynomial, Size, opaque
 
 # Every Python constant stands for itself, so code that takes a value narrows it with isinstance.
 Value: TypeAlias = object
@@ -66,6 +66,7 @@ class Axes:
     """
 
     name: str | None = None
+    rank: Size = field(default_factory=opaque, repr=False)
 
     def __str__(self) -> str:
         return f"*{self.name}" if self.name else "..."
@@ -202,6 +203,14 @@ class TensorValue:
     device: Device | None = None
     requires_grad: bool | None = None
     layout: str | None = "strided"
+    remark: object = None
+    """What a rule wants to remember about how the tensor came by its shape."""
+    # The rest belongs to this one tensor, so `replace` does not copy it.
+    is_parameter: bool = field(default=False, init=False)
+    saved_by: str | None = field(default=None, init=False)
+    """The operator that made this tensor and keeps it for the backward pass."""
+    first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
+    """What this tensor was before it was changed in place."""
 
     @property
     def sizes(self) -> tuple[Size, ...] | None:

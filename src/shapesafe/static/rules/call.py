@@ -137,9 +137,9 @@ class Call(ABC):
         complete = not any(operand is UNKNOWN for operand in operands)
         flag = self.gradient_flag(dtype, *tensors)
         layout = "strided" if all(tensor.layout == "strided" for tensor in tensors) else None
-        return TensorValue(
-            shape, dtype, self.common_device(*tensors), flag if complete or flag else None, layout
-        )
+        flag = flag if complete or flag else None
+        remark = tensors[0].remark if len(tensors) == 1 and tensors[0].shape == shape else None
+        return TensorValue(shape, dtype, self.common_device(*tensors), flag, layout, remark)
 
     def gradient_flag(self, dtype: DType | None, *operands: TensorValue) -> bool | None:
         """`requires_grad` of a differentiable result of this dtype."""

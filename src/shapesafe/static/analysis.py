@@ -1,0 +1,69 @@
+"""The way into the static checker: one file in, its findings out."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Final
+
+from shapesafe.spec.findings import Finding
+from shapesafe.static.entries.survey import Survey
+from shapesafe.static.imports.loader import Loader
+from shapesafe.static.imports.sources import Shelf
+from shapesafe.static.interpreter import Interpreter
+from shapesafe.static.machine.observations import Observations, Statistics
+from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.sources import Source
+from shapesafe.static.stubs import StubFinder
+
+_STACK: Final = 3_000
+
+
+@dataclass(frozen=True)
+class Analysis:
+    findings: list[Finding]
+    """These may lie in other checked files, which this one calls."""
+    types: dict[int, str]
+    """The tensors assigned or returned on each line, if that was asked for."""
+    statistics: Statistics
+    dependencies: frozenset[Path]
+    """Every other file that was read, or looked for and not found."""
+
+
+class Analyzer:
+    """Checks files one by one. Only parsed source is kept between them, so order plays no part."""
+
+    def __init__(self, settings: Settings, checked: frozenset[Path]) -> None:
+        self._settings = settings
+        self._checked = checked
+        self._shelf = Shelf()
+        self._stubs = StubFinder(settings.stubs)
+
+    def check(self, source: Source, *, with_types: bool = False) -> Analysis:
+        loader = Loader(source, self._settings, self._checked, self._shelf, self._stubs)
+        observations = Observations(source, with_types)
+        interpreter = Interpreter(loader, observations)
+        with _room_to_recurse():
+            Survey(interpreter).check_module()
+        findings = [*interpreter.reporter.findings, *observations.notes]
+        findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
+        return Analysis(
+            findings, observations.types, observations.statistics, frozenset(loader.dependencies)
+        )
+
+
+@contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    """The same room whoever calls, so that the command and the mypy plugin stop at the same depth."""
+    depth = 0
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        depth, frame = depth + 1, frame.f_back
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(depth + _STACK)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

@@ -1,0 +1,1 @@
+"""Where the checking of a file starts, and with which arguments."""

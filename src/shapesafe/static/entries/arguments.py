@@ -1,0 +1,210 @@
+"""Arguments that stand for every call that a function's annotations allow."""
+
+from typing import Final
+
+from shapesafe.spec.sizes import Origin, as_symbol, symbol
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.build import Builder
+from shapesafe.static.hints.types import (
+    ANY,
+    DIM,
+    NONE,
+    Hint,
+    InstanceHint,
+    LiteralHint,
+    MappingHint,
+    PlainHint,
+    SequenceHint,
+    TensorHint,
+    UnionHint,
+    tensor_types,
+    union_of,
+)
+from shapesafe.static.language.arguments import default_of
+from shapesafe.static.language.classes import construct
+from shapesafe.static.language.contracts import contract_of, field_hints, has_shapes
+from shapesafe.static.library.pytorch.module import convert
+from shapesafe.static.machine.frames import Raised
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Context, Function, Keywords
+from shapesafe.static.objects.heap import MISSING, REST, Choice, ClassValue, Instance, Many, Spread
+from shapesafe.static.objects.truths import Doubt, Flag
+from shapesafe.static.values import FLOATING, UNKNOWN, Device, Value
+
+_MAX_NESTING: Final = 3
+_MAX_OPTIONS: Final = 4
+
+
+class Arguments:
+    """Makes the arguments of one call, which share their axes."""
+
+    def __init__(
+        self,
+        m: Machine,
+        bindings: Bindings,
+        device: Device | None,
+        *,
+        is_thorough: bool,
+        depth: int = 0,
+    ) -> None:
+        self.m = m
+        self.bindings = bindings
+        self.device = device
+        self.is_thorough = is_thorough
+        """Whether a model among the arguments is worth building."""
+        self.depth = depth
+        self._origin = ""
+
+    def of_function(self, function: Function, skip: int) -> Keywords:
+        """A value for each parameter but the first `skip`, and `*args` and `**kwargs`."""
+        hints = contract_of(self.m, function).parameters
+        names = parameter_names(function)[skip:]
+        values: Keywords = {}
+        # Ints go first, as a tensor's `{n}` needs them.
+        for name in sorted(names, key=lambda name: bool(tensor_types(hints.get(name, ANY)))):
+            hint, default = hints.get(name, ANY), default_of(self.m, function, name)
+            if function.name == "__init__":
+                values[name] = self._setting(name, hint, default)
+            else:
+                values[name] = self._value(
+                    name, union_of(hint, NONE) if default is None else hint, default
+                )
+            self.bindings.arguments = {**self.bindings.arguments, name: values[name]}
+        return values
+
+    def _setting(self, name: str, hint: Hint, default: Value) -> Value:
+        """A constructor's sizes may be any. Its other options keep their defaults."""
+        is_int = hint == PlainHint(int) or (hint is ANY and type(default) is int)
+        if is_int and (default is MISSING or (type(default) is int and default > 0)):
+            return symbol(name, Origin.ARGUMENT, 1)
+        if is_int or hint is DIM or default is MISSING or has_shapes(self.m, hint):
+            hint = union_of(hint, NONE) if default is None else hint
+            return self._value(name, PlainHint(int) if is_int and hint is ANY else hint, default)
+        return default
+
+    def _value(self, name: str, hint: Hint, default: Value = MISSING) -> Value:
+        if hint == PlainHint(int):
+            is_index = name in ("dim", "axis") or (isinstance(default, int) and default < 0)
+            return symbol(name, Origin.ARGUMENT, None if is_index else 0)
+        if hint == PlainHint(bool):
+            return Flag(Doubt.CHOSEN, (f"{name} is true", f"{name} is false"))
+        self._origin = f"argument {name}"
+        builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
+        value = builder.build(hint, name, self._origin)
+        if (
+            hint is DIM
+            and not isinstance(value, int)
+            and (found := as_symbol(self.bindings.axes[name]))
+        ):
+            self.m.dims.add(found)
+        return value
+
+    def _other(self, hint: Hint, name: str) -> Value:
+        m = self.m
+        match hint:
+            case UnionHint(options=options):
+                return self._one_of(name, options)
+            case LiteralHint(values=values) if values:
+                return self._one_of(name, tuple(LiteralHint((value,)) for value in values))
+            case SequenceHint(item=item, container=container):
+                items = Many(self._value(name, item) if isinstance(item, TensorHint) else UNKNOWN)
+                return (
+                    m.new_list(items)
+                    if container == "list"
+                    else items
+                    if container == "tuple" or items.element is not UNKNOWN
+                    else UNKNOWN
+                )
+            case MappingHint():
+                return m.new_dict({REST: UNKNOWN})
+            case InstanceHint(cls=ClassValue() as cls) if self.depth < _MAX_NESTING:
+                return self._instance(cls)
+        return UNKNOWN
+
+    def _one_of(self, name: str, options: tuple[Hint, ...]) -> Value:
+        if len(options) > _MAX_OPTIONS:
+            return UNKNOWN
+        first, *rest = sorted(options, key=lambda option: option != NONE)
+        if not rest:
+            return self._value(name, first)
+        yes, no = self._value(name, first), self._one_of(name, tuple(rest))
+        kind = repr(yes) if isinstance(first, LiteralHint) else "of its first type"
+        depth = 1 + (no.depth if isinstance(no, Choice) else 0)
+        return Choice(
+            Flag(Doubt.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
+        )
+
+    def _instance(self, cls: ClassValue) -> Value:
+        if cls.module is None or cls.record == "enum" or not (self.is_thorough or cls.fields):
+            return UNKNOWN
+        if cls.is_open or (not cls.fields and not cls.is_module and not _is_settings(cls)):
+            return UNKNOWN
+        shared = self.bindings if cls.fields else Bindings()
+        inner = Arguments(
+            self.m, shared, self.device, is_thorough=self.is_thorough, depth=self.depth + 1
+        )
+        with self.m.within(Context((("muted", True),))):
+            instance = inner.any_instance(cls)
+        return convert(self.m, instance, self.device) if cls.is_module else instance
+
+    def any_instance(self, cls: ClassValue) -> Instance:
+        """One that stands for all: its sizes are symbols, and it may have been cast."""
+        m = self.m
+        instance = Instance(m.store.clock, cls)
+        initialiser = initialiser_of(cls)
+        kwargs: Keywords = {}
+        if initialiser and isinstance(cls.find("__init__"), Function):
+            kwargs = self.of_function(initialiser, skip=1)
+            if initialiser.node.args.kwarg or initialiser.node.args.vararg:
+                kwargs[MORE] = UNKNOWN
+        elif cls.fields:
+            kwargs = self._fields(cls)
+        else:
+            kwargs[MORE] = UNKNOWN
+        positional = (
+            [kwargs.pop(a.arg) for a in initialiser.node.args.posonlyargs[1:] if a.arg in kwargs]
+            if initialiser
+            else []
+        )
+        if (
+            initialiser
+            and initialiser.node.args.vararg
+            and len(parameter_names(initialiser)) == 1 + len(positional)
+        ):
+            positional.append(Spread())
+        try:
+            with m.within(Context((("default_dtype", FLOATING),))):
+                construct(m, instance, positional, kwargs)
+        except Raised:
+            m.store.write(instance, REST, UNKNOWN)
+        return instance
+
+    def _fields(self, cls: ClassValue) -> Keywords:
+        hints = field_hints(self.m, cls)
+        values: Keywords = {}
+        for field in cls.fields:
+            hint = hints.get(field.name, ANY)
+            if not field.init:
+                continue
+            if hint is DIM or hint == PlainHint(int):
+                values[field.name] = self._setting(field.name, hint, field.default)
+            else:
+                values[field.name] = self._value(
+                    field.name, union_of(hint, NONE) if field.default is None else hint
+                )
+        return values
+
+
+def _is_settings(cls: ClassValue) -> bool:
+    """A class with a constructor and nothing else, so that no subclass is likely to differ."""
+    return [method.name for method in cls.methods] == ["__init__"]
+
+
+def initialiser_of(cls: ClassValue) -> Function | None:
+    found = cls.find("__init__")
+    return found if isinstance(found, Function) else None
+
+
+def parameter_names(function: Function) -> list[str]:
+    spec = function.node.args
+    return [arg.arg for arg in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)]

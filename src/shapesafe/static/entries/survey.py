@@ -1,0 +1,268 @@
+"""Checks a file: its top level, then each function, and each method on each instance."""
+
+import ast
+import re
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.spec.sizes import Polynomial
+from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
+from shapesafe.static.entries.calls import prepare_call
+from shapesafe.static.entries.instances import age, home_of, methods_of, stray_layers
+from shapesafe.static.entries.runs import excursion, run_cases, run_once
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.language.classes import construct
+from shapesafe.static.language.contracts import contract_of
+from shapesafe.static.library.pytorch.module import convert
+from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.frames import Raised
+from shapesafe.static.machine.likeness import alike
+from shapesafe.static.machine.observations import Standing
+from shapesafe.static.machine.paths import Path
+from shapesafe.static.machine.reporting import Run
+from shapesafe.static.machine.state import Machine, Trail
+from shapesafe.static.objects.callables import Context, Function, Lazy
+from shapesafe.static.objects.heap import (
+    MISSING,
+    ClassValue,
+    DictValue,
+    Instance,
+    ListValue,
+    Place,
+)
+from shapesafe.static.objects.truths import Doubt, Flag
+from shapesafe.static.values import FLOATING, UNKNOWN
+
+# Budgets, in statements. Code in which no shape is ever stated is only skimmed.
+_FULL_FUEL: Final = 250_000
+_MIDDLE_FUEL: Final = 10_000
+_SKIM_FUEL: Final = 100
+_MAX_INSTANCES: Final = 6
+_STATES_SHAPES: Final = re.compile(r"torch\.(rand|zeros|ones|empty|full|tensor)\w*\(|reveal_type\(")
+_TRAINING: Final = Flag(Doubt.CHOSEN, ("training", "not training"))
+
+
+class Survey:
+    def __init__(self, m: Machine) -> None:
+        self.m = m
+        self._done: set[ast.AST] = set()
+        self._instances: dict[ClassValue, list[Instance]] = {}
+
+    def check_module(self) -> None:
+        m = self.m
+        main = m.loader.main
+        run_once(m, Run(), _FULL_FUEL, lambda: self._run_top_level(main.source.tree))
+        trail, m.trail = m.trail, Trail()
+        self._check_instances(trail)
+        self._loosen_globals(trail)
+        self._check_definitions(trail)
+
+    def _run_top_level(self, tree: ast.Module) -> None:
+        """A statement that raises does not keep the definitions after it from being checked."""
+        m = self.m
+        for statement in tree.body:
+            path = m.path
+            try:
+                m.run([statement])
+            except Raised:
+                m.path = path
+
+    def _loosen_globals(self, trail: Trail) -> None:
+        """A function may run at any time: before a global changes, or after a model is moved."""
+        m = self.m
+        index, scope = m.loader.main.index, m.loader.main.scope
+        for name, value in list(scope.slots.items()):
+            statements = (index.source.tree.body[at] for at in index.writers.get(str(name), ()))
+            rebinds = sum(_rebinds(statement, str(name)) for statement in statements)
+            if name in index.rebound or (
+                rebinds > 1 and not isinstance(value, Function | ClassValue | Lazy)
+            ):
+                m.store.write(scope, name, UNKNOWN)
+            elif isinstance(value, Instance) and value.cls.is_module:
+                age(m, value)
+                if home_of(m, value) is MISSING:
+                    convert(m, value, device=None)
+            elif name in index.filled and isinstance(value, ListValue | DictValue):
+                forget(m, [value])
+        m.path = Path(m.path.facts, m.path.flags)
+
+    def _follow_up(self, trail: Trail) -> None:
+        self._check_instances(trail)
+        self._check_definitions(trail)
+
+    def _check_definitions(self, trail: Trail) -> None:
+        """Functions go first, since they may show how the classes are used."""
+        for function in trail.definitions:
+            if (
+                isinstance(function, Function)
+                and not function.home.is_class
+                and self._is_new(function.node)
+            ):
+                self._check_function(function, None, Standing.OWN)
+                self._check_defaults(function)
+        for cls in trail.definitions:
+            if isinstance(cls, ClassValue) and cls.body and self._is_new(cls.body[0]):
+                self._check_class(cls)
+
+    def _is_new(self, node: ast.AST) -> bool:
+        is_new = node not in self._done
+        self._done.add(node)
+        return is_new
+
+    def _check_instances(self, trail: Trail, standing: Standing = Standing.OWN) -> None:
+        m = self.m
+        for instance in reversed(trail.instances):
+            methods = self._annotated_methods(instance.cls)
+            seen = self._instances.setdefault(instance.cls, [])
+            if methods and len(seen) < _MAX_INSTANCES and not any(alike(instance, o) for o in seen):
+                seen.append(instance)
+                with excursion(m):
+                    self._check_methods(
+                        instance,
+                        methods,
+                        standing if _is_concrete(instance) else Standing.ANY_INSTANCE,
+                    )
+
+    def _annotated_methods(self, cls: ClassValue) -> list[Function]:
+        return [
+            method
+            for method in methods_of(cls)
+            if method.home.module.is_checked
+            and method.name not in ("__init__", "__post_init__")
+            and contract_of(self.m, method).has_shapes
+        ]
+
+    def _check_class(self, cls: ClassValue) -> None:
+        m = self.m
+        annotated = self._annotated_methods(cls)
+        initialiser = initialiser_of(cls)
+        is_thorough = bool(annotated or (initialiser and contract_of(m, initialiser).has_shapes))
+        if annotated and not self._instances.get(cls):
+            self._check_default_instance(cls, annotated)
+        if not (cls.methods or annotated):
+            return
+        with excursion(m):
+            made: list[Instance] = []
+            arguments = Arguments(m, Bindings(), None, is_thorough=is_thorough)
+            fuel = _FULL_FUEL if is_thorough else self._fuel_without_shapes(initialiser)
+            run = Run(standing=Standing.ANY_INSTANCE if is_thorough else Standing.UNINFORMED)
+            with m.within(Context((("grad_enabled", None),))):
+                run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls)))
+            self._check_definitions(m.trail)
+            own = [
+                method
+                for method in cls.methods
+                if method is not initialiser and method not in annotated
+            ]
+            if made:
+                self._check_methods(made[0], [*annotated, *own], Standing.ANY_INSTANCE)
+
+    def _check_default_instance(self, cls: ClassValue, methods: list[Function]) -> None:
+        m, initialiser = self.m, initialiser_of(cls)
+        if not (initialiser and _has_only_defaults(initialiser, skip=1)):
+            return
+        with excursion(m):
+            instance = Instance(m.store.clock, cls)
+            with m.within(Context((("default_dtype", FLOATING),))):
+                run_once(
+                    m,
+                    Run(standing=Standing.CALLED),
+                    _FULL_FUEL,
+                    lambda: construct(m, instance, (), {}),
+                )
+            self._check_methods(instance, methods, Standing.CALLED)
+
+    def _check_defaults(self, function: Function) -> None:
+        """`def build(width=32)` says what the model is."""
+        m = self.m
+        if m.loader.main.index.uses_shapes and _has_only_defaults(function, skip=0):
+            with excursion(m):
+                run_once(
+                    m, Run(standing=Standing.CALLED), _MIDDLE_FUEL, lambda: m.call(function, (), {})
+                )
+                self._check_instances(m.trail)
+
+    def _check_methods(
+        self, instance: Instance, methods: list[Function], standing: Standing
+    ) -> None:
+        m = self.m
+        age(m, instance)
+        m.modes = replace(m.modes, training=_TRAINING)
+        plain = [method for method in methods if not contract_of(m, method).has_shapes]
+        for method in methods:
+            if method not in plain:
+                self._check_function(method, instance, standing)
+        if plain and home_of(m, instance) is MISSING:
+            convert(m, instance, device=None)
+        for method in plain:
+            self._check_function(method, instance, standing)
+
+    def _fuel_without_shapes(self, function: Function | None) -> int:
+        if function is None:
+            return _SKIM_FUEL
+        module, node = function.home.module, function.node
+        text = "\n".join(module.source.lines[node.lineno - 1 : node.end_lineno])
+        takes_nothing = not (parameter_names(function) or node.args.kwarg or node.args.vararg)
+        is_script = not function.home.is_class or function.name.startswith("test")
+        if takes_nothing or (is_script and _STATES_SHAPES.search(text)):
+            return _FULL_FUEL
+        return _MIDDLE_FUEL if module.index.uses_shapes else _SKIM_FUEL
+
+    def _check_function(
+        self, function: Function, instance: Instance | None, standing: Standing
+    ) -> None:
+        m = self.m
+        is_annotated = contract_of(m, function).has_shapes
+        fuel = _FULL_FUEL if is_annotated else self._fuel_without_shapes(function)
+        if not is_annotated and (instance or parameter_names(function)):
+            standing = Standing.UNINFORMED
+        run = Run(None, instance, standing)
+        with excursion(m):
+            m.fuel = fuel
+            action = prepare_call(m, function, instance)
+            strays = (
+                list(stray_layers(m, instance)) if instance and function.name == "forward" else []
+            )
+            with excursion(m):
+                run_once(m, run, fuel, action)
+                trail, cost = m.trail, fuel - m.fuel
+                self._report_strays(strays, trail)
+                if instance:
+                    self._check_definitions(trail)
+                else:
+                    self._follow_up(trail)
+            if is_annotated:
+                run_cases(m, run, trail, cost, action)
+
+    def _report_strays(self, strays: list[tuple[Instance, Place, str]], trail: Trail) -> None:
+        for layer, place, name in strays:
+            if layer in trail.called:
+                message = (
+                    f"the layers in self.{name} are not registered, so they are never trained, "
+                    "saved or moved; hold them in an nn.ModuleList or an nn.ModuleDict"
+                )
+                self.m.reporter.at(place, "warning", "parameters", message)
+
+
+def _is_concrete(instance: Instance) -> bool:
+    return not any(
+        isinstance(value, Polynomial) or value is UNKNOWN for _, value in instance.arguments
+    )
+
+
+def _has_only_defaults(function: Function, skip: int) -> bool:
+    names = parameter_names(function)[skip:]
+    return bool(names) and all(name in function.defaults for name in names)
+
+
+def _rebinds(statement: ast.stmt, name: str) -> int:
+    if isinstance(
+        statement, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Expr
+    ):
+        return 0
+    if isinstance(statement, ast.If | ast.Try):
+        return 1
+    is_loop = isinstance(statement, ast.For | ast.While)
+    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
+    changes_only = all(isinstance(t, ast.Attribute | ast.Subscript) for t in targets if t)
+    return 2 if is_loop else int(not changes_only)

@@ -1,0 +1,1 @@
+"""Finding modules, and computing only those of their globals that are used."""

@@ -1,0 +1,112 @@
+"""Which top-level statements of a module give each global its value."""
+
+import ast
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from shapesafe.static.project.sources import Source
+
+_GLOBAL = re.compile(r"^[ \t]+global[ \t]+([^#\n]+)", re.MULTILINE)
+_SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
+_CHANGE = re.compile(
+    r"^[ \t]+(?:\w+ = )?(\w+)(?:\[.*\](?: [-+|]?= |\.\w+\()"
+    r"|\.(?:append|extend|insert|add|update|setdefault|pop|remove|clear)\()",
+    re.MULTILINE,
+)
+
+
+class Index:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.writers: dict[str, list[int]] = {}
+        """The positions of the statements that bind each name, or change its object."""
+        self.stars: list[tuple[int, ast.ImportFrom]] = []
+        for position, statement in enumerate(source.tree.body):
+            for name in dict.fromkeys(self._written(statement, position)):
+                self.writers.setdefault(name, []).append(position)
+
+    @cached_property
+    def rebound(self) -> frozenset[str]:
+        """The globals that some function assigns. Reading the text is far quicker than the tree."""
+        lists = _GLOBAL.findall(self.source.text) if "global " in self.source.text else []
+        return frozenset(name.strip() for names in lists for name in names.split(","))
+
+    @cached_property
+    def filled(self) -> frozenset[str]:
+        """The containers that some function may change, such as a registry."""
+        return frozenset(_CHANGE.findall(self.source.text))
+
+    @cached_property
+    def uses_shapes(self) -> bool:
+        """Whether its annotations are worth reading, if it is not among the checked files."""
+        text = self.source.text
+        return "jaxtyping" in text or "shapesafe" in text or bool(_SHAPED.search(text))
+
+    def is_generator(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+        if not self._yield_lines:
+            return False
+        first = bisect_left(self._yield_lines, function.lineno)
+        last = bisect_right(self._yield_lines, function.end_lineno or function.lineno)
+        return first < last and any(map(_yields, function.body))
+
+    @cached_property
+    def _yield_lines(self) -> list[int]:
+        lines = self.source.lines if "yield" in self.source.text else ()
+        return [number for number, line in enumerate(lines, 1) if "yield" in line]
+
+    @cached_property
+    def exported(self) -> frozenset[str] | None:
+        """`__all__`, if it is written out once."""
+        positions = self.writers.get("__all__", [])
+        match [self.source.tree.body[position] for position in positions]:
+            case [ast.Assign(value=ast.List(elts=names) | ast.Tuple(elts=names))]:
+                texts = [n.value for n in names if isinstance(n, ast.Constant)]
+                return frozenset(map(str, texts)) if len(texts) == len(names) else None
+        return None
+
+    def _written(self, node: ast.AST, position: int) -> Iterator[str]:
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield node.name
+            case ast.ImportFrom(names=[ast.alias(name="*")]):
+                self.stars.append((position, node))
+            case ast.Import() | ast.ImportFrom():
+                yield from (alias.asname or alias.name.partition(".")[0] for alias in node.names)
+            case ast.Assign(targets=targets) | ast.Delete(targets=targets):
+                for target in targets:
+                    yield from _roots(target)
+            case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+                yield from _roots(target)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner))):
+                if not isinstance(owner, ast.Attribute):
+                    yield from _roots(owner)
+            case ast.For(target=target) | ast.withitem(optional_vars=ast.expr() as target):
+                yield from _roots(target)
+                yield from self._within(node, position)
+            case ast.stmt() | ast.ExceptHandler() | ast.match_case():
+                yield from self._within(node, position)
+
+    def _within(self, node: ast.AST, position: int) -> Iterator[str]:
+        for child in ast.iter_child_nodes(node):
+            yield from self._written(child, position)
+
+
+def _yields(node: ast.AST) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return False
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(
+        map(_yields, ast.iter_child_nodes(node))
+    )
+
+
+def _roots(target: ast.expr) -> Iterator[str]:
+    match target:
+        case ast.Name():
+            yield target.id
+        case ast.Tuple() | ast.List():
+            for item in target.elts:
+                yield from _roots(item)
+        case ast.Starred() | ast.Subscript() | ast.Attribute():
+            yield from _roots(target.value)

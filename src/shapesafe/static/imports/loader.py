@@ -1,0 +1,209 @@
+"""Finds the module that an `import` means, as Python would, without running it."""
+
+import ast
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final, final
+
+from shapesafe.static.imports.index import Index
+from shapesafe.static.imports.modules import Module
+from shapesafe.static.imports.sources import Shelf
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.heap import MISSING
+from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.sources import Source
+from shapesafe.static.stubs import StubFinder
+from shapesafe.static.values import UNKNOWN, Value
+
+DESCRIBED: Final = frozenset(
+    {"torch", "einops", "jaxtyping", "shapesafe", "beartype", "typeguard", "typing_extensions"}
+    | sys.stdlib_module_names
+)
+"""Packages of which the checker has its own description."""
+
+UNREAD: Final = frozenset(
+    """
+    PIL accelerate click cv2 datasets flax h5py huggingface_hub hydra jax lightning loguru
+    matplotlib numpy omegaconf packaging pandas plotly pydantic pytest pytorch_lightning requests
+    rich safetensors scipy seaborn sklearn sympy tensorboard tensorflow tokenizers tqdm triton
+    typer wandb yaml
+    """.split()  # noqa: SIM905
+)
+"""Large packages whose source says nothing about shapes, so is not worth the time."""
+
+
+@final
+@dataclass(frozen=True)
+class Namespace:
+    """A package with no `__init__.py`."""
+
+    folder: Path
+    name: str
+
+
+class Loader:
+    """The modules of one analysis."""
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        checked: frozenset[Path],
+        shelf: Shelf,
+        stubs: StubFinder,
+    ) -> None:
+        self.stubs = stubs
+        self.dependencies: set[Path] = set()
+        """Every file that was read, or looked for in vain."""
+        self.statements_run = 0
+        self._checked = checked
+        self._shelf = shelf
+        self._has_user_stubs = bool(settings.stubs)
+        self._installed = settings.search_path
+        top, name = self._top_of(source.path)
+        self._local = tuple(dict.fromkeys([top, settings.root, settings.root / "src"]))
+        self.main = Module(Index(source), name, is_checked=True, is_stub=False)
+        self.main.is_main = True
+        self._modules: dict[Path, Module | None] = {source.path: self.main}
+        self._found: dict[tuple[Path, str], Value] = {}
+        self._searching: set[tuple[Module, str]] = set()
+
+    def absolute(self, name: str, importer: Module) -> Value:
+        """The module of this dotted name; an `External` if there is no source to read."""
+        first, *rest = name.split(".")
+        top = self._top(first, importer)
+        for part in rest:
+            top = self.submodule(top, part)
+        return External(name) if top is MISSING else top
+
+    def source_of(self, node: ast.ImportFrom, importer: Module) -> Value:
+        """The module after `from`."""
+        parts = node.module.split(".") if node.module else []
+        if not node.level:
+            return self.absolute(".".join(parts), importer)
+        own = importer.name.split(".")
+        package = own[: len(own) - node.level + (importer.folder is not None)]
+        if importer.is_stub:
+            return External(".".join(package + parts))
+        folders = importer.source.path.parents
+        if node.level > len(folders):
+            return UNKNOWN
+        found = self._package(folders[node.level - 1], ".".join(package))
+        for part in parts:
+            found = self.submodule(found, part)
+        return UNKNOWN if found is MISSING else found
+
+    def submodule(self, package: Value, name: str) -> Value:
+        if isinstance(package, External):
+            return External(f"{package.name}.{name}")
+        if isinstance(package, Module | Namespace) and package.folder:
+            return self._within(package.folder, name, f"{package.name}.{name}".lstrip("."))
+        return MISSING
+
+    def member(self, m: Machine, module: Module | Namespace, name: str) -> Value:
+        """`module.name`: from the user's stub, from its source, or a submodule."""
+        value: Value = MISSING
+        if self._has_user_stubs:
+            value = self.from_stubs(m, module.name, name)
+        if value is not MISSING:
+            return value
+        if isinstance(module, Module) and name not in module.index.writers:
+            value = self.submodule(module, name)
+        key = (module, name)
+        if value is MISSING and isinstance(module, Module) and key not in self._searching:
+            self._searching.add((module, name))
+            try:
+                value = m.settle(module.lookup(m, name))
+            finally:
+                self._searching.remove((module, name))
+        return self.submodule(module, name) if value is MISSING else value
+
+    def star_import(self, m: Machine, importer: Module, node: ast.ImportFrom, name: str) -> Value:
+        """What `from ... import *` gives this name, or MISSING."""
+        module = self.source_of(node, importer)
+        if isinstance(module, External):
+            value = m.resolve(f"{module.name}.{name}")
+            return MISSING if isinstance(value, External) and not value.definite else value
+        if not isinstance(module, Module) or (module, name) in self._searching:
+            return MISSING
+        exported = module.index.exported
+        if name.startswith("_") if exported is None else name not in exported:
+            return MISSING
+        self._searching.add((module, name))
+        try:
+            return m.settle(module.lookup(m, name))
+        finally:
+            self._searching.remove((module, name))
+
+    def from_stubs(self, m: Machine, module: str, name: str) -> Value:
+        for path in self.stubs.find_all(module):
+            stub = self._load(path, module, is_stub=True)
+            if stub and (stub, name) not in self._searching:
+                self._searching.add((stub, name))
+                try:
+                    value = m.settle(stub.lookup(m, name))
+                finally:
+                    self._searching.remove((stub, name))
+                if value is not MISSING:
+                    return value
+        return MISSING
+
+    def _top(self, name: str, importer: Module) -> Value:
+        if name in DESCRIBED or importer.is_stub:
+            return External(name)
+        beside = () if importer.is_main else (self._top_of(importer.source.path)[0],)
+        script = (self.main.source.path.parent,) if self.main.folder is None else ()
+        installed = () if name in UNREAD else self._installed
+        found = self._first(name, (*self._local, *beside, *installed, *script))
+        return External(name) if found is MISSING else found
+
+    def _first(self, name: str, folders: Iterable[Path]) -> Value:
+        """As for Python, a folder with no `__init__.py` counts only if there is nothing else."""
+        namespace: Value = MISSING
+        for folder in folders:
+            found = self._within(folder, name, name)
+            if isinstance(found, Namespace):
+                namespace = found if namespace is MISSING else namespace
+            elif found is not MISSING:
+                return found
+        return MISSING if name in UNREAD else namespace
+
+    def _within(self, folder: Path, name: str, dotted: str) -> Value:
+        if (folder, name) not in self._found:
+            found: Value = MISSING
+            if self._is_file(folder / name / "__init__.py"):
+                found = self._package(folder / name, dotted)
+            elif self._is_file(file := folder / f"{name}.py"):
+                found = self._load(file, dotted) or UNKNOWN
+            elif (folder / name).is_dir():
+                found = Namespace(folder / name, dotted)
+            self._found[folder, name] = found
+        return self._found[folder, name]
+
+    def _package(self, folder: Path, name: str) -> Value:
+        file = folder / "__init__.py"
+        return (self._is_file(file) and self._load(file, name)) or Namespace(folder, name)
+
+    def _load(self, path: Path, name: str, is_stub: bool = False) -> Module | None:
+        if path not in self._modules:
+            self.dependencies.add(path)
+            index = self._shelf.index(path)
+            is_checked = path in self._checked and not is_stub
+            module = index and Module(index, name, is_checked=is_checked, is_stub=is_stub)
+            self._modules[path] = module
+        return self._modules[path]
+
+    def _is_file(self, path: Path) -> bool:
+        self.dependencies.add(path)
+        return self._shelf.is_file(path)
+
+    def _top_of(self, path: Path) -> tuple[Path, str]:
+        """The folder that holds the file's outermost package, and the file's dotted name."""
+        folder, names = path.parent, [] if path.stem == "__init__" else [path.stem]
+        while folder != folder.parent and self._is_file(folder / "__init__.py"):
+            names.insert(0, folder.name)
+            folder = folder.parent
+        return folder, ".".join(names)

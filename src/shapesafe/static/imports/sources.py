@@ -1,0 +1,37 @@
+"""The parsed files that one analysis leaves for the next. They never change, so cannot leak."""
+
+from pathlib import Path
+from typing import Final
+
+from shapesafe.static.imports.index import Index
+from shapesafe.static.project.sources import Source, read_source
+
+# A tree takes about forty times the memory of its text.
+_MAX_CHARACTERS: Final = 4_000_000
+
+
+class Shelf:
+    """Keeps the most recently used files, up to a fixed size."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[Path, Index | None] = {}
+        self._characters = 0
+        self._exists: dict[Path, bool] = {}
+
+    def is_file(self, path: Path) -> bool:
+        if path not in self._exists:
+            self._exists[path] = path.is_file()
+        return self._exists[path]
+
+    def index(self, path: Path) -> Index | None:
+        """None if the file cannot be read or parsed, which its own check reports."""
+        if path in self._indexes:
+            index = self._indexes[path] = self._indexes.pop(path)
+            return index
+        source = read_source(path)
+        index = self._indexes[path] = Index(source) if isinstance(source, Source) else None
+        self._characters += len(index.source.text) if index else 0
+        while self._characters > _MAX_CHARACTERS and len(self._indexes) > 1:
+            oldest = self._indexes.pop(next(iter(self._indexes)))
+            self._characters -= len(oldest.source.text) if oldest else 0
+        return index

@@ -1,0 +1,32 @@
+"""Ties the parts of the interpreter together."""
+
+from shapesafe.static.imports.loader import Loader
+from shapesafe.static.language import attributes, calls, expressions, iteration, statements, truth
+from shapesafe.static.library.names import resolve
+from shapesafe.static.machine.frames import Frame
+from shapesafe.static.machine.observations import Observations
+from shapesafe.static.machine.reporting import Reporter
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External
+from shapesafe.static.values import Value
+
+
+class Interpreter(Machine):
+    def __init__(self, loader: Loader, observations: Observations) -> None:
+        super().__init__(loader, Reporter(), observations)
+        self.frame = Frame(None, loader.main.scope, None, self.path)
+        self._resolved: dict[str, Value] = {}
+
+    evaluate = expressions.evaluate
+    test = expressions.test
+    run = statements.run
+    call = calls.call
+    attribute = attributes.attribute
+    iterate = iteration.iterate
+    truth = truth.truth
+
+    def resolve(self, dotted: str) -> Value:
+        if dotted not in self._resolved:
+            self._resolved[dotted] = External(dotted)  # for stubs that import each other
+            self._resolved[dotted] = resolve(self, dotted)
+        return self._resolved[dotted]

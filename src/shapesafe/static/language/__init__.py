@@ -1,0 +1,1 @@
+"""What each construct of Python does to abstract values."""

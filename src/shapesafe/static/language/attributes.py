@@ -1,0 +1,218 @@
+"""`owner.name`: reading and writing."""
+
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.static.imports.loader import Namespace
+from shapesafe.static.imports.modules import Module
+from shapesafe.static.language.kinds import as_key, type_name
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.bridge import call_operator
+from shapesafe.static.machine.natives import NATIVES, PROPERTIES
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import (
+    Bound,
+    Descriptor,
+    External,
+    Function,
+    Partial,
+    Super,
+)
+from shapesafe.static.objects.heap import (
+    MISSING,
+    REST,
+    Choice,
+    ClassValue,
+    DictValue,
+    Instance,
+    ListValue,
+    Marker,
+    Scope,
+)
+from shapesafe.static.rules.naming import NamedResult
+from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
+
+_TENSOR_VIEWS: Final = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
+
+
+def attribute(m: Machine, owner: Value, name: str) -> Value:
+    value = find_attribute(m, owner, name)
+    if value is MISSING:
+        m.surprises += 1
+        return UNKNOWN
+    return value
+
+
+def find_attribute(m: Machine, owner: Value, name: str) -> Value:
+    """MISSING only if there is sure to be none; a `Choice` may hold that too."""
+    match owner:
+        case Instance():
+            return _of_instance(m, owner, name)
+        case TensorValue():
+            return _of_tensor(m, owner, name)
+        case External():
+            return m.resolve(f"{owner.name}.{name}")
+        case Module() | Namespace():
+            value = m.loader.member(m, owner, name)
+            return UNKNOWN if value is MISSING else value
+        case Choice():
+            return each_option(m, owner, lambda option: find_attribute(m, option, name))
+        case ClassValue():
+            return _of_class(m, owner, name)
+        case Super():
+            return _of_super(m, owner, name)
+        case NamedResult() if name in owner.fields:
+            return owner[owner.fields.index(name)]
+        case Function() | Bound() | Partial() | Descriptor():
+            return _of_function(m, owner, name)
+        case None:
+            return MISSING
+    return UNKNOWN if owner is UNKNOWN else _of_built_in(m, owner, name)
+
+
+def _of_instance(m: Machine, instance: Instance, name: str) -> Value:
+    value = m.settle(instance.slots.get(name, MISSING))
+    if value is not MISSING:
+        return value
+    cls = instance.cls
+    member = m.settle(cls.find(name))
+    if member is not MISSING:
+        is_code = isinstance(member, Function | Descriptor)
+        return bind(m, member, instance, cls) if is_code or REST not in instance.slots else UNKNOWN
+    if name == "__class__":
+        return cls
+    if name == "__dict__":
+        return mirror(m, instance, {k: v for k, v in instance.slots.items() if _is_shown(k)})
+    if as_key(instance) is not instance:
+        return find_attribute(m, as_key(instance), name)
+    is_dynamic = cls.is_open or REST in instance.slots or cls.find("__getattr__") is not MISSING
+    return UNKNOWN if is_dynamic or name.startswith("_") else MISSING
+
+
+def _is_shown(key: object) -> bool:
+    return key is REST or not isinstance(key, Marker)
+
+
+def mirror(m: Machine, instance: Instance, entries: dict[object, Value]) -> DictValue:
+    """A dict of some of the instance's attributes, through which they can be set."""
+    table = m.new_dict(entries)
+    table.owner = instance
+    return table
+
+
+def bind(m: Machine, member: Value, instance: Value, cls: ClassValue) -> Value:
+    """A class's attribute as seen through an instance."""
+    if isinstance(member, Function):
+        return Bound(member, instance)
+    if isinstance(member, Descriptor):
+        if member.kind == "property":
+            return m.call(member.function, (instance,), {})
+        if member.kind == "staticmethod":
+            return member.function
+        return Bound(member.function, cls if member.kind == "classmethod" else instance)
+    if isinstance(member, Choice):
+        return each_option(m, member, lambda option: bind(m, option, instance, cls))
+    if isinstance(member, Instance) and member.cls.find("__get__") is not MISSING:
+        return UNKNOWN
+    return member
+
+
+def _of_class(m: Machine, cls: ClassValue, name: str) -> Value:
+    member = m.settle(cls.find(name))
+    if isinstance(member, Descriptor) and member.kind != "property":
+        return Bound(member.function, cls) if member.kind == "classmethod" else member.function
+    if member is not MISSING:
+        return member
+    if name in ("__name__", "__qualname__"):
+        return cls.name
+    return UNKNOWN if cls.is_open or name.startswith("_") else MISSING
+
+
+def _of_super(m: Machine, proxy: Super, name: str) -> Value:
+    receiver = proxy.receiver
+    cls = receiver.cls if isinstance(receiver, Instance) else receiver
+    if not isinstance(cls, ClassValue) or proxy.after not in cls.mro:
+        return UNKNOWN
+    member = cls.find(name, after=proxy.after)
+    if member is not MISSING:
+        return bind(m, member, receiver, cls)
+    if f"builtins.object.{name}" in NATIVES:
+        return Bound(External(f"builtins.object.{name}", True), receiver)
+    return UNKNOWN
+
+
+def _of_tensor(m: Machine, tensor: TensorValue, name: str) -> Value:
+    dotted = f"torch.Tensor.{name}"
+    if dotted in PROPERTIES:
+        return PROPERTIES[dotted](m, tensor)
+    if name in _TENSOR_VIEWS:
+        return call_operator(m, dotted, (tensor,), {})
+    method = m.resolve(dotted)
+    is_known = not isinstance(method, External) or method.definite or name.endswith("_")
+    return Bound(method, tensor) if is_known else UNKNOWN
+
+
+def _of_function(m: Machine, function: Value, name: str) -> Value:
+    match function, name:
+        case Function(), "__name__":
+            return function.name
+        case Partial(), "func":
+            return function.function
+        case Partial(), "args":
+            return function.args
+        case Partial(), "keywords":
+            return m.new_dict({**function.kwargs})
+        case Descriptor(), "setter" | "deleter":
+            return Bound(External(f"builtins.property.{name}", True), function)
+    return UNKNOWN
+
+
+def _of_built_in(m: Machine, owner: Value, name: str) -> Value:
+    kind = type_name(owner)
+    for dotted in (f"{kind}.{name}", f"builtins.tuple.{name}" if kind == "torch.Size" else ""):
+        if dotted in PROPERTIES:
+            return PROPERTIES[dotted](m, owner)
+        if dotted in NATIVES:
+            return Bound(External(dotted, True), owner)
+    if isinstance(owner, slice) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    python_type = {"builtins.list": list, "builtins.dict": dict, "builtins.int": int}.get(
+        kind or ""
+    )
+    python_type = python_type or (type(owner) if type(owner) in (tuple, str, float) else None)
+    if python_type and not hasattr(python_type, name) and not isinstance(owner, DictValue):
+        return MISSING
+    return Bound(UNKNOWN, owner) if isinstance(owner, ListValue | DictValue) else UNKNOWN
+
+
+def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
+    """With MISSING for the value, this is `del`. The name may be unknown."""
+    match owner:
+        case Choice():
+            each_option(m, owner, lambda option: set_attribute(m, option, name, value))
+        case Instance() | ClassValue() if not isinstance(name, str):
+            m.store.write(owner, REST, UNKNOWN)
+        case Instance() if isinstance(name, str):
+            member = owner.cls.find(name)
+            if isinstance(member, Descriptor) and member.setter is not None:
+                m.call(member.setter, (owner, value), {})
+            else:
+                m.store.write(owner, name, value)
+        case ClassValue():
+            m.store.write(owner, name, value)
+        case Module(scope=Scope() as scope):
+            m.store.write(scope, name, value)
+        case TensorValue():
+            _set_on_tensor(m, owner, name, value)
+    return None
+
+
+def _set_on_tensor(m: Machine, tensor: TensorValue, name: Value, value: Value) -> None:
+    if name == "requires_grad":
+        flag = m.path.decide(m.truth(value))
+        m.replace_tensor(tensor, replace(tensor, requires_grad=flag))
+    elif name == "data":
+        data = value if isinstance(value, TensorValue) else TensorValue(OpenShape.unknown())
+        same_place = data.device and tensor.device and data.device.kind == tensor.device.kind
+        device = tensor.device if same_place else data.device
+        m.replace_tensor(tensor, replace(data, device=device, requires_grad=tensor.requires_grad))

@@ -1,0 +1,123 @@
+"""Defining classes, and making their instances."""
+
+import ast
+from collections.abc import Sequence
+from typing import Final
+
+from shapesafe.static.language.functions import decorate
+from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
+from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.reporting import users_frame
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External, Keywords
+from shapesafe.static.objects.heap import MISSING, REST, ClassValue, Instance, Place, Scope
+from shapesafe.static.values import UNKNOWN, Value
+
+_EMPTY_BASES: Final = frozenset(
+    {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple"}
+)
+_ENUMS: Final = {
+    "enum.Enum": "builtins.object",
+    "enum.IntEnum": "builtins.int",
+    "enum.StrEnum": "builtins.str",
+}
+
+
+def define_class(m: Machine, node: ast.ClassDef) -> Value:
+    frame = m.frame
+    outer = frame.scope
+    bases = [m.evaluate(base) for base in node.bases]
+    cls = ClassValue(m.store.clock, node.name, frame.module)
+    body = frame.scope = Scope(m.store.clock, {}, outer, frame.module)
+    body.is_class, body.cls = True, cls
+    try:
+        m.run(node.body)
+    finally:
+        frame.scope = outer
+    cls.slots = dict(body.slots)
+    cls.body = (node, body)
+    if "forward" in cls.slots and any(map(_is_unseen, bases)):
+        bases.append(m.resolve("torch.nn.Module"))  # as a LightningModule is
+    inherit(cls, bases)
+    if any(_has_effect(m, keyword) for keyword in node.keywords):
+        cls.is_open = True
+    if cls.ancestry & _ENUMS.keys():
+        make_enum(m, cls)
+    elif External("typing.NamedTuple") in bases:
+        make_record(m, cls, "namedtuple")
+    if frame.module.is_main:
+        m.trail.definitions.append(cls)
+    decorated = decorate(m, cls, node.decorator_list)[-1]
+    # A decorator that we cannot follow most likely enters the class in a registry.
+    return cls if decorated is UNKNOWN else decorated
+
+
+def _is_unseen(base: Value) -> bool:
+    if isinstance(base, External):
+        return base.name not in _EMPTY_BASES and not base.name.startswith("torch.autograd.")
+    return not isinstance(base, ClassValue)
+
+
+def _has_effect(m: Machine, keyword: ast.keyword) -> bool:
+    return keyword.arg == "metaclass" and m.evaluate(keyword.value) != External("abc.ABCMeta")
+
+
+def inherit(cls: ClassValue, bases: Sequence[Value]) -> None:
+    known = list(dict.fromkeys(base for base in bases if isinstance(base, ClassValue)))
+    names = {base.name for base in bases if isinstance(base, External)}
+    names |= {_ENUMS[name] for name in names & _ENUMS.keys()}
+    if "typing.NamedTuple" in names:
+        names.add("builtins.tuple")
+    cls.mro = (cls, *_linearise([*(list(base.mro) for base in known), known]))
+    cls.ancestry = frozenset(names).union(*(base.ancestry for base in known))
+    is_enum = bool(cls.ancestry & _ENUMS.keys())
+    cls.is_open = not is_enum and any(
+        base.is_open if isinstance(base, ClassValue) else not _is_empty(base) for base in bases
+    )
+    if record := next((base for base in cls.mro[1:] if base.fields), None):
+        cls.fields, cls.record = record.fields, record.record
+
+
+def _is_empty(base: Value) -> bool:
+    return isinstance(base, External) and base.name in _EMPTY_BASES
+
+
+def _linearise(lines: list[list[ClassValue]]) -> list[ClassValue]:
+    """Python's C3 order; where there is none, the first candidate is taken."""
+    order: list[ClassValue] = []
+    while lines := [line for line in lines if line]:
+        heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
+        order.append(head := next(heads, lines[0][0]))
+        lines = [[cls for cls in line if cls is not head] for line in lines]
+    return order
+
+
+def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keywords) -> Value:
+    if cls.record == "enum":
+        return member_for(m, cls, args[0]) if len(args) == 1 else UNKNOWN
+    if cls.find("__new__") is not MISSING:
+        forget(m, (*args, *kwargs.values()))
+        return UNKNOWN
+    instance = Instance(m.store.clock, cls)
+    frame = m.frame
+    if frame.module.is_checked and isinstance(frame.node, ast.Call) and frame is users_frame(m):
+        instance.made = Place(frame.module.source, frame.node)
+        if frame.operands and frame.operands[0] is cls:
+            instance.arguments = (*((None, arg) for arg in args), *kwargs.items())
+    construct(m, instance, args, kwargs)
+    if cls.module and not cls.module.is_stub and not m.path.is_suspect:
+        m.trail.instances.append(instance)
+    m.instances_made += 1
+    return instance
+
+
+def construct(m: Machine, instance: Instance, args: Sequence[Value], kwargs: Keywords) -> None:
+    if instance.cls.find("__init__") is not MISSING:
+        initialiser = m.attribute(instance, "__init__")
+        m.call(initialiser, args, kwargs)
+        if initialiser is UNKNOWN:
+            m.store.write(instance, REST, UNKNOWN)
+    elif instance.cls.fields:
+        fill_record(m, instance, instance.cls, args, kwargs)
+    elif instance.cls.is_open:
+        m.store.write(instance, REST, UNKNOWN)

@@ -1,0 +1,82 @@
+"""Comprehensions and generator expressions. The latter are run at once."""
+
+import ast
+from collections.abc import Callable, Sequence
+
+from shapesafe.static.language.assignment import assign
+from shapesafe.static.language.sets import new_set
+from shapesafe.static.language.subscripts import set_entry
+from shapesafe.static.machine.branching import choose
+from shapesafe.static.machine.join import summarise
+from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items, Many, Scope
+from shapesafe.static.objects.truths import Doubt, Flag, both
+from shapesafe.static.values import UNKNOWN, Value
+
+
+def sequence(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Value:
+    items = _collect(m, node.generators, lambda: m.evaluate(node.elt))
+    if isinstance(node, ast.SetComp):
+        return new_set(m, items)
+    return m.new_list(items, "list" if isinstance(node, ast.ListComp) else "iterator")
+
+
+def mapping(m: Machine, node: ast.DictComp) -> Value:
+    pairs = _collect(m, node.generators, lambda: (m.evaluate(node.key), m.evaluate(node.value)))
+    if isinstance(pairs, Many):
+        return m.new_dict({REST: UNKNOWN})
+    table = m.new_dict({})
+    for pair in pairs:
+        assert isinstance(pair, tuple)
+        set_entry(m, table, *pair)
+    return table
+
+
+class _Collector:
+    def __init__(self, m: Machine, produce: Callable[[], Value]) -> None:
+        self.m = m
+        self.produce = produce
+        self.items: list[Value] = []
+        self.is_exact = True
+
+    def loop(self, clauses: Sequence[ast.comprehension]) -> Value:
+        m = self.m
+        if not clauses:
+            self.items.append(self.produce())
+            return None
+        items = m.iterate(m.evaluate(clauses[0].iter))
+        if isinstance(items, tuple):
+            for done, item in enumerate(items):
+                if m.fuel <= 0 or len(self.items) > MAX_ITEMS:
+                    items = summarise(m, items[done:])
+                    break
+                self._step(clauses, item)
+        if isinstance(items, Many):
+            self.is_exact, many = False, items
+            choose(m, Flag(Doubt.DATA), lambda: self._step(clauses, element_of(many)), lambda: None)
+        return None
+
+    def _step(self, clauses: Sequence[ast.comprehension], item: Value) -> Value:
+        m = self.m
+        m.fuel -= 1
+        assign(m, clauses[0].target, item)
+        passes = both(*(m.test(test) for test in clauses[0].ifs[:1]))
+        for test in clauses[0].ifs[1:]:
+            passes = passes and both(passes, m.test(test))
+        self.is_exact = self.is_exact and m.path.decide(passes) is not None
+        return choose(m, passes, lambda: self.loop(clauses[1:]), lambda: None)
+
+
+def _collect(
+    m: Machine, clauses: Sequence[ast.comprehension], produce: Callable[[], Value]
+) -> Items:
+    frame = m.frame
+    outer = frame.scope
+    frame.scope = Scope(m.store.clock, {}, outer, outer.module)
+    collector = _Collector(m, produce)
+    try:
+        collector.loop(clauses)
+    finally:
+        frame.scope = outer
+    return tuple(collector.items) if collector.is_exact else summarise(m, collector.items)

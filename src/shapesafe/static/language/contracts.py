@@ -1,0 +1,173 @@
+"""Holds calls, results and annotated variables to their annotations."""
+
+import ast
+from collections.abc import Sequence
+from typing import Final
+
+from shapesafe.spec.sizes import Size
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.build import Builder
+from shapesafe.static.hints.match import Slot, match
+from shapesafe.static.hints.types import (
+    ANY,
+    DIM,
+    NONE,
+    Hint,
+    InstanceHint,
+    MappingHint,
+    SequenceHint,
+    TensorHint,
+    UnionHint,
+    inner_hints,
+    tensor_types,
+)
+from shapesafe.static.imports.modules import Module
+from shapesafe.static.language.annotations import read_annotation
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Contract, Function
+from shapesafe.static.objects.heap import DIMS, Choice, ClassValue, Instance, Many
+from shapesafe.static.objects.truths import lost
+from shapesafe.static.rules.call import Failed
+from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size
+
+_NO_CONTRACT: Final = Contract({}, ANY, has_shapes=False)
+_MAX_NESTING: Final = 3
+
+
+def contract_of(m: Machine, function: Function) -> Contract:
+    if function.contract is None:
+        function.contract = _NO_CONTRACT  # for an annotation that leads back to the function
+        node, module = function.node, function.home.module
+        if not isinstance(node, ast.Lambda) and _has_annotations_to_read(module):
+            function.contract = _read(m, function, node)
+    return function.contract
+
+
+def _has_annotations_to_read(module: Module) -> bool:
+    return module.is_checked or module.is_stub or module.index.uses_shapes
+
+
+def _read(m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Contract:
+    spec, home = node.args, function.home
+    parameters = {
+        arg.arg: read_annotation(m, arg.annotation, home)
+        for arg in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)
+        if arg.annotation
+    }
+    for arg, wrap in ((spec.vararg, SequenceHint), (spec.kwarg, MappingHint)):
+        if arg and arg.annotation:
+            parameters[arg.arg] = wrap(read_annotation(m, arg.annotation, home))
+    result = read_annotation(m, node.returns, home)
+    shaped = any(has_shapes(m, hint) for hint in (*parameters.values(), result))
+    return Contract(parameters, result, shaped)
+
+
+def field_hints(m: Machine, cls: ClassValue) -> dict[str, Hint]:
+    if cls.hints is None:
+        cls.hints = {}
+        cls.hints = {
+            field.name: read_annotation(m, field.annotation, field.scope)
+            for field in cls.fields
+            if field.scope and _has_annotations_to_read(field.scope.module)
+        }
+    return cls.hints
+
+
+def has_shapes(m: Machine, hint: Hint, depth: int = 0) -> bool:
+    if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
+        inner = field_hints(m, hint.cls).values() if depth < _MAX_NESTING else ()
+        return any(has_shapes(m, field, depth + 1) for field in inner)
+    if isinstance(hint, TensorHint):
+        return hint.type is not None
+    return hint is DIM or any(has_shapes(m, inner, depth) for inner in inner_hints(hint))
+
+
+def dims_of(instance: Value) -> dict[str, Size]:
+    """The axes that an instance's constructor bound."""
+    pairs = instance.slots.get(DIMS, ()) if isinstance(instance, Instance) else ()
+    found = [pair for pair in pairs if isinstance(pair, tuple)] if isinstance(pairs, tuple) else []
+    return {str(name): size for name, size in found if is_size(size)}
+
+
+def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> Bindings:
+    axes = dims_of(receiver)
+    return Bindings(
+        axes,
+        origins=dict.fromkeys(axes, "the constructor"),
+        arguments={name: lower(m, value) for name, value in arguments.items()},
+        attribute=lambda owner, name: lower(m, m.attribute(owner, name)),
+    )
+
+
+def check(m: Machine, slots: Sequence[Slot], bindings: Bindings) -> bool:
+    """Whether the values may fit. If they do not, that has been reported."""
+    flat = [part for slot in slots for part in _flatten(m, slot, 0)]
+    try:
+        match(Site(m, "annotation"), flat, bindings)
+    except Failed:
+        return False
+    return True
+
+
+def _flatten(m: Machine, slot: Slot, depth: int) -> list[Slot]:
+    """The slot as the matcher takes it; of a dataclass or a NamedTuple, each field."""
+    value, hint = m.settle(slot.value), slot.hint
+    if isinstance(value, Instance) and value.cls.fields and depth < _MAX_NESTING:
+        options = hint.options if isinstance(hint, UnionHint) else (hint,)
+        if any(
+            isinstance(option, InstanceHint) and option.cls in value.cls.mro for option in options
+        ):
+            fields = [
+                Slot(
+                    f"{name} of {slot.what}",
+                    value.slots.get(name, UNKNOWN),
+                    inner,
+                    name,
+                    slot.is_result,
+                )
+                for name, inner in field_hints(m, value.cls).items()
+                if has_shapes(m, inner)
+            ]
+            return [part for field in fields for part in _flatten(m, field, depth + 1)]
+    return [Slot(slot.what, lower(m, value), hint, slot.name, slot.is_result)]
+
+
+def hold(m: Machine, slot: Slot, bindings: Bindings) -> Value:
+    """Check one value, and give it what its annotation says of the parts that we do not know."""
+    value = m.settle(slot.value)
+    if isinstance(value, Choice):
+        return each_option(
+            m,
+            value,
+            lambda o: hold(m, Slot(slot.what, o, slot.hint, slot.name, slot.is_result), bindings),
+        )
+    fits = check(m, [slot], bindings)
+    return refined(m, value if fits else UNKNOWN, slot.hint, bindings, slot.what)
+
+
+def refined(m: Machine, value: Value, hint: Hint, bindings: Bindings, origin: str) -> Value:
+    if not tensor_types(hint):
+        return value
+    builder = Builder(bindings, other=lambda inner, _: _promised(m, inner, bindings))
+    if value is UNKNOWN:
+        return builder.build(hint, origin=origin)
+    better = builder.refine(value, hint, origin)
+    if isinstance(value, TensorValue) and isinstance(better, TensorValue):
+        # The same tensor, so that a change in place still reaches its other names.
+        better.first_form, better.is_parameter = value.first_form or value, value.is_parameter
+        better.saved_by = value.saved_by
+        if better.first_form in m.replaced.slots:
+            m.replace_tensor(value, better)
+    return better
+
+
+def _promised(m: Machine, hint: Hint, bindings: Bindings) -> Value:
+    if isinstance(hint, SequenceHint) and isinstance(hint.item, TensorHint):
+        return m.new_list(Many(Builder(bindings).build(hint.item)))
+    if isinstance(hint, UnionHint) and len(hint.options) == 2 and NONE in hint.options:
+        (other,) = (option for option in hint.options if option != NONE)
+        return Choice(lost(), Builder(bindings).build(other), None)
+    return UNKNOWN

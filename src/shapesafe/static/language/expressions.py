@@ -1,0 +1,249 @@
+"""Evaluates expressions."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+from shapesafe.static.language import comprehensions, names
+from shapesafe.static.language.arguments import gather
+from shapesafe.static.language.arithmetic import NAMES, binary, concatenate, unary
+from shapesafe.static.language.assignment import assign
+from shapesafe.static.language.functions import define_function
+from shapesafe.static.language.kinds import type_name
+from shapesafe.static.language.recording import record_operation
+from shapesafe.static.language.sets import new_set
+from shapesafe.static.language.subscripts import get_item, set_entry
+from shapesafe.static.language.truth import compare, truth
+from shapesafe.static.machine.branching import choose
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Keywords
+from shapesafe.static.objects.heap import ITEMS, MISSING, REST, DictValue, Many, Spread
+from shapesafe.static.objects.truths import Truth, both, either, opposite
+from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, Value
+
+_MAX_TEXT: Final = 10_000
+
+
+def evaluate(m: Machine, node: ast.expr) -> Value:
+    return _EVALUATORS.get(type(node), _unknown)(m, node)
+
+
+def test(m: Machine, node: ast.expr) -> Truth:
+    """The truth of a condition, which for `and` and `or` says more than their value does."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return opposite(test(m, node.operand))
+    if not isinstance(node, ast.BoolOp):
+        return truth(m, evaluate(m, node))
+    return _test_all(m, node.values, isinstance(node.op, ast.And))
+
+
+def _test_all(m: Machine, nodes: Sequence[ast.expr], conjunction: bool) -> Truth:
+    first = test(m, nodes[0])
+    verdict = m.path.decide(first)
+    if len(nodes) == 1 or verdict is (not conjunction):
+        return first if verdict is None else verdict
+    if verdict is not None:
+        return _test_all(m, nodes[1:], conjunction)
+    rest: list[Truth] = []
+
+    def go_on() -> Value:
+        rest.append(_test_all(m, nodes[1:], conjunction))
+        return None
+
+    choose(m, first if conjunction else opposite(first), go_on, lambda: None)
+    return (both if conjunction else either)(first, *rest) if rest else not conjunction
+
+
+def _unknown(m: Machine, node: ast.expr) -> Value:
+    return UNKNOWN
+
+
+def _operation(
+    m: Machine, node: ast.expr, operands: Sequence[Value], action: Callable[[], Value]
+) -> Value:
+    frame = m.frame
+    frame.node, frame.operands = node, operands
+    result = action()
+    if frame.module.is_main:
+        frame.operands = operands
+        record_operation(m, node, result)
+    return result
+
+
+def _attribute(m: Machine, node: ast.Attribute) -> Value:
+    owner = evaluate(m, node.value)
+    m.frame.node, m.frame.operands = node, ()
+    return m.attribute(owner, node.attr)
+
+
+def _call(m: Machine, node: ast.Call) -> Value:
+    callee = evaluate(m, node.func)
+    args = _items(m, node.args)
+    kwargs = _keywords(m, node.keywords) if node.keywords else {}
+    operands = (callee, *args, *kwargs.values())
+    return _operation(m, node, operands, lambda: m.call(callee, args, kwargs))
+
+
+def _items(m: Machine, nodes: Sequence[ast.expr]) -> list[Value]:
+    values: list[Value] = []
+    for node in nodes:
+        if type(node) is not ast.Starred:
+            values.append(evaluate(m, node))
+        elif isinstance(whole := evaluate(m, node.value), OpenShape):
+            values += whole.parts()
+        else:
+            items = m.iterate(whole)
+            values += [Spread(items.element)] if isinstance(items, Many) else map(m.settle, items)
+    return values
+
+
+def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
+    kwargs: Keywords = {}
+    for node in nodes:
+        value = evaluate(m, node.value)
+        if node.arg:
+            kwargs[node.arg] = value
+        else:
+            entries = value.slots if isinstance(value, DictValue) else {REST: UNKNOWN}
+            for key, item in entries.items():
+                kwargs[key if isinstance(key, str) else MORE] = m.settle(item)
+    return {key: value for key, value in kwargs.items() if value is not MISSING}
+
+
+def _binary(m: Machine, node: ast.BinOp) -> Value:
+    left, right = evaluate(m, node.left), evaluate(m, node.right)
+    left = m.settle(left)  # the right side may have changed it in place
+    return _operation(m, node, (left, right), lambda: binary(m, NAMES[type(node.op)], left, right))
+
+
+def _unary(m: Machine, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return test(m, node)
+    value = evaluate(m, node.operand)
+    return _operation(m, node, (value,), lambda: unary(m, node.op, value))
+
+
+def _compare(m: Machine, node: ast.Compare) -> Value:
+    left, right = evaluate(m, node.left), evaluate(m, node.comparators[0])
+    result = _operation(m, node, (left, right), lambda: compare(m, node.ops[0], left, right))
+    for op, comparator in zip(node.ops[1:], node.comparators[1:], strict=True):
+        if (so_far := truth(m, result)) is False:
+            return False
+        middle, right = right, evaluate(m, comparator)
+        result = both(so_far, truth(m, compare(m, op, middle, right)))
+    return result
+
+
+def _boolean(m: Machine, node: ast.BoolOp, start: int = 0) -> Value:
+    value = evaluate(m, node.values[start])
+    if start == len(node.values) - 1:
+        return value
+    conjunction = isinstance(node.op, ast.And)
+    goes_on = truth(m, value) if conjunction else opposite(truth(m, value))
+    is_bool = type_name(value) == "builtins.bool"
+    return choose(
+        m,
+        goes_on,
+        lambda: _boolean(m, node, start + 1),
+        lambda: (not conjunction) if is_bool else m.settle(value),
+    )
+
+
+def _conditional(m: Machine, node: ast.IfExp) -> Value:
+    return choose(
+        m, test(m, node.test), lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse)
+    )
+
+
+def _subscript(m: Machine, node: ast.Subscript) -> Value:
+    container, key = evaluate(m, node.value), evaluate(m, node.slice)
+    return _operation(m, node, (container, key), lambda: get_item(m, container, key))
+
+
+def _slice(m: Machine, node: ast.Slice) -> Value:
+    return slice(*(part and evaluate(m, part) for part in (node.lower, node.upper, node.step)))
+
+
+def _list(m: Machine, node: ast.List) -> Value:
+    items = gather(m, _items(m, node.elts))
+    return m.new_list(items) if isinstance(items, tuple | Many) else items
+
+
+def _dict(m: Machine, node: ast.Dict) -> Value:
+    table = m.new_dict({})
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            m.call_method(table, "update", evaluate(m, value))
+        else:
+            set_entry(m, table, evaluate(m, key), evaluate(m, value))
+    return table
+
+
+def _text(m: Machine, node: ast.JoinedStr) -> Value:
+    parts = [evaluate(m, part) for part in node.values]
+    texts = [part for part in parts if isinstance(part, str)]
+    return (
+        "".join(texts)
+        if len(texts) == len(parts) and sum(map(len, texts)) < _MAX_TEXT
+        else SOME_STR
+    )
+
+
+def _formatted(m: Machine, node: ast.FormattedValue) -> Value:
+    value = evaluate(m, node.value)
+    spec = evaluate(m, node.format_spec) if node.format_spec else ""
+    if not isinstance(value, int | float | str) or not isinstance(spec, str) or len(spec) > 4:
+        return SOME_STR
+    try:
+        return format(repr(value) if node.conversion == ord("r") else value, spec)
+    except (ValueError, OverflowError):
+        return SOME_STR
+
+
+def _walrus(m: Machine, node: ast.NamedExpr) -> Value:
+    value = evaluate(m, node.value)
+    assign(m, node.target, value)
+    return value
+
+
+def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
+    value = evaluate(m, node.value) if node.value else None
+    if (output := m.frame.yielded) is not None:
+        items = m.iterate(value) if isinstance(node, ast.YieldFrom) else (value,)
+        m.store.write(output, ITEMS, concatenate(m, output.items, items))
+    return UNKNOWN
+
+
+def _await(m: Machine, node: ast.Await) -> Value:
+    evaluate(m, node.value)
+    return UNKNOWN
+
+
+_EVALUATORS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
+    ast.Constant: lambda m, node: node.value,
+    ast.Name: names.load,
+    ast.Attribute: _attribute,
+    ast.Call: _call,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.Compare: _compare,
+    ast.BoolOp: _boolean,
+    ast.IfExp: _conditional,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Tuple: lambda m, node: gather(m, _items(m, node.elts)),
+    ast.List: _list,
+    ast.Set: lambda m, node: new_set(m, m.iterate(gather(m, _items(m, node.elts)))),
+    ast.Dict: _dict,
+    ast.JoinedStr: _text,
+    ast.FormattedValue: _formatted,
+    ast.NamedExpr: _walrus,
+    ast.Lambda: define_function,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+    ast.Await: _await,
+    ast.ListComp: comprehensions.sequence,
+    ast.SetComp: comprehensions.sequence,
+    ast.GeneratorExp: comprehensions.sequence,
+    ast.DictComp: comprehensions.mapping,
+}

@@ -1,0 +1,54 @@
+"""Failures of the Python code itself: its own checks, and errors such as a missing key."""
+
+import ast
+from typing import Final
+
+from shapesafe.static.machine.frames import Raised
+from shapesafe.static.machine.reporting import users_frame
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.wording import code_text, subject_of
+from shapesafe.static.values import UNKNOWN, Value
+
+_MAX_MESSAGE: Final = 200
+
+
+def python_error(m: Machine, kind: str) -> Value:
+    """These are a type checker's to report; here they only lead to the handler, if there is one."""
+    if m.modes.handled:
+        raise Raised(kind)
+    m.surprises += 1
+    return UNKNOWN
+
+
+def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> None:
+    """The code's own check of sizes, by `assert` or `if ...: raise`, fails for all that get here."""
+    frame, user = m.frame, users_frame(m)
+    is_constructor = frame.function and frame.function.name == "__init__" and frame.depth > 0
+    if user is None or not (frame.reads_shapes or is_constructor) or not _compares(test):
+        return
+    if m.path.branches or m.reporter.run.premise or m.trail.guesses:
+        return  # the check is what keeps some inputs out
+    text = code_text(frame.module.source, test)
+    message = (
+        f"`{text}` is never true here"
+        if expected
+        else f"`{text}` is always true here, so this raises"
+    )
+    if user is not frame:
+        message = f"{subject_of(user)} rejects its arguments: `{text}` is {not expected}"
+    if isinstance(explanation, str) and explanation:
+        message += f" ({' '.join(explanation.split())[:_MAX_MESSAGE]})"
+    m.reporter.error(m, "shape", message)
+
+
+def _compares(test: ast.expr) -> bool:
+    """Whether the test is about numbers, and not about None, text or types."""
+    parts = list(ast.walk(test))
+    ops = [op for part in parts if isinstance(part, ast.Compare) for op in part.ops]
+    constants = [part.value for part in parts if isinstance(part, ast.Constant)]
+    names = {part.attr for part in parts if isinstance(part, ast.Attribute)}
+    return (
+        any(not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in ops)
+        and all(type(constant) is int for constant in constants)
+        and not names & {"dtype", "device", "training"}
+    )

@@ -1,0 +1,237 @@
+"""Defining a function, and running its body."""
+
+import ast
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Final
+
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.types import DIM, InstanceHint
+from shapesafe.static.language.arguments import bind_arguments, default_nodes
+from shapesafe.static.language.contracts import (
+    check,
+    contract_of,
+    dims_of,
+    field_hints,
+    has_shapes,
+    hold,
+    new_bindings,
+    refined,
+)
+from shapesafe.static.language.failures import python_error
+from shapesafe.static.machine.branching import rejoin
+from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.frames import Exits, Frame, Raised, Signal
+from shapesafe.static.machine.join import Join
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Contract, Function, FunctionNode, Keywords
+from shapesafe.static.objects.heap import DIMS, ClassValue, Instance, Scope
+from shapesafe.static.objects.truths import both, lost
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
+
+_MAX_DEPTH: Final = 60
+_MAX_RECURSION: Final = 10
+_DECORATOR_FUEL: Final = 200
+
+
+def define_function(m: Machine, node: FunctionNode) -> Function:
+    home = closure = m.frame.scope
+    while closure.is_class and closure.parent:
+        closure = closure.parent
+    module = home.module
+    is_top_level = closure.parent is None
+    function = Function(node, module.scope if is_top_level else closure, home)
+    if node.args.defaults or node.args.kwonlyargs:
+        for name, default in default_nodes(node.args).items():
+            # A library's defaults wait until they are needed, as each may import a module.
+            waits = is_top_level and not module.is_main and not isinstance(default, ast.Constant)
+            function.defaults[name] = default if waits else m.evaluate(default)
+    return function
+
+
+def decorate(m: Machine, value: Value, decorators: Sequence[ast.expr]) -> list[Value]:
+    """The value before each decorator, innermost first, and after the last."""
+    stages = [value]
+    for node in reversed(decorators):
+        fuel = m.fuel
+        m.fuel = allowed = _DECORATOR_FUEL
+        try:
+            stages.append(m.call(m.evaluate(node), (stages[-1],), {}))
+        except Raised:
+            stages.append(UNKNOWN)
+        finally:
+            m.fuel = fuel - (allowed - m.fuel)
+    return stages
+
+
+def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
+    variables = bind_arguments(m, function, args, kwargs)
+    if variables is None:
+        forget(m, () if m.modes.handled else args[:1] if function.name == "__init__" else ())
+        return python_error(m, "TypeError")
+    receiver = args[0] if args else None
+    contract = function.contract or contract_of(m, function)
+    bindings = None
+    fits = True
+    if contract.has_shapes or (isinstance(receiver, Instance) and DIMS in receiver.slots):
+        bindings = new_bindings(m, receiver if function.home.is_class else None, _named(variables))
+        fits = _check_arguments(m, function, contract, variables, bindings)
+    if fits and _is_worth_following(m, function, args, kwargs):
+        return run_function(m, function, variables, receiver, bindings)
+    m.surprises += 1
+    _skip(m, function, args, kwargs)
+    return refined(m, UNKNOWN, contract.result, bindings, "the result") if bindings else UNKNOWN
+
+
+def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:
+    return {str(name): value for name, value in variables.items()}
+
+
+def _check_arguments(
+    m: Machine,
+    function: Function,
+    contract: Contract,
+    variables: dict[Hashable, Value],
+    bindings: Bindings,
+) -> bool:
+    shaped = {name: hint for name, hint in contract.parameters.items() if has_shapes(m, hint)}
+    subject = Site(m, function.name).subject
+    slots = [Slot(f"argument {n} of {subject}", variables[n], h, n) for n, h in shaped.items()]
+    if function.name == "__init__":  # a subclass may give its base another size for the same name
+        for name in _dim_names(m, contract):
+            bindings.axes.pop(name, None)
+    if not check(m, slots, bindings):
+        return False
+    for name, hint in shaped.items():
+        variables[name] = refined(m, m.settle(variables[name]), hint, bindings, f"argument {name}")
+    return True
+
+
+def _dim_names(m: Machine, contract: Contract) -> list[str]:
+    hints = dict(contract.parameters)
+    for hint in contract.parameters.values():
+        if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
+            hints |= field_hints(m, hint.cls)
+    return [name for name, hint in hints.items() if hint is DIM]
+
+
+def _is_worth_following(
+    m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords
+) -> bool:
+    if m.frame.depth >= _MAX_DEPTH or isinstance(function.node, ast.AsyncFunctionDef):
+        return False
+    if function.home.module.is_stub:
+        return True
+    if m.fuel <= 0:
+        return False
+    if MORE in kwargs and function.name != "__init__" and not any(map(_is_telling, args)):
+        return False  # any of its defaults may be overridden, so little could be learnt
+    active = 0
+    frame: Frame | None = m.frame
+    while frame:
+        if frame.function and frame.function.node is function.node:
+            active += 1
+            has_branched = len(m.path.branches) > len(frame.entered.branches)
+            if active >= _MAX_RECURSION or (has_branched and frame.receiver is _first(args)):
+                return False
+            if has_branched and not isinstance(_first(args), Instance):
+                return False
+        frame = frame.parent
+    return True
+
+
+def _first(args: Sequence[Value]) -> Value:
+    return args[0] if args else None
+
+
+def _is_telling(value: Value) -> bool:
+    return isinstance(value, TensorValue | Instance)
+
+
+def _skip(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
+    """A `forward` that stores nothing on its module leaves that as it was."""
+    keeps_self = function.name == "forward" and not _stores_attributes(function.node)
+    forget(m, [*args[keeps_self:], *kwargs.values()])
+
+
+@lru_cache(maxsize=1024)
+def _stores_attributes(node: FunctionNode) -> bool:
+    return any(
+        isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store)
+        for part in ast.walk(node)
+    )
+
+
+def run_function(
+    m: Machine,
+    function: Function,
+    variables: dict[Hashable, Value],
+    receiver: Value,
+    bindings: Bindings | None,
+) -> Value:
+    scope = Scope(m.store.clock, variables, function.closure, function.closure.module)
+    caller = m.frame
+    frame = m.frame = Frame(caller, scope, function, m.path)
+    frame.receiver, frame.bindings = receiver, bindings
+    if bindings and function.name == "__init__" and isinstance(receiver, Instance):
+        _bind_dims(m, function, receiver, bindings)
+    try:
+        if not function.contexts:
+            return _run_body(m, frame, function.node)
+        with ExitStack() as stack:
+            for context in function.contexts:
+                stack.enter_context(m.within(context))
+            return _run_body(m, frame, function.node)
+    finally:
+        m.frame = caller
+
+
+def _bind_dims(m: Machine, function: Function, instance: Instance, bindings: Bindings) -> None:
+    names = _dim_names(m, contract_of(m, function))
+    own = {name: bindings.axes[name] for name in names if name in bindings.axes}
+    if own:
+        m.store.write(instance, DIMS, tuple((own | dims_of(instance)).items()))
+
+
+def _run_body(m: Machine, frame: Frame, node: FunctionNode) -> Value:
+    if isinstance(node, ast.Lambda):
+        m.fuel -= 1
+        return m.evaluate(node.body)
+    if frame.module.index.is_generator(node):
+        frame.yielded = m.new_list((), "iterator")
+    goes_on = True
+    try:
+        if m.run(node.body) is None:
+            frame.results.append((None, m.path))
+    except Raised:
+        if Signal.RETURN not in frame.exits:
+            raise
+        goes_on = False
+    if frame.exits or m.path.branches is not frame.entered.branches:
+        rejoin(m, frame.exits.get(Signal.RETURN, Exits()), frame.entered, goes_on, frame.scope)
+    return frame.yielded or _result(m, frame)
+
+
+def _result(m: Machine, frame: Frame) -> Value:
+    if not frame.results:
+        return UNKNOWN
+    value = frame.results[-1][0]
+    for earlier, path in frame.results[-2::-1]:
+        test = both(*(turn.test for turn in path.branches[len(frame.entered.branches) :]))
+        value = Join(m, lost() if isinstance(test, bool) else test).values(earlier, value)
+    return value
+
+
+def return_value(m: Machine, node: ast.Return, value: Value) -> Value:
+    frame = m.frame
+    if frame.function and frame.bindings and frame.yielded is None:
+        hint = contract_of(m, frame.function).result
+        if has_shapes(m, hint):
+            frame.node, frame.operands, frame.layers = node, (value,), ()
+            what = f"the result of {frame.function.name}"
+            value = hold(m, Slot(what, value, hint, is_result=True), frame.bindings.copy())
+    frame.results.append((value, m.path))
+    return value

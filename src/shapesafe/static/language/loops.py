@@ -1,0 +1,157 @@
+"""Loops. One of known length is unrolled; any other runs until what we know stops changing."""
+
+import ast
+from collections.abc import Callable, Hashable
+from typing import Final, TypeAlias
+
+from shapesafe.static.language.assignment import assign
+from shapesafe.static.machine.branching import branch, rejoin
+from shapesafe.static.machine.forgetting import forget_assigned
+from shapesafe.static.machine.frames import Exits, Raised, Signal
+from shapesafe.static.machine.join import summarise
+from shapesafe.static.machine.likeness import alike, element_of
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import ITEMS, MISSING, Many, Mutable, Scope
+from shapesafe.static.objects.truths import Doubt, Flag, lost
+from shapesafe.static.values import UNKNOWN, Value
+
+Step: TypeAlias = Callable[[], Signal | None]
+
+_MAX_PASSES: Final = 4
+_MAX_WHILE_TURNS: Final = 256
+_REPETITION_FUEL: Final = 1_500
+"""A loop that only counts, as over epochs, is not unrolled beyond this cost."""
+
+
+def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
+    items = m.iterate(m.evaluate(node.iter)) if isinstance(node, ast.For) else Many()
+
+    def step(item: Value) -> Signal | None:
+        assign(m, node.target, item)
+        return _turn(m, node.body)
+
+    def turns() -> Signal | None:
+        rest = items
+        if isinstance(items, tuple):
+            fuel, made = m.fuel, m.instances_made
+            for done, item in enumerate(items):
+                is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
+                if m.fuel <= 0 or (is_dear and type(item) is int and _only_counts(node)):
+                    rest = summarise(m, items[done:])
+                    break
+                if (signal := step(item)) is not None:
+                    return signal
+        if isinstance(rest, Many):
+            many = rest
+            return _widen(m, node, lambda: step(element_of(many)))
+        return None
+
+    return _loop(m, node, turns)
+
+
+def while_loop(m: Machine, node: ast.While) -> Signal | None:
+    def step() -> Signal | None:
+        return branch(m, m.test(node.test), lambda: _turn(m, node.body), lambda: None)
+
+    def turns() -> Signal | None:
+        fuel = m.fuel
+        for _ in range(_MAX_WHILE_TURNS):
+            if m.fuel <= max(fuel - _REPETITION_FUEL, 0) or Signal.BREAK in m.frame.exits:
+                break
+            verdict = m.path.decide(m.test(node.test))
+            if verdict is None:
+                break
+            if not verdict:
+                return None
+            if (signal := _turn(m, node.body)) is not None:
+                return signal
+        return _widen(m, node, step)
+
+    return _loop(m, node, turns)
+
+
+def _only_counts(node: ast.For | ast.AsyncFor) -> bool:
+    """Whether the loop's variable picks nothing out of a list, and names nothing."""
+    counters = {part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)}
+    for part in ast.walk(node):
+        is_getattr = isinstance(part, ast.Call) and getattr(part.func, "id", "") == "getattr"
+        if is_getattr or (
+            isinstance(part, ast.Subscript) and isinstance(part.value, ast.Attribute)
+        ):
+            used = (inner.id for inner in ast.walk(part) if isinstance(inner, ast.Name))
+            if not counters.isdisjoint(used):
+                return False
+    return True
+
+
+def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, turns: Step) -> Signal | None:
+    def whole() -> Signal | None:
+        signal = turns()
+        return m.run(node.orelse) if signal is None and node.orelse else signal
+
+    m.frame.loops += 1
+    try:
+        return _until(m, Signal.BREAK, whole)
+    finally:
+        m.frame.loops -= 1
+
+
+def _turn(m: Machine, body: list[ast.stmt]) -> Signal | None:
+    return _until(m, Signal.CONTINUE, lambda: m.run(body))
+
+
+def _until(m: Machine, caught: Signal, action: Step) -> Signal | None:
+    """Run the code that a `break` or a `continue` leaves, and gather the paths that did."""
+    all_exits, base = m.frame.exits, m.path
+    outer = all_exits.pop(caught, None)
+    goes_on = True
+    try:
+        signal = action()
+    except Raised:
+        if caught not in all_exits:
+            raise
+        signal, goes_on = None, False
+    finally:
+        exits = all_exits.pop(caught, None)
+        if outer:
+            all_exits[caught] = outer
+    if exits is None:
+        return None if signal is caught else signal
+    if signal is not None and signal is not caught:
+        further = all_exits.setdefault(signal, Exits())
+        further.paths.append(m.path)
+        further.since, goes_on = further.since or m.store.mark(), False
+    rejoin(m, exits, base, goes_on, None)
+    return None
+
+
+def _widen(m: Machine, node: ast.stmt, step: Step) -> Signal | None:
+    """Run the body, or do not, until that makes no difference."""
+    for attempt in range(_MAX_PASSES):
+        if m.fuel <= 0:
+            break
+        mark = m.store.mark()
+        # The loop is taken to run once. Whether it runs again, we cannot tell.
+        branch(m, lost() if attempt else Flag(Doubt.DATA), step, lambda: None)
+        before: dict[tuple[Mutable, Hashable], Value] = {}
+        for target, key, old in m.store.overwritten(mark):
+            before.setdefault((target, key), old)
+        changed = [slot for slot, old in before.items() if _has_changed(m, *slot, old)]
+        if not changed:
+            return None
+        if attempt >= _MAX_PASSES - 2:
+            for target, key in changed:
+                if target is not m.replaced:
+                    m.store.write(target, key, Many() if key is ITEMS else UNKNOWN)
+    forget_assigned(m, [node])
+    branch(m, lost(), step, lambda: None)
+    forget_assigned(m, [node])
+    return None
+
+
+def _has_changed(m: Machine, target: Mutable, key: Hashable, old: Value) -> bool:
+    if old is MISSING and isinstance(target, Scope):
+        return False
+    return not alike(
+        key if old is MISSING and target is m.replaced else old, target.slots.get(key, MISSING)
+    )

@@ -1,0 +1,84 @@
+"""Variables: reading them, and the statements that bind them to imports."""
+
+import ast
+from functools import partial
+
+from shapesafe.static.imports.loader import Namespace
+from shapesafe.static.imports.modules import Module
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External, Lazy
+from shapesafe.static.objects.heap import MISSING, Scope
+from shapesafe.static.values import UNKNOWN, Value
+
+
+def load(m: Machine, node: ast.Name) -> Value:
+    name, scope = node.id, m.frame.scope
+    while (value := scope.slots.get(name, MISSING)) is MISSING:
+        if scope.parent is None:
+            value = _global(m, scope, name)
+            break
+        scope = scope.parent
+    value = m.settle(value)
+    return UNKNOWN if value is MISSING else value
+
+
+def _global(m: Machine, scope: Scope, name: str) -> Value:
+    module = scope.module
+    if name == "__name__":
+        return "__main__" if module.is_main else module.name
+    value = module.lookup(m, name, scope.position)
+    if value is not MISSING:
+        return value
+    return UNKNOWN if name in module.index.writers else m.resolve(f"builtins.{name}")
+
+
+def store(m: Machine, name: str, value: Value) -> None:
+    frame = m.frame
+    scope = frame.outer_names.get(name, frame.scope) if frame.outer_names else frame.scope
+    m.store.write(scope, name, value)
+
+
+def declare_outer(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
+    frame = m.frame
+    for name in node.names if frame.function else ():
+        scope = frame.scope.parent
+        while scope and scope.parent and (isinstance(node, ast.Global) or name not in scope.slots):
+            scope = scope.parent
+        frame.outer_names = {**(frame.outer_names or {}), name: scope or frame.scope}
+
+
+def import_modules(m: Machine, node: ast.Import) -> None:
+    for alias in node.names:
+        name = alias.name if alias.asname else alias.name.partition(".")[0]
+        store(m, alias.asname or name, _imported(m, Lazy(partial(_module, name, m.frame.module))))
+
+
+def import_names(m: Machine, node: ast.ImportFrom) -> None:
+    for alias in node.names:
+        if alias.name != "*":
+            lazy = Lazy(partial(_member, node, alias.name, m.frame.module))
+            store(m, alias.asname or alias.name, _imported(m, lazy))
+
+
+def _imported(m: Machine, lazy: Lazy) -> Value:
+    """Within a `try`, it matters now whether the import succeeds."""
+    if not m.frame.in_try:
+        return lazy
+    value = m.settle(lazy)
+    is_own = isinstance(value, External) and value.name.partition(".")[0] in ("torch", "typing")
+    if value is UNKNOWN or (isinstance(value, External) and not (value.definite or is_own)):
+        m.surprises += 1
+    return value
+
+
+def _module(name: str, importer: Module, m: Machine) -> Value:
+    module = m.loader.absolute(name, importer)
+    return m.resolve(module.name) if isinstance(module, External) else module
+
+
+def _member(node: ast.ImportFrom, name: str, importer: Module, m: Machine) -> Value:
+    module = m.loader.source_of(node, importer)
+    if isinstance(module, External):
+        return m.resolve(f"{module.name}.{name}")
+    value = m.loader.member(m, module, name) if isinstance(module, Module | Namespace) else MISSING
+    return UNKNOWN if value is MISSING else value

@@ -1,0 +1,77 @@
+"""Calls a stub's function whose body is `...`, by its annotations alone."""
+
+import ast
+from collections.abc import Sequence
+
+from shapesafe.static.hints.types import ANY, DIM, Hint, InstanceHint, MappingHint, SequenceHint
+from shapesafe.static.language.arguments import default_of
+from shapesafe.static.language.contracts import contract_of, new_bindings
+from shapesafe.static.machine.bridge import lower, operate
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Function, Keywords
+from shapesafe.static.objects.heap import DIMS, MISSING, REST, ClassValue, Instance
+from shapesafe.static.rules.call import Call
+from shapesafe.static.stubs import REQUIRED, Kind, Parameter, Signature, apply_signatures
+from shapesafe.static.values import UNKNOWN, Value
+
+
+def is_signature(function: Function) -> bool:
+    if not function.home.module.is_stub or isinstance(function.node, ast.Lambda):
+        return False
+    match function.node.body[-1]:
+        case ast.Expr(value=ast.Constant(value=value)):
+            return value is ... or isinstance(value, str)
+    return False
+
+
+def call_signature(
+    m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords
+) -> Value:
+    signatures = [_signature(m, overload) for overload in (*function.overloads, function)]
+    receiver = args[0] if args and function.home.is_class else None
+    bindings = new_bindings(m, receiver, {})
+
+    def make(hint: Hint, name: str) -> Value:
+        if not (isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue)):
+            return UNKNOWN
+        instance = Instance(m.store.clock, hint.cls)
+        instance.slots[REST] = UNKNOWN
+        return instance
+
+    def apply(call: Call, given: Sequence[Value], options: Keywords) -> Value:
+        return apply_signatures(call, signatures, given, options, bindings, make)
+
+    result = operate(m, f"{function.home.module.name}.{function.name}", apply, args, kwargs)
+    if function.name == "__init__" and isinstance(receiver, Instance):
+        names = {p.name for signature in signatures for p in signature.parameters if p.hint is DIM}
+        m.store.write(receiver, DIMS, tuple(p for p in bindings.axes.items() if p[0] in names))
+        m.store.write(receiver, REST, UNKNOWN)
+    return result
+
+
+def _signature(m: Machine, function: Function) -> Signature:
+    if function.signature is None:
+        contract, spec = contract_of(m, function), function.node.args
+        groups = (
+            (Kind.POSITIONAL_ONLY, spec.posonlyargs),
+            (Kind.ORDINARY, spec.args),
+            (Kind.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
+            (Kind.KEYWORD_ONLY, spec.kwonlyargs),
+            (Kind.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
+        )
+        parameters = [
+            _parameter(m, function, arg.arg, kind, contract.parameters.get(arg.arg, ANY))
+            for kind, group in groups
+            for arg in group
+        ]
+        function.signature = Signature(tuple(parameters), contract.result)
+    return function.signature
+
+
+def _parameter(m: Machine, function: Function, name: str, kind: Kind, hint: Hint) -> Parameter:
+    if kind is Kind.VAR_POSITIONAL and isinstance(hint, SequenceHint):
+        hint = hint.item
+    elif kind is Kind.VAR_KEYWORD and isinstance(hint, MappingHint):
+        hint = hint.value
+    default = default_of(m, function, name)
+    return Parameter(name, kind, hint, REQUIRED if default is MISSING else lower(m, default))

@@ -1,0 +1,110 @@
+"""Runs blocks of statements."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+from shapesafe.static.language import assignment, handlers, loops, names, patterns
+from shapesafe.static.language.classes import define_class
+from shapesafe.static.language.failures import reject
+from shapesafe.static.language.functions import decorate, define_function, return_value
+from shapesafe.static.language.recording import record_line
+from shapesafe.static.language.signatures import is_signature
+from shapesafe.static.machine.branching import branch
+from shapesafe.static.machine.forgetting import forget_assigned
+from shapesafe.static.machine.frames import Signal
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Function
+from shapesafe.static.values import UNKNOWN
+
+
+def run(m: Machine, block: Sequence[ast.stmt]) -> Signal | None:
+    for node in block:
+        m.fuel -= 1
+        path = m.path
+        try:
+            signal = _RUNNERS.get(type(node), _nothing)(m, node)
+        except RecursionError:  # nested too deeply to follow
+            m.path, m.fuel = path, 0
+            forget_assigned(m, [node])
+            m.frame.results.append((UNKNOWN, path))
+            continue
+        if signal is not None:
+            return signal
+    return None
+
+
+def _nothing(m: Machine, node: ast.stmt) -> None:
+    pass
+
+
+def _expression(m: Machine, node: ast.Expr) -> None:
+    if type(node.value) is not ast.Constant:
+        m.evaluate(node.value)
+
+
+def _return(m: Machine, node: ast.Return) -> Signal:
+    value = m.evaluate(node.value) if node.value else None
+    record_line(m, node, return_value(m, node, value))
+    return Signal.RETURN
+
+
+def _if(m: Machine, node: ast.If) -> Signal | None:
+    holds = m.test(node.test)
+    if isinstance(first := node.body[0], ast.Raise) and m.path.decide(holds):
+        text = handlers.explanation(m, first.exc)
+        m.frame.node, m.frame.operands, m.frame.layers = node.test, (), ()
+        reject(m, node.test, False, text)
+    return branch(m, holds, lambda: run(m, node.body), lambda: run(m, node.orelse))
+
+
+def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    function = define_function(m, node)
+    scope = m.frame.scope
+    if node.decorator_list and is_signature(function):
+        earlier = scope.slots.get(node.name) or scope.module.lookup(
+            m, node.name, scope.position or 0
+        )
+        if isinstance(earlier, Function) and earlier.home.is_class == scope.is_class:
+            function.overloads = (*earlier.overloads, earlier)
+    stages = decorate(m, function, node.decorator_list)
+    own = [stage for stage in stages if isinstance(stage, Function) and stage.node is node]
+    if scope.module.is_main:
+        m.trail.definitions.append(own[-1])
+    if scope.is_class and scope.cls:
+        scope.cls.methods.append(own[-1])
+    names.store(m, node.name, stages[-1])
+
+
+def _class(m: Machine, node: ast.ClassDef) -> None:
+    names.store(m, node.name, define_class(m, node))
+
+
+_RUNNERS: Final[dict[type, Callable[[Machine, Any], Signal | None]]] = {
+    ast.Expr: _expression,
+    ast.Assign: assignment.assign_statement,
+    ast.AnnAssign: assignment.annotated_assign,
+    ast.AugAssign: assignment.augmented_assign,
+    ast.Delete: assignment.delete,
+    ast.Return: _return,
+    ast.If: _if,
+    ast.Match: patterns.match_statement,
+    ast.For: loops.for_loop,
+    ast.AsyncFor: loops.for_loop,
+    ast.While: loops.while_loop,
+    ast.Break: lambda m, node: Signal.BREAK,
+    ast.Continue: lambda m, node: Signal.CONTINUE,
+    ast.Try: handlers.try_statement,
+    ast.TryStar: handlers.try_statement,
+    ast.Raise: handlers.raise_statement,
+    ast.Assert: handlers.assert_statement,
+    ast.With: handlers.with_statement,
+    ast.AsyncWith: handlers.with_statement,
+    ast.FunctionDef: _function,
+    ast.AsyncFunctionDef: _function,
+    ast.ClassDef: _class,
+    ast.Import: names.import_modules,
+    ast.ImportFrom: names.import_names,
+    ast.Global: names.declare_outer,
+    ast.Nonlocal: names.declare_outer,
+}

@@ -1,0 +1,168 @@
+"""`container[key]`: reading, writing and deleting."""
+
+from shapesafe.spec.sizes import opaque
+from shapesafe.static.language.annotations import subscript_form
+from shapesafe.static.language.attributes import set_attribute
+from shapesafe.static.language.failures import python_error
+from shapesafe.static.language.kinds import as_key, is_exact
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.bridge import call_operator
+from shapesafe.static.machine.join import Join, cover, elements, summarise
+from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External, Form
+from shapesafe.static.objects.heap import (
+    ITEMS,
+    MAX_ITEMS,
+    MISSING,
+    REST,
+    Choice,
+    ClassValue,
+    DictValue,
+    Instance,
+    Items,
+    ListValue,
+    Many,
+)
+from shapesafe.static.values import (
+    SOME_STR,
+    UNKNOWN,
+    OpenShape,
+    TensorValue,
+    TorchSize,
+    Value,
+    shape_of,
+)
+
+
+def get_item(m: Machine, container: Value, key: Value) -> Value:
+    if isinstance(container, TensorValue):
+        return call_operator(m, "torch.Tensor.__getitem__", (container, key), {})
+    if isinstance(key, Choice):
+        return each_option(m, key, lambda option: get_item(m, m.settle(container), option))
+    match container:
+        case tuple() | Many():
+            item = _of_sequence(m, container, key)
+            is_shape = isinstance(container, TorchSize) and isinstance(item, tuple)
+            return TorchSize(item) if is_shape and isinstance(item, tuple) else item
+        case ListValue(items=items):
+            item = _of_sequence(m, items, key)
+            is_part = isinstance(key, slice) and isinstance(item, tuple | Many)
+            return m.new_list(item) if is_part and isinstance(item, tuple | Many) else item
+        case DictValue():
+            value = look_up(m, container, key)
+            return python_error(m, "KeyError") if value is MISSING else value
+        case str() | range():
+            return _of_constant(m, container, key)
+        case OpenShape():
+            return _of_open_shape(container, key)
+        case Choice():
+            return each_option(m, container, lambda option: get_item(m, option, key))
+        case Instance(cls=cls) if cls.find("__getitem__") is not MISSING:
+            return m.call_method(container, "__getitem__", key)
+        case Instance(cls=cls) if cls.record == "namedtuple":
+            return _of_sequence(m, m.iterate(container), key)
+        case ClassValue(record="enum"):
+            return m.attribute(container, key) if isinstance(key, str) else UNKNOWN
+        case ClassValue():
+            return container
+        case External() | Form():
+            return subscript_form(m, container, key)
+    m.surprises += 1
+    return UNKNOWN
+
+
+def look_up(m: Machine, table: DictValue, key: Value) -> Value:
+    """The entry; MISSING, or a `Choice` that holds it, if there may be none."""
+    if is_exact(key):
+        value = m.settle(table.slots.get(as_key(key), MISSING))
+        return UNKNOWN if value is MISSING and REST in table.slots else value
+    m.surprises += 1
+    return UNKNOWN if table.slots else MISSING
+
+
+def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
+    """With MISSING for the value, this is `del`."""
+    match container:
+        case TensorValue():
+            call_operator(m, "torch.Tensor.__setitem__", (container, key, value), {})
+        case ListValue():
+            m.store.write(container, ITEMS, _with_item(m, container.items, key, value))
+        case DictValue():
+            set_entry(m, container, key, value)
+        case Choice():
+            each_option(m, container, lambda option: set_item(m, option, key, value))
+        case Instance():
+            name, values = ("__delitem__", ()) if value is MISSING else ("__setitem__", (value,))
+            m.call_method(container, name, key, *values)
+    return None
+
+
+def set_entry(m: Machine, table: DictValue, key: Value, value: Value) -> None:
+    if table.owner is not None:
+        set_attribute(m, table.owner, key, value)
+    if is_exact(key) and len(table.slots) < MAX_ITEMS:
+        m.store.write(table, as_key(key), value)
+        return
+    join = Join(m)
+    for other, old in list(table.slots.items()):
+        m.store.write(table, other, join.values(old, value))
+    m.store.write(table, REST, UNKNOWN)
+
+
+def _is_known(key: slice) -> bool:
+    parts = (key.start, key.stop, key.step)
+    return all(part is None or isinstance(part, int) for part in parts) and key.step != 0
+
+
+def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
+    key = as_key(key)
+    if isinstance(key, slice):
+        if isinstance(items, tuple) and (_is_known(key) or not items):
+            return items[key] if items else ()
+        return summarise(m, elements(items))
+    if isinstance(items, Many):
+        return element_of(items)
+    if isinstance(key, int):
+        in_range = -len(items) <= key < len(items)
+        return m.settle(items[key]) if in_range else python_error(m, "IndexError")
+    m.surprises += 1
+    return UNKNOWN if key is UNKNOWN else cover(m, items)
+
+
+def _of_constant(m: Machine, sequence: str | range, key: Value) -> Value:
+    if isinstance(key, int) or (isinstance(key, slice) and _is_known(key)):
+        try:
+            return sequence[key]
+        except IndexError:
+            return python_error(m, "IndexError")
+    return SOME_STR if isinstance(sequence, str) else UNKNOWN
+
+
+def _of_open_shape(shape: OpenShape, key: Value) -> Value:
+    if not isinstance(key, slice):
+        size = shape.size(key) if isinstance(key, int) else None
+        return (UNKNOWN if key is UNKNOWN else opaque()) if size is None else size
+    if _is_known(key) and key.step is None:
+        # A bound must not fall within the open part.
+        bounds = [bound for bound in (key.start, key.stop) if bound is not None]
+        if all(-len(shape.after) <= bound <= len(shape.before) for bound in bounds):
+            part = shape_of(shape.parts()[key])
+            return TorchSize(part) if isinstance(part, tuple) else part
+    return OpenShape.unknown()
+
+
+def _with_item(m: Machine, items: Items, key: Value, value: Value) -> Items:
+    new = m.iterate(value) if isinstance(key, slice) and value is not MISSING else (value,)
+    if isinstance(items, tuple) and isinstance(new, tuple):
+        changed = list(items)
+        if isinstance(key, int) and -len(items) <= key < len(items):
+            key = slice(key, key + 1 or None)
+        if isinstance(key, slice) and _is_known(key) and key.step is None:
+            changed[key] = () if value is MISSING else new
+            return tuple(changed)
+        if not isinstance(key, slice) and value is not MISSING and key is not UNKNOWN:
+            return tuple(Join(m).values(item, value) for item in items)
+    return summarise(
+        m, (item for item in (*elements(items), *elements(new)) if item is not MISSING)
+    )

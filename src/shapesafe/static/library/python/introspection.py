@@ -1,0 +1,173 @@
+"""Built-ins that look at objects: `isinstance`, `getattr`, `super`, `reveal_type`."""
+
+import ast
+from typing import Literal
+
+from shapesafe.static.language.attributes import find_attribute, set_attribute
+from shapesafe.static.language.failures import python_error
+from shapesafe.static.language.kinds import as_key, is_instance, is_subclass, type_name
+from shapesafe.static.language.recording import standing
+from shapesafe.static.language.truth import over_options
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.natives import NATIVES, native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Descriptor, External, Form, Listing, Super
+from shapesafe.static.objects.heap import MISSING, REST, Choice, ClassValue, Instance, Scope
+from shapesafe.static.objects.truths import Truth, lost
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
+
+
+def _classes(kinds: Value) -> list[Value]:
+    if isinstance(kinds, Form):
+        kinds = kinds.members
+    if isinstance(kinds, tuple):
+        return [cls for kind in kinds for cls in _classes(kind)]
+    return [External("types.NoneType", True) if kinds is None else kinds]
+
+
+def _any_of(verdicts: list[bool | None]) -> Truth | None:
+    return True if True in verdicts else None if None in verdicts else False
+
+
+@native("builtins", "isinstance")
+@native("torch.jit", "isinstance")
+def check_instance(m: Machine, value: Value, kinds: Value) -> Value:
+    classes = _classes(kinds)
+    return over_options(m, value, lambda one: _any_of([is_instance(one, cls) for cls in classes]))
+
+
+@native("builtins", "issubclass")
+def check_subclass(m: Machine, value: Value, kinds: Value) -> Value:
+    classes = _classes(kinds)
+    return over_options(m, value, lambda one: _any_of([is_subclass(one, cls) for cls in classes]))
+
+
+@native("builtins", "callable")
+def is_callable(m: Machine, value: Value) -> Value:
+    return check_instance(m, value, External("collections.abc.Callable", True))
+
+
+@native("inspect", "isclass")
+def is_class(m: Machine, value: Value) -> Value:
+    return check_instance(m, value, External("builtins.type", True))
+
+
+@native("builtins", "type")
+def type_of(m: Machine, value: Value) -> Value:
+    if isinstance(value, Choice):
+        return each_option(m, value, lambda option: type_of(m, option))
+    if isinstance(value, Instance):
+        return value.cls
+    name = None if isinstance(value, TensorValue | ClassValue) else type_name(value)
+    return External(name, True) if name else UNKNOWN
+
+
+@native("builtins", "getattr")
+def get_attribute(m: Machine, owner: Value, name: Value, default: Value = MISSING) -> Value:
+    if not isinstance(name := as_key(name), str):
+        return UNKNOWN
+
+    def or_default(value: Value) -> Value:
+        if isinstance(value, Choice) and any(option is MISSING for option in value.options()):
+            return each_option(m, value, or_default)
+        return default if value is MISSING else value
+
+    value = or_default(find_attribute(m, owner, name))
+    if default is not MISSING and isinstance(value, External) and not value.definite:
+        return UNKNOWN
+    return python_error(m, "AttributeError") if value is MISSING else value
+
+
+@native("builtins", "hasattr")
+def has_attribute(m: Machine, owner: Value, name: Value) -> Value:
+    def is_there(value: Value) -> bool | None:
+        if value is UNKNOWN:
+            is_set = isinstance(owner, Instance) and name in owner.slots and REST not in owner.slots
+            return is_set or None
+        return None if isinstance(value, External) and not value.definite else value is not MISSING
+
+    return (
+        over_options(m, find_attribute(m, owner, name), is_there)
+        if isinstance(name, str)
+        else lost()
+    )
+
+
+@native("builtins", "setattr")
+@native("builtins.object", "__setattr__")
+def put_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
+    return set_attribute(m, owner, as_key(name), value)
+
+
+@native("builtins", "delattr")
+def drop_attribute(m: Machine, owner: Value, name: Value) -> Value:
+    return set_attribute(m, owner, name, MISSING)
+
+
+@native("builtins", "vars")
+def variables(m: Machine, owner: Value) -> Value:
+    return m.attribute(owner, "__dict__")
+
+
+@native("builtins", "dir")
+def listing(m: Machine, owner: Value) -> Value:
+    return Listing(owner)
+
+
+@native("builtins", "object")
+def new_object(m: Machine) -> Value:
+    return Instance(m.store.clock, ClassValue(m.store.clock, "object", None))
+
+
+@native("builtins.object", "__init__ __init_subclass__ __post_init__", spread=True)
+def initialise(m: Machine, instance: Value, /, *args: Value, **kwargs: Value) -> None:
+    """The end of a chain of `super().__init__()`; or a base that we cannot see."""
+    if isinstance(instance, Instance) and instance.cls.is_open and (args or kwargs):
+        m.store.write(instance, REST, UNKNOWN)
+
+
+@native("builtins", "super")
+def parent(m: Machine, cls: Value = MISSING, receiver: Value = MISSING) -> Value:
+    function = m.frame.function
+    if cls is MISSING and function:
+        scope: Scope | None = function.home
+        while scope and not scope.cls:
+            scope = scope.parent
+        cls, receiver = scope and scope.cls, m.frame.receiver
+    return Super(cls, receiver) if isinstance(cls, ClassValue) else UNKNOWN
+
+
+def _describe(kind: Literal["property", "staticmethod", "classmethod"]) -> None:
+    NATIVES[f"builtins.{kind}"] = lambda m, function, setter=None: Descriptor(
+        kind, function, setter
+    )
+
+
+_describe("property")
+_describe("staticmethod")
+_describe("classmethod")
+NATIVES["functools.cached_property"] = NATIVES["builtins.property"]
+
+
+@native("builtins.property", "setter")
+def with_setter(m: Machine, descriptor: Descriptor, function: Value) -> Value:
+    return Descriptor(descriptor.kind, descriptor.function, function)
+
+
+@native("builtins.property", "deleter")
+def with_deleter(m: Machine, descriptor: Descriptor, function: Value) -> Value:
+    return descriptor
+
+
+@native("builtins", "reveal_type")
+@native("typing", "reveal_type")
+def reveal_type(m: Machine, value: Value) -> Value:
+    frame, rank = m.frame, standing(m)
+    if frame.module.is_main and isinstance(frame.node, ast.Call) and rank is not None:
+        m.observations.reveal(frame.node, value, m.path.facts, rank)
+    return value
+
+
+@native("builtins", "print id hash open help breakpoint locals globals", spread=True)
+def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return UNKNOWN

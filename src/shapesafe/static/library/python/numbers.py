@@ -1,0 +1,190 @@
+"""Built-ins and `math` functions on numbers."""
+
+import ast
+import math
+from collections.abc import Callable
+from functools import reduce
+
+from shapesafe.spec.conditions import at_least
+from shapesafe.spec.sizes import Polynomial, Size, maximum, minimum, opaque
+from shapesafe.static.language.arithmetic import as_size, binary
+from shapesafe.static.language.kinds import type_name
+from shapesafe.static.language.truth import compare, truth
+from shapesafe.static.machine.branching import choose, each_option
+from shapesafe.static.machine.bridge import call_operator
+from shapesafe.static.machine.join import cover
+from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.natives import NATIVES, native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import MISSING, Choice, Many, Ratio
+from shapesafe.static.values import SOME_FLOAT, UNKNOWN, OpenShape, TensorValue, Value, is_size
+
+_MAX_DIGITS = 40
+
+
+def _fold(function: Callable[..., Value], *args: Value) -> Value:
+    try:
+        return function(*args)
+    except (ArithmeticError, ValueError, TypeError):
+        return UNKNOWN
+
+
+def _floor(ratio: Ratio) -> Size:
+    return ratio.numerator // ratio.denominator
+
+
+@native("builtins", "int")
+def to_int(m: Machine, value: Value = 0) -> Value:
+    if isinstance(value, int | float) or (isinstance(value, str) and len(value) < _MAX_DIGITS):
+        m.surprises += isinstance(value, str)
+        return _fold(int, value)
+    if isinstance(value, Choice):
+        return each_option(m, value, lambda option: to_int(m, option))
+    if isinstance(value, Ratio):
+        signs = (at_least(value.numerator, 0), at_least(value.denominator, 0))
+        if all(map(m.path.decide, signs)):
+            return _floor(value)
+    if type_name(value) == "builtins.bool":
+        return choose(m, truth(m, value), lambda: 1, lambda: 0)
+    if isinstance(value, Polynomial):
+        return value
+    m.surprises += 1
+    return opaque(None)
+
+
+@native("builtins", "float")
+def to_float(m: Machine, value: Value = 0.0) -> Value:
+    if isinstance(value, int | float | str):
+        return _fold(float, value)
+    m.surprises += not is_size(value)
+    return Ratio(value, 1) if is_size(value) else value if isinstance(value, Ratio) else SOME_FLOAT
+
+
+@native("builtins", "bool")
+def to_bool(m: Machine, value: Value = False) -> Value:
+    return truth(m, value)
+
+
+@native("builtins", "complex")
+def to_complex(m: Machine, real: Value = 0, imag: Value = 0) -> Value:
+    known = isinstance(real, int | float) and isinstance(imag, int | float)
+    return _fold(complex, real, imag) if known else UNKNOWN
+
+
+@native("math", "floor")
+def floor(m: Machine, value: Value) -> Value:
+    if isinstance(value, Ratio):
+        return _floor(value)
+    return _fold(math.floor, value) if isinstance(value, float) else to_int(m, value)
+
+
+@native("math", "ceil")
+def ceil(m: Machine, value: Value) -> Value:
+    if isinstance(value, Ratio):
+        return -(-value.numerator // value.denominator)
+    return _fold(math.ceil, value) if isinstance(value, float) else to_int(m, value)
+
+
+@native("builtins", "round")
+def round_number(m: Machine, number: Value, ndigits: Value = None) -> Value:
+    if isinstance(number, int | float) and (ndigits is None or ndigits in range(_MAX_DIGITS)):
+        return _fold(round, number, ndigits)
+    if is_size(number) and ndigits is None:
+        return number
+    return opaque(None) if ndigits is None and type_name(number) == "builtins.float" else UNKNOWN
+
+
+@native("builtins", "abs")
+def absolute(m: Machine, value: Value) -> Value:
+    if isinstance(value, TensorValue):
+        return call_operator(m, "torch.abs", (value,), {})
+    if isinstance(value, Polynomial):
+        return m.path.facts.simplify(maximum(value, -value))
+    return abs(value) if isinstance(value, int | float | complex) else UNKNOWN
+
+
+@native("builtins", "divmod")
+def quotient_and_remainder(m: Machine, left: Value, right: Value) -> Value:
+    return binary(m, "floordiv", left, right), binary(m, "mod", left, right)
+
+
+@native("builtins", "pow")
+def power(m: Machine, base: Value, exp: Value) -> Value:
+    return binary(m, "pow", base, exp)
+
+
+@native("builtins", "sum")
+def total(m: Machine, iterable: Value, start: Value = 0) -> Value:
+    items = m.iterate(iterable)
+    if isinstance(items, tuple):
+        return reduce(lambda a, b: binary(m, "add", a, m.settle(b)), items, start)
+    item = element_of(items)
+    return opaque(None) if is_size(item) and is_size(start) else UNKNOWN
+
+
+@native("math", "prod")
+@native("numpy", "prod")
+def product(m: Machine, iterable: Value) -> Value:
+    items = (iterable,) if is_size(iterable) else m.iterate(iterable)
+    if isinstance(items, Many):
+        return opaque() if isinstance(iterable, OpenShape) else UNKNOWN
+    return reduce(lambda a, b: binary(m, "mul", a, m.settle(b)), items, 1)
+
+
+def _extreme(op: ast.cmpop, on_sizes: Callable[[Size, Size], Size]) -> Callable[..., Value]:
+    def better(m: Machine, one: Value, other: Value) -> Value:
+        if is_size(one) and is_size(other):
+            return m.path.facts.simplify(on_sizes(one, other))
+        if UNKNOWN in (one, other) or TensorValue in (type(one), type(other)):
+            return UNKNOWN
+        return choose(m, truth(m, compare(m, op, other, one)), lambda: other, lambda: one)
+
+    def extreme(m: Machine, *args: Value, key: Value = None, default: Value = MISSING) -> Value:
+        items = m.iterate(args[0]) if len(args) == 1 else args
+        if isinstance(items, Many):
+            return element_of(items) if default is MISSING else UNKNOWN
+        if not items:
+            return UNKNOWN if default is MISSING else default
+        return reduce(lambda a, b: better(m, a, b), items) if key is None else cover(m, items)
+
+    return extreme
+
+
+native("builtins", "min")(_extreme(ast.Lt(), minimum))
+native("builtins", "max")(_extreme(ast.Gt(), maximum))
+
+
+@native("operator", "index")
+@native("torch", "sym_int")
+def index(m: Machine, value: Value) -> Value:
+    return as_size(value) if type_name(value) in ("builtins.int", "builtins.bool") else opaque(None)
+
+
+@native("builtins.int", "bit_length")
+def bit_length(m: Machine, number: Value) -> Value:
+    return number.bit_length() if isinstance(number, int) else opaque()
+
+
+@native("builtins.float", "is_integer")
+def is_integer(m: Machine, number: Value) -> Value:
+    return number.is_integer() if isinstance(number, float) else UNKNOWN
+
+
+def _folded(function: Callable[..., Value], otherwise: Callable[[], Value]) -> Callable[..., Value]:
+    def compute(m: Machine, *args: Value) -> Value:
+        known = all(isinstance(arg, int | float) for arg in args)
+        return _fold(function, *args) if known else otherwise()
+
+    return compute
+
+
+for _name in ("sqrt", "log", "log2", "log10", "exp", "pow", "sin", "cos", "tanh", "erf", "fabs"):
+    NATIVES[f"math.{_name}"] = _folded(getattr(math, _name), lambda: SOME_FLOAT)
+for _name in ("gcd", "lcm", "isqrt"):
+    NATIVES[f"math.{_name}"] = _folded(getattr(math, _name), opaque)
+for _name in ("sqrt", "log", "log2", "exp"):
+    NATIVES[f"numpy.{_name}"] = _folded(getattr(math, _name), lambda: UNKNOWN)
+NATIVES["numpy.ceil"] = _folded(lambda number: float(math.ceil(number)), lambda: UNKNOWN)
+NATIVES["numpy.floor"] = _folded(lambda number: float(math.floor(number)), lambda: UNKNOWN)
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul"):
+    NATIVES[f"operator.{_name}"] = lambda m, a, b, *, name=_name: binary(m, name, a, b)

@@ -1,0 +1,218 @@
+"""The parts of the standard library, and of a few small packages, that models lean on."""
+
+from dataclasses import replace
+
+from shapesafe.static.language.classes import inherit
+from shapesafe.static.language.records import fill_record, make_record
+from shapesafe.static.machine.frames import Raised
+from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Bound, Context, External, Partial
+from shapesafe.static.objects.heap import (
+    MISSING,
+    REST,
+    Choice,
+    ClassValue,
+    DictValue,
+    Field,
+    Instance,
+    ListValue,
+    Many,
+)
+from shapesafe.static.values import SOME_FLOAT, UNKNOWN, TensorValue, Value
+
+IDENTITY = External("shapesafe.identity", True)
+
+
+@native("shapesafe", "identity")
+@native("abc", "abstractmethod")
+@native("typing", "overload final override no_type_check runtime_checkable")
+@native("functools", "total_ordering cache")
+def unchanged(m: Machine, value: Value) -> Value:
+    return value
+
+
+@native("functools", "lru_cache")
+@native("jaxtyping", "jaxtyped")
+@native("beartype", "beartype")
+@native("typeguard", "typechecked")
+@native("shapesafe", "checked")
+def transparent(m: Machine, value: Value = MISSING, /, *args: Value, **options: Value) -> Value:
+    """A decorator that leaves shapes alone, and may be given options first."""
+    return IDENTITY if value is MISSING or value is None or isinstance(value, int) else value
+
+
+@native("functools", "wraps")
+@native("warnings", "deprecated")
+@native("typing", "deprecated")
+def transparent_once_called(m: Machine, /, *args: Value, **options: Value) -> Value:
+    return IDENTITY
+
+
+@native("functools", "update_wrapper")
+@native("tqdm", "tqdm")
+@native("tqdm.auto", "tqdm")
+def first_argument(m: Machine, value: Value = UNKNOWN, /, *args: Value, **options: Value) -> Value:
+    return value
+
+
+@native("tqdm", "trange")
+@native("tqdm.auto", "trange")
+def counted(m: Machine, /, *bounds: Value, **options: Value) -> Value:
+    return m.call(m.resolve("builtins.range"), bounds, {})
+
+
+@native("typing", "cast")
+def cast(m: Machine, kind: Value, value: Value) -> Value:
+    return value
+
+
+@native("functools", "partial", spread=True)
+def partial(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if isinstance(function, Partial) and MORE not in kwargs:
+        return Partial(function.function, function.args + args, function.kwargs | kwargs)
+    return Partial(function, args, kwargs)
+
+
+@native("types", "MethodType")
+def method(m: Machine, function: Value, instance: Value) -> Value:
+    return Bound(function, instance)
+
+
+@native("contextlib", "nullcontext")
+@native("warnings", "catch_warnings")
+def no_context(m: Machine, /, *args: Value, **options: Value) -> Value:
+    return Context()
+
+
+@native("sys", "exit")
+@native("builtins", "exit quit")
+def leave(m: Machine, status: Value = None) -> Value:
+    raise Raised("SystemExit")
+
+
+@native("random", "random uniform gauss")
+def random_number(m: Machine, *args: Value) -> Value:
+    return SOME_FLOAT
+
+
+@native("types", "SimpleNamespace", spread=True)
+@native("argparse", "Namespace", spread=True)
+def namespace(m: Machine, /, **attributes: Value) -> Value:
+    instance = Instance(m.store.clock, ClassValue(m.store.clock, "Namespace", None))
+    instance.slots.update({REST if name == MORE else name: v for name, v in attributes.items()})
+    return instance
+
+
+@native("dataclasses", "dataclass")
+def dataclass(m: Machine, cls: Value = MISSING, /, **options: Value) -> Value:
+    if cls is MISSING:
+        return Partial(External("dataclasses.dataclass", True), (), options)
+    if isinstance(cls, ClassValue):
+        make_record(m, cls, "dataclass")
+    return cls
+
+
+@native("dataclasses", "field")
+def field(
+    m: Machine,
+    default: Value = MISSING,
+    default_factory: Value = MISSING,
+    init: Value = True,
+    **options: Value,
+) -> Value:
+    return Field("", default=default, factory=default_factory, init=init is not False)
+
+
+@native("dataclasses", "__init__", spread=True)
+def fill(m: Machine, cls: ClassValue, instance: Value, /, *args: Value, **kwargs: Value) -> None:
+    if isinstance(instance, Instance):
+        fill_record(m, instance, cls, args, kwargs)
+
+
+def _fields(instance: Instance) -> dict[str, Value]:
+    return {f.name: instance.slots.get(f.name, UNKNOWN) for f in instance.cls.fields if f.init}
+
+
+@native("dataclasses", "replace")
+@native("collections.namedtuple", "_replace")
+def changed(m: Machine, instance: Value, /, **changes: Value) -> Value:
+    if not isinstance(instance, Instance):
+        return UNKNOWN
+    return m.call(instance.cls, (), _fields(instance) | changes)
+
+
+@native("dataclasses", "asdict")
+@native("collections.namedtuple", "_asdict")
+def as_dict(m: Machine, instance: Value) -> Value:
+    if not isinstance(instance, Instance):
+        return UNKNOWN
+    values = {f.name: instance.slots.get(f.name, UNKNOWN) for f in instance.cls.fields}
+    return m.new_dict({n: UNKNOWN if isinstance(v, Instance) else v for n, v in values.items()})
+
+
+@native("collections", "namedtuple")
+def named_tuple(m: Machine, typename: Value, field_names: Value, defaults: Value = ()) -> Value:
+    text = field_names.replace(",", " ") if isinstance(field_names, str) else None
+    names = tuple(text.split()) if text else m.iterate(field_names)
+    given = m.iterate(defaults)
+    if isinstance(names, Many) or isinstance(given, Many) or len(given) > len(names):
+        return UNKNOWN
+    cls = ClassValue(m.store.clock, str(typename), None)
+    inherit(cls, [External("typing.NamedTuple")])
+    make_record(m, cls, "namedtuple")
+    padded = (MISSING,) * (len(names) - len(given)) + given
+    cls.fields = tuple(Field(str(n), default=d) for n, d in zip(names, padded, strict=True))
+    return cls
+
+
+@native("enum", "auto")
+def automatic(m: Machine) -> Value:
+    return External("enum.auto", True)
+
+
+@native("copy", "copy")
+def shallow_copy(m: Machine, value: Value) -> Value:
+    return _copy(m, value, {}, deep=False)
+
+
+@native("copy", "deepcopy")
+def deep_copy(m: Machine, value: Value) -> Value:
+    return _copy(m, value, {}, deep=True)
+
+
+def _copy(m: Machine, value: Value, done: dict[int, Value], deep: bool) -> Value:
+    value = m.settle(value)
+    if id(value) in done:
+        return done[id(value)]
+
+    def inner(part: Value) -> Value:
+        return _copy(m, part, done, deep) if deep else part
+
+    twin: ListValue | DictValue | Instance
+    match value:
+        case TensorValue():
+            tensor = done[id(value)] = replace(value)
+            tensor.is_parameter = value.is_parameter
+            return tensor
+        case tuple() if type(value) is tuple:
+            return tuple(map(inner, value))
+        case Many():
+            return replace(value, element=inner(value.element))
+        case Choice():
+            return replace(value, yes=inner(value.yes), no=inner(value.no))
+        case Bound(receiver=Instance()):
+            return Bound(value.function, inner(value.receiver))
+        case ListValue():
+            twin = m.new_list((), value.kind)
+        case DictValue():
+            twin = m.new_dict({})
+        case Instance() if value.cls.record != "enum":
+            twin = Instance(m.store.clock, value.cls, value.made)
+            twin.arguments = value.arguments
+            m.instances_made += 1
+        case _:
+            return value
+    done[id(value)] = twin
+    twin.slots.update({key: inner(part) for key, part in value.slots.items()})
+    return twin

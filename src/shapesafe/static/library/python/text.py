@@ -1,0 +1,87 @@
+"""Strings. Their methods are simply run, where everything is known."""
+
+from collections.abc import Callable
+from typing import Final
+
+from shapesafe.static.language.kinds import as_key
+from shapesafe.static.machine.bridge import lift, lower
+from shapesafe.static.machine.natives import NATIVES, native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import Many
+from shapesafe.static.values import SOME_STR, UNKNOWN, Value
+
+_MAX_TEXT: Final = 1_000
+_GIVE_TEXT: Final = """
+    lower upper casefold title capitalize strip lstrip rstrip replace removeprefix removesuffix
+"""
+_GIVE_OTHER: Final = """
+    startswith endswith isdigit isalpha isnumeric isupper islower split rsplit partition rpartition
+    find rfind count index splitlines
+"""
+
+
+def _is_short(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_short, value))
+    return (
+        len(value) < _MAX_TEXT
+        if isinstance(value, str)
+        else value is None or isinstance(value, int)
+    )
+
+
+def _method(name: str, otherwise: Value) -> Callable[..., Value]:
+    def compute(m: Machine, text: Value, *args: Value) -> Value:
+        given = lower(m, (text, *args))
+        if not (isinstance(given, tuple) and isinstance(given[0], str) and _is_short(given)):
+            return otherwise
+        try:
+            return lift(m, getattr(given[0], name)(*given[1:]))
+        except (TypeError, ValueError, OverflowError):
+            m.surprises += 1
+            return UNKNOWN
+
+    return compute
+
+
+for _names, _otherwise in ((_GIVE_TEXT, SOME_STR), (_GIVE_OTHER, UNKNOWN)):
+    NATIVES.update({f"builtins.str.{name}": _method(name, _otherwise) for name in _names.split()})
+
+
+@native("builtins", "str")
+def to_text(m: Machine, value: Value = "") -> Value:
+    return str(value) if value is None or isinstance(value, int | float | str) else SOME_STR
+
+
+@native("builtins", "repr format input", spread=True)
+def some_text(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return SOME_STR
+
+
+@native("builtins.str", "join")
+def join(m: Machine, separator: Value, iterable: Value) -> Value:
+    items = m.iterate(iterable)
+    if isinstance(items, Many) or not isinstance(separator, str):
+        return SOME_STR
+    texts = [item for item in map(as_key, items) if isinstance(item, str)]
+    is_known = len(texts) == len(items) and _is_short((separator, *texts)) and len(texts) < 100
+    return separator.join(texts) if is_known else SOME_STR
+
+
+@native("builtins.str", "format")
+def fill_in(m: Machine, template: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """Only bare fields, as others can reach into objects or ask for any width."""
+    is_plain = (
+        isinstance(template, str) and ":" not in template and _is_short((*args, *kwargs.values()))
+    )
+    if not isinstance(template, str) or not is_plain or not _has_bare_fields(template):
+        return SOME_STR
+    try:
+        return template.format(*args, **kwargs)
+    except (LookupError, ValueError):
+        return SOME_STR
+
+
+def _has_bare_fields(template: str) -> bool:
+    fields = (part.partition("}")[0] for part in template.split("{")[1:])
+    return all(not field or field.isidentifier() or field.isdigit() for field in fields)

@@ -1,0 +1,154 @@
+"""torch's global switches, and the wrappers that leave shapes alone."""
+
+import ast
+from dataclasses import replace
+
+from shapesafe.static.language.failures import reject
+from shapesafe.static.language.handlers import assume
+from shapesafe.static.library.python.standard import transparent, unchanged
+from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Context, Function
+from shapesafe.static.objects.heap import MISSING
+from shapesafe.static.objects.truths import lost
+from shapesafe.static.rules.arguments import read_device
+from shapesafe.static.values import FLOATING, UNKNOWN, DType, Value
+
+native("torch.jit", "script export unused ignore interface script_if_tracing _overload_method")(
+    transparent
+)
+native("torch", "compile")(transparent)
+native("torch.compiler", "disable allow_in_graph")(transparent)
+native("torch._dynamo", "disable")(transparent)
+native("torch.fx", "wrap")(unchanged)
+native("torch.amp", "custom_fwd custom_bwd")(transparent)
+native("torch.autograd.function", "once_differentiable")(unchanged)
+native("torch.autograd", "Variable")(lambda m, tensor: tensor)
+
+
+def _switch(m: Machine, enabled: bool | None, function: Value) -> Value:
+    context = Context((("grad_enabled", enabled),))
+    return context if function is MISSING else m.call(context, (function,), {})
+
+
+@native("torch", "no_grad")
+def no_grad(m: Machine, function: Value = MISSING) -> Value:
+    return _switch(m, False, function)
+
+
+@native("torch", "enable_grad")
+def enable_grad(m: Machine, function: Value = MISSING) -> Value:
+    return _switch(m, True, function)
+
+
+@native("torch", "inference_mode")
+def inference_mode(m: Machine, mode: Value = True) -> Value:
+    if isinstance(mode, Function):
+        return _switch(m, False, mode)
+    return _switch(m, False if mode is True else None, MISSING)
+
+
+@native("torch", "set_grad_enabled")
+def set_grad_enabled(m: Machine, mode: Value) -> Value:
+    """A statement by itself, this lasts; so from then on we no longer know."""
+    if _is_statement(m):
+        m.modes = replace(m.modes, grad_enabled=None)
+    return _switch(m, m.path.decide(m.truth(mode)), MISSING)
+
+
+def _is_statement(m: Machine) -> bool:
+    node = m.frame.node
+    line = m.frame.module.source.line(node.lineno).lstrip() if node else ""
+    return not line.startswith(("with", "@"))
+
+
+@native("torch", "is_grad_enabled")
+def is_grad_enabled(m: Machine) -> Value:
+    return m.modes.grad_enabled is not False and lost()
+
+
+@native("torch", "autocast", spread=True)
+@native("torch.amp", "autocast", spread=True)
+def autocast(
+    m: Machine,
+    device_type: Value = None,
+    dtype: Value = None,
+    enabled: Value = True,
+    *args: Value,
+    **options: Value,
+) -> Value:
+    is_on = None if MORE in options else m.path.decide(m.truth(enabled))
+    if is_on is False:
+        return Context((("autocast", None),))
+    return Context((("autocast", dtype if is_on and isinstance(dtype, DType) else UNKNOWN),))
+
+
+@native("torch.cuda.amp", "autocast", spread=True)
+@native("torch.cpu.amp", "autocast", spread=True)
+def device_autocast(
+    m: Machine, enabled: Value = True, dtype: Value = None, **options: Value
+) -> Value:
+    return autocast(m, None, dtype, enabled, **options)
+
+
+@native("torch", "set_default_dtype")
+def set_default_dtype(m: Machine, dtype: Value) -> None:
+    is_sure = isinstance(dtype, DType) and not m.path.branches
+    m.modes = replace(
+        m.modes, default_dtype=dtype if is_sure and isinstance(dtype, DType) else FLOATING
+    )
+
+
+@native("torch", "get_default_dtype")
+def get_default_dtype(m: Machine) -> Value:
+    return m.modes.default_dtype
+
+
+@native("torch", "set_default_device")
+def set_default_device(m: Machine, device: Value) -> None:
+    where = None if m.path.branches else read_device(lower(m, device), None)
+    m.modes = replace(m.modes, default_device=where)
+
+
+@native("torch", "set_default_tensor_type")
+def set_default_tensor_type(m: Machine, kind: Value) -> None:
+    m.modes = replace(m.modes, default_dtype=FLOATING, default_device=None)
+
+
+@native("torch.jit", "is_scripting is_tracing")
+@native("torch.compiler", "is_compiling is_exporting is_dynamo_compiling")
+@native("torch.onnx", "is_in_onnx_export")
+@native("torch._C", "_get_tracing_state")
+@native(
+    "torch.overrides", "has_torch_function has_torch_function_unary has_torch_function_variadic"
+)
+def not_when_eager(m: Machine, *args: Value) -> Value:
+    return False
+
+
+@native("torch.jit", "annotate")
+def annotate(m: Machine, kind: Value, value: Value) -> Value:
+    return value
+
+
+@native("torch", "_assert _check")
+def check(m: Machine, condition: Value, message: Value = None) -> None:
+    holds, node = m.truth(condition), m.frame.node
+    if m.path.decide(holds) is False and isinstance(node, ast.Call) and node.args:
+        reject(m, node.args[0], True, message)
+    assume(m, holds)
+
+
+@native("torch.utils.checkpoint", "checkpoint", spread=True)
+def checkpoint(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    own = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug")
+    return m.call(function, args, {key: value for key, value in kwargs.items() if key not in own})
+
+
+@native("torch.nn.attention", "sdpa_kernel", spread=True)
+@native("torch.backends.cuda", "sdp_kernel", spread=True)
+@native("torch.profiler", "record_function profile", spread=True)
+@native("torch.cuda", "device stream", spread=True)
+def no_effect(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return Context()

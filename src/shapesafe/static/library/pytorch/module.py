@@ -1,0 +1,290 @@
+"""`nn.Module`."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.static.language.attributes import mirror, set_attribute
+from shapesafe.static.library.pytorch.tensors import movable
+from shapesafe.static.library.pytorch.tree import (
+    BUFFER,
+    CHILD,
+    UNNAMED,
+    Members,
+    children,
+    instances,
+    modules,
+    movable_tensors,
+    tensors,
+)
+from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.join import cover, summarise
+from shapesafe.static.machine.natives import NATIVES, native, native_property
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, Bound, Function
+from shapesafe.static.objects.heap import MISSING, REST, Instance, Items, Many, Marker
+from shapesafe.static.objects.truths import lost
+from shapesafe.static.rules.arguments import read_device
+from shapesafe.static.values import (
+    FLOATING,
+    SOME_STR,
+    UNKNOWN,
+    Device,
+    DType,
+    OpenShape,
+    TensorValue,
+    Value,
+)
+
+MODULE: Final = "torch.nn.Module"
+_HOOKED: Final = Marker("hooked")
+
+
+@native(MODULE, "__init__", spread=True)
+def initialise(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> None:
+    if isinstance(module, Instance) and module.cls.is_open and (args or kwargs):
+        m.store.write(module, REST, UNKNOWN)
+
+
+@native(MODULE, "__call__", spread=True)
+def call(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if not isinstance(module, Instance) or _HOOKED in module.slots:
+        return UNKNOWN
+    m.trail.called.add(module)
+    return m.call(m.attribute(module, "forward"), args, kwargs)
+
+
+@native(MODULE, "register_forward_hook register_forward_pre_hook")
+def add_hook(m: Machine, module: Instance, hook: Value, **options: Value) -> Value:
+    """A hook that returns something replaces the module's input or its output."""
+    function = hook.function if isinstance(hook, Bound) else hook
+    only_looks = isinstance(function, Function) and not isinstance(function.node, ast.Lambda)
+    if isinstance(function, Function):
+        forget(m, [function])
+        returns = (part.value for part in ast.walk(function.node) if isinstance(part, ast.Return))
+        only_looks = only_looks and not any(returns)
+    if not only_looks:
+        m.store.write(module, _HOOKED, True)
+    return UNKNOWN
+
+
+@native_property(MODULE, "training")
+def training(m: Machine, module: Instance) -> Value:
+    return lost() if REST in module.slots and m.modes.training is True else m.modes.training
+
+
+@native(MODULE, "train")
+def train(m: Machine, module: Value, mode: Value = True) -> Value:
+    for part in instances(m, module) if isinstance(module, Instance) else ():
+        m.store.write(part, "training", m.truth(mode))
+    return module
+
+
+@native(MODULE, "eval")
+def evaluate(m: Machine, module: Value) -> Value:
+    return train(m, module, False)
+
+
+@native(MODULE, "add_module register_module")
+def add_module(
+    m: Machine, module: Instance, name: Value, child: Value = MISSING, **kwargs: Value
+) -> None:
+    child = kwargs.get("module", child)
+    if isinstance(name, str):
+        m.store.write(module, name, child)
+        m.store.write(module, (CHILD, name), child is not None)
+    else:
+        earlier = [module.slots[UNNAMED]] if UNNAMED in module.slots else []
+        m.store.write(module, UNNAMED, summarise(m, [*earlier, child]).element)
+        if module.cls.module is not None:  # its own code may ask for the child by name
+            m.store.write(module, REST, UNKNOWN)
+
+
+@native(MODULE, "register_parameter")
+def register_parameter(m: Machine, module: Value, name: Value, param: Value) -> Value:
+    return set_attribute(m, module, name, param)
+
+
+@native(MODULE, "register_buffer")
+def register_buffer(
+    m: Machine, module: Value, name: Value, tensor: Value, persistent: Value = True
+) -> Value:
+    if isinstance(tensor, TensorValue):
+        tensor = replace(tensor, device=movable(tensor.device))
+    if isinstance(module, Instance) and isinstance(name, str):
+        m.store.write(module, (BUFFER, name), True)
+    return set_attribute(m, module, name, tensor)
+
+
+@native("torch.nn", "Buffer")
+def buffer(m: Machine, data: Value, persistent: Value = True) -> Value:
+    """It follows its module, which we cannot tell from here; so its place and precision are open."""
+    if not isinstance(data, TensorValue):
+        return UNKNOWN
+    return replace(data, device=None, dtype=_with_precision(data.dtype, FLOATING))
+
+
+def _listing(m: Machine, found: Members, named: bool, other: Value = UNKNOWN) -> Value:
+    items: Items = tuple(found.named) if named else tuple(value for _, value in found.named)
+    if not found.is_complete:
+        items = Many((SOME_STR, other) if named else other)
+    return m.new_list(items, "iterator")
+
+
+def _lister(find: Callable[[Machine, Instance], Members], named: bool) -> Callable[..., Value]:
+    def list_them(m: Machine, module: Value) -> Value:
+        return _listing(m, find(m, module), named) if isinstance(module, Instance) else UNKNOWN
+
+    return list_them
+
+
+def _tensor_lister(buffers: bool, named: bool) -> Callable[..., Value]:
+    def list_them(m: Machine, module: Value, *, recurse: Value = True) -> Value:
+        if not isinstance(module, Instance) or not isinstance(recurse, bool):
+            return Many()
+        found = tensors(m, module, buffers=buffers, recurse=recurse)
+        devices = [t.device or UNKNOWN for _, t in found.named if isinstance(t, TensorValue)]
+        where = cover(m, devices)
+        some = TensorValue(OpenShape.unknown(), device=where if isinstance(where, Device) else None)
+        return _listing(m, found, named, some)
+
+    return list_them
+
+
+for _named, _prefix in ((False, ""), (True, "named_")):
+    NATIVES[f"{MODULE}.{_prefix}children"] = _lister(children, _named)
+    NATIVES[f"{MODULE}.{_prefix}modules"] = _lister(modules, _named)
+    NATIVES[f"{MODULE}.{_prefix}parameters"] = _tensor_lister(False, _named)
+    NATIVES[f"{MODULE}.{_prefix}buffers"] = _tensor_lister(True, _named)
+
+
+@native_property(MODULE, "_modules")
+def registry(m: Machine, module: Instance) -> Value:
+    found = children(m, module)
+    return mirror(m, module, dict(found.named) if found.is_complete else {REST: UNKNOWN})
+
+
+@native(MODULE, "get_submodule get_parameter get_buffer")
+def get_member(m: Machine, module: Value, target: Value) -> Value:
+    if not isinstance(target, str):
+        return UNKNOWN
+    for name in filter(None, target.split(".")):
+        module = m.attribute(module, name)
+    return module
+
+
+@native(MODULE, "apply")
+def apply(m: Machine, module: Value, fn: Value) -> Value:
+    found = modules(m, module) if isinstance(module, Instance) else Members()
+    for _, part in reversed(found.named) if m.fuel > 0 else ():
+        # Out of budget, the function is taken to do what nearly all do: fill in values.
+        if m.fuel > 0 and found.is_complete:
+            m.call(fn, (part,), {})
+    return module
+
+
+@native(MODULE, "requires_grad_")
+def set_trainable(m: Machine, module: Value, requires_grad: Value = True) -> Value:
+    flag = m.path.decide(m.truth(requires_grad))
+    for _, tensor in (
+        tensors(m, module, buffers=False).named if isinstance(module, Instance) else ()
+    ):
+        if isinstance(tensor, TensorValue):
+            m.replace_tensor(tensor, replace(tensor, requires_grad=flag))
+    return module
+
+
+def _with_precision(dtype: DType | None, target: DType | None) -> DType | None:
+    """Only floating-point tensors are cast."""
+    kinds = {"float" in name for name in dtype.members} if dtype else {True, False}
+    return target if kinds == {True} else dtype if kinds == {False} else None
+
+
+def convert(m: Machine, module: Value, device: Value = MISSING, dtype: Value = MISSING) -> Value:
+    """Move and cast the parameters and buffers. MISSING leaves that part alone."""
+    where = movable(device) if isinstance(device, Device) else None
+    precision = dtype if isinstance(dtype, DType) else FLOATING
+    for tensor in movable_tensors(m, module) if isinstance(module, Instance) else ():
+        changed = replace(
+            tensor,
+            device=tensor.device if device is MISSING else where,
+            dtype=tensor.dtype if dtype is MISSING else _with_precision(tensor.dtype, precision),
+        )
+        m.replace_tensor(tensor, changed)
+    return module
+
+
+@native(MODULE, "to", spread=True)
+def to(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+    device, dtype = kwargs.get("device"), kwargs.get("dtype")
+    for value in (lower(m, arg) for arg in (*args[:2], *[UNKNOWN] * (MORE in kwargs))):
+        if isinstance(value, TensorValue):
+            device, dtype = value.device or UNKNOWN, value.dtype or UNKNOWN
+        elif isinstance(value, DType):
+            dtype = value
+        elif isinstance(value, Device | str | int) or value == SOME_STR:
+            device = value
+        elif value is not None:
+            device, dtype = device or UNKNOWN, dtype or UNKNOWN
+    where = MISSING if device is None else read_device(lower(m, device), None)
+    return convert(m, module, where, MISSING if dtype is None else dtype)
+
+
+@native(MODULE, "to_empty")
+def to_empty(m: Machine, module: Value, device: Value, recurse: Value = True) -> Value:
+    return to(m, module, device=device)
+
+
+@native(MODULE, "type")
+def to_type(m: Machine, module: Value, dst_type: Value) -> Value:
+    return to(m, module, dst_type if isinstance(dst_type, DType) else UNKNOWN)
+
+
+@native(MODULE, "cuda")
+def to_cuda(m: Machine, module: Value, device: Value = None) -> Value:
+    return convert(m, module, Device("cuda", device if isinstance(device, int) else None))
+
+
+@native(MODULE, "cpu")
+def to_cpu(m: Machine, module: Value) -> Value:
+    return convert(m, module, Device("cpu"))
+
+
+def _caster(name: str) -> Callable[..., Value]:
+    return lambda m, module: convert(m, module, dtype=DType.named(name))
+
+
+for _method, _dtype in {
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bfloat16": "bfloat16",
+}.items():
+    NATIVES[f"{MODULE}.{_method}"] = _caster(_dtype)
+
+
+@native(
+    MODULE,
+    """zero_grad state_dict load_state_dict extra_repr share_memory compile register_backward_hook
+    register_full_backward_hook register_full_backward_pre_hook register_state_dict_pre_hook
+    register_load_state_dict_pre_hook register_load_state_dict_post_hook""",
+    spread=True,
+)
+def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return UNKNOWN
+
+
+@native("torch.nn.utils", "weight_norm spectral_norm remove_weight_norm", spread=True)
+@native("torch.nn.utils.parametrizations", "weight_norm spectral_norm orthogonal", spread=True)
+def reparametrised(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """It computes the same shapes, from parameters that we no longer know."""
+    if isinstance(module, Instance):
+        m.store.write(module, REST, UNKNOWN)
+    return module
+
+
+@native("torch.nn.utils", "clip_grad_norm_ clip_grad_value_", spread=True)
+def clip(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return UNKNOWN

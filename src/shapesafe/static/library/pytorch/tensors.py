@@ -1,0 +1,302 @@
+"""What a program can ask of a tensor, a dtype or a device."""
+
+import math
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.spec.conditions import equal
+from shapesafe.spec.sizes import opaque, product
+from shapesafe.static.language.kinds import is_instance
+from shapesafe.static.language.truth import over_options
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.natives import native, native_property
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.wording import value_text
+from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.heap import MAX_ITEMS, Choice, ClassValue, Instance, Many
+from shapesafe.static.objects.truths import Doubt, Flag, lost
+from shapesafe.static.rules.arguments import read_device
+from shapesafe.static.rules.call import Failed
+from shapesafe.static.values import (
+    SOME_FLOAT,
+    SOME_STR,
+    UNKNOWN,
+    Device,
+    DType,
+    OpenShape,
+    TensorValue,
+    TorchSize,
+    Value,
+    is_size,
+)
+
+_TENSOR: Final = "torch.Tensor"
+
+
+def _fail(m: Machine, code: str, tensor: TensorValue, text: str) -> Value:
+    subject = Site(m, _TENSOR).subject
+    message = f"{subject} {text}, got {value_text(m.path.facts, tensor)}"
+    m.reporter.error(m, "grad" if code == "grad" else "shape", message)
+    return UNKNOWN
+
+
+@native_property(_TENSOR, "shape")
+def shape(m: Machine, tensor: TensorValue) -> Value:
+    m.frame.reads_shapes = True
+    if isinstance(tensor.shape, OpenShape):
+        return tensor.shape
+    facts = m.path.facts
+    # An axis that the model has fixed is a plain number from there on, as `range` needs.
+    known = (facts.simplify(size) for size in tensor.shape) if facts.solved else tensor.shape
+    return TorchSize(
+        n if isinstance(n, int) else s for n, s in zip(known, tensor.shape, strict=True)
+    )
+
+
+@native(_TENSOR, "size")
+def size(m: Machine, tensor: Value, dim: Value = None) -> Value:
+    if not isinstance(tensor, TensorValue):
+        return UNKNOWN
+    sizes = shape(m, tensor)
+    if dim is None:
+        return sizes
+    if not isinstance(dim, int):
+        return opaque()
+    if isinstance(sizes, tuple):
+        in_range = -len(sizes) <= dim < len(sizes)
+        return sizes[dim] if in_range else _fail(m, "shape", tensor, f"needs an axis {dim}")
+    return opaque() if (known := tensor.size(dim)) is None else known
+
+
+def length_of(m: Machine, tensor: TensorValue) -> Value:
+    return size(m, tensor, 0)
+
+
+@native(_TENSOR, "dim ndimension")
+@native_property(_TENSOR, "ndim")
+def rank(m: Machine, tensor: Value) -> Value:
+    m.frame.reads_shapes = True
+    if not isinstance(tensor, TensorValue):
+        return opaque()
+    sizes = tensor.shape
+    return (
+        len(sizes)
+        if isinstance(sizes, tuple)
+        else sizes.axes.rank + len(sizes.before + sizes.after)
+    )
+
+
+@native(_TENSOR, "numel nelement")
+@native("torch", "numel")
+@native("torch.Size", "numel")
+def count(m: Machine, value: Value) -> Value:
+    sizes = value.shape if isinstance(value, TensorValue) else value
+    known = [size for size in sizes if is_size(size)] if isinstance(sizes, tuple) else []
+    return product(known) if isinstance(sizes, tuple) and len(known) == len(sizes) else opaque()
+
+
+@native("torch", "Size")
+def to_size(m: Machine, sizes: Value = ()) -> Value:
+    items = sizes if isinstance(sizes, OpenShape) else m.iterate(sizes)
+    return TorchSize(items) if isinstance(items, tuple) else items
+
+
+@native_property(_TENSOR, "dtype")
+def dtype(m: Machine, tensor: TensorValue) -> Value:
+    return tensor.dtype or UNKNOWN
+
+
+@native_property(_TENSOR, "device")
+def device(m: Machine, tensor: TensorValue) -> Value:
+    return tensor.device or UNKNOWN
+
+
+@native_property(_TENSOR, "requires_grad")
+def requires_grad(m: Machine, tensor: TensorValue) -> Value:
+    return lost() if tensor.requires_grad is None else tensor.requires_grad
+
+
+@native_property(_TENSOR, "is_cuda")
+def is_cuda(m: Machine, tensor: TensorValue) -> Value:
+    where = tensor.device
+    return where.kind == "cuda" if where and where.kind and not where.movable else lost()
+
+
+@native_property(_TENSOR, "grad")
+def gradient(m: Machine, tensor: TensorValue) -> Value:
+    return Choice(Flag(Doubt.DATA), replace(tensor, requires_grad=None, layout=None), None)
+
+
+def _is_of_kind(value: Value, word: str) -> Value:
+    kind = value.dtype if isinstance(value, TensorValue) else value
+    verdicts = {word in name for name in kind.members} if isinstance(kind, DType) else set()
+    return verdicts.pop() if len(verdicts) == 1 else lost()
+
+
+@native(_TENSOR, "is_floating_point")
+@native("torch", "is_floating_point")
+@native_property("torch.dtype", "is_floating_point")
+def is_floating_point(m: Machine, value: Value) -> Value:
+    return _is_of_kind(value, "float")
+
+
+@native(_TENSOR, "is_complex")
+@native("torch", "is_complex")
+@native_property("torch.dtype", "is_complex")
+def is_complex(m: Machine, value: Value) -> Value:
+    return _is_of_kind(value, "complex")
+
+
+@native("torch", "is_tensor")
+def is_tensor(m: Machine, value: Value) -> Value:
+    return over_options(m, value, lambda one: is_instance(one, External(_TENSOR)))
+
+
+def _number(tensor: TensorValue) -> Value:
+    names = tensor.dtype.members if tensor.dtype else {"?"}
+    if all("float" in name for name in names):
+        return SOME_FLOAT
+    if all("int" in name for name in names):
+        return opaque(None)
+    return Flag(Doubt.DATA) if names == {"bool"} else UNKNOWN
+
+
+@native(_TENSOR, "item")
+def item(m: Machine, tensor: Value) -> Value:
+    if not isinstance(tensor, TensorValue):
+        return UNKNOWN
+    site = Site(m, "torch.Tensor.item")
+    try:
+        site.require(
+            tensor.sizes is None or equal(product(tensor.sizes), 1),
+            "shape",
+            lambda: (
+                f"{site.subject} needs a tensor of one element, got {value_text(site.facts, tensor)}"
+            ),
+        )
+    except Failed:
+        return UNKNOWN
+    return _number(tensor)
+
+
+@native(_TENSOR, "tolist")
+def to_list(m: Machine, tensor: Value) -> Value:
+    if not isinstance(tensor, TensorValue) or tensor.sizes is None:
+        return UNKNOWN
+    sizes = [m.path.facts.simplify(size) for size in tensor.sizes]
+    known = [size for size in sizes if isinstance(size, int)]
+    if len(known) < len(sizes) or math.prod(max(size, 1) for size in known) > MAX_ITEMS:
+        return m.new_list(Many(_number(tensor) if len(sizes) == 1 else UNKNOWN))
+
+    def nest(sizes: list[int]) -> Value:
+        return (
+            m.new_list(tuple(nest(sizes[1:]) for _ in range(sizes[0])))
+            if sizes
+            else _number(tensor)
+        )
+
+    return nest(known)
+
+
+@native(_TENSOR, "backward")
+def backward(
+    m: Machine, tensor: Value, gradient: Value = None, *args: Value, **kwargs: Value
+) -> None:
+    if isinstance(tensor, TensorValue):
+        require_loss(m, tensor, is_scalar=gradient is None)
+
+
+def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
+    site = Site(m, "torch.Tensor.backward")
+
+    def message() -> str:
+        return f"{site.subject} needs a scalar loss, got {value_text(site.facts, loss)}; reduce it with .mean()"
+
+    try:
+        site.require(
+            not is_scalar or loss.sizes is None or equal(product(loss.sizes), 1), "shape", message
+        )
+        if loss.requires_grad is False:
+            site.fail(
+                "grad",
+                f"{site.subject} needs a loss that requires a gradient, but this one is cut off from the parameters",
+            )
+    except Failed:
+        pass
+
+
+@native(_TENSOR, "numpy")
+def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
+    if isinstance(tensor, TensorValue) and force is False:
+        site, where = Site(m, "torch.Tensor.numpy"), tensor.device
+        if where and where.kind not in (None, "cpu"):
+            m.reporter.error(
+                m,
+                "device",
+                f"{site.subject} needs a tensor on the CPU, not on {where}; call .cpu() first",
+            )
+        elif tensor.requires_grad and m.modes.grad_enabled:
+            site.warn(
+                "grad",
+                f"{site.subject} works only under no_grad, as the tensor requires a gradient; call .detach() first",
+            )
+    return UNKNOWN
+
+
+@native("torch", "device")
+def to_device(m: Machine, kind: Value, index: Value = None) -> Value:
+    if isinstance(kind, Choice):
+        return each_option(m, kind, lambda option: to_device(m, option, index))
+    found = read_device(lower(m, kind), None)
+    if found and found.kind not in (None, "cpu") and isinstance(index, int):
+        return replace(found, index=index)
+    return found or UNKNOWN
+
+
+@native_property("torch.device", "type")
+def device_kind(m: Machine, where: Device) -> Value:
+    return where.kind if where.kind and not where.movable else SOME_STR
+
+
+@native("torch", "finfo iinfo")
+def limits(m: Machine, kind: Value = None) -> Value:
+    is_integer = _is_of_kind(kind, "int") is True
+    instance = Instance(m.store.clock, ClassValue(m.store.clock, "finfo", None))
+    instance.cls.is_open = True
+    for name in ("min", "max", "eps", "tiny"):
+        instance.slots[name] = opaque(None) if is_integer else SOME_FLOAT
+    return instance
+
+
+@native("torch.nn", "Parameter")
+def parameter(m: Machine, data: Value = None, requires_grad: Value = True) -> Value:
+    if isinstance(data, Choice):
+        return each_option(m, data, lambda option: parameter(m, option, requires_grad))
+    tensor = data if isinstance(data, TensorValue) else TensorValue(OpenShape.unknown())
+    flag = m.path.decide(m.truth(requires_grad))
+    if flag and _is_of_kind(tensor, "int") is True:
+        m.reporter.error(
+            m, "dtype", f"a trainable parameter must be floating-point, not {tensor.dtype}"
+        )
+    made = replace(tensor, device=movable(tensor.device), requires_grad=flag)
+    made.is_parameter = True
+    return made
+
+
+@native("torch.nn", "UninitializedParameter")
+def uninitialized(
+    m: Machine, requires_grad: Value = True, device: Value = None, dtype: Value = None
+) -> Value:
+    kind = m.modes.default_dtype if dtype is None else dtype if isinstance(dtype, DType) else None
+    where = read_device(lower(m, device), m.modes.default_device)
+    return parameter(m, TensorValue(OpenShape.unknown(), kind, where), requires_grad)
+
+
+def movable(where: Device | None) -> Device | None:
+    """The device of a tensor that goes wherever its module is sent."""
+    return _AT_HOME if where and where.kind == "cpu" else where
+
+
+_AT_HOME: Final = Device("cpu", movable=True)

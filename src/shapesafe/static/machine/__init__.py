@@ -1,0 +1,1 @@
+"""The state of one analysis, and the ways in which it branches, merges and reports."""

@@ -1,0 +1,172 @@
+"""Runs both outcomes of an undecided test, and merges what they did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from shapesafe.static.machine.frames import Exits, Raised, Signal
+from shapesafe.static.machine.join import Join
+from shapesafe.static.machine.paths import Branch, Path, merge_paths
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.store import Changes, Mark
+from shapesafe.static.objects.heap import MISSING, Choice, Mutable
+from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
+from shapesafe.static.values import Value
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _Arm(Generic[T]):
+    outcome: T
+    changes: Changes
+    path: Path
+
+
+def choose(
+    m: Machine,
+    truth: Truth,
+    yes: Callable[[], Value],
+    no: Callable[[], Value],
+    suspect: bool = False,
+) -> Value:
+    """The value of `yes() if truth else no()`."""
+    verdict = m.path.decide(truth)
+    if verdict is not None or isinstance(truth, bool):
+        return yes() if verdict else no()
+    base = m.path
+    arms = _run_arms(m, truth, yes, no, suspect)
+    if len(arms) == 1:
+        return _take(m, arms[0])
+    return _merge(m, base, truth, *arms).values(arms[0].outcome, arms[1].outcome)
+
+
+def each_option(m: Machine, choice: Choice, action: Callable[[Value], Value]) -> Value:
+    """Apply an operation to a value that is one of two."""
+    return choose(
+        m,
+        choice.test,
+        lambda: action(m.settle(choice.yes)),
+        lambda: action(m.settle(choice.no)),
+        suspect=True,
+    )
+
+
+def branch(
+    m: Machine,
+    truth: Truth,
+    yes: Callable[[], Signal | None],
+    no: Callable[[], Signal | None],
+) -> Signal | None:
+    """Run an `if` statement."""
+    verdict = m.path.decide(truth)
+    if verdict is not None or isinstance(truth, bool):
+        return yes() if verdict else no()
+    base = m.path
+    arms = _run_arms(m, truth, yes, no, suspect=False)
+    if len(arms) == 1:
+        return _take(m, arms[0])
+    first, second = arms
+    if first.outcome is second.outcome:
+        _merge(m, base, truth, first, second)
+        return first.outcome
+    staying, leaving = (first, second) if first.outcome is None else (second, first)
+    if leaving.outcome is not None:
+        exits = _leave(m, leaving.outcome, leaving.changes)
+        exits.paths.append(leaving.path)
+    return _take(m, staying)
+
+
+def rejoin(m: Machine, exits: Exits, base: Path, goes_on: bool, ended: Mutable | None) -> None:
+    """Merge the paths that left early into the current one, if that `goes_on`.
+
+    A slot written since the first of them left may hold any value that it has had. `ended` is a
+    scope that nobody will read again.
+    """
+    m.path = merge_paths(base, [*exits.paths, *[m.path] * goes_on] or [base])
+    if exits.since is None:
+        return
+    join = Join(m)
+    others = m.store.overwritten(exits.since)
+    others += [(*slot, value) for changes in exits.changes for slot, value in changes.items()]
+    for target, key, other in others:
+        if target is not ended:
+            current = target.slots.get(key, MISSING)
+            m.store.write(target, key, join.slot(target, key, current, other))
+
+
+def _run_arms(
+    m: Machine, test: Test, yes: Callable[[], T], no: Callable[[], T], suspect: bool
+) -> list[_Arm[T]]:
+    """The arms that did not raise. If just one is left, the test was a guard."""
+    base, frame = m.path, m.frame
+    suspect = (suspect or frame.depth > 0) and doubt_of(test) is Doubt.LOST
+    arms: list[_Arm[T]] = []
+    raised = Raised()
+    is_guard = True
+    for side, action in ((test, yes), (opposite(test), no)):
+        path = None if isinstance(side, bool) else base.enter(side, suspect)
+        if path is None:
+            continue
+        left = {signal: len(exits.paths) for signal, exits in frame.exits.items()}
+        m.path, modes, mark = path, m.modes, m.store.mark()
+        try:
+            outcome = action()
+        except Raised as error:
+            raised = error
+            m.surprises += 1
+            changes = _undo(m, mark)
+            for signal, exits in frame.exits.items():
+                if len(exits.paths) > left.get(signal, 0):
+                    _leave(m, signal, changes)
+                    is_guard = False
+        else:
+            arms.append(_Arm(outcome, _undo(m, mark), m.path))
+        m.path, m.modes = base, modes
+    if not arms:
+        raise raised
+    if len(arms) == 1 and is_guard:
+        arms[0].path = arms[0].path.without_branch(len(base.branches))
+    return arms
+
+
+def _undo(m: Machine, mark: Mark) -> Changes:
+    changes = m.store.undo(mark)
+    for exits in m.frame.exits.values():
+        if exits.since and exits.since.position > mark.position:
+            exits.since = Mark(mark.position, exits.since.clock)
+    return changes
+
+
+def _leave(m: Machine, signal: Signal, changes: Changes) -> Exits:
+    exits = m.frame.exits.setdefault(signal, Exits())
+    exits.changes.append(changes)
+    exits.since = exits.since or m.store.mark()
+    return exits
+
+
+def _take(m: Machine, arm: _Arm[T]) -> T:
+    m.store.apply(arm.changes)
+    m.path = arm.path
+    return arm.outcome
+
+
+def _merge(m: Machine, base: Path, test: Test, yes: _Arm[T], no: _Arm[T]) -> Join:
+    m.path = merge_paths(base, [yes.path, no.path])
+    if max(len(arm.path.branches) for arm in (yes, no)) > len(base.branches) + 1:
+        m.path = _after_partial_exit(m.path, yes.path, no.path)
+    join = Join(m, test)
+    for slot in yes.changes | no.changes:
+        target, key = slot
+        old = target.slots.get(key, MISSING)
+        merged = join.slot(target, key, yes.changes.get(slot, old), no.changes.get(slot, old))
+        m.store.write(target, key, merged)
+    return join
+
+
+def _after_partial_exit(merged: Path, *arms: Path) -> Path:
+    """Part of an arm has left, so what follows is reached only under the tests that it passed."""
+    inner = [turn for arm in arms for turn in arm.branches[len(merged.branches) + 1 :]]
+    doubt = max(Doubt.DATA, *(doubt_of(turn.test) for turn in inner))
+    worst = Branch(Flag(doubt), any(turn.suspect for turn in inner))
+    return Path(merged.facts, merged.flags, (*merged.branches, worst))

@@ -1,0 +1,170 @@
+"""Hands values to a rule or a stub's signature, and takes the result back."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.spec.conditions import Comparison, Junction
+from shapesafe.spec.sizes import Polynomial
+from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.in_place import after_operator
+from shapesafe.static.machine.observations import has_known_shape
+from shapesafe.static.machine.reporting import users_frame
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import MORE, External, Keywords
+from shapesafe.static.objects.heap import (
+    REST,
+    Choice,
+    DictValue,
+    Instance,
+    ListValue,
+    Many,
+    Ratio,
+    Spread,
+)
+from shapesafe.static.objects.truths import Flag
+from shapesafe.static.rules import find_rule
+from shapesafe.static.rules.call import Call, Failed, apply_rule
+from shapesafe.static.values import (
+    SOME_BOOL,
+    SOME_FLOAT,
+    UNKNOWN,
+    Axes,
+    Device,
+    DType,
+    TensorValue,
+    Value,
+)
+
+Operation = Callable[[Call, Sequence[Value], Keywords], Value]
+
+_MAX_DEPTH: Final = 8
+_MAX_CHOICES: Final = 3
+_AS_THEY_ARE: Final = frozenset({int, float, str, bool, type(None), Polynomial, DType, Device})
+_PYTHON_TYPES: Final = {f"builtins.{kind.__name__}": kind for kind in (bool, int, float, complex)}
+
+
+def lower(m: Machine, value: Value, depth: int = 0) -> Value:
+    """The value as a rule sees it."""
+    if type(value) in _AS_THEY_ARE:
+        return value
+    value = m.settle(value)
+    if type(value) is TensorValue:
+        return value
+    if depth > _MAX_DEPTH:
+        return UNKNOWN
+    match value:
+        case tuple():
+            return tuple([lower(m, item, depth + 1) for item in value])
+        case ListValue(items=tuple() as items):
+            return [lower(m, item, depth + 1) for item in items]
+        case slice():
+            return slice(
+                *(lower(m, part, depth + 1) for part in (value.start, value.stop, value.step))
+            )
+        case DictValue() if REST not in value.slots:
+            return {key: lower(m, item, depth + 1) for key, item in value.slots.items()}
+        case Instance() if value.cls.record == "namedtuple":
+            return tuple(
+                lower(m, value.slots.get(f.name, UNKNOWN), depth + 1) for f in value.cls.fields
+            )
+        case Instance() if value.cls.record == "enum":
+            return (
+                value.slots["value"]
+                if value.cls.ancestry & {"builtins.str", "builtins.int"}
+                else value
+            )
+        case Flag() | Comparison() | Junction():
+            verdict = m.path.decide(value)
+            return SOME_BOOL if verdict is None else verdict
+        case Ratio():
+            return SOME_FLOAT
+        case Spread():
+            return Axes()
+        case External():
+            return _PYTHON_TYPES.get(value.name, value if value.definite else UNKNOWN)
+        case ListValue() | DictValue() | Many() | Choice():
+            return UNKNOWN
+    return value
+
+
+def lift(m: Machine, value: Value) -> Value:
+    """The inverse of `lower`."""
+    if isinstance(value, list):
+        return m.new_list(tuple(lift(m, item) for item in value))
+    if isinstance(value, dict):
+        return m.new_dict({key: lift(m, item) for key, item in value.items()})
+    if type(value) is tuple:
+        return tuple(lift(m, item) for item in value)
+    return value
+
+
+def call_operator(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
+    """Apply the rule of this dotted name, if there is one."""
+    rule = find_rule(name)
+    if rule is None:
+        note_lost_track(m, name, args)
+        return UNKNOWN
+    return operate(m, name, lambda call, a, k: apply_rule(rule, call, a, k), args, kwargs)
+
+
+def operate(
+    m: Machine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
+) -> Value:
+    if MORE in kwargs:
+        return UNKNOWN
+    if Choice in map(type, args) or Choice in map(type, kwargs.values()):
+        return _for_each_choice(m, name, operation, args, kwargs)
+    given = [lower(m, arg) for arg in args]
+    options = {key: lower(m, value) for key, value in kwargs.items()}
+    try:
+        result = operation(Site(m, name), given, options)
+    except Failed:
+        return UNKNOWN
+    if result is UNKNOWN:
+        note_lost_track(m, name, given)
+    result = after_operator(m, name, given, options, result)
+    if isinstance(result, TensorValue):
+        return _placed_by_variable(m, result, [*given[1:2], options.get("device")])
+    return lift(m, result)
+
+
+def note_lost_track(m: Machine, name: str, args: Sequence[Value]) -> None:
+    m.surprises += 1
+    frame = users_frame(m)
+    if frame and frame.node and frame.module.is_main:
+        tensors = [arg for arg in args if isinstance(arg, TensorValue)]
+        if tensors and all(has_known_shape(tensor, m.path.facts) for tensor in tensors):
+            m.observations.lose_track(frame.node, name)
+
+
+def _for_each_choice(
+    m: Machine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
+) -> Value:
+    values = [m.settle(value) for value in (*args, *kwargs.values())]
+    choices = [value for value in values if isinstance(value, Choice)]
+
+    def go_on(old: Value, new: Value) -> Value:
+        picked = [new if value is old else value for value in values]
+        options = dict(zip(kwargs, picked[len(args) :], strict=True))
+        return operate(m, name, operation, picked[: len(args)], options)
+
+    if not choices or sum(choice.depth for choice in choices) > _MAX_CHOICES:
+        values = [UNKNOWN if isinstance(value, Choice) else value for value in values]
+        return go_on(UNKNOWN, UNKNOWN)
+    return each_option(m, choices[0], lambda option: go_on(choices[0], option))
+
+
+def _placed_by_variable(m: Machine, tensor: TensorValue, targets: list[Value]) -> TensorValue:
+    """`device=device` puts a tensor where the program is set to run, even if that is the CPU."""
+    device = tensor.device
+    if device is None or device.kind != "cpu" or device.movable:
+        return tensor
+    if not any(target == "cpu" or isinstance(target, Device) for target in targets):
+        return tensor
+    node = m.frame.node
+    if isinstance(node, ast.Call) and "'cpu'" in ast.unparse(node):
+        return tensor
+    return replace(tensor, device=replace(device, movable=True))

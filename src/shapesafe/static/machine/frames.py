@@ -1,0 +1,89 @@
+"""One activation of a function, or of a module's body."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.machine.paths import Path
+from shapesafe.static.machine.store import Changes, Mark
+from shapesafe.static.objects.callables import Function
+from shapesafe.static.objects.heap import Instance, ListValue, Scope
+from shapesafe.static.values import Value
+
+
+class Signal(Enum):
+    """How a block was left early. Falling off its end is None."""
+
+    RETURN = "return"
+    BREAK = "break"
+    CONTINUE = "continue"
+
+
+class Raised(Exception):
+    """The program raises on this path. `kind` is the exception's name, if known."""
+
+    def __init__(self, kind: str | None = None) -> None:
+        self.kind = kind
+
+
+@dataclass(slots=True)
+class Exits:
+    """The paths that left by one kind of signal while another path went on."""
+
+    paths: list[Path] = field(default_factory=list)
+    changes: list[Changes] = field(default_factory=list)
+    since: Mark | None = None
+
+
+class Frame:
+    __slots__ = (
+        "assigned",
+        "bindings",
+        "depth",
+        "entered",
+        "exits",
+        "function",
+        "in_try",
+        "layers",
+        "loops",
+        "module",
+        "node",
+        "operands",
+        "outer_names",
+        "parent",
+        "reads_shapes",
+        "receiver",
+        "results",
+        "scope",
+        "yielded",
+    )
+
+    def __init__(
+        self, parent: "Frame | None", scope: Scope, function: Function | None, entered: Path
+    ) -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.scope = scope
+        self.module = scope.module
+        self.function = function
+        self.entered = entered
+        self.receiver: Value = None
+        """The first argument."""
+        self.node: ast.expr | ast.stmt | None = None
+        """The operation in progress, and the values of its parts."""
+        self.operands: Sequence[Value] = ()
+        self.layers: tuple[Instance, ...] = ()
+        """The modules that this operation has called into, outermost first."""
+        self.assigned: dict[str, int] = {}
+        """The line on which each variable got its tensor."""
+        self.exits: dict[Signal, Exits] = {}
+        self.results: list[tuple[Value, Path]] = []
+        self.yielded: ListValue | None = None
+        self.bindings: Bindings | None = None
+        self.outer_names: dict[str, Scope] | None = None
+        """Where `global` and `nonlocal` names live."""
+        self.reads_shapes = False
+        self.in_try = False
+        self.loops = 0

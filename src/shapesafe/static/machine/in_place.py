@@ -1,0 +1,92 @@
+"""What an operator does to the identity of its tensors: changing one, or saving one for backward."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final
+
+from shapesafe.static.machine.frames import Frame
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Keywords
+from shapesafe.static.values import OpenShape, TensorValue, Value
+
+_SAVES_RESULT: Final = frozenset(
+    {"relu", "relu_", "sigmoid", "sigmoid_", "tanh", "tanh_", "exp", "exp_", "sqrt", "softmax"}
+    | {"log_softmax", "rsqrt"}
+)
+_AUGMENTED: Final = frozenset(
+    f"__i{name}__"
+    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
+)
+_CHANGES_FORM: Final = frozenset(
+    {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "resize_"}
+    | {"resize_as_", "as_strided_", "set_"}
+)
+_KEEPS_DATA: Final = frozenset({"requires_grad_", "detach_", "share_memory_"})
+_INPLACE_POSITION: Final = {"relu": 1, "relu6": 1, "silu": 1, "leaky_relu": 2, "dropout": 3}
+
+
+def after_operator(
+    m: Machine, name: str, args: Sequence[Value], kwargs: Keywords, result: Value
+) -> Value:
+    """The operator's result, which is the first argument itself if it works in place."""
+    short = name.rpartition(".")[2]
+    first = args[0] if args else None
+    if not isinstance(first, TensorValue):
+        return result
+    if _is_in_place(name, short, args, kwargs):
+        if short not in _KEEPS_DATA:
+            _check_write(m, name, first)
+        if not isinstance(result, TensorValue):
+            shape = OpenShape.unknown() if short in _CHANGES_FORM else first.shape
+            result = replace(first, shape=shape, requires_grad=first.requires_grad or None)
+        elif short in _SAVES_RESULT and result is first:
+            result = replace(first)
+        result = m.replace_tensor(first, result)
+    elif result is first:
+        result = replace(first)
+    if short in _SAVES_RESULT and isinstance(result, TensorValue) and result.requires_grad:
+        result.saved_by = short.rstrip("_")
+    return result
+
+
+def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords) -> bool:
+    if short.endswith("_"):
+        return not short.endswith("__") or short in _AUGMENTED or short == "__setitem__"
+    if short not in _INPLACE_POSITION or ".functional." not in name:
+        return False
+    position = _INPLACE_POSITION[short]
+    if kwargs.get("inplace", args[position] if len(args) > position else False) is not True:
+        return False
+    if short != "dropout":
+        return True
+    options = {"p": 0.5, "training": True} | dict(zip(("p", "training"), args[1:], strict=False))
+    options |= kwargs
+    return options["training"] is not False and isinstance(options["p"], float) and options["p"] > 0
+
+
+def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
+    if not (tensor.requires_grad and m.modes.grad_enabled and _is_within_forward(m.frame)):
+        return
+    site = Site(m, name)
+    if tensor.saved_by:
+        site.warn(
+            "grad",
+            f"{site.subject} overwrites the result of {tensor.saved_by}, which the backward pass "
+            "needs, so this works only without gradients; compute a new tensor instead",
+        )
+    elif tensor.is_parameter and not name.startswith("torch.nn.init."):
+        site.warn(
+            "grad",
+            f"{site.subject} overwrites a trainable parameter, so this works only without "
+            "gradients; compute a new tensor, or do it under torch.no_grad()",
+        )
+
+
+def _is_within_forward(frame: Frame | None) -> bool:
+    """Other code, such as sampling, often runs with autograd on and never goes backward."""
+    while frame:
+        if frame.function and frame.function.name == "forward" and not frame.module.is_stub:
+            return True
+        frame = frame.parent
+    return False

@@ -1,0 +1,93 @@
+"""What is assumed on the way to the statement being run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, NamedTuple
+
+from shapesafe.spec.conditions import all_of, any_of
+from shapesafe.spec.facts import Facts
+from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
+
+_MAX_FLAGS: Final = 64
+_MAX_ALTERNATIVES: Final = 8
+
+
+class Branch(NamedTuple):
+    test: Test
+    suspect: bool
+    """The arguments at hand may rule this branch out, for a reason that we cannot see."""
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    facts: Facts = field(default_factory=Facts)
+    flags: Mapping[Flag, bool] = field(default_factory=dict)
+    branches: tuple[Branch, ...] = ()
+    """The undecided tests whose other outcome goes on elsewhere."""
+
+    def decide(self, truth: Truth) -> bool | None:
+        if isinstance(truth, bool):
+            return truth
+        if not isinstance(truth, Flag):
+            return self.facts.decide(truth)
+        if (known := self.flags.get(truth)) is not None:
+            return known
+        verdicts = [self.decide(part) for part in truth.parts]
+        if False in verdicts:
+            return not truth.positive
+        return truth.positive if verdicts and None not in verdicts else None
+
+    def assume(self, truth: Truth) -> "Path | None":
+        """None if the path cannot go on."""
+        if not isinstance(truth, Flag):
+            facts = self.facts.assume(truth)
+            return None if facts is None else Path(facts, self.flags, self.branches)
+        if (known := self.decide(truth)) is not None:
+            return self if known else None
+        kept = list(self.flags.items())[-_MAX_FLAGS:]
+        denied = replace(truth, positive=not truth.positive)
+        path: Path | None = Path(
+            self.facts, dict([*kept, (truth, True), (denied, False)]), self.branches
+        )
+        undecided = [part for part in truth.parts if self.decide(part) is None]
+        implied = undecided if truth.positive else map(opposite, undecided[: len(undecided) == 1])
+        for part in implied:
+            path = path and path.assume(part)
+        return path
+
+    def enter(self, test: Test, suspect: bool) -> "Path | None":
+        path = self.assume(test)
+        return path and Path(path.facts, path.flags, (*self.branches, Branch(test, suspect)))
+
+    def without_branch(self, index: int) -> "Path":
+        """The other outcome raised, so this one is not a branch but a guard."""
+        return Path(self.facts, self.flags, self.branches[:index] + self.branches[index + 1 :])
+
+    @property
+    def is_suspect(self) -> bool:
+        return any(branch.suspect for branch in self.branches)
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it took a turn that no choice of sizes is known to take."""
+        return any(doubt_of(branch.test) is Doubt.LOST for branch in self.branches)
+
+
+def merge_paths(base: Path, paths: Sequence[Path]) -> Path:
+    """Where paths that parted at `base` meet again. A guard met on only some is kept as an `or`."""
+    if len(paths) == 1:
+        return Path(paths[0].facts, paths[0].flags, base.branches)
+    learned = [path.facts.assumed[len(base.facts.assumed) :] for path in paths]
+    if not all(learned):
+        return base
+    turns = [{branch.test for branch in path.branches} for path in paths]
+    if all(set(conditions) <= tests for conditions, tests in zip(learned, turns, strict=True)):
+        return base
+    shared = [condition for condition in learned[0] if all(condition in o for o in learned)]
+    rests = [[c for c in conditions if c not in shared] for conditions in learned]
+    few = sum(map(len, rests)) <= _MAX_ALTERNATIVES
+    alternatives = any_of(*(all_of(*rest) for rest in rests)) if few else True
+    path = base
+    for condition in (*shared, alternatives):
+        path = path.assume(condition) or path
+    return path

@@ -1,0 +1,182 @@
+"""Decides which failures become findings, and keeps one for each fault."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import Final
+
+from shapesafe.spec.conditions import Condition, all_of, negate
+from shapesafe.spec.facts import Facts
+from shapesafe.spec.findings import Code, Finding, Severity
+from shapesafe.spec.witness import find_failure, find_success, phrase, witness_text
+from shapesafe.static.machine.frames import Frame
+from shapesafe.static.machine.observations import Standing
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.wording import construction, details_of
+from shapesafe.static.objects.heap import Instance, Place
+from shapesafe.static.objects.truths import Doubt, Flag, Test, describe_test, doubt_of, opposite
+
+_MAX_ERRORS_PER_PLACE: Final = 3
+
+
+@dataclass(frozen=True)
+class _Draft:
+    place: Place
+    code: Code
+    message: str
+    details: tuple[str, ...]
+
+    def finding(self, severity: Severity, suffix: str = "", *more: str) -> Finding:
+        details = (*more, *self.details)
+        return self.place.source.finding(
+            self.place.node, severity, self.code, self.message + suffix, details
+        )
+
+
+@dataclass(frozen=True)
+class _Doubtful:
+    """A line that works only where `needs` holds."""
+
+    draft: _Draft
+    needs: Condition
+    facts: Facts
+
+
+@dataclass
+class Run:
+    """One pass from an entry point."""
+
+    premise: Test | None = None
+    """What this pass assumes, if it repeats one that lost a shape where two paths met."""
+    instance: Instance | None = None
+    standing: Standing = Standing.OWN
+    fixes: list[Condition] = field(default_factory=list)
+    """Axes that the model fixes, which may settle a requirement that came before them."""
+    doubtful: list[_Doubtful] = field(default_factory=list)
+
+
+def users_frame(m: Machine) -> Frame | None:
+    """The innermost frame within the checked paths."""
+    frame: Frame | None = m.frame
+    while frame and not (frame.module.is_checked and frame.node):
+        frame = frame.parent
+    return frame
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self.run = Run()
+        self._errors: dict[ast.AST, dict[str, Finding]] = {}
+        self._warnings: dict[tuple[ast.AST, Code], Finding] = {}
+        self._failed_under: dict[ast.AST, set[Test]] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        errors = [finding for at in self._errors.values() for finding in at.values()]
+        return errors + [w for (node, _), w in self._warnings.items() if node not in self._errors]
+
+    def error(self, m: Machine, code: Code, message: str) -> None:
+        """The operation in progress fails for every input that takes this path."""
+        m.surprises += 1
+        if m.modes.is_quiet or m.path.is_suspect or not _is_reachable(m):
+            return
+        if (draft := self._draft(m, code, message)) is None:
+            return
+        premise = self.run.premise
+        assumed = [premise] if premise else m.trail.guesses
+        tests = self._failed_under.setdefault(draft.place.node, set())
+        tests.update(assumed)
+        if not assumed or any(opposite(test) in tests for test in assumed):
+            self._add_error(draft)
+        elif m.path.is_vague:
+            return
+        elif not isinstance(premise, Flag):
+            sizes = all_of(*(test for test in assumed if not isinstance(test, Flag)))
+            if witness := find_success(m.path.facts, sizes):
+                words = f"; it fails when {sizes}"
+                if (short := phrase(Facts(), negate(sizes))).startswith("not when"):
+                    words = f"; this works, but {short}"
+                self._add_warning(draft, words, f"for example with {witness_text(witness)}")
+        elif premise.identity is getattr(m.modes.training, "identity", None):
+            if draft.place.node not in self._errors:
+                self._add_error(draft, f", when {describe_test(premise)}")
+        else:
+            self._add_warning(draft, f"; this works, but not when {describe_test(premise)}")
+
+    def unless(self, m: Machine, needs: Condition, code: Code, message: str) -> None:
+        """The operation in progress works only for sizes that meet the condition."""
+        if m.modes.is_quiet or m.path.is_vague or m.path.is_suspect:
+            return
+        if draft := self._draft(m, code, message):
+            self.run.doubtful.append(_Doubtful(draft, needs, m.path.facts))
+
+    def warning(self, m: Machine, code: Code, message: str, when: Condition) -> None:
+        if m.modes.is_quiet or m.path.is_vague or not _is_reachable(m):
+            return
+        holds = m.path.decide(when) or find_success(m.path.facts, when) is not None
+        if holds and (draft := self._draft(m, code, message)):
+            self._add_warning(draft)
+
+    def at(self, place: Place, severity: Severity, code: Code, message: str) -> None:
+        """A finding that holds on every path."""
+        draft = _Draft(place, code, message, ())
+        (self._add_error if severity == "error" else self._add_warning)(draft)
+
+    def finish_run(self) -> None:
+        """Turn each doubtful requirement for which there is a witness into a warning."""
+        for doubtful in self.run.doubtful:
+            draft, facts = doubtful.draft, doubtful.facts
+            if (draft.place.node, draft.code) in self._warnings:
+                continue
+            for fix in self.run.fixes:
+                facts = facts.assume(fix) or facts
+            if facts.decide(doubtful.needs) is not None:
+                continue
+            if witness := find_failure(facts, doubtful.needs):
+                words = phrase(facts, doubtful.needs)
+                joint = "; this works, but " if words.startswith("not") else "; this works "
+                self._add_warning(draft, joint + words, f"fails with {witness_text(witness)}")
+
+    def _draft(self, m: Machine, code: Code, message: str) -> _Draft | None:
+        frame = users_frame(m)
+        if frame is None or frame.node is None:
+            return None
+        source, facts = frame.module.source, m.path.facts
+        details = details_of(frame, facts)
+        if inner := _library_frame(m, frame):
+            details.append(inner)
+        if (instance := self.run.instance) and instance.made:
+            details.append(f"for {construction(instance, facts, source)}")
+        return _Draft(Place(source, frame.node), code, message, tuple(details))
+
+    def _add_error(self, draft: _Draft, suffix: str = "") -> None:
+        here = self._errors.setdefault(draft.place.node, {})
+        callers = " ".join(detail for detail in draft.details if detail.startswith("called from"))
+        if "" in here or len(here) >= _MAX_ERRORS_PER_PLACE:
+            return
+        if not callers:  # a fault in the function itself is not told again for each caller
+            here.clear()
+        finding = draft.finding("error", suffix)
+        if all(other.message != finding.message for other in here.values()):
+            here.setdefault(callers, finding)
+
+    def _add_warning(self, draft: _Draft, suffix: str = "", *more: str) -> None:
+        key = (draft.place.node, draft.code)
+        self._warnings.setdefault(key, draft.finding("warning", suffix, *more))
+
+
+def _is_reachable(m: Machine) -> bool:
+    """Whether some sizes take the turns that this path took."""
+    tests = [turn.test for turn in m.path.branches if doubt_of(turn.test) is Doubt.CHOSEN]
+    sizes = all_of(*(test for test in tests if not isinstance(test, Flag)))
+    return sizes is True or find_success(m.path.facts, sizes) is not None
+
+
+def _library_frame(m: Machine, user: Frame) -> str | None:
+    """Where in an installed package's source the failure lies, if it does."""
+    frame: Frame | None = m.frame
+    while frame and frame is not user:
+        if frame.node and not frame.module.is_stub:
+            source = frame.module.source
+            return f"inside {frame.module.name}, {source.place(frame.node.lineno)}"
+        frame = frame.parent
+    return None

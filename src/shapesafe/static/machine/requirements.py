@@ -1,0 +1,147 @@
+"""Turns what an operator needs into an error, a warning, a new fact or silence."""
+
+from enum import IntEnum, auto
+from typing import NoReturn
+
+from shapesafe.spec.conditions import Comparison, Condition, Junction, condition_symbols, negate
+from shapesafe.spec.facts import Facts
+from shapesafe.spec.findings import Code
+from shapesafe.spec.shapes import is_batch_axis
+from shapesafe.spec.sizes import Origin, Size, Symbol, as_atom, compounds, opaque
+from shapesafe.static.machine.reporting import users_frame
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.wording import subject_of
+from shapesafe.static.objects.truths import Doubt, doubt_of
+from shapesafe.static.rules.call import Call, Failed, Message
+from shapesafe.static.values import Device, DType, Unknown
+
+
+class _Meaning(IntEnum):
+    """What an undecided requirement says about the model."""
+
+    LIMIT = auto()
+    """It is about the constructor's arguments, or is a bound such as a longest sequence."""
+    FIX = auto()
+    """The model fixes an axis, as a `Linear` fixes its input's width."""
+    RESTRICTION = auto()
+    """The annotations promise more than the code does."""
+
+
+class Site(Call):
+    """The operation that the machine is in the middle of."""
+
+    def __init__(self, m: Machine, name: str) -> None:
+        self._m = m
+        self.name = name
+
+    @property
+    def subject(self) -> str:
+        frame = users_frame(self._m)
+        return subject_of(frame) if frame else self.name
+
+    @property
+    def facts(self) -> Facts:
+        return self._m.path.facts
+
+    @property
+    def autocast(self) -> DType | Unknown | None:
+        return self._m.modes.autocast
+
+    @property
+    def grad_enabled(self) -> bool | None:
+        return self._m.modes.grad_enabled
+
+    @property
+    def default_device(self) -> Device | None:
+        return self._m.modes.default_device
+
+    @property
+    def default_dtype(self) -> DType:
+        return self._m.modes.default_dtype
+
+    def decide(self, condition: Condition) -> bool | None:
+        return self._m.path.decide(condition)
+
+    def require(
+        self, condition: Condition, code: Code, message: Message, *, domain: bool = False
+    ) -> None:
+        if condition is True:
+            return
+        m = self._m
+        remaining = m.path.facts.remainder(condition)
+        if remaining is True:
+            return
+        path = m.path.assume(condition)
+        if path is None or remaining is False:
+            self.fail(code, _text(message))
+        m.surprises += 1
+        if not domain and doubt_of(remaining) is not Doubt.LOST:
+            meaning = _meaning(remaining, m.dims)
+            if meaning is _Meaning.RESTRICTION:
+                m.reporter.unless(m, condition, code, _text(message))
+            elif meaning is _Meaning.FIX:
+                m.reporter.run.fixes.append(remaining)
+        m.path = path
+
+    def fail(self, code: Code, message: str) -> NoReturn:
+        self._m.reporter.error(self._m, code, message)
+        raise Failed
+
+    def warn(self, code: Code, message: Message, when: Condition = True) -> None:
+        if self.decide(when) is not False:
+            self._m.reporter.warning(self._m, code, _text(message), when)
+
+    def unknown_size(self, minimum: int | None = 0) -> Size:
+        return opaque(minimum)
+
+    def guess(self, condition: Condition) -> None:
+        m = self._m
+        remaining = m.path.facts.remainder(condition)
+        if isinstance(remaining, bool):
+            return
+        m.trail.guesses.append(remaining)
+        if _is_worth_trying(negate(remaining)):
+            m.trail.splits.setdefault(remaining)
+        m.path = m.path.assume(remaining) or m.path
+
+
+def _text(message: Message) -> str:
+    return message if isinstance(message, str) else message()
+
+
+def _is_worth_trying(condition: Condition) -> bool:
+    return all(symbol.origin is Origin.AXIS for symbol in condition_symbols(condition))
+
+
+def _meaning(condition: Comparison | Junction, dims: set[Symbol]) -> _Meaning:
+    if isinstance(condition, Junction):
+        if condition.word == "and":
+            return max(_meaning(part, dims) for part in condition.parts)
+        # In broadcasting's `a == b or a == 1 or b == 1`, it is the first that the code means.
+        meant = [part for part in condition.parts if not _says_one(part)] or condition.parts
+        return min(_meaning(part, dims) for part in meant)
+    symbols = condition.size.symbols
+    axes = {symbol for symbol in symbols if symbol.origin is Origin.AXIS}
+    arguments = symbols - axes - dims
+    has_batch = any(is_batch_axis(symbol.name) for symbol in axes)
+    if condition.relation != "==":
+        return _Meaning.RESTRICTION if has_batch and not arguments else _Meaning.LIMIT
+    varying = axes or (symbols & dims)
+    if not varying:
+        return _Meaning.LIMIT
+    signs = {
+        coefficient > 0
+        for monomial, coefficient in condition.size.terms.items()
+        if any(atom.symbols & varying for atom in monomial)
+    }
+    if len(signs) == 1:
+        return _Meaning.RESTRICTION if has_batch else _Meaning.FIX
+    divides_by_argument = any(not isinstance(c.right, int) for c in compounds(condition.size))
+    is_about_arguments = arguments or (not axes and any(compounds(condition.size)))
+    return _Meaning.LIMIT if is_about_arguments or divides_by_argument else _Meaning.RESTRICTION
+
+
+def _says_one(condition: Comparison | Junction) -> bool:
+    if isinstance(condition, Junction) or condition.relation != "==":
+        return False
+    return as_atom(condition.size + 1) is not None or as_atom(condition.size) is not None

@@ -1,0 +1,173 @@
+"""Everything that changes while one file is analysed."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from shapesafe.spec.sizes import Symbol
+from shapesafe.static.machine.frames import Frame, Signal
+from shapesafe.static.machine.observations import Observations
+from shapesafe.static.machine.paths import Path
+from shapesafe.static.machine.store import Store
+from shapesafe.static.objects.callables import Context, Function, Keywords, Lazy
+from shapesafe.static.objects.heap import (
+    MAX_ITEMS,
+    MISSING,
+    Choice,
+    ClassValue,
+    DictValue,
+    Instance,
+    Items,
+    ListKind,
+    ListValue,
+    Many,
+    Mutable,
+)
+from shapesafe.static.objects.truths import Test, Truth
+from shapesafe.static.values import (
+    CPU,
+    FLOAT32,
+    UNKNOWN,
+    Device,
+    DType,
+    TensorValue,
+    Unknown,
+    Value,
+)
+
+if TYPE_CHECKING:
+    from shapesafe.static.imports.loader import Loader
+    from shapesafe.static.machine.reporting import Reporter
+
+
+@dataclass(frozen=True)
+class Modes:
+    """torch's global switches, and ours."""
+
+    grad_enabled: bool | None = True
+    autocast: DType | Unknown | None = None
+    default_device: Device | None = CPU
+    default_dtype: DType = FLOAT32
+    training: Truth = True
+    """That of a module on which neither `train()` nor `eval()` was called."""
+    handled: bool = False
+    """Whether a `try` or `pytest.raises` would catch a failure."""
+    muted: bool = False
+    """Whether this is another module's top level, which its own check covers."""
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.handled or self.muted
+
+
+@dataclass
+class Trail:
+    """What one run from an entry point leaves to be looked at afterwards."""
+
+    definitions: list[Function | ClassValue] = field(default_factory=list)
+    instances: list[Instance] = field(default_factory=list)
+    splits: dict[Test, None] = field(default_factory=dict)
+    """Tests whose outcomes gave different shapes, so that each is worth a run of its own."""
+    guesses: list[Test] = field(default_factory=list)
+    """What a rule took to hold, to be tried the other way too."""
+    called: set[Instance] = field(default_factory=set)
+
+
+class Machine(ABC):
+    """The abstract methods are the knots at which the parts of the interpreter call each other."""
+
+    frame: Frame
+
+    def __init__(self, loader: "Loader", reporter: "Reporter", observations: Observations) -> None:
+        self.loader = loader
+        self.reporter = reporter
+        self.observations = observations
+        self.store = Store()
+        self.path = Path()
+        self.modes = Modes()
+        self.trail = Trail()
+        self.fuel = 0
+        """Statements left in the budget. At 0, calls are not followed and loops not repeated."""
+        self.surprises = 0
+        """Counts the steps that may have raised, so that a `try` knows if its handlers can run."""
+        self.instances_made = 0
+        self.dims: set[Symbol] = set()
+        """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""
+        self.replaced = Mutable(-(2**62), {})
+        """Maps a tensor that was changed in place to what it is now."""
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def test(self, node: ast.expr) -> Truth: ...
+
+    @abstractmethod
+    def run(self, block: Sequence[ast.stmt]) -> Signal | None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str) -> Value: ...
+
+    @abstractmethod
+    def iterate(self, iterable: Value) -> Items: ...
+
+    @abstractmethod
+    def truth(self, value: Value) -> Truth: ...
+
+    @abstractmethod
+    def resolve(self, dotted: str) -> Value:
+        """The value of a name from outside the analysed source."""
+
+    def call_method(self, owner: Value, name: str, *args: Value) -> Value:
+        return self.call(self.attribute(owner, name), args, {})
+
+    def settle(self, value: Value) -> Value:
+        """The value as it is here and now."""
+        while True:
+            if type(value) is TensorValue:
+                changed = self.replaced.slots
+                return changed.get(value.first_form or value, value) if changed else value
+            if type(value) is Choice:
+                verdict = self.path.decide(value.test)
+                if verdict is None:
+                    return value
+                value = value.yes if verdict else value.no
+            elif type(value) is Lazy:
+                if value.value is MISSING:
+                    value.value = UNKNOWN  # for a cycle of imports
+                    value.value = value.load(self)
+                value = value.value
+            else:
+                return value
+
+    def replace_tensor(self, old: TensorValue, new: TensorValue) -> TensorValue:
+        """Change a tensor in place, under every name that it has."""
+        if new is not old:
+            new.is_parameter = old.is_parameter
+            new.first_form = old.first_form or old
+            self.store.write(self.replaced, new.first_form, new)
+        return new
+
+    def new_list(self, items: Items, kind: ListKind = "list") -> ListValue:
+        if isinstance(items, tuple) and len(items) > MAX_ITEMS:
+            items = Many()
+        return ListValue(self.store.clock, items, kind)
+
+    def new_dict(self, entries: dict[object, Value]) -> DictValue:
+        return DictValue(self.store.clock, entries)
+
+    @contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        outer = self.modes
+        self.modes = replace(outer, **dict(context.changes))  # type: ignore[arg-type]
+        try:
+            yield
+        finally:
+            restored = {name: getattr(outer, name) for name, _ in context.changes}
+            self.modes = replace(self.modes, **restored)

@@ -1,0 +1,228 @@
+"""Values and places in the user's own words."""
+
+import ast
+from collections.abc import Iterator
+from typing import Final
+
+from shapesafe.spec.facts import Facts
+from shapesafe.spec.findings import Revealed
+from shapesafe.spec.sizes import Size, is_opaque
+from shapesafe.spec.tensor_type import describe_tensor
+from shapesafe.static.machine.frames import Frame
+from shapesafe.static.objects.callables import Bound
+from shapesafe.static.objects.heap import Choice, ClassValue, DictValue, Instance, ListValue, Place
+from shapesafe.static.project.sources import Source
+from shapesafe.static.values import Axes, DType, OpenShape, Scalar, TensorValue, Value, is_size
+
+_MAX_TEXT: Final = 60
+_MAX_CALLERS: Final = 6
+_MAX_OPERANDS: Final = 6
+_SYMBOLS: Final[dict[type, str]] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.Invert: "~",
+    ast.USub: "-",
+    ast.UAdd: "+",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+
+
+def size_text(facts: Facts, size: Size | Axes) -> str:
+    simple = size if isinstance(size, Axes) else facts.simplify(size)
+    return "?" if is_size(simple) and is_opaque(simple) else str(simple)
+
+
+def value_text(facts: Facts, value: Value) -> str:
+    """`float32[batch, 64]`, `(3, 3)`, `Linear`"""
+    match value:
+        case TensorValue(shape=shape, dtype=dtype, device=device):
+            parts = shape.parts() if isinstance(shape, OpenShape) else shape
+            where = str(device) if device and device.kind not in (None, "cpu") else None
+            return describe_tensor(
+                str(dtype or "Tensor"), (size_text(facts, p) for p in parts), where
+            )
+        case tuple():
+            return f"({', '.join(value_text(facts, item) for item in value[:8])})"
+        case ListValue(items=tuple() as items):
+            return f"[{', '.join(_item_text(facts, item) for item in items[:8])}]"
+        case Instance():
+            return value.cls.name
+        case ClassValue():
+            return f"type[{value.name}]"
+        case Choice():
+            return " | ".join(
+                dict.fromkeys(value_text(facts, option) for option in value.options())
+            )
+        case Scalar():
+            return value.kind.__name__
+        case DType():
+            return f"torch.{value}"
+        case None | bool() | float() | str():
+            return repr(value)
+    return size_text(facts, value) if is_size(value) else "unknown"
+
+
+def _item_text(facts: Facts, item: Value) -> str:
+    return "..." if isinstance(item, ListValue | tuple) else value_text(facts, item)
+
+
+def revealed(facts: Facts, tensor: TensorValue) -> Revealed:
+    sizes = tensor.sizes and tuple(map(facts.simplify, tensor.sizes))
+    shape = sizes and tuple(
+        size if isinstance(size, int) else None if is_opaque(size) else str(size) for size in sizes
+    )
+    return Revealed(
+        shape, tensor.dtype and tensor.dtype.exact, tensor.device and tensor.device.kind
+    )
+
+
+def code_text(source: Source, node: ast.expr | ast.stmt) -> str:
+    """The code as it was written, on one line and cut short."""
+    lines = [line.encode() for line in source.lines[node.lineno - 1 : node.end_lineno]] or [b""]
+    lines[-1] = lines[-1][: node.end_col_offset]
+    lines[0] = lines[0][node.col_offset :]
+    text = " ".join(b" ".join(lines).decode(errors="replace").split())
+    text = text.replace("( ", "(").replace(", )", ")").replace(" )", ")")
+    return text if len(text) <= _MAX_TEXT else f"{text[: _MAX_TEXT - 3]}..."
+
+
+def subject_of(frame: Frame) -> str:
+    """What the frame's operation calls: "self.head", "self.net[2]", "F.linear", "`+`"."""
+    source = frame.module.source
+    match frame.node:
+        case ast.Call(func=ast.Attribute(value=owner, attr=name)) if not _is_short(source, owner):
+            return f"`.{name}`"
+        case ast.Call(func=callee):
+            return code_text(source, callee) + _path_to_layer(frame.layers)
+        case ast.BinOp(op=op) | ast.UnaryOp(op=op) | ast.Compare(ops=[op, *_]):
+            return f"`{_SYMBOLS.get(type(op), 'in')}`"
+        case ast.AugAssign(op=op):
+            return f"`{_SYMBOLS[type(op)]}=`"
+        case ast.Subscript() | ast.Attribute():
+            return f"`{code_text(source, frame.node)}`"
+    return frame.function.name if frame.function else "this line"
+
+
+def _is_short(source: Source, node: ast.expr) -> bool:
+    text = code_text(source, node)
+    return "(" not in text and len(text) < _MAX_TEXT - 3
+
+
+def _path_to_layer(layers: tuple[Instance, ...]) -> str:
+    text = ""
+    for outer, inner in zip(layers, layers[1:], strict=False):  # noqa: RUF007
+        name = _name_within(outer, inner, depth=3)
+        if name is None:
+            break
+        text += name
+    return text
+
+
+def _name_within(outer: Instance, inner: Instance, depth: int) -> str | None:
+    for key, child in outer.slots.items():
+        if isinstance(child, Instance) and isinstance(key, str) and depth:
+            rest = "" if child is inner else _name_within(child, inner, depth - 1)
+            if rest is not None:
+                return (f"[{key}]" if key.isdigit() else f".{key}") + rest
+    return None
+
+
+def details_of(frame: Frame, facts: Facts) -> list[str]:
+    """The tensors of the frame's operation, the layer that it calls, and the calls that led here."""
+    source = frame.module.source
+    lines = []
+    for node, value in list(_operands(frame))[:_MAX_OPERANDS]:
+        line = frame.assigned.get(node.id) if isinstance(node, ast.Name) else None
+        origin = f", from {source.place(line)}" if line else ""
+        lines.append(f"{code_text(source, node)}: {value_text(facts, value)}{origin}")
+    made = next((layer for layer in reversed(frame.layers) if layer.made), None)
+    if made and made.made:
+        layers = frame.layers[: frame.layers.index(made) + 1]
+        callee = code_text(source, frame.node.func) if isinstance(frame.node, ast.Call) else "self"
+        lines.append(f"{callee}{_path_to_layer(layers)} = {construction(made, facts, source)}")
+    return [*dict.fromkeys(lines), *_callers(frame)]
+
+
+def construction(instance: Instance, facts: Facts, reader: Source) -> str:
+    """`nn.Linear(128, 10), line 9`"""
+    made = instance.made
+    if made is None or not isinstance(made.node, ast.Call):
+        return instance.cls.name
+    arguments = [
+        (f"{name}=" if name else "") + value_text(facts, value)
+        for name, value in instance.arguments
+    ]
+    if (
+        any("unknown" in text for text in arguments)
+        or len(arguments) > _MAX_OPERANDS
+        or not arguments
+    ):
+        return f"{code_text(made.source, made.node)}, {place_text(made, reader)}"
+    callee = code_text(made.source, made.node.func)
+    return f"{callee}({', '.join(arguments)}), {place_text(made, reader)}"
+
+
+def place_text(place: Place, reader: Source) -> str:
+    """ "line 9", with the file's name if that is not the one that the finding is in."""
+    line = place.source.place(place.node.lineno)
+    return line if place.source.path == reader.path else f"{place.source.path.name}, {line}"
+
+
+def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
+    values = list(frame.operands)
+    nodes: list[ast.expr] = []
+    match frame.node:
+        case ast.Call(func=callee, args=args, keywords=keywords) if values:
+            is_method = isinstance(values[0], Bound) and isinstance(callee, ast.Attribute)
+            if isinstance(values[0], Bound) and is_method:
+                values[0] = values[0].receiver
+            nodes = [callee.value if isinstance(callee, ast.Attribute) and is_method else callee]
+            if not any(isinstance(arg, ast.Starred) for arg in args):
+                nodes += [*args, *(k.value for k in keywords if all(k.arg for k in keywords))]
+        case ast.BinOp(left=left, right=right) | ast.Compare(left=left, comparators=[right]):
+            nodes = [left, right]
+        case ast.AugAssign(target=left, value=right) | ast.Subscript(value=left, slice=right):
+            nodes = [left, right]
+        case ast.UnaryOp(operand=only) | ast.Return(value=ast.expr() as only):
+            nodes = [only]
+        case ast.AnnAssign(value=ast.expr() as only):
+            nodes = [only]
+    for node, value in zip(nodes, values, strict=False):
+        items = value.items if isinstance(value, ListValue) else value
+        if isinstance(value, TensorValue):
+            yield node, value
+        elif isinstance(node, ast.List | ast.Tuple) and isinstance(items, tuple):
+            pairs = zip(node.elts, items, strict=True) if len(items) == len(node.elts) else ()
+            yield from ((n, item) for n, item in pairs if isinstance(item, TensorValue))
+        elif isinstance(value, DictValue) or not isinstance(items, tuple):
+            continue
+        elif any(isinstance(item, TensorValue) for item in items):
+            yield node, value
+
+
+def _callers(frame: Frame) -> list[str]:
+    lines = []
+    caller = frame.parent
+    while caller:
+        if caller.module.is_checked and caller.node:
+            place = Place(caller.module.source, caller.node)
+            where = place_text(place, frame.module.source)
+            lines.append(f"called from {where}: {code_text(place.source, place.node)}")
+        caller = caller.parent
+    return list(dict.fromkeys(lines))[:_MAX_CALLERS]

@@ -1,0 +1,1 @@
+"""The objects of the program under analysis, as the interpreter holds them."""

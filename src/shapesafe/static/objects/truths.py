@@ -1,0 +1,79 @@
+"""Truth values that are not known: conditions on sizes, and flags for everything else."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TypeAlias, final
+
+from shapesafe.spec.conditions import Comparison, Junction, all_of, condition_symbols, negate
+from shapesafe.spec.sizes import Origin
+
+
+class Doubt(IntEnum):
+    """Why a test is undecided."""
+
+    CHOSEN = 0
+    """The caller picks it: a `bool` argument, `self.training`, a size."""
+    DATA = 1
+    """It depends on what is in a tensor."""
+    LOST = 2
+    """We lost track, so one of its two outcomes may be impossible."""
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """An undecided test that is not about sizes. One with `parts` is their conjunction."""
+
+    doubt: Doubt
+    wording: tuple[str, str] | None = None
+    """How to say that it holds, and that it does not."""
+    parts: tuple["Test", ...] = ()
+    identity: object = field(default_factory=object)
+    positive: bool = True
+
+
+Test: TypeAlias = Comparison | Junction | Flag
+Truth: TypeAlias = bool | Test
+
+
+def lost() -> Flag:
+    return Flag(Doubt.LOST)
+
+
+def opposite(truth: Truth) -> Truth:
+    if isinstance(truth, Flag):
+        return Flag(truth.doubt, truth.wording, truth.parts, truth.identity, not truth.positive)
+    return negate(truth)
+
+
+def doubt_of(test: Test) -> Doubt:
+    if isinstance(test, Flag):
+        return test.doubt
+    opaque = any(symbol.origin is Origin.OPAQUE for symbol in condition_symbols(test))
+    return Doubt.LOST if opaque else Doubt.CHOSEN
+
+
+def both(*truths: Truth) -> Truth:
+    if any(truth is False for truth in truths):
+        return False
+    parts = tuple(truth for truth in truths if not isinstance(truth, bool))
+    conditions = [part for part in parts if not isinstance(part, Flag)]
+    if len(conditions) == len(parts):
+        return all_of(*conditions)
+    if len(parts) == 1:
+        return parts[0]
+    return Flag(max(map(doubt_of, parts)), parts=parts, identity=None)
+
+
+def either(*truths: Truth) -> Truth:
+    return opposite(both(*map(opposite, truths)))
+
+
+def describe_test(test: Test) -> str:
+    if not isinstance(test, Flag):
+        return str(test)
+    if not test.parts:
+        return test.wording[not test.positive] if test.wording else "some condition holds"
+    parts = test.parts if test.positive else tuple(map(opposite, test.parts))
+    texts = [describe_test(part) for part in parts if not isinstance(part, bool)]
+    return (" and " if test.positive else " or ").join(texts)
