@@ -1,4 +1,7 @@
-"""For each function of `torch.nn` that has a stub or a rule, calls that work."""
+"""For each function of `torch.nn` that has a stub or a rule, calls that work.
+
+The checker must know each result in full, unless the line starts with `?`.
+"""
 # ruff: noqa: E501
 
 _SAMPLES = """
@@ -130,7 +133,9 @@ nn.init.orthogonal_(f(2, 3))
 nn.init.eye_(f(2, 3))
 nn.init.sparse_(f(2, 3), 0.5)
 nn.init.dirac_(f(2, 3, 4))
-nn.utils.get_total_norm([f(2, 3)])
+?nn.utils.get_total_norm([f(2, 3)])
+?nn.utils.clip_grad_norm_(nn.Linear(2, 3).parameters(), 1.0)
+?nn.utils.parameters_to_vector(nn.Linear(2, 3).parameters())
 nn.utils.weight_norm(nn.Conv1d(2, 3, 4))(f(2, 5))
 nn.utils.spectral_norm(nn.Linear(2, 3))(f(5, 2))
 nn.utils.parametrizations.weight_norm(nn.Linear(2, 3))(f(5, 2))

@@ -28,9 +28,9 @@ def as_case(text):
         operands.append(Operand(DTYPES[match[1]], tuple(map(int, re.findall(r"\d+", match[2])))))
         return f"t{len(operands) - 1}"
 
-    statement = re.sub(r"\b([fi])\(([\d, ]*)\)", extract, text)
+    statement = re.sub(r"\b([fi])\(([\d, ]*)\)", extract, text.removeprefix("?"))
     statement = re.sub(r"\bnn\.", "torch.nn.", statement).replace("F.", "torch.nn.functional.")
-    return Case(text.partition("(")[0], f"r = {statement}", tuple(operands), exact=True)
+    return Case(text.partition("(")[0], f"r = {statement}", tuple(operands), exact=text[0] != "?")
 
 
 @cache
@@ -60,7 +60,7 @@ def test_every_function_has_a_sample():
 def test_results_are_torchs(kind, tmp_path):
     result = oracle.compare(cases(kind), tmp_path)
     assert result.wrong + result.vague == []
-    assert result.counts["right"] >= len(cases(kind))
+    assert result.counts["right"] >= sum(case.exact for case in cases(kind))
 
 
 @kinds

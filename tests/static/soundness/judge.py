@@ -2,13 +2,13 @@
 
 import random
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
-from shapesafe.spec.expressions import evaluate, parse_expression
+import torch
 
 _CHOICES = {
-    "batch": (1, 2, 3, 4, 5),
+    "batch": (1, 2, 3, 4, 5, 8),
     "seq": (1, 2, 3, 4, 6, 9, 12),
     "height": (1, 2, 5, 6, 8, 16),
     "width": (1, 3, 4, 6, 10, 12),
@@ -17,6 +17,7 @@ _CHOICES = {
 }
 _RANDOM_SIZES = 4
 _SEARCHED_SIZES = 60
+_VAGUE = re.compile(r"\?|\.\.\.|unknown| \| ")
 _WITNESS = re.compile(r"(?:fails|for example) with (.*)")
 
 
@@ -28,6 +29,7 @@ class Verdict:
 
 
 def judge(program, findings):
+    torch.manual_seed(program.seed)
     rng, verdict = random.Random(program.seed), Verdict()
     runs = _runs(program, [*program.family.trials, *_draw(program, rng, _RANDOM_SIZES)])
     for finding in findings:
@@ -99,36 +101,40 @@ def _judge_warning(program, finding, rng, verdict):
 
 
 def _judge_types(findings, runs, verdict):
-    notes = defaultdict(list)
-    for finding in findings:
-        if finding.revealed:
-            notes[finding.line].append(finding.revealed)
+    notes = {finding.line: finding for finding in findings if finding.revealed}
     wrong = {}
     for run in runs:
         for line, shape, dtype in run.seen:
-            if notes[line] and not any(_is_true(n, shape, dtype, run.sizes) for n in notes[line]):
-                wrong.setdefault(
-                    line, f"{notes[line]}; but it is {dtype}{list(shape)} at {run.sizes}"
-                )
+            note = notes.get(line)
+            if note and _applies(note, run.sizes) and not _is_true(note, shape, dtype, run.sizes):
+                real = f"{dtype}{list(shape)} at {run.sizes}"
+                wrong.setdefault(line, f"{note.message} {' '.join(note.details)}; but it is {real}")
     verdict.faults += [("type", line, wrong[line]) for line in sorted(wrong)[:1]]
     for line in {seen[0] for run in runs for seen in run.seen}:
+        text = notes[line].message if line in notes else "unknown"
         verdict.counts["types"] += 1
-        verdict.counts["types with a known shape"] += bool(notes[line]) and all(
-            note.shape is not None and None not in note.shape for note in notes[line]
+        verdict.counts["types with a known shape"] += not _VAGUE.search(text)
+        verdict.counts["types that state an assumption"] += line in notes and bool(
+            notes[line].details
         )
 
 
-def _is_true(note, shape, dtype, sizes):
-    if note.dtype not in (None, dtype):
+def _applies(note, sizes):
+    """After `squeeze()` and the like, a note says for which sizes it speaks."""
+    stated = (d.removeprefix("assuming ") for d in note.details if d.startswith("assuming "))
+    try:
+        return all(eval(condition, dict(sizes)) for condition in stated)
+    except ZeroDivisionError:
         return False
-    if note.shape is None:
+
+
+def _is_true(note, shape, dtype, sizes):
+    revealed = note.revealed
+    if revealed.dtype not in (None, dtype):
+        return False
+    if revealed.shape is None:
         return True
-    claimed = [
-        evaluate(parse_expression(size.replace(" ", "")), sizes, {})
-        if isinstance(size, str)
-        else size
-        for size in note.shape
-    ]
+    claimed = [eval(n, dict(sizes)) if isinstance(n, str) else n for n in revealed.shape]
     return len(claimed) == len(shape) and all(
         size in (None, real) for size, real in zip(claimed, shape, strict=True)
     )

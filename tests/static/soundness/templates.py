@@ -180,7 +180,7 @@ CONDITIONS = _lines("""
     {a}.dim() == {k}
     {a}.dtype == torch.float32
     {a}.shape == {b}.shape
-    {a}.sum() > 0
+    torch.randn_like({a}.float()).sum() > 0
 """)
 MODES = ["self.training", "not self.training", "flag", "flag and self.training"]
 

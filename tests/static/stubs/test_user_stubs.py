@@ -67,9 +67,9 @@ def call(check):
 @pytest.mark.parametrize(
     ("expression", "shape"),
     [
-        ("ops.project(x, z(5, 8))", ("batch", "seq", 5)),
+        ("ops.project(x, x.new_zeros(5, 8))", ("batch", "seq", 5)),
         ("ops.project(w=z(5, 8), x=z(8))", (5,)),
-        ("ops.project(lead, z(5, 8)).flatten(0, -2)[0]", (5,)),
+        ("ops.project(lead, x.new_zeros(5, 8)).flatten(0, -2)[0]", (5,)),
         ("ops.window(x[..., 0], 1)", ("batch", "seq")),
         ("ops.window(z(2, 7))", (2, 5)),
         ("ops.window(anything, anything)", (None, None)),

@@ -49,7 +49,7 @@ class TensorMatch:
 
     def _sentence(self, reason: str) -> str:
         actual = tensor_text(self.call, self.tensor)
-        return f"{self.what} should be {self.expected}, but it is {actual}{reason and ': '}{reason}"
+        return f"{self.what} should be {self.expected}, but it is {actual}: {reason}"
 
     def _need(self, condition: Condition, code: Code, reason: Callable[[], str]) -> None:
         if code == "shape":
@@ -172,22 +172,24 @@ class TensorMatch:
                 doubt(self.call)
             return
         if wanted.members is not None:
-            dtype = self._narrow(dtype, wanted.members, lambda: "")
+            if dtype.members.isdisjoint(wanted.members):
+                actual = tensor_text(self.call, self.tensor)
+                self.call.fail("dtype", f"{self.what} should be {wanted}, but it is {actual}")
+            dtype = self._narrow(dtype, wanted.members)
         if variable:
             bound = self.bindings.dtypes.get(variable.name)
             if bound and bound != dtype:
                 key = repr(variable)
-                common = self._narrow(
-                    dtype, bound.members, lambda: f"{key} is {bound}{self._from(key)}"
-                )
-                dtype = DType(common.members, bound.variable or common.variable)
+                shared = not dtype.members.isdisjoint(bound.members)
+                self._need(shared, "dtype", lambda: f"{key} is {bound}{self._from(key)}")
+                members = self._narrow(dtype, bound.members).members
+                dtype = DType(members, bound.variable or dtype.variable)
             self.bindings.origins.setdefault(repr(variable), self.what)
             self.bindings.dtypes[variable.name] = dtype
 
-    def _narrow(self, dtype: DType, members: frozenset[str], reason: Callable[[], str]) -> DType:
+    def _narrow(self, dtype: DType, members: frozenset[str]) -> DType:
         if dtype.members <= members:
             return dtype
-        self._need(bool(dtype.members & members), "dtype", reason)
         doubt(self.call)
         return DType(dtype.members & members, dtype.variable)
 

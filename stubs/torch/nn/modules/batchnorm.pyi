@@ -22,13 +22,19 @@ class _NormBase(Module):
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = track_running_stats
-        row = torch.empty(num_features, device=device, dtype=dtype)
-        self.register_parameter("weight", Parameter(row) if affine else None)
-        self.register_parameter("bias", Parameter(row) if affine and bias else None)
-        count = torch.zeros((), device=device, dtype=torch.int64)
-        self.register_buffer("running_mean", row if track_running_stats else None)
-        self.register_buffer("running_var", row.clone() if track_running_stats else None)
-        self.register_buffer("num_batches_tracked", count if track_running_stats else None)
+        like = {"device": device, "dtype": dtype}
+        if affine:
+            self.weight = Parameter(torch.empty(num_features, **like))
+        else:
+            self.register_parameter("weight", None)
+        self.register_parameter("bias", Parameter(self.weight.data) if affine and bias else None)
+        mean = var = count = None
+        if track_running_stats:
+            mean, var = torch.empty(num_features, **like), torch.empty(num_features, **like)
+            count = torch.zeros((), device=device, dtype=torch.int64)
+        self.register_buffer("running_mean", mean)
+        self.register_buffer("running_var", var)
+        self.register_buffer("num_batches_tracked", count)
 
     def reset_running_stats(self):
         pass

@@ -196,12 +196,11 @@ class TripletMarginWithDistanceLoss(_Loss):
         self.swap = swap
 
     def forward(self, anchor, positive, negative):
+        distance = self.distance_function
+        if type(distance) is PairwiseDistance and not distance.keepdim:
+            distance = None
         return F.triplet_margin_with_distance_loss(
-            anchor,
-            positive,
-            negative,
-            distance_function=self.distance_function,
-            reduction=self.reduction,
+            anchor, positive, negative, distance_function=distance, reduction=self.reduction
         )
 
 class CTCLoss(_Loss):

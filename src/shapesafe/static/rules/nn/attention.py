@@ -142,12 +142,11 @@ def multi_head_attention(
         sizes = with_rank(call, tensor, q.rank or 0, what)[:-1]
         return (sizes[:-1], sizes[-1]) if batch_first else (sizes[1:], sizes[0])
 
-    (batch, length), (key_batch, keys) = layout(q, "a query"), layout(k, "a key")
+    (batch, length), (_, keys) = layout(q, "a query"), layout(k, "a key")
     advice = "" if batch_first or not batch else "axis 1 is the batch unless batch_first=True"
-    expect_shape(call, tuple(key_batch), batch, "keys in a batch", advice)
-    expect_shape(
-        call, v.shape, [*with_rank(call, k, q.rank)[:-1], *split_last(call, v, 1)[1]], "values"
-    )
+    leading = [*batch, keys] if batch_first else [keys, *batch]
+    for tensor, what in ((k, "a key"), (v, "a value")):
+        expect_shape(call, tensor.shape, [*leading, *split_last(call, tensor, 1)[1]], what, advice)
     heads = read_size(call, num_heads)
     if padding:
         expect_shape(call, padding.shape, [*batch, keys], "a key_padding_mask", advice)

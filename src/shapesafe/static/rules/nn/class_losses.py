@@ -61,10 +61,10 @@ def _class_loss(
     scale = None if weight is None else full_precision(call, weight)
     classes, shape = _classes_and_rest(call, x)
     dtype = floating(call, x)
-    if scale:
-        expect_rank(call, scale, (0, 1), "class weights")
-        if scale.sizes is not None:
-            expect_size(call, classes, product(scale.sizes), "classes, one for each weight")
+    if scale and scale.sizes is not None:
+        expect_size(call, classes, product(scale.sizes), "classes, one for each weight")
+        if x.rank in (1, 2):
+            expect_rank(call, scale, (0, 1), "class weights")
     probabilities = soft and _holds_probabilities(x, y)
     if probabilities:
         expect_shape(call, y.shape, x.shape, "probabilities")

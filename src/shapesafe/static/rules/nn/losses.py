@@ -225,6 +225,9 @@ def binary_cross_entropy(
     reduction: Value = "mean",
 ) -> TensorValue:
     x, y, scales = _binary(call, input, target, weight)
+    if isinstance(call.autocast, DType) and x.device and x.device.kind == "cuda":
+        advice = "use `binary_cross_entropy_with_logits` or `BCEWithLogitsLoss`"
+        call.fail("dtype", f"{call.subject} refuses to run under CUDA's autocast; {advice}")
     dtype = restrict(call, same_dtype(call, x, y), FLOATING)
     keep = keeps_shape(reduction, size_average, reduce)
     return reduced(call, keep, x.shape, dtype, x, y, *scales)

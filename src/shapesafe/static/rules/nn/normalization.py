@@ -107,7 +107,8 @@ def instance_norm(
         for row in rows:
             expect_rank(call, row, (0, 1), "weights and statistics")
         _one_each(call, channels, rows)
-    return _result(call, x, rows)
+    call.common_device(x, *rows)
+    return _result(call, x, _tensors(weight, bias))
 
 
 @helper("instance_norm")
@@ -122,7 +123,8 @@ def instance_norm_layer(
         _require_spread(call, x, product(sizes), "in each channel")
     if not is_empty(x):
         _one_each(call, channels, rows)
-    return _result(call, x, rows)
+    call.common_device(x, *rows)
+    return _result(call, x, _tensors(weight))
 
 
 @functional("group_norm")

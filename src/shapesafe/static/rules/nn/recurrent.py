@@ -25,7 +25,7 @@ from shapesafe.static.rules.nn.operands import (
     read_input,
     split_batch,
 )
-from shapesafe.static.rules.promotion import same_dtype
+from shapesafe.static.rules.promotion import promote_types, same_dtype
 from shapesafe.static.values import (
     CPU,
     INT64,
@@ -51,16 +51,20 @@ def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
     return [read_tensor(UNKNOWN)]
 
 
-def _dtype(call: Call, *tensors: TensorValue) -> DType | None:
-    """Under autocast it depends on the kernel: cuDNN picks float16 whatever was asked for."""
-    if call.autocast is None:
-        return same_dtype(call, *tensors)
-    known = (tensor.dtype.members for tensor in tensors if tensor.dtype)
-    return DType(_AUTOCAST.union(*known))
+def _dtype(call: Call, x: TensorValue, weight: TensorValue, *states: TensorValue) -> DType | None:
+    if call.autocast is not None:
+        # It depends on the kernel: cuDNN picks float16 whatever was asked for.
+        return DType(_AUTOCAST.union(*(t.dtype.members for t in (x, weight) if t.dtype)))
+    dtype = same_dtype(call, x, weight, *states[:1])
+    # The cell state is only added to, so some kernels promote it rather than refuse it.
+    return (
+        dtype if all(promote_types(dtype, c.dtype) in (dtype, None) for c in states[1:]) else None
+    )
 
 
 def _is_packed(value: Value) -> bool:
-    return isinstance(value, NamedResult) and "batch_sizes" in value.fields
+    """A `PackedSequence` is the only tuple of four that these functions take."""
+    return isinstance(value, tuple) and len(value) == 4
 
 
 def _packed(data: TensorValue, steps: TensorValue, order: Value, inverse: Value) -> NamedResult:
@@ -126,14 +130,9 @@ def recurrent_cell(
     states = _read_states(call, hx, has_cell)
     for state, what in zip(states, _STATES, strict=False):
         expect_shape(call, state.shape, [*batch, width], what)
-    dtype = _dtype(call, x, weight, *states[:1])
+    dtype = _dtype(call, x, weight, *states)
     hidden = call.result(shape_of([*batch, width]), dtype, x, weight, *states)
-    if not has_cell:
-        return hidden
-    # The cell state is only added to, so another dtype there is promoted, not refused.
-    if any(state.dtype != dtype for state in states[1:]):
-        hidden = replace(hidden, dtype=None)
-    return hidden, replace(hidden)
+    return (hidden, replace(hidden)) if has_cell else hidden
 
 
 @rule("torch.nn.utils.rnn.pack_padded_sequence")
