@@ -1,7 +1,7 @@
 # Decompositions and solvers are in src/shapesafe/static/rules/linalg.py.
 from torch import Tensor
 
-from shapesafe import DTypeVar, Inexact, Int64, Num
+from shapesafe import DTypeVar, Inexact, Num
 
 def det(
     A: Inexact[Tensor, "*batch n n", DTypeVar("t")],
@@ -9,14 +9,6 @@ def det(
 def inv(
     A: Inexact[Tensor, "*batch n n", DTypeVar("t")],
 ) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
-def pinv(
-    input: Inexact[Tensor, "*batch m n", DTypeVar("t")],
-    rcond: object = None,
-    hermitian: bool = False,
-    *,
-    atol: object = None,
-    rtol: object = None,
-) -> Inexact[Tensor, "*batch n m", DTypeVar("t")]: ...
 def cholesky(
     input: Inexact[Tensor, "*batch n n", DTypeVar("t")], *, upper: bool = False
 ) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
@@ -26,11 +18,3 @@ def matrix_exp(
 def matrix_power(
     input: Num[Tensor, "*batch side side", DTypeVar("t")], n: int
 ) -> Num[Tensor, "*batch side side", DTypeVar("t")]: ...
-def matrix_rank(
-    input: Inexact[Tensor, "*batch m n"],
-    tol: object = None,
-    hermitian: bool = False,
-    *,
-    atol: object = None,
-    rtol: object = None,
-) -> Int64[Tensor, "*batch"]: ...

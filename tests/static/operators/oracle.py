@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import einops
 import torch
-from shapesafe.static.analysis import Analyzer
 
 from shapesafe.spec.expressions import evaluate, parse_expression
+from shapesafe.static.analysis import Analyzer
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import read_source
 

@@ -9,7 +9,7 @@ from tests.static.operators import oracle, variations
 from tests.static.operators.table import FILES, known_names, read_cases
 
 # `make sweep-operators` raises this, to try every variation.
-SAMPLE = int(os.environ.get("OPERATOR_SAMPLE", "500"))
+SAMPLE = int(os.environ.get("OPERATOR_SAMPLE", "1500"))
 
 families = pytest.mark.parametrize("family", FILES, ids=lambda path: path.stem)
 
@@ -24,7 +24,9 @@ def working(family):
 
 
 def test_every_operator_has_a_case_that_runs():
-    assert known_names() - {case.name for family in FILES for case in working(family)} == set()
+    covered = {case.name for family in FILES for case in working(family)}
+    # These two need a GPU to run: test_findings.py has them.
+    assert known_names() - covered == {"torch.Tensor.cuda", "torch.Tensor.pin_memory"}
 
 
 @families

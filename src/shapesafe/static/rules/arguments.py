@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.sizes import Size, is_opaque
@@ -25,6 +25,9 @@ from shapesafe.static.values import (
 )
 
 Part: TypeAlias = Size | Axes
+
+MADE_A_COLUMN: Final = object()
+"""The remark on a tensor whose last axis of 1 was put there on purpose."""
 
 _DEVICE = re.compile(r"([a-z]+)(?::(\d{1,4}))?")
 _PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: DType.named("float64")}
@@ -155,7 +158,9 @@ def shape_text(call: Call, shape: Shape | Sequence[Part]) -> str:
 
 def reshaped(call: Call, tensor: TensorValue, shape: Shape) -> TensorValue:
     """A differentiable result with the tensor's dtype and device."""
-    return call.result(shape, tensor.dtype, tensor)
+    result = call.result(shape, tensor.dtype, tensor)
+    is_new_column = result.size(-1) == 1 and shape != tensor.shape
+    return replace(result, remark=MADE_A_COLUMN) if is_new_column else result
 
 
 def detached(tensor: TensorValue) -> TensorValue:

@@ -110,7 +110,7 @@ def detach(call: Call, input: Value) -> Value:
     return detached(read_tensor(input))
 
 
-@method("pin_memory coalesce")
+@method("pin_memory")
 def same_tensor(call: Call, input: Value) -> Value:
     return read_tensor(input)
 
@@ -122,7 +122,7 @@ def change_layout(call: Call, input: Value) -> Value:
 
 
 @function_and_method("equal is_same_size")
-@method("is_contiguous is_pinned")
+@method("is_contiguous")
 def question(call: Call, input: Value, *args: Value, **kwargs: Value) -> Value:
     return SOME_BOOL
 

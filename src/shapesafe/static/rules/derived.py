@@ -20,7 +20,7 @@ _METHODS: Final = """
     bitwise_xor bitwise_left_shift bitwise_right_shift gcd lcm atan2 arctan2 copysign xlogy ldexp
     clamp clip clamp_min clamp_max addcmul addcdiv lerp masked_fill masked_scatter scatter
     scatter_add scatter_reduce index_add index_copy index_reduce index_fill index_put put tril triu
-    cumsum cumprod renorm addmm addmv addbmm baddbmm addr
+    cumsum cumprod renorm addmm addmv baddbmm addr
 """
 _OPERATORS: Final = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 

@@ -104,6 +104,8 @@ def _transform(
             call.fail("shape", f"{call.subject} needs the size of the new axis: pass `{name}=`")
         if (name not in before and not may_add) or (name not in after and not may_drop):
             call.fail("shape", f"{call.subject} has {name!r} on only one side of {pattern!r}")
+    if -1 in lengths.values():
+        raise NotUnderstood
     sizes = {name: read_length(call, length) for name, length in lengths.items()}
     middle = _match(call, tensor, left, sizes, repr(pattern))
     parts: list[Part] = []
@@ -187,7 +189,7 @@ def unpack(call: Call, tensor: Value, packed_shapes: Value, pattern: Value) -> V
     source, (named, cut) = _read_input(call, tensor), _star(pattern)
     sizes, _, _ = split_ends(call, source, named + 1, None, repr(pattern))
     shapes = [read_parts(call, shape) for shape in read_sequence(packed_shapes)]
-    if any(-1 in shape for shape in shapes):
+    if 0 in sizes or any(-1 in shape for shape in shapes):
         raise NotUnderstood
     split_with_sizes(call, source, [regroup(call, shape, [-1])[0] for shape in shapes], cut)
     return [reshaped(call, source, shape_of([*sizes[:cut], *s, *sizes[cut + 1 :]])) for s in shapes]

@@ -75,7 +75,7 @@ def _contract(
     shape = shape_of(
         part for label in output for part in (middle if label == "..." else [sizes[label]])
     )
-    return call.result(shape, _dtype(call, terms, output, tensors, sizes), *tensors)
+    return call.result(shape, _dtype(call, terms, output, tensors), *tensors)
 
 
 def _bind(call: Call, term: list[str], tensor: TensorValue) -> tuple[dict[str, Size], list[Part]]:
@@ -96,15 +96,14 @@ def _dtype(
     terms: list[list[str]],
     output: list[str],
     tensors: Sequence[TensorValue],
-    sizes: dict[str, Size],
 ) -> DType | None:
     """Summing over a shared axis is a matrix product, which does not promote."""
-    summed = set(sizes) - set(output)
-    shared = [label for label in summed if sum(label in term for term in terms) > 1]
+    summed = {label for term in terms for label in term} - set(output)
+    shared = [label for label in summed - {"..."} if sum(label in term for term in terms) > 1]
     dtypes = [tensor.dtype for tensor in tensors]
     if summed - set(shared) and not all(d and not d.members & WHOLE.members for d in dtypes):
         return None  # integers may be summed in int64 first
-    has_units = any(1 in parts_of(tensor.shape) for tensor in tensors)
+    has_units = any(size in (0, 1) for tensor in tensors for size in parts_of(tensor.shape))
     if len(tensors) == 2 and shared and not has_units:
         return same_dtype(call, *tensors)
     dtype = promote_types(*dtypes)

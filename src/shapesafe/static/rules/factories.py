@@ -83,7 +83,12 @@ def zeros(call: Call, *sizes: Value, size: Value = None, **options: Value) -> Te
 
 @function("rand randn")
 def rand(call: Call, *sizes: Value, **options: Value) -> Value:
-    tensor = zeros(call, *sizes, **options)
+    return _sampled(call, zeros(call, *sizes, **options))
+
+
+def _sampled(call: Call, tensor: TensorValue) -> TensorValue:
+    if 0 in parts_of(tensor.shape):
+        return tensor
     return replace(tensor, dtype=restrict(call, tensor.dtype, INEXACT))
 
 
@@ -223,8 +228,7 @@ def zeros_like(call: Call, input: Value, *args: Value, **options: Value) -> Tens
 
 @function("rand_like randn_like")
 def rand_like(call: Call, input: Value, **options: Value) -> Value:
-    tensor = zeros_like(call, input, **options)
-    return replace(tensor, dtype=restrict(call, tensor.dtype, INEXACT))
+    return _sampled(call, zeros_like(call, input, **options))
 
 
 @method("new_zeros new_ones new_empty")

@@ -137,7 +137,8 @@ def index_add(
     tensor, positions, values = read_tensor(input), _read_index(call, index), read_tensor(source)
     check_dims(call, tensor, dim)
     length = _vector_length(call, positions)
-    if tensor.rank and values.rank and type(dim) is int:
+    takes_scalars = "index_copy" in call.name and 0 in (tensor.rank, values.rank)
+    if not takes_scalars and type(dim) is int and (tensor.rank or values.rank):
         wanted = locate(call, tensor.shape, dim).replaced(length)
         require_same_shape(call, wanted, values.shape, "the indexed part and the source to be")
     return call.result(tensor.shape, same_dtype(call, tensor, values), tensor, positions, values)

@@ -6,7 +6,7 @@ from shapesafe.static.rules.arguments import read_flag, read_shape, read_tensor
 from shapesafe.static.rules.axes import with_rank
 from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call
-from shapesafe.static.rules.naming import function, method
+from shapesafe.static.rules.naming import function, function_and_method, method
 from shapesafe.static.rules.promotion import INEXACT, restrict
 from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
 
@@ -62,7 +62,7 @@ def resize(call: Call, input: Value, *size: Value, memory_format: Value = None) 
     return replace(read_tensor(input), shape=read_shape(call, *size))
 
 
-@method("resize_as_")
+@function_and_method("resize_as_")
 def resize_as(
     call: Call, input: Value, the_template: Value, *, memory_format: Value = None
 ) -> Value:

@@ -39,6 +39,7 @@ class _Positions:
     """A tensor or list of integers, which picks along one axis."""
 
     shape: Shape
+    known: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,8 @@ def _read_item(call: Call, indexed: TensorValue, item: Value) -> Value:
     if isinstance(item, bool):
         return _Mask((), int(item))
     if isinstance(item, list | tuple | range):
+        if isinstance(item, list) and all(type(position) is int for position in item):
+            return _Positions((len(item),), tuple(item))
         item = tensor_from_data(call, item, **({} if item else {"dtype": INT64}))
         if item.dtype == call.default_dtype:
             raise NotUnderstood
@@ -141,7 +144,7 @@ def _apply(call: Call, parts: list[Part], items: list[Value]) -> Shape:
     kept: list[Part] = []
     picks: list[Shape] = []
     places: set[int] = set()
-    picked: list[Size] = []
+    picked: list[tuple[Size, tuple[int, ...]]] = []
     for item in items:
         taken, parts = parts[: _width(item)], parts[_width(item) :]
         if item is None or item is ...:
@@ -153,7 +156,7 @@ def _apply(call: Call, parts: list[Part], items: list[Value]) -> Shape:
         elif isinstance(item, _Positions):
             picks.append(item.shape)
             places.add(len(kept))
-            picked.append(size_at(taken, 0))
+            picked.append((size_at(taken, 0), item.known))
         elif isinstance(item, _Mask):
             _require_mask(call, item, taken)
             picks.append((item.chosen,))
@@ -161,8 +164,11 @@ def _apply(call: Call, parts: list[Part], items: list[Value]) -> Shape:
     if not picks:
         return shape_of(kept)
     together = parts_of(broadcast(call, *picks))
-    if 0 in picked and all(isinstance(p, int) and p for p in together):
-        call.fail("shape", f"{call.subject} cannot pick from an axis of size 0")
+    if all(isinstance(part, int) and part for part in together):
+        for size, known in picked:
+            call.require(size != 0, "shape", f"{call.subject} cannot pick from an axis of size 0")
+            for position in (min(known), max(known)) if known and 0 not in kept else ():
+                require_index(call, position, size)
     # Tensors side by side put their axes in their own place; apart, they put them first.
     place = min(places) if len(places) == 1 else 0
     return shape_of([*kept[:place], *together, *kept[place:]])

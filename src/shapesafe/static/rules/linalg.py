@@ -1,6 +1,6 @@
 """Decompositions and solvers whose results are named tuples, or whose batches broadcast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from shapesafe.spec.conditions import all_of, at_least, at_most, equal
@@ -29,7 +29,7 @@ from shapesafe.static.rules.promotion import (
     to_complex,
     to_real,
 )
-from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, shape_of
+from shapesafe.static.values import INT64, UNKNOWN, DType, TensorValue, Value, shape_of
 
 _INT32: Final = DType.named("int32")
 
@@ -144,6 +144,16 @@ def cond(call: Call, input: Value, p: Value = None) -> Value:
     return a.of(to_real(a.dtype))
 
 
+@function("linalg.pinv linalg.matrix_rank")
+def above_tolerance(
+    call: Call, input: Value, tol: Value = None, hermitian: Value = False, **tolerances: Value
+) -> Value:
+    a = (_squares if hermitian is True else _matrices)(call, input)
+    limits = [t.shape for t in (tol, *tolerances.values()) if isinstance(t, TensorValue)]
+    a = replace(a, batch=parts_of(broadcast(call, shape_of(a.batch), *limits)))
+    return a.matrix(a.columns, a.rows) if short_name(call) == "pinv" else a.of(INT64)
+
+
 @function("linalg.qr")
 def qr(call: Call, A: Value, mode: Value = "reduced") -> Value:
     a = _matrices(call, A)
@@ -245,17 +255,20 @@ def _solution(call: Call, a: _Matrices, b: _Matrices, left: Value = True) -> _Ma
     return _Matrices(call, result, batch, *sizes, dtype)
 
 
-def _solve_maybe_vectors(call: Call, a: _Matrices, B: Value, left: Value = True) -> TensorValue:
+def _is_vector(call: Call, a: _Matrices, right: TensorValue) -> bool:
     """The right side is a vector, or a batch of them, if its shape is that of A's columns."""
-    right = read_tensor(B)
     sizes, column = sizes_of(right), sizes_of(a.tensor)[:-1]
-    fits = len(sizes) == len(column) and all_of(*map(equal, sizes, column))
-    is_vector = len(sizes) == 1 or call.decide(fits)
-    if is_vector is None:
+    verdict = call.decide(len(sizes) == len(column) and all_of(*map(equal, sizes, column)))
+    if verdict is None and len(sizes) != 1:
         raise NotUnderstood
-    if not is_vector:
+    return len(sizes) == 1 or bool(verdict)
+
+
+def _solve_maybe_vectors(call: Call, a: _Matrices, B: Value, left: Value = True) -> TensorValue:
+    right = read_tensor(B)
+    if not _is_vector(call, a, right):
         return _solution(call, a, _matrices(call, right), left).tensor
-    solved = _solution(call, a, _matrices(call, reshaped(call, right, (*sizes, 1))))
+    solved = _solution(call, a, _matrices(call, reshaped(call, right, (*sizes_of(right), 1))))
     return solved.matrix(solved.rows)
 
 
@@ -273,6 +286,11 @@ def lstsq(
     call: Call, input: Value, b: Value, rcond: Value = None, *, driver: Value = None
 ) -> Value:
     a = _matrices(call, input)
+    rank, wanted = len(sizes_of(read_tensor(b))), len(sizes_of(a.tensor))
+    if rank not in (wanted, wanted - 1):
+        call.fail("shape", f"{call.subject} needs b with {wanted} or {wanted - 1} axes, got {rank}")
+    if rank < wanted and not _is_vector(call, a, read_tensor(b)):
+        raise NotUnderstood
     solution = _solve_maybe_vectors(call, a, b)
     by_driver = {name: read_tensor(UNKNOWN) for name in ("residuals", "rank", "singular_values")}
     return NamedResult.of(solution=solution, **by_driver)
@@ -282,7 +300,8 @@ def lstsq(
 def solve_triangular(
     call: Call, input: Value, B: Value, *, left: Value = True, **options: Value
 ) -> Value:
-    return _solution(call, _squares(call, input), _matrices(call, B), left).tensor
+    converted = replace(read_tensor(B), dtype=None)  # it takes the dtype of `input`
+    return _solution(call, _squares(call, input), _matrices(call, converted), left).tensor
 
 
 @function_and_method("triangular_solve")

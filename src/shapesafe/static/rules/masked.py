@@ -6,8 +6,8 @@ from shapesafe.static.rules.axes import check_dims
 from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.naming import function, short_name
-from shapesafe.static.rules.pointwise import arithmetic
-from shapesafe.static.values import FLOATING, INT64, DType, TensorValue, Value
+from shapesafe.static.rules.pointwise import elementwise
+from shapesafe.static.values import FLOATING, DType, TensorValue, Value
 
 
 def _masked(call: Call, input: Value, mask: Value) -> TensorValue:
@@ -19,8 +19,6 @@ def _masked(call: Call, input: Value, mask: Value) -> TensorValue:
 
 def _dtype(call: Call, tensor: TensorValue, dtype: Value) -> DType | None:
     """Each of these operators has its own way with integers, so only floats are followed."""
-    if short_name(call) in ("argmax", "argmin"):
-        return INT64
     result = read_dtype(dtype, tensor.dtype)
     return result if result and result.members <= FLOATING.members and not call.autocast else None
 
@@ -100,4 +98,5 @@ def normalize(
 def logaddexp(
     call: Call, input: Value, other: Value, *, input_mask: Value = None, other_mask: Value = None
 ) -> Value:
-    return arithmetic(call, _masked(call, input, input_mask), _masked(call, other, other_mask))
+    left, right = _masked(call, input, input_mask), _masked(call, other, other_mask)
+    return elementwise(call, _dtype(call, left, None), left, right)

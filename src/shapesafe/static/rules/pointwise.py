@@ -7,8 +7,10 @@ from shapesafe.static.rules.arguments import (
     read_text,
     reshaped,
 )
-from shapesafe.static.rules.broadcasting import broadcast, require_expands
+from shapesafe.static.rules.axes import with_rank
+from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.crossing import note_crossing, with_remarks
 from shapesafe.static.rules.naming import NamedResult, function, function_and_method, method
 from shapesafe.static.rules.promotion import (
     INEXACT,
@@ -30,7 +32,7 @@ _MASKS = DType(frozenset({"bool", "uint8"}))
 def elementwise(call: Call, dtype: DType | None, *operands: Value) -> TensorValue:
     """The result for these tensors and numbers, broadcast together."""
     shapes = [read_tensor(operand).shape for operand in operands if not number_kind(operand)]
-    return call.result(broadcast(call, *shapes), dtype, *operands)
+    return with_remarks(call.result(broadcast(call, *shapes), dtype, *operands), *operands)
 
 
 @function_and_method("clone conj conj_physical resolve_conj resolve_neg sgn")
@@ -97,13 +99,19 @@ def square(call: Call, input: Value) -> Value:
     special.expit special.exp2 special.expm1 special.log1p special.sinc special.erf special.erfc
     special.erfcx special.erfinv special.gammaln special.digamma special.psi special.entr
     special.ndtr special.ndtri special.log_ndtr special.i0 special.i0e special.i1 special.i1e
+""")
+def real_function(call: Call, input: Value) -> TensorValue:
+    return elementwise(call, to_floating(call, read_tensor(input).dtype), input)
+
+
+@function("""
     special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0 special.bessel_y1
     special.modified_bessel_i0 special.modified_bessel_i1 special.modified_bessel_k0
     special.modified_bessel_k1 special.scaled_modified_bessel_k0 special.scaled_modified_bessel_k1
     special.spherical_bessel_j0
 """)
-def real_function(call: Call, input: Value) -> Value:
-    return elementwise(call, to_floating(call, read_tensor(input).dtype), input)
+def without_derivative(call: Call, input: Value) -> Value:
+    return detached(real_function(call, input))
 
 
 @function_and_method("logit")
@@ -174,16 +182,22 @@ def subtract(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Val
             f"{call.subject} cannot subtract with a bool tensor; "
             "invert a mask with `~`, or convert it with `.float()`",
         )
-    return elementwise(call, promote(call, input, other), input, other)
+    return note_crossing(call, arithmetic(call, input, other), input, other)
+
+
+@function_and_method("mul multiply")
+@method("__mul__ __rmul__")
+def multiply(call: Call, input: Value, other: Value) -> Value:
+    return note_crossing(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("""
-    mul multiply maximum minimum fmax fmin fmod remainder floor_divide hypot nextafter logaddexp
+    maximum minimum fmax fmin fmod remainder floor_divide hypot nextafter logaddexp
     logaddexp2 igamma igammac
 """)
 @function("special.gammainc special.gammaincc")
-@method("__mul__ __rmul__ __floordiv__ __rfloordiv__ __mod__ __rmod__ __pow__ __rpow__")
-def arithmetic(call: Call, input: Value, other: Value) -> Value:
+@method("__floordiv__ __rfloordiv__ __mod__ __rmod__ __pow__ __rpow__")
+def arithmetic(call: Call, input: Value, other: Value) -> TensorValue:
     return elementwise(call, promote(call, input, other), input, other)
 
 
@@ -314,10 +328,9 @@ def masked_fill(call: Call, input: Value, mask: Value, value: Value) -> Value:
     tensor, chosen = read_tensor(input), read_tensor(mask)
     restrict(call, chosen.dtype, BOOL, "a mask")
     if isinstance(value, TensorValue):
-        require_expands(call, value.shape, (), "a value")
-    return elementwise(
-        call, tensor.dtype, tensor, chosen, *[value][: isinstance(value, TensorValue)]
-    )
+        with_rank(call, value, 0, "a value")
+        return elementwise(call, tensor.dtype, tensor, chosen, value)
+    return elementwise(call, tensor.dtype, tensor, chosen)
 
 
 @function("fill")

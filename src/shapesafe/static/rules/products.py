@@ -209,10 +209,13 @@ def addmm(
 def addmv(
     call: Call, input: Value, mat: Value, vec: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:
+    if read_tensor(mat).size(0) == 0:
+        raise NotUnderstood  # torch then returns `input` without broadcasting it
     return _accumulate(call, input, _ranked_product(call, mat, vec, (2, 1)))
 
 
 @function_and_method("baddbmm addbmm")
+@method("addbmm_")  # unlike other in-place operators, it resizes its receiver
 def baddbmm(
     call: Call, input: Value, batch1: Value, batch2: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:

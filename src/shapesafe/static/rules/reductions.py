@@ -20,6 +20,7 @@ from shapesafe.static.rules.axes import (
     require_elements,
 )
 from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.crossing import warn_if_crossed
 from shapesafe.static.rules.naming import NamedResult, function, function_and_method
 from shapesafe.static.rules.pointwise import arithmetic
 from shapesafe.static.rules.promotion import (
@@ -70,8 +71,10 @@ def total(
     call: Call, input: Value, dim: Value = None, keepdim: Value = False, *, dtype: Value = None
 ) -> Value:
     tensor = read_tensor(input)
-    result = read_dtype(dtype, to_accumulator(tensor.dtype))
-    return call.result(reduced(call, tensor, dim, keepdim), result, tensor)
+    kind = read_dtype(dtype, to_accumulator(tensor.dtype))
+    result = call.result(reduced(call, tensor, dim, keepdim), kind, tensor)
+    warn_if_crossed(call, tensor, result)
+    return result
 
 
 @function_and_method("mean nanmean")
@@ -79,8 +82,8 @@ def mean(
     call: Call, input: Value, dim: Value = None, keepdim: Value = False, *, dtype: Value = None
 ) -> Value:
     tensor = read_tensor(input)
-    result = restrict(call, read_dtype(dtype, tensor.dtype), INEXACT)
-    return call.result(reduced(call, tensor, dim, keepdim), result, tensor)
+    kind = restrict(call, read_dtype(dtype, tensor.dtype), INEXACT)
+    return total(call, tensor, dim, keepdim, dtype=kind or UNKNOWN)
 
 
 @function_and_method("std var")
@@ -232,7 +235,8 @@ def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
 @function_and_method("cummax cummin")
 def cummax(call: Call, input: Value, dim: Value) -> Value:
     tensor = read_tensor(input)
-    check_dims(call, tensor, dim)
+    if 0 not in parts_of(tensor.shape) or short_name(call) == "sort":
+        check_dims(call, tensor, dim)
     return with_indices(call, reshaped(call, tensor, tensor.shape))
 
 

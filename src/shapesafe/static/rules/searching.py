@@ -2,6 +2,7 @@
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import (
+    detached,
     number_kind,
     parts_of,
     read_flag,
@@ -147,7 +148,7 @@ def _bin_count(call: Call, bins: Value) -> Size:
 
 @function_and_method("histc")
 def histc(call: Call, input: Value, bins: Value = 100, min: Value = 0, max: Value = 0) -> Value:
-    return reshaped(call, read_tensor(input), (_bin_count(call, bins),))
+    return reshaped(call, detached(read_tensor(input)), (_bin_count(call, bins),))
 
 
 @function_and_method("histogram")

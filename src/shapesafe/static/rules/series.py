@@ -57,8 +57,11 @@ def gradient(
     steps = spacing if isinstance(spacing, tuple | list) else [spacing] * len(dims)
     call.require(len(steps) == len(dims), "shape", f"{call.subject} needs a spacing for each dim")
     coordinates = [step for step in steps if isinstance(step, TensorValue) and step.rank]
-    for step in coordinates:
-        with_rank(call, step, 1, "coordinates")
+    for step, length in zip(steps, lengths, strict=True):
+        if isinstance(step, TensorValue) and coordinates:
+            (number,) = with_rank(call, step, 1, "coordinates")
+            if call.decide(equal(number, length)) is False:
+                raise NotUnderstood  # some wrong numbers broadcast
     dtype = to_floating(call, promote(call, tensor, *coordinates))
     return tuple(call.result(sizes, dtype, tensor, *steps) for _ in dims)
 
