@@ -1,5 +1,6 @@
 """The way into the static checker: one file in, its findings out."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,9 +46,9 @@ class Analyzer:
         loader = Loader(source, self._settings, self._checked, self._shelf, self._stubs)
         observations = Observations(source, with_types)
         interpreter = Interpreter(loader, observations)
-        with _room_to_recurse():
+        with _room_to_recurse(), _no_collection():
             Survey(interpreter).check_module()
-        findings = [*interpreter.reporter.findings, *observations.notes]
+        findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
         return Analysis(
             findings, observations.types, observations.statistics, frozenset(loader.dependencies)
@@ -67,3 +68,15 @@ def _room_to_recurse() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The budgets bound the garbage, and each full collection would walk every kept tree."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

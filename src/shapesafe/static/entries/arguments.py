@@ -75,6 +75,8 @@ class Arguments:
     def _setting(self, name: str, hint: Hint, default: Value) -> Value:
         """A constructor's sizes may be any. Its other options keep their defaults."""
         is_int = hint == PlainHint(int) or (hint is ANY and type(default) is int)
+        if default is not MISSING and not self.is_thorough:
+            return default
         if is_int and (default is MISSING or (type(default) is int and default > 0)):
             return symbol(name, Origin.ARGUMENT, 1)
         if is_int or hint is DIM or default is MISSING or has_shapes(self.m, hint):

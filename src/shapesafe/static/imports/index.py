@@ -44,6 +44,11 @@ class Index:
         text = self.source.text
         return "jaxtyping" in text or "shapesafe" in text or bool(_SHAPED.search(text))
 
+    def may_shadow(self, submodule: str) -> bool:
+        """As `from .alexnet import *` does, with the function `alexnet`."""
+        stars = (node.module or "" for _, node in self.stars)
+        return submodule in self.writers or any(s.rpartition(".")[2] == submodule for s in stars)
+
     def is_generator(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
         if not self._yield_lines:
             return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, final
 
+from shapesafe.spec.findings import Finding
 from shapesafe.static.imports.index import Index
 from shapesafe.static.imports.modules import Module
 from shapesafe.static.imports.sources import Shelf
@@ -59,6 +60,7 @@ class Loader:
         self.dependencies: set[Path] = set()
         """Every file that was read, or looked for in vain."""
         self.statements_run = 0
+        self.broken_stubs: list[Finding] = []
         self._checked = checked
         self._shelf = shelf
         self._has_user_stubs = bool(settings.stubs)
@@ -110,7 +112,7 @@ class Loader:
             value = self.from_stubs(m, module.name, name)
         if value is not MISSING:
             return value
-        if isinstance(module, Module) and name not in module.index.writers:
+        if isinstance(module, Module) and not module.index.may_shadow(name):
             value = self.submodule(module, name)
         key = (module, name)
         if value is MISSING and isinstance(module, Module) and key not in self._searching:
@@ -191,6 +193,8 @@ class Loader:
         if path not in self._modules:
             self.dependencies.add(path)
             index = self._shelf.index(path)
+            if index is None and is_stub:  # any other file's own check reports it
+                self.broken_stubs.append(self._shelf.faults[path])
             is_checked = path in self._checked and not is_stub
             module = index and Module(index, name, is_checked=is_checked, is_stub=is_stub)
             self._modules[path] = module

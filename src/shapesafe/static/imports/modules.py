@@ -81,7 +81,7 @@ class Module:
     def _loosened(self, name: str, value: Value) -> Value:
         """Allow for the functions, run by who knows whom, that change this global."""
         if name in self.index.rebound:
-            return UNKNOWN
+            return value if isinstance(value, bool) else UNKNOWN  # a switch, at its default
         if isinstance(value, DictValue) and name in self.index.filled:
             value.slots[REST] = UNKNOWN
         elif isinstance(value, ListValue) and name in self.index.filled:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Final
 
+from shapesafe.spec.findings import Finding
 from shapesafe.static.imports.index import Index
 from shapesafe.static.project.sources import Source, read_source
 
@@ -16,6 +17,7 @@ class Shelf:
     def __init__(self) -> None:
         self._indexes: dict[Path, Index | None] = {}
         self._characters = 0
+        self.faults: dict[Path, Finding] = {}
         self._exists: dict[Path, bool] = {}
 
     def is_file(self, path: Path) -> bool:
@@ -24,11 +26,13 @@ class Shelf:
         return self._exists[path]
 
     def index(self, path: Path) -> Index | None:
-        """None if the file cannot be read or parsed, which its own check reports."""
+        """None if the file cannot be read or parsed; `faults` then says why."""
         if path in self._indexes:
             index = self._indexes[path] = self._indexes.pop(path)
             return index
         source = read_source(path)
+        if isinstance(source, Finding):
+            self.faults[path] = source
         index = self._indexes[path] = Index(source) if isinstance(source, Source) else None
         self._characters += len(index.source.text) if index else 0
         while self._characters > _MAX_CHARACTERS and len(self._indexes) > 1:

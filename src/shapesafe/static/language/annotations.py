@@ -123,7 +123,7 @@ def subscript_form(m: Machine, origin: External | Form, key: Value) -> Value:
             return Form(_with_markers(hint_of(m, parts[0]), parts[1:]))
     except AnnotationError as error:
         frame = m.frame
-        if frame.module.is_main and frame.node:
+        if (frame.module.is_main or frame.module.is_stub) and frame.node:
             m.reporter.at(Place(frame.module.source, frame.node), "error", "annotation", str(error))
         return Form(ANY)
     return _generic(m, origin, parts)

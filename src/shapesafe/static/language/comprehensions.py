@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 
+from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import set_entry
@@ -39,6 +40,7 @@ class _Collector:
         self.produce = produce
         self.items: list[Value] = []
         self.is_exact = True
+        self.length: Size | None = None
 
     def loop(self, clauses: Sequence[ast.comprehension]) -> Value:
         m = self.m
@@ -53,7 +55,7 @@ class _Collector:
                     break
                 self._step(clauses, item)
         if isinstance(items, Many):
-            self.is_exact, many = False, items
+            self.is_exact, self.length, many = False, items.length, items
             choose(m, Flag(Doubt.DATA), lambda: self._step(clauses, element_of(many)), lambda: None)
         return None
 
@@ -79,4 +81,7 @@ def _collect(
         collector.loop(clauses)
     finally:
         frame.scope = outer
-    return tuple(collector.items) if collector.is_exact else summarise(m, collector.items)
+    if collector.is_exact:
+        return tuple(collector.items)
+    is_plain = len(clauses) == 1 and not clauses[0].ifs
+    return Many(summarise(m, collector.items).element, collector.length if is_plain else None)

@@ -56,15 +56,22 @@ def decorate(m: Machine, value: Value, decorators: Sequence[ast.expr]) -> list[V
     """The value before each decorator, innermost first, and after the last."""
     stages = [value]
     for node in reversed(decorators):
-        fuel = m.fuel
-        m.fuel = allowed = _DECORATOR_FUEL
-        try:
-            stages.append(m.call(m.evaluate(node), (stages[-1],), {}))
-        except Raised:
-            stages.append(UNKNOWN)
-        finally:
-            m.fuel = fuel - (allowed - m.fuel)
+        decorator = m.evaluate(node)
+        is_known = isinstance(decorator, Function) and decorator.only_registers
+        stages.append(stages[-1] if is_known else _apply_decorator(m, decorator, stages[-1]))
     return stages
+
+
+def _apply_decorator(m: Machine, decorator: Value, value: Value) -> Value:
+    fuel, m.fuel = m.fuel, _DECORATOR_FUEL
+    try:
+        result = m.call(decorator, (value,), {})
+    except Raised:
+        result = UNKNOWN
+    m.fuel += fuel - _DECORATOR_FUEL
+    if isinstance(decorator, Function) and isinstance(value, Function):
+        decorator.only_registers = result is value and not decorator.home.module.is_main
+    return result
 
 
 def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:

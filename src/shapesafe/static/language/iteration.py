@@ -6,7 +6,6 @@ from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.truth import is_present
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.join import summarise
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.heap import (
     ITEMS,
@@ -83,7 +82,7 @@ def _rows(m: Machine, tensor: TensorValue) -> Items:
     row = call_operator(m, "torch.Tensor.__getitem__", (tensor, 0), {})
     if isinstance(count, int) and count <= _MAX_ROWS:
         return tuple(replace(row) if isinstance(row, TensorValue) else row for _ in range(count))
-    return summarise(m, [row])
+    return Many(row, count)
 
 
 def _of_instance(m: Machine, instance: Instance) -> Items:

@@ -1,9 +1,11 @@
 """Loops. One of known length is unrolled; any other runs until what we know stops changing."""
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Final, TypeAlias
 
+from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
 from shapesafe.static.machine.branching import branch, rejoin
 from shapesafe.static.machine.forgetting import forget_assigned
@@ -11,7 +13,7 @@ from shapesafe.static.machine.frames import Exits, Raised, Signal
 from shapesafe.static.machine.join import summarise
 from shapesafe.static.machine.likeness import alike, element_of
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import ITEMS, MISSING, Many, Mutable, Scope
+from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Many, Mutable, Scope
 from shapesafe.static.objects.truths import Doubt, Flag, lost
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -43,7 +45,11 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
                     return signal
         if isinstance(rest, Many):
             many = rest
-            return _widen(m, node, lambda: step(element_of(many)))
+            lengths = _lengths_after(m, node, many.length) if many.length is not None else {}
+            _widen(m, node, lambda: step(element_of(many)))
+            for grown, length in lengths.items():
+                if isinstance(grown.items, Many):
+                    m.store.write(grown, ITEMS, Many(grown.items.element, length))
         return None
 
     return _loop(m, node, turns)
@@ -65,9 +71,32 @@ def while_loop(m: Machine, node: ast.While) -> Signal | None:
                 return None
             if (signal := _turn(m, node.body)) is not None:
                 return signal
-        return _widen(m, node, step)
+        _widen(m, node, step)
+        return None
 
     return _loop(m, node, turns)
+
+
+def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dict[ListValue, Size]:
+    """The lists to which each turn appends one item, and which it otherwise leaves alone."""
+    parts = list(ast.walk(node))
+    if any(isinstance(part, ast.Break | ast.Continue) for part in parts):
+        return {}
+    uses = Counter(part.id for part in parts if isinstance(part, ast.Name))
+    lengths: dict[ListValue, Size] = {}
+    for statement in node.body:
+        match statement:
+            case ast.Expr(
+                value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"))
+            ):
+                grown = m.frame.scope.slots.get(name)
+                if (
+                    uses[name] == 1
+                    and isinstance(grown, ListValue)
+                    and isinstance(grown.items, tuple)
+                ):
+                    lengths[grown] = turns + len(grown.items)
+    return lengths
 
 
 def _only_counts(node: ast.For | ast.AsyncFor) -> bool:
@@ -125,7 +154,7 @@ def _until(m: Machine, caught: Signal, action: Step) -> Signal | None:
     return None
 
 
-def _widen(m: Machine, node: ast.stmt, step: Step) -> Signal | None:
+def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
     """Run the body, or do not, until that makes no difference."""
     for attempt in range(_MAX_PASSES):
         if m.fuel <= 0:
@@ -138,7 +167,7 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> Signal | None:
             before.setdefault((target, key), old)
         changed = [slot for slot, old in before.items() if _has_changed(m, *slot, old)]
         if not changed:
-            return None
+            return
         if attempt >= _MAX_PASSES - 2:
             for target, key in changed:
                 if target is not m.replaced:
@@ -146,7 +175,6 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> Signal | None:
     forget_assigned(m, [node])
     branch(m, lost(), step, lambda: None)
     forget_assigned(m, [node])
-    return None
 
 
 def _has_changed(m: Machine, target: Mutable, key: Hashable, old: Value) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from shapesafe.spec import conditions
 from shapesafe.spec.conditions import Comparison, Condition, Junction
-from shapesafe.spec.sizes import Polynomial, Size
+from shapesafe.spec.sizes import Polynomial, Size, is_opaque
 from shapesafe.static.language.kinds import as_key, is_exact, is_same, type_name
 from shapesafe.static.machine.bridge import call_operator
 from shapesafe.static.machine.state import Machine
@@ -45,6 +45,7 @@ _ORDERINGS: Final[dict[type, tuple[str, str, Callable[[Size, Size], Condition]]]
 }
 _NUMBERS: Final = frozenset({"builtins.bool", "builtins.int", "builtins.float", "builtins.complex"})
 _MAX_DEPTH: Final = 8
+_MAX_LOST_WEIGHT: Final = 3
 
 
 def truth(m: Machine, value: Value) -> Truth:
@@ -124,7 +125,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         return found if kind is ast.In else opposite(found)
     name, reflected, on_sizes = _ORDERINGS[kind]
     if is_size(left) and is_size(right):
-        return on_sizes(left, right)
+        return _worth_keeping(on_sizes(left, right))
     if left is not None and right is not None:
         if isinstance(left, TensorValue):
             return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
@@ -138,6 +139,13 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         same = equals(m, left, right)
         return same if name == "eq" else opposite(same)
     return _over_pairs(m, left, right, lambda a, b: _order(m, kind, a, b))
+
+
+def _worth_keeping(condition: Condition) -> Truth:
+    """Little follows from a formula of numbers that we lost track of, and proving it is slow."""
+    size = condition.size if isinstance(condition, Comparison) else 0
+    is_tangled = isinstance(size, Polynomial) and size.weight > _MAX_LOST_WEIGHT
+    return lost() if is_tangled and is_opaque(size) else condition
 
 
 def _is_same(one: Value, other: Value) -> Truth | None:
@@ -164,7 +172,8 @@ def _order(m: Machine, kind: type, left: Any, right: Any) -> Truth | None:
     if one and other:
         positive = [conditions.greater(ratio.denominator, 0) for ratio in (one, other)]
         if all(map(m.path.decide, positive)):
-            return on_sizes(one.numerator * other.denominator, other.numerator * one.denominator)
+            sides = one.numerator * other.denominator, other.numerator * one.denominator
+            return _worth_keeping(on_sizes(*sides))
     return None
 
 

@@ -9,7 +9,7 @@ from shapesafe.static.machine.join import Join
 from shapesafe.static.machine.paths import Branch, Path, merge_paths
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.store import Changes, Mark
-from shapesafe.static.objects.heap import MISSING, Choice, Mutable
+from shapesafe.static.objects.heap import MISSING, Choice, Instance, Mutable
 from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
 from shapesafe.static.values import Value
 
@@ -100,7 +100,9 @@ def _run_arms(
 ) -> list[_Arm[T]]:
     """The arms that did not raise. If just one is left, the test was a guard."""
     base, frame = m.path, m.frame
-    suspect = (suspect or frame.depth > 0) and doubt_of(test) is Doubt.LOST
+    # Only a plain function checked on its own has no particular arguments or instance.
+    is_particular = suspect or frame.depth > 0 or isinstance(frame.receiver, Instance)
+    suspect = is_particular and doubt_of(test) is Doubt.LOST
     arms: list[_Arm[T]] = []
     raised = Raised()
     is_guard = True

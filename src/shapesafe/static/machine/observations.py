@@ -2,9 +2,11 @@
 
 import ast
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from shapesafe.spec.conditions import Condition, all_of
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.spec.sizes import is_opaque
@@ -49,6 +51,7 @@ class Observations:
         self.with_lines = with_lines
         self._reveals: dict[ast.expr, dict[Standing, dict[_Type, None]]] = {}
         self._lines: dict[int, dict[Standing, dict[_Type, None]]] = {}
+        self._assumed: dict[ast.expr, Condition] = {}
         self._known: dict[ast.AST, bool] = {}
         self._lost_in: dict[ast.AST, str] = {}
 
@@ -62,20 +65,22 @@ class Observations:
     def reveal(self, node: ast.expr, value: Value, facts: Facts, standing: Standing) -> None:
         self._reveals.setdefault(node, {}).setdefault(standing, {})[_type(value, facts)] = None
 
+    def assume(self, node: ast.expr, conditions: Iterable[Condition]) -> None:
+        self._assumed[node] = all_of(self._assumed.get(node, True), *conditions)
+
     def line(self, line: int, value: Value, facts: Facts, standing: Standing) -> None:
         if _holds_tensor(value):
             self._lines.setdefault(line, {}).setdefault(standing, {})[_type(value, facts)] = None
 
     @property
     def notes(self) -> list[Finding]:
-        types = ((node, _best(seen)) for node, seen in self._reveals.items())
-        nothing = Revealed(None, None, None)
-        return [
-            self.source.finding(
-                node, "note", "shape", f"type is {best.text}", revealed=best.revealed or nothing
-            )
-            for node, best in types
-        ]
+        return [self._note(node, _best(seen)) for node, seen in self._reveals.items()]
+
+    def _note(self, node: ast.expr, best: _Type) -> Finding:
+        assumed = self._assumed.get(node, True)
+        details = () if assumed is True else (f"assuming {assumed}",)
+        tensor = best.revealed or Revealed(None, None, None)
+        return self.source.finding(node, "note", "shape", f"type is {best.text}", details, tensor)
 
     @property
     def types(self) -> dict[int, str]:

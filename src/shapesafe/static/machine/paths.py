@@ -1,7 +1,7 @@
 """What is assumed on the way to the statement being run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from shapesafe.spec.conditions import all_of, any_of
@@ -18,10 +18,12 @@ class Branch(NamedTuple):
     """The arguments at hand may rule this branch out, for a reason that we cannot see."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Path:
+    """Never changed once made."""
+
     facts: Facts = field(default_factory=Facts)
-    flags: Mapping[Flag, bool] = field(default_factory=dict)
+    flags: Mapping[object, bool] = field(default_factory=dict)
     branches: tuple[Branch, ...] = ()
     """The undecided tests whose other outcome goes on elsewhere."""
 
@@ -30,12 +32,11 @@ class Path:
             return truth
         if not isinstance(truth, Flag):
             return self.facts.decide(truth)
-        if (known := self.flags.get(truth)) is not None:
-            return known
-        verdicts = [self.decide(part) for part in truth.parts]
-        if False in verdicts:
-            return not truth.positive
-        return truth.positive if verdicts and None not in verdicts else None
+        known = self.flags.get(truth.parts or truth.identity)
+        if known is None and truth.parts:
+            verdicts = [self.decide(part) for part in truth.parts]
+            known = False if False in verdicts else None if None in verdicts else True
+        return None if known is None else known == truth.positive
 
     def assume(self, truth: Truth) -> "Path | None":
         """None if the path cannot go on."""
@@ -44,13 +45,13 @@ class Path:
             return None if facts is None else Path(facts, self.flags, self.branches)
         if (known := self.decide(truth)) is not None:
             return self if known else None
-        kept = list(self.flags.items())[-_MAX_FLAGS:]
-        denied = replace(truth, positive=not truth.positive)
-        path: Path | None = Path(
-            self.facts, dict([*kept, (truth, True), (denied, False)]), self.branches
-        )
-        undecided = [part for part in truth.parts if self.decide(part) is None]
-        implied = undecided if truth.positive else map(opposite, undecided[: len(undecided) == 1])
+        flags = {**self.flags, truth.parts or truth.identity: truth.positive}
+        if len(flags) > _MAX_FLAGS:
+            del flags[next(iter(flags))]
+        path: Path | None = Path(self.facts, flags, self.branches)
+        implied: list[Truth] = [part for part in truth.parts if self.decide(part) is None]
+        if not truth.positive:
+            implied = [opposite(implied[0])] if len(implied) == 1 else []
         for part in implied:
             path = path and path.assume(part)
         return path

@@ -112,9 +112,10 @@ class Reporter:
     def warning(self, m: Machine, code: Code, message: str, when: Condition) -> None:
         if m.modes.is_quiet or m.path.is_vague or not _is_reachable(m):
             return
-        holds = m.path.decide(when) or find_success(m.path.facts, when) is not None
-        if holds and (draft := self._draft(m, code, message)):
-            self._add_warning(draft)
+        witness = {} if m.path.decide(when) else find_success(m.path.facts, when)
+        if witness is not None and (draft := self._draft(m, code, message)):
+            example = [f"for example with {witness_text(witness)}"] if witness else []
+            self._add_warning(draft, "", *example)
 
     def at(self, place: Place, severity: Severity, code: Code, message: str) -> None:
         """A finding that holds on every path."""

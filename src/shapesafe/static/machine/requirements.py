@@ -3,7 +3,14 @@
 from enum import IntEnum, auto
 from typing import NoReturn
 
-from shapesafe.spec.conditions import Comparison, Condition, Junction, condition_symbols, negate
+from shapesafe.spec.conditions import (
+    Comparison,
+    Condition,
+    Junction,
+    condition_symbols,
+    equal,
+    negate,
+)
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import is_batch_axis
@@ -80,7 +87,7 @@ class Site(Call):
             if meaning is _Meaning.RESTRICTION:
                 m.reporter.unless(m, condition, code, _text(message))
             elif meaning is _Meaning.FIX:
-                m.reporter.run.fixes.append(remaining)
+                m.reporter.run.fixes += [remaining, *_solutions(remaining, path.facts)]
         m.path = path
 
     def fail(self, code: Code, message: str) -> NoReturn:
@@ -102,7 +109,15 @@ class Site(Call):
         m.trail.guesses.append(remaining)
         if _is_worth_trying(negate(remaining)):
             m.trail.splits.setdefault(remaining)
-        m.path = m.path.assume(remaining) or m.path
+        self.suppose(remaining)
+
+    def suppose(self, condition: Condition) -> None:
+        m = self._m
+        remaining = m.path.facts.remainder(condition)
+        if not isinstance(remaining, bool):
+            if doubt_of(remaining) is not Doubt.LOST:
+                m.trail.supposed.append(remaining)
+            m.path = m.path.assume(remaining) or m.path
 
 
 def _text(message: Message) -> str:
@@ -145,3 +160,9 @@ def _says_one(condition: Comparison | Junction) -> bool:
     if isinstance(condition, Junction) or condition.relation != "==":
         return False
     return as_atom(condition.size + 1) is not None or as_atom(condition.size) is not None
+
+
+def _solutions(condition: Condition, facts: Facts) -> list[Condition]:
+    """`d == 8`, where `d // 2 == 4` was asked of an even `d`."""
+    axes = (s.size for s in sorted(condition_symbols(condition)) if s.origin is Origin.AXIS)
+    return [equal(axis, size) for axis in axes if isinstance(size := facts.simplify(axis), int)]

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TypeAlias, final
+from typing import Final, TypeAlias, final
 
 from shapesafe.spec.conditions import Comparison, Junction, all_of, condition_symbols, negate
 from shapesafe.spec.sizes import Origin
+
+_MAX_WEIGHT: Final = 6
 
 
 class Doubt(IntEnum):
@@ -20,7 +22,7 @@ class Doubt(IntEnum):
 
 
 @final
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # made too often to pay for being frozen
 class Flag:
     """An undecided test that is not about sizes. One with `parts` is their conjunction."""
 
@@ -62,7 +64,13 @@ def both(*truths: Truth) -> Truth:
         return all_of(*conditions)
     if len(parts) == 1:
         return parts[0]
-    return Flag(max(map(doubt_of, parts)), parts=parts, identity=None)
+    doubt = max(map(doubt_of, parts))
+    is_small = sum(map(_weight, parts)) <= _MAX_WEIGHT
+    return Flag(doubt, parts=parts, identity=None) if is_small else Flag(max(doubt, Doubt.DATA))
+
+
+def _weight(test: Test) -> int:
+    return sum(map(_weight, test.parts)) if isinstance(test, Flag) and test.parts else 1
 
 
 def either(*truths: Truth) -> Truth:

@@ -131,6 +131,9 @@ class Call(ABC):
         `decide` says so. What fails only there is a warning that gives those sizes.
         """
 
+    def suppose(self, condition: Condition) -> None:  # noqa: B027
+        """Go on as if this held, with no finding and no second run. `reveal_type` says so."""
+
     def result(self, shape: Shape, dtype: DType | None, *operands: Value) -> TensorValue:
         """A tensor computed from the tensors among `operands`, which must share a device."""
         tensors = [operand for operand in operands if isinstance(operand, TensorValue)]

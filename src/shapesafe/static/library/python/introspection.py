@@ -165,6 +165,7 @@ def reveal_type(m: Machine, value: Value) -> Value:
     frame, rank = m.frame, standing(m)
     if frame.module.is_main and isinstance(frame.node, ast.Call) and rank is not None:
         m.observations.reveal(frame.node, value, m.path.facts, rank)
+        m.observations.assume(frame.node, m.trail.supposed)
     return value
 
 

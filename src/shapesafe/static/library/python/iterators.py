@@ -25,6 +25,7 @@ from shapesafe.static.objects.heap import (
     Items,
     ListValue,
     Many,
+    Spread,
 )
 from shapesafe.static.objects.truths import both, either, lost
 from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value, is_size
@@ -94,7 +95,7 @@ def take_next(m: Machine, iterator: Value, default: Value = MISSING) -> Value:
 def numbered(m: Machine, iterable: Value, start: Value = 0) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
-        return Many((opaque(0 if start in (0, 1) else None), items.element))
+        return Many((opaque(0 if start in (0, 1) else None), items.element), items.length)
     return _iterator(m, tuple((binary(m, "add", start, i), item) for i, item in enumerate(items)))
 
 
@@ -133,6 +134,15 @@ def mapped(m: Machine, function: Value, *iterables: Value) -> Value:
             m, rows, lambda row: m.call(function, row, {}) if isinstance(row, tuple) else UNKNOWN
         ),
     )
+
+
+@native("itertools", "starmap")
+def star_mapped(m: Machine, function: Value, iterable: Value) -> Value:
+    def apply(row: Value) -> Value:
+        args = m.iterate(row)
+        return m.call(function, args if isinstance(args, tuple) else (Spread(args.element),), {})
+
+    return _iterator(m, _apply(m, m.iterate(iterable), apply))
 
 
 @native("builtins", "filter")

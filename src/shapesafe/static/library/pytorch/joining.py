@@ -1,0 +1,36 @@
+"""`torch.stack` and `torch.cat` of a list that a loop of unknown length has filled."""
+
+from dataclasses import replace
+
+from shapesafe.spec.sizes import is_opaque, opaque
+from shapesafe.static.machine.bridge import call_operator
+from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import ListValue, Many
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
+
+
+def _join(m: Machine, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    """Join one item by itself, and multiply that axis by the number of items."""
+    items = args[0].items if args and isinstance(args[0], ListValue) else args[0] if args else None
+    if not (isinstance(items, Many) and isinstance(items.element, TensorValue)):
+        return call_operator(m, name, args, kwargs)
+    one = call_operator(m, name, ((element_of(items),), *args[1:]), kwargs)
+    axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis", 0))
+    if not (isinstance(one, TensorValue) and one.sizes and isinstance(axis, int)):
+        return UNKNOWN
+    sizes = list(one.sizes)
+    is_known = items.length is not None and not is_opaque(sizes[axis])
+    sizes[axis] = sizes[axis] * (items.length or 0) if is_known else opaque()
+    return replace(one, shape=tuple(sizes))
+
+
+@native("torch", "stack")
+def stack(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return _join(m, "torch.stack", args, kwargs)
+
+
+@native("torch", "cat")
+def cat(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+    return _join(m, "torch.cat", args, kwargs)
