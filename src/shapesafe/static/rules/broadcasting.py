@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from shapesafe.spec.conditions import Condition, any_of, equal, negate
+from shapesafe.spec.conditions import Condition, any_of, equal, negate, unequal
 from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.spec.witness import find_failure, phrase
 from shapesafe.static.rules.arguments import Part, parts_of, shape_text
@@ -53,7 +53,10 @@ def broadcast_sizes(call: Call, one: Size, other: Size, message: Callable[[], st
         # A size that we lost track of may well be 1, so nothing is learnt about it.
         if all(lost) and not call.decide(equal(one, other)):
             return call.unknown_size()
-        return other if lost[0] else one
+        known = other if lost[0] else one
+        if not all(lost):
+            call.suppose(unequal(known, 1))
+        return known
     _require_either(call, equal(one, other), any_of(equal(one, 1), equal(other, 1)), message)
     if call.decide(equal(one, other)):
         return other if isinstance(other, int) else one
@@ -79,8 +82,14 @@ def _require_either(
         works = phrase(call.facts, unit)
         call.warn("shape", lambda: f"{message()}: it works {works}", negate(either))
         call.require(unit, "shape", message, domain=True)
-    elif call.decide(unit) is False or find_failure(call.facts, either) is not None:
+    elif call.decide(unit) is False:
         require_sizes(call, same, message)
+    elif failure := find_failure(call.facts, either):
+        # A warning's example must really fail, which one with a size of 1 would not.
+        is_telling = find_failure(call.facts, same) == failure
+        require_sizes(call, same if is_telling else either, message)
+        if call.decide(same) is None:
+            call.suppose(same)
 
 
 def _broadcast_pair(call: Call, one: Shape, other: Shape) -> Shape:

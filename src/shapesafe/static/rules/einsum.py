@@ -107,4 +107,5 @@ def _dtype(
     if len(tensors) == 2 and shared and not has_units:
         return same_dtype(call, *tensors)
     dtype = promote_types(*dtypes)
-    return None if shared and has_units and dtype and dtype.members & WHOLE.members else dtype
+    has_integers = any(dtype is None or dtype.members & WHOLE.members for dtype in dtypes)
+    return None if shared and has_units and has_integers else dtype

@@ -88,6 +88,8 @@ def shift(call: Call, input: Value, dim: Value = None) -> Value:
 @function("fft.fftfreq fft.rfftfreq")
 def frequencies(call: Call, n: Value, d: Value = 1.0, **options: Value) -> Value:
     points = read_size(call, n)
+    if call.decide(at_least(points, 0)) is False:
+        raise NotUnderstood
     size = points // 2 + 1 if short_name(call) == "rfftfreq" else points
     return made(call, (read_length(call, size),), call.default_dtype, options)
 

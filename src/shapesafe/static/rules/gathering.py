@@ -161,6 +161,8 @@ def index_put(
     tensor, source = read_tensor(input), read_tensor(values)
     region = indexed_shape(call, tensor, tuple(read_sequence(indices)))
     require_expands(call, source.shape, region, "values")
+    if any(size != 1 for size in source.sizes or ()):
+        same_dtype(call, tensor, source)
     return call.result(tensor.shape, tensor.dtype, tensor, source)
 
 

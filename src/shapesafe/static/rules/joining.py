@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Final
+from typing import Final, TypeGuard
 
 from shapesafe.spec.conditions import at_least, at_most, divisible, equal, greater
 from shapesafe.spec.sizes import Size, ceil_divide, is_opaque, product
+from shapesafe.static.objects.heap import Many
 from shapesafe.static.rules.arguments import (
     parts_of,
     read_int,
@@ -159,9 +160,13 @@ def _pieces(call: Call, tensor: TensorValue, axis: Axis, sizes: Sequence[Size]) 
     return tuple(reshaped(call, tensor, axis.replaced(call.facts.simplify(s))) for s in sizes)
 
 
+def _is_few(number: Size) -> TypeGuard[int]:
+    return isinstance(number, int) and number <= MAX_PIECES
+
+
 def _piece_count(call: Call, number: Size) -> int:
     number = call.facts.simplify(number)
-    if not isinstance(number, int) or number > MAX_PIECES:
+    if not _is_few(number):
         raise NotUnderstood
     return number
 
@@ -171,9 +176,10 @@ def _piece_count(call: Call, number: Size) -> int:
 def unbind(call: Call, input: Value, dim: Value = 0) -> Value:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
-    return tuple(
-        reshaped(call, tensor, axis.replaced()) for _ in range(_piece_count(call, axis.size))
-    )
+    number = call.facts.simplify(axis.size)
+    if not _is_few(number):
+        return Many(reshaped(call, tensor, axis.replaced()), number)
+    return tuple(reshaped(call, tensor, axis.replaced()) for _ in range(number))
 
 
 @function("split unsafe_split")
@@ -192,9 +198,12 @@ def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) ->
     message = f"{call.subject} cannot cut an axis of {axis.size} into pieces of {split_size}"
     call.require(at_least(split_size, 1), "shape", message, domain=True)
     exact = call.decide(divisible(axis.size, split_size))
-    number = _piece_count(
-        call, axis.size // split_size if exact else _covering(call, axis.size, split_size)
-    )
+    number = axis.size // split_size if exact else _covering(call, axis.size, split_size)
+    number = call.facts.simplify(number)
+    if not _is_few(number):
+        return Many(
+            reshaped(call, tensor, axis.replaced(split_size if exact else call.unknown_size()))
+        )
     return _pieces(
         call, tensor, axis, [*[split_size] * (number - 1), axis.size - split_size * (number - 1)]
     )
@@ -226,8 +235,10 @@ def split_with_sizes(call: Call, input: Value, split_sizes: Value, dim: Value = 
 
 @function_and_method("chunk unsafe_chunk")
 def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
-    tensor, number = read_tensor(input), _piece_count(call, read_size(call, chunks))
+    tensor, number = read_tensor(input), call.facts.simplify(read_size(call, chunks))
     axis = locate(call, tensor.shape, dim, scalar=False)
+    if not _is_few(number):
+        return Many(reshaped(call, tensor, axis.replaced(call.unknown_size())))
     call.require(number > 0, "shape", f"{call.subject} needs at least 1 chunk, got {number}")
     size = call.facts.simplify(axis.size)
     if call.decide(divisible(size, number)):
@@ -237,9 +248,9 @@ def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
         return split_method(call, tensor, piece, dim)
     if is_opaque(size):
         return _pieces(call, tensor, axis, [call.unknown_size() for _ in range(number)])
-    # A small axis gives fewer chunks than asked for: that is below what the code can take.
+    # A short axis gives fewer chunks than asked for, which code that unpacks them cannot take.
     last = size - piece * (number - 1)
-    call.require(at_least(last, 1), "shape", f"{call.subject} gives too few chunks", domain=True)
+    call.suppose(at_least(last, 1))
     return _pieces(call, tensor, axis, [*[piece] * (number - 1), last])
 
 

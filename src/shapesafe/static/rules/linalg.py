@@ -150,7 +150,8 @@ def above_tolerance(
 ) -> Value:
     a = (_squares if hermitian is True else _matrices)(call, input)
     limits = [t.shape for t in (tol, *tolerances.values()) if isinstance(t, TensorValue)]
-    a = replace(a, batch=parts_of(broadcast(call, shape_of(a.batch), *limits)))
+    if 0 not in parts_of(a.tensor.shape):
+        a = replace(a, batch=parts_of(broadcast(call, shape_of(a.batch), *limits)))
     return a.matrix(a.columns, a.rows) if short_name(call) == "pinv" else a.of(INT64)
 
 

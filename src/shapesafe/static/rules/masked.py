@@ -1,7 +1,7 @@
 """`torch.masked`: reductions and softmax over the elements that a mask keeps."""
 
 from shapesafe.static.rules import reductions
-from shapesafe.static.rules.arguments import read_dtype, read_tensor
+from shapesafe.static.rules.arguments import detached, read_dtype, read_tensor
 from shapesafe.static.rules.axes import check_dims
 from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call
@@ -39,9 +39,9 @@ def reduce(
     tensor = _masked(call, input, mask)
     if dim is None and short_name(call) == "median":
         dim = -1
-    return call.result(
-        reductions.reduced(call, tensor, dim, keepdim), _dtype(call, tensor, dtype), tensor
-    )
+    shape = reductions.reduced(call, tensor, dim, keepdim)
+    result = call.result(shape, _dtype(call, tensor, dtype), tensor)
+    return detached(result) if short_name(call).startswith("arg") else result
 
 
 @function("masked.var masked.std")

@@ -1,5 +1,7 @@
 """Operators that work element by element. Most are one word in a table, by how dtypes flow."""
 
+import math
+
 from shapesafe.static.rules.arguments import (
     detached,
     number_kind,
@@ -26,6 +28,7 @@ from shapesafe.static.rules.promotion import (
 )
 from shapesafe.static.values import BOOL, FLOATING, INT64, UNKNOWN, DType, TensorValue, Value
 
+_HALF = DType.named("float16")
 _MASKS = DType(frozenset({"bool", "uint8"}))
 
 
@@ -327,6 +330,9 @@ def positions_of_nonzero(call: Call, tensor: TensorValue) -> Value:
 def masked_fill(call: Call, input: Value, mask: Value, value: Value) -> Value:
     tensor, chosen = read_tensor(input), read_tensor(mask)
     restrict(call, chosen.dtype, BOOL, "a mask")
+    if tensor.dtype == _HALF and isinstance(value, int | float) and 65520 <= abs(value) < math.inf:
+        advice = "use `torch.finfo(x.dtype).min`"
+        call.fail("dtype", f"{call.subject} cannot store {value:g} in float16; {advice}")
     if isinstance(value, TensorValue):
         with_rank(call, value, 0, "a value")
         return elementwise(call, tensor.dtype, tensor, chosen, value)

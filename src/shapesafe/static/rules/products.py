@@ -26,13 +26,17 @@ from shapesafe.static.rules.broadcasting import broadcast, broadcast_sizes, requ
 from shapesafe.static.rules.call import Call, NotUnderstood
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
-from shapesafe.static.rules.promotion import promote, promote_types, same_dtype
+from shapesafe.static.rules.promotion import INEXACT, promote, promote_types, restrict, same_dtype
 from shapesafe.static.values import Axes, OpenShape, Shape, TensorValue, Value, shape_of
 
 
 def product_of(call: Call, shape: Shape, *tensors: TensorValue) -> TensorValue:
-    """The result of a kernel that neither promotes dtypes nor takes a scalar from the CPU."""
-    return call.result(shape, same_dtype(call, *tensors), *tensors)
+    """The result of a matrix kernel: it does not promote, and CUDA has none for integers."""
+    result = call.result(shape, same_dtype(call, *tensors), *tensors)
+    on_gpu = result.device is not None and result.device.kind == "cuda"
+    if on_gpu and not any(0 in parts_of(tensor.shape) for tensor in tensors):
+        restrict(call, result.dtype, INEXACT, "GPU tensors")
+    return result
 
 
 def require_inner(
@@ -141,7 +145,7 @@ def vecdot(call: Call, x: Value, y: Value, *, dim: Value = -1) -> Value:
     if left.rank == right.rank == 1:
         require_inner(call, left, right, *sizes_of(left), *sizes_of(right))
     axis = locate(call, broadcast(call, left.shape, right.shape), dim)
-    return product_of(call, axis.replaced(), left, right)
+    return call.result(axis.replaced(), same_dtype(call, left, right), left, right)
 
 
 @function("linalg.cross")
@@ -152,7 +156,8 @@ def cross_last(call: Call, input: Value, other: Value, *, dim: Value = -1) -> Va
     for tensor in (left, right):
         size = locate(call, tensor.shape, dim, scalar=False).size
         require_sizes(call, equal(size, 3), f"{call.subject} needs vectors of 3, got {size}")
-    return product_of(call, broadcast(call, left.shape, right.shape), left, right)
+    shape = broadcast(call, left.shape, right.shape)
+    return call.result(shape, same_dtype(call, left, right), left, right)
 
 
 @function_and_method("cross")

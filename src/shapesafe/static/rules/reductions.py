@@ -21,7 +21,7 @@ from shapesafe.static.rules.axes import (
 )
 from shapesafe.static.rules.call import Call, NotUnderstood
 from shapesafe.static.rules.crossing import warn_if_crossed
-from shapesafe.static.rules.naming import NamedResult, function, function_and_method
+from shapesafe.static.rules.naming import NamedResult, function, function_and_method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
 from shapesafe.static.rules.promotion import (
     INEXACT,
