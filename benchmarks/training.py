@@ -1,6 +1,6 @@
 """`train` against the usual hand-written loop on the MNIST CNN, and its memory over a long run.
 
-Each figure comes from a fresh process, so that `train` pays for its imports and its preflight.
+Each figure comes from a fresh process, so that `train` pays for its first preflight in full.
 """
 
 import argparse

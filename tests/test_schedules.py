@@ -1,3 +1,5 @@
+from inspect import unwrap
+
 import pytest
 import torch
 from torch.optim import lr_scheduler
@@ -55,14 +57,15 @@ def test_warmup_rises_to_the_start_of_what_follows():
     ("make", "message"),
     [
         (lambda: schedules.cosine(0), "steps must be a whole number from 1 up, got 0"),
-        (lambda: schedules.cosine(2.5), "steps must be a whole number"),
+        (lambda: unwrap(schedules.cosine)(2.5), "steps must be a whole number"),
         (lambda: schedules.exponential(-1), "rate must be a finite number"),
         (lambda: schedules.polynomial(5, end=float("nan")), "end must be a finite number"),
-        (lambda: schedules.piecewise_constant([1, 2]), "must map steps to factors"),
+        (lambda: unwrap(schedules.piecewise_constant)([1, 2]), "must map steps to factors"),
         (lambda: schedules.piecewise_constant({5: -1}), "the factor at step 5"),
-        (lambda: schedules.warmup(5, 100), "then must be a schedule"),
+        (lambda: unwrap(schedules.warmup)(5, 100), "then must be a schedule"),
     ],
 )
 def test_bad_arguments_are_refused(make, message):
+    """The ill-typed ones go past the import hook, which would answer first."""
     with pytest.raises((ValueError, TypeError), match=message):
         make()

@@ -1,6 +1,11 @@
 """Bad input gets an error that names the cause, before step 1, and changes nothing."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
+import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Subset, TensorDataset
@@ -36,34 +41,39 @@ BAD_ARGUMENTS = [
     ({"data": [X, Y], "batch_size": 4}, "pass a tuple of tensors"),
     ({"data": DataLoader(DATASET, 4), "batch_size": 4}, "Leave batch_size out"),
     ({"data": DATASET}, "needs a batch size"),
-    ({"data": batches}, "Call the function"),
     ({"data": "train.csv"}, "must be a tuple of tensors"),
     ({"data": iter(batches()), "epochs": 2}, "read only once"),
     ({"validation": iter(batches()), "epochs": 2}, "needed at each report"),
     ({"validation": [(X,)]}, "1 member of a batch of validation"),
     ({"epochs": None}, "pass epochs=, steps= or both"),
-    ({"epochs": 1.5}, "epochs must be a whole number"),
     ({"accumulate": 0}, "accumulate must be a whole number from 1 up"),
     ({"accumulate": 2, "optimizer": ss.LBFGS()}, "cannot accumulate"),
     ({"clip_norm": -1}, "clip_norm must be a number above 0"),
-    ({"autocast": "bf16"}, "autocast must be torch.bfloat16"),
     ({"device": "gpu"}, "unknown device 'gpu'"),
     ({"device": "cuda:99"}, "no device 'cuda:99'"),
-    ({"schedule": 0.1}, "schedule must be a function"),
     ({"schedule": lambda step: None}, r"schedule\(0\) returned None"),
-    ({"callbacks": ss.Callback()}, "must be a list"),
-    ({"callbacks": [ss.EarlyStopping]}, "Pass an instance"),
-    ({"callbacks": [print]}, "not a Callback"),
-    ({"optimizer": ss.Adam}, "takes options such as"),
+    ({"callbacks": [ss.EarlyStopping()]}, "has no validation data"),
     ({"optimizer": ss.init_optimizer(ss.Adam(), plain_model())}, "made for another model"),
     ({"checkpoint": "."}, "is a folder"),
-    ({"loss": None}, "loss must be a function"),
     ({"loss": F.mse_loss}, "Wrap it"),
     ({"loss": nn.MSELoss()}, "Wrap it"),
     (
         {"loss": lambda model, batch: 0},
         r"2 members of a batch of data, but it takes \(model, batch",
     ),
+]
+
+ILL_TYPED = [
+    ({"data": batches}, "Call the function"),
+    ({"epochs": 1.5}, "epochs must be a whole number"),
+    ({"autocast": "bf16"}, "autocast must be torch.bfloat16"),
+    ({"schedule": 0.1}, "schedule must be a function"),
+    ({"callbacks": ss.Callback()}, "must be a list"),
+    ({"callbacks": [ss.EarlyStopping]}, "Pass an instance"),
+    ({"callbacks": [print]}, "not a Callback"),
+    ({"optimizer": torch.optim.Adam(plain_model().parameters())}, "pass adopt"),
+    ({"optimizer": ss.Adam}, "takes options such as"),
+    ({"loss": None}, "loss must be a function"),
 ]
 
 BAD_RESULTS = [
@@ -99,3 +109,19 @@ def test_bad_arguments(options, message):
 @pytest.mark.parametrize(("spoil", "message"), BAD_RESULTS)
 def test_a_loss_function_that_returns_the_wrong_thing(spoil, message, preflight):
     assert_refused(message, loss=lambda model, x, y: spoil(mse(model, x, y)), preflight=preflight)
+
+
+def test_ill_typed_arguments(tmp_path):
+    """In a user's kind of process: here, the import hook would refuse them first."""
+    command = [sys.executable, "-m", "tests.training.test_bad_input", tmp_path / "file"]
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=120)
+    assert not list(tmp_path.iterdir())
+
+
+if __name__ == "__main__":
+    for options, message in ILL_TYPED:
+        assert_refused(message, **options)
+    with pytest.raises(TypeError, match="extra must be a dict"):
+        ss.save_checkpoint(sys.argv[1], plain_model(), extra=[plain_model()])
+    with pytest.raises(TypeError, match="state must be an optimizer state"):
+        ss.save_checkpoint(sys.argv[1], plain_model(), ss.Adam())

@@ -8,6 +8,7 @@ from tests.training.models import (
     batches,
     fit,
     mse,
+    noisy_model,
     on,
     plain_model,
     snapshot,
@@ -100,7 +101,13 @@ def test_early_stopping(scores, options, epochs, best_epoch):
 
 def test_early_stopping_names_the_metrics_that_there_are():
     with pytest.raises(ValueError, match="monitors 'val_loss', but the history has only 'loss'"):
-        fit(callbacks=[ss.EarlyStopping()])
+        fit(callbacks=[ss.EarlyStopping(), ss.Callback()])
+
+
+@pytest.mark.parametrize("hook", ["report", "epoch_end"])
+def test_a_callback_that_leaves_the_model_in_eval_mode_does_no_harm(hook):
+    run = fit(noisy_model(), epochs=2, callbacks=[on(**{hook: lambda run: run.model.eval()})])
+    assert_identical(run.model, fit(noisy_model(), epochs=2).model)
 
 
 def test_penalties_apply_by_name_and_not_to_validation():

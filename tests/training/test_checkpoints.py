@@ -257,8 +257,7 @@ def test_one_misfit_keeps_everything_from_loading(path, options, groups, extra, 
     [
         ({"extra": {"box": Box([print])}}, "cannot save extra/box/state/value/0, which is of type"),
         ({"extra": {"epoch": 3}}, "must have state_dict and load_state_dict"),
-        ({"extra": [Box()]}, "extra must be a dict"),
-        ({"state": ss.Adam()}, "state must be an optimizer state"),
+        ({"state": ss.init_optimizer(ss.Adam(), plain_model())}, "made for another model"),
     ],
 )
 def test_what_cannot_be_saved_leaves_no_file(path, arguments, message):

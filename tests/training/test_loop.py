@@ -207,8 +207,11 @@ def test_a_gradient_that_is_not_finite_is_named():
     assert_identical(model, before)
 
 
-def test_a_gradient_whose_norm_overflows_is_still_finite():
-    assert fit(loss=lambda model, x, y: model(x).mean() * 1e30, clip_value=1).step == 5
+def test_a_gradient_whose_sum_overflows_is_still_finite():
+    def loss(model, x, y):
+        return (model[0].bias - model[0].bias.detach()).sum() * 1e38
+
+    assert fit(loss=loss, optimizer=ss.SGD(lr=0)).step == 5
 
 
 def test_lbfgs_goes_back_if_a_later_evaluation_is_not_finite():

@@ -53,7 +53,7 @@ def test_batch_norm_in_eval_mode_may_get_one_row():
 
 def test_validation_data_is_tried_too():
     x, y = examples()
-    with pytest.raises(ss.PreflightError, match="from validation"):
+    with pytest.raises(ss.PreflightError, match="batch of 22 from validation"):
         fit(validation=(x[:, :3], y), preflight=True)
 
 

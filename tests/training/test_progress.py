@@ -3,6 +3,7 @@ import re
 import sys
 
 from tests.training.models import batches, fit, mse_and_mae
+from tests.training.sources import SelfShuffling
 
 
 class Terminal(io.StringIO):
@@ -22,7 +23,7 @@ def test_a_terminal_gets_steps_time_left_and_metrics(monkeypatch):
 
 
 def test_a_stream_gets_its_total_after_one_epoch(monkeypatch):
-    assert " 10/10 " in shown(monkeypatch, data=dict(enumerate(batches())).values())
+    assert " 10/10 " in shown(monkeypatch, data=SelfShuffling())
 
 
 def test_it_can_be_turned_off(monkeypatch):

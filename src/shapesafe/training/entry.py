@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, Concatenate, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from shapesafe.training.data.feed import Feed
 from shapesafe.training.data.sources import open_sources
 from shapesafe.training.hooks import Hooks
 from shapesafe.training.loop import Loop
-from shapesafe.training.placement import Placement, modes_kept
+from shapesafe.training.placement import Modes, Placement
 from shapesafe.training.position import Position
 from shapesafe.training.progress import Progress
 from shapesafe.training.rates import forget_schedule
@@ -36,7 +36,7 @@ def train(
     model: M,
     optimizer: O | OptimizerState[O, M],
     *,
-    loss: Callable[Concatenate[M, ...], Any],
+    loss: Callable[..., Any],
     data: Data,
     epochs: int | None = None,
     steps: int | None = None,
@@ -105,6 +105,8 @@ def train(
         seed=seed,
     )
     hooks = Hooks(callbacks)
+    if validation is None:
+        hooks.require_no_validation()
     placement = Placement.choose(model, device, autocast)
     world = join_world(placement.device)
     settings = replace(settings, seed=world.gather(settings.seed)[0])
@@ -126,7 +128,7 @@ def train(
     feed = Feed(sources["data"], world, run.epoch, position.batches)
     validation_feed = None if validation is None else Feed(sources["validation"], world)
     rehearsal = Rehearsal(settings, placement, world, hooks, preflight)
-    with modes_kept(model):
+    with Modes(model):
         if not model.training:  # else its submodules keep their modes: batch norm may be frozen
             model.train()
         stepper = Stepper(run, settings, placement, world)
@@ -153,6 +155,8 @@ def _state_on(
     device: torch.device | None, model: M, optimizer: O | OptimizerState[O, M]
 ) -> OptimizerState[O, M]:
     """The optimizer's state for the model, with both moved to `device`."""
+    if isinstance(optimizer, torch.optim.Optimizer):
+        raise TypeError("to train with a torch optimizer, pass adopt(optimizer, model).")
     state = optimizer if isinstance(optimizer, OptimizerState) else init_optimizer(optimizer, model)
     state.check(model)
     forget_schedule(state.torch_optimizer)

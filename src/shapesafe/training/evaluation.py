@@ -6,7 +6,7 @@ from shapesafe.training.data.batches import size_of
 from shapesafe.training.data.feed import Feed
 from shapesafe.training.history import Means
 from shapesafe.training.objective import as_floats
-from shapesafe.training.placement import Placement, modes_kept
+from shapesafe.training.placement import Modes, Placement
 from shapesafe.training.randomness import globals_preserved
 from shapesafe.training.replicas import Replica
 from shapesafe.training.shards import reshard
@@ -16,7 +16,7 @@ from shapesafe.training.world import World
 def evaluate(replica: Replica, feed: Feed, placement: Placement, world: World) -> dict[str, float]:
     """The mean of each metric, as "val_...". Training goes on as if this had not happened."""
     means = Means()
-    with modes_kept(replica.model), globals_preserved(placement.device), torch.no_grad():
+    with Modes(replica.model), globals_preserved(placement.device), torch.no_grad():
         replica.model.eval()
         for [part] in feed.steps(epoch=0, start=0, accumulate=1):
             with placement.precision():

@@ -1,5 +1,6 @@
 """Keeping a loss or gradient that is not finite away from the model."""
 
+import cmath
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,9 +33,9 @@ def non_finite_error(run: Run[Any, Any], what: str) -> NonFiniteLossError:
 def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: bool) -> str | None:
     """The name of a parameter with such a gradient. Clipping by value mends an infinity."""
     gradients = {id(p): _numbers(p.grad) for p in parameters if p.grad is not None}
-    if torch.nn.utils.get_total_norm(gradients.values()).isfinite():
+    if _has_finite_total(list(gradients.values())):
         return None
-    for each in held_parameters(model):  # the norm may merely have overflowed
+    for each in held_parameters(model):  # the total may merely have overflowed
         gradient = gradients.get(id(each.tensor))
         if gradient is not None and (gradient.isnan() if clipped else ~gradient.isfinite()).any():
             return each.name
@@ -61,6 +62,13 @@ class Backup:
     def restore(self) -> None:
         if self._tensors:
             torch._foreach_copy_(self._tensors, self._copies)
+
+
+def _has_finite_total(tensors: list[Tensor]) -> bool:
+    """A sum reads memory fastest on the CPU. On a GPU, one kernel for all the norms is quicker."""
+    if all(tensor.is_cpu for tensor in tensors):
+        return cmath.isfinite(sum(tensor.sum().item() for tensor in tensors))
+    return bool(torch.nn.utils.get_total_norm(tensors).isfinite())
 
 
 def _numbers(gradient: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from shapesafe.training.run import Callback, Run
+from shapesafe.training.stopping import EarlyStopping
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
@@ -29,6 +30,18 @@ class Hooks:
             for callback in self._callbacks
             for hook in hooks
         )
+
+    def require_no_validation(self) -> None:
+        """Say now, not an epoch later, that early stopping will lack its metric."""
+        stoppers = [each for each in self._callbacks if isinstance(each, EarlyStopping)]
+        if len(stoppers) < len(self._callbacks):
+            return  # another callback may put it into the history
+        for stopper in stoppers:
+            if stopper.monitor == "val_loss":
+                raise ValueError(
+                    "EarlyStopping monitors 'val_loss', but train has no validation data. Pass "
+                    "validation=, or monitor 'loss'."
+                )
 
     def with_state(self) -> dict[str, Any]:
         """Those to checkpoint, by names that survive adding or removing other kinds."""

@@ -9,7 +9,7 @@ from shapesafe.training.data.feed import Feed, Part
 from shapesafe.training.evaluation import evaluate
 from shapesafe.training.history import Means
 from shapesafe.training.hooks import Hooks
-from shapesafe.training.placement import Placement
+from shapesafe.training.placement import Modes, Placement
 from shapesafe.training.position import Position, last_step
 from shapesafe.training.progress import Progress
 from shapesafe.training.rates import apply_schedule, forget_schedule
@@ -51,7 +51,7 @@ class Loop:
         self._save()
         self._report()
         if position.in_epoch:
-            self.hooks.call("on_epoch_end", run)
+            self._call_keeping_mode("on_epoch_end")
         self.hooks.call("on_train_end", run)
         run.batch = None
 
@@ -65,7 +65,7 @@ class Loop:
             self.file.close()
         if self.settings.schedule is None:
             forget_schedule(self.run.optimizer.torch_optimizer)
-        self._expect(self.data.length())
+        self._expect(self.data.source.estimate())
 
     def _train_epoch(self) -> bool:
         """Returns whether the epoch was finished."""
@@ -108,7 +108,7 @@ class Loop:
         run, position, length = self.run, self.position, self.position.batches
         if self.settings.every is None:
             self._report()
-        self.hooks.call("on_epoch_end", run)
+        self._call_keeping_mode("on_epoch_end")
         run.epoch, position.in_epoch, position.batches = run.epoch + 1, False, 0
         self._expect(length)
         if self.settings.every is None:
@@ -125,7 +125,14 @@ class Loop:
         for name, mean in means.items():
             self.run.history.setdefault(name, []).append(mean)
         self.progress.show_report(means)
-        self.hooks.call("on_report", self.run)
+        self._call_keeping_mode("on_report")
+
+    def _call_keeping_mode(self, hook: str) -> None:
+        """A callback that calls `model.eval()` to sample should not switch dropout off for good."""
+        modes = Modes(self.run.model)
+        self.hooks.call(hook, self.run)
+        if modes.has_switched():
+            modes.restore()
 
     def _save(self) -> None:
         if self.file is not None and self._has_unsaved_steps:

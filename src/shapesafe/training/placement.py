@@ -1,7 +1,6 @@
 """Where the model and its batches are, and in which mode the model runs."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -41,17 +40,27 @@ class Placement:
         return torch.autocast(self.device.type, self.autocast)
 
 
-@contextmanager
-def modes_kept(model: nn.Module) -> Iterator[None]:
-    """Put each submodule back in the mode, train or eval, that it has now."""
-    modes = [(module, module.training) for module in model.modules()]
-    root_mode = model.training
-    try:
-        yield
-    finally:
-        if model.training != root_mode:
-            model.train(root_mode)  # it may be overridden to do more than set the flags
-        for module, training in modes:
+class Modes:
+    """The mode, train or eval, that each submodule has now. `with` puts them back."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model, self._root_mode = model, model.training
+        self._modes = [(module, module.training) for module in model.modules()]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self.restore()
+
+    def has_switched(self) -> bool:
+        """Whether the model as a whole is in the other mode."""
+        return self._model.training != self._root_mode
+
+    def restore(self) -> None:
+        if self.has_switched():
+            self._model.train(self._root_mode)  # it may be overridden to do more than set flags
+        for module, training in self._modes:
             module.training = training
 
 

@@ -25,7 +25,7 @@ class Progress:
             self._show(means)
 
     def expect(self, total: int | None) -> None:
-        """Set the number of steps, which a stream gives away only after its first pass."""
+        """Set the number of steps, which a stream may give away only after its first pass."""
         if self._bar is not None:
             self._bar.total = total
 

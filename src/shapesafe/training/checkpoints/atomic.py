@@ -19,14 +19,18 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     prefix = f".{path.name[:40]}."  # cut, since file systems limit the length of a name
     for leftover in path.parent.glob(f"{glob.escape(prefix)}*{_SUFFIX}"):
         with _lock(leftover) as abandoned:
-            if abandoned and any(leftover.glob("*")):  # an empty one may be about to be locked
+            if abandoned:
                 shutil.rmtree(leftover, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(_SUFFIX, prefix, path.parent))
-    with _lock(folder, wait=True):
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    while True:
+        folder = Path(tempfile.mkdtemp(_SUFFIX, prefix, path.parent))
+        with _lock(folder, wait=True):
+            if not folder.exists():  # another save took it for a leftover before it was locked
+                continue
+            try:
+                yield folder
+                return
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from typing import Any, Self, TypeAlias
 from torch import nn
 
 from shapesafe.optim import OptimizerState
+from shapesafe.optim.binding import parameters_of
 from shapesafe.params.internals import is_sharded
-from shapesafe.params.naming import describe
+from shapesafe.params.naming import describe, held_parameters
 from shapesafe.training.checkpoints import sections
 from shapesafe.training.checkpoints.errors import CheckpointError, CheckpointMismatchError
 from shapesafe.training.checkpoints.file import read_file, write_file
@@ -77,7 +78,7 @@ class Checkpoint:
         extra: Mapping[str, Stateful] | None = None,
         trainable_only: bool = False,
     ) -> Self:
-        _check_arguments(state, extra)
+        _check_arguments(model, state, extra)
         contents = {
             "model": module_section(model, trainable_only),
             "optimizer": None if state is None else sections.section_of(state),
@@ -112,7 +113,7 @@ class Checkpoint:
         extra: Mapping[str, Stateful] | None = None,
     ) -> None:
         """Raise an error that lists everything in which the objects differ from what was saved."""
-        _check_arguments(state, extra)
+        _check_arguments(model, state, extra)
         problems: list[str] = []
         for label, section, holder in self._pairs(model, state, extra):
             prefix = "" if label == "model" else f"{label}: "
@@ -160,12 +161,15 @@ class Checkpoint:
         return pairs + [(f"extra[{k!r}]", saved.get(k), held) for k, held in (extra or {}).items()]
 
 
-def _check_arguments(state: object, extra: object) -> None:
+def _check_arguments(model: nn.Module, state: object, extra: object) -> None:
+    own = {id(each.tensor) for each in held_parameters(model)}
     if state is not None and not isinstance(state, OptimizerState):
         raise TypeError(
             f"state must be an optimizer state, got {describe(state)}. Make one with "
             "init_optimizer(options, model) or adopt(torch_optimizer, model)."
         )
+    if state is not None and not own.issuperset(map(id, parameters_of(state.torch_optimizer))):
+        state.check(model)  # it is not for a part of the model, so it must be for the whole
     if not isinstance(extra, Mapping | None):
         raise TypeError(f"extra must be a dict, as in {{'scaler': scaler}}, got {describe(extra)}.")
     for name, holder in (extra or {}).items():

@@ -31,8 +31,11 @@ def leaves(batch: Batch) -> Iterator[Any]:
 
 def size_of(batch: Batch) -> int:
     """The number of examples: the first axis of the first tensor that has one."""
-    lengths = [(isinstance(leaf, Tensor), len(leaf)) for leaf in leaves(batch) if _has_rows(leaf)]
-    return max(lengths, key=lambda length: length[0], default=(False, 1))[1]
+    first = batch[0] if isinstance(batch, tuple | list) and batch else batch
+    if isinstance(first, Tensor) and _has_rows(first) and not isinstance(batch, PackedSequence):
+        return first.shape[0]  # the usual case, which comes up twice in every step
+    rows = list(filter(_has_rows, leaves(batch)))
+    return len(max(rows, key=lambda leaf: isinstance(leaf, Tensor))) if rows else 1
 
 
 def element_count(batch: Batch) -> int:

@@ -66,6 +66,10 @@ class Source(ABC):
     def length(self) -> int | None:
         """The number of batches in a pass, if that is known."""
 
+    def estimate(self) -> int | None:
+        """A length that is good enough for a progress bar."""
+        return self.length()
+
     @abstractmethod
     def preview(self, epoch: int, start: int, limit: int | None) -> list[Batch]:
         """Batches of the sizes that the next `limit` will have. Nothing is used up."""
@@ -122,9 +126,11 @@ def extremes(
         ahead = ahead[start : start + limit]
     places = [*ahead[:_PREVIEW_SCAN], *ahead[-1:]] or [0]
     sizes = {place: size(items[place]) for place in places}
-    chosen = [places[0], places[-1], min(places, key=sizes.__getitem__)]
-    chosen.append(max(places, key=sizes.__getitem__))
-    return list({sizes[place]: place for place in reversed(chosen)}.values())[::-1]
+    smallest, largest = min(places, key=sizes.__getitem__), max(places, key=sizes.__getitem__)
+    by_size: dict[int, int] = {}
+    for place in places[0], places[-1], smallest, largest:
+        by_size.setdefault(sizes[place], place)
+    return list(by_size.values())
 
 
 def _owners(data: object) -> Iterator[Any]:

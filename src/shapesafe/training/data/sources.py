@@ -19,7 +19,8 @@ def open_sources(data: Any, validation: Any, settings: Settings) -> dict[str, So
     if size is not None and not _holds_examples(data) and not _holds_examples(validation):
         raise ValueError(
             f"batch_size is for tensors and datasets, but data is a {type(data).__name__}, whose "
-            "items are batches already. Leave batch_size out, or pass a tuple of tensors."
+            "items are batches already. Leave batch_size out, pass a tuple of tensors, or put a "
+            "list of examples in a DataLoader."
         )
     sources = {"data": _open(data, "data", size, settings.seed, shuffle=True)}
     if not sources["data"].is_reusable and epochs is not None and epochs > 1:
@@ -47,7 +48,7 @@ def _holds_examples(data: object) -> bool:
 
 def _open(data: Any, name: str, batch_size: int | None, seed: int, shuffle: bool) -> Source:
     """`name` is the argument that `data` came as. `shuffle` is for data that has no sampler."""
-    if type(data) is TensorDataset:
+    if type(data) is TensorDataset and batch_size is not None:
         data = data.tensors
     if is_columns(data):
         columns = Columns(data, name)

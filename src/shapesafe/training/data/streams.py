@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
+from operator import length_hint
 from typing import Any
 
 import torch
@@ -28,6 +29,9 @@ class StreamSource(Source):
     def length(self) -> int | None:
         # The length of a loader over a stream is a guess: each worker ends on a short batch.
         return len(self._data) if isinstance(self._data, list | tuple) else None
+
+    def estimate(self) -> int | None:
+        return length_hint(self._data) or None
 
     def preview(self, epoch: int, start: int, limit: int | None) -> list[Batch]:
         if isinstance(self._data, list | tuple) and self._data:
