@@ -40,7 +40,7 @@ class Writer:
 
     def attempt(self, *lines):
         """Run the lines at each trial size, and say at how many they worked."""
-        code = compile("\n".join(lines), "<trial>", "exec")
+        code = compile("\n".join(lines).replace("nonlocal ", "global "), "<trial>", "exec")
         worked = 0
         for world in self.worlds:
             try:
@@ -131,6 +131,7 @@ class Writer:
         if scope.depth >= 2 or self.rng.random() < 0.65:
             return self.assignment(scope)
         kinds = [self.branch, self.branch, self.loop, self.collect, self.helper, self.helper]
+        kinds += [self.snippet] * 5
         return self.rng.choice([*kinds, self.guard, self.in_place, self.rescue])(scope)
 
     def finish(self, scope, name, lines):
@@ -147,8 +148,7 @@ class Writer:
 
     def branch(self, scope):
         holes, name = self.holes(scope), self.name("v")
-        modes = templates.MODES if scope.has_flag else []
-        test = self.rng.choice([*templates.CONDITIONS, *modes]).format(**holes)
+        test = self.condition(scope)
         like = self.rng.choice([holes["a"], holes["a"], None])
         arms = [self.arm(scope, name, like) for _ in range(2)]
         return self.finish(scope, name, [f"if {test}:", *arms[0], "else:", *arms[1]])
@@ -186,6 +186,26 @@ class Writer:
         return self.finish(
             scope, name, [*lines, f"{name} = torch.{join}({items}, {self.rng.choice([0, -1])})"]
         )
+
+    def snippet(self, scope):
+        holes, name = self.holes(scope), self.name("v")
+        start = f"{name} = {holes['a']}"
+        self.attempt(start)
+        inner = Scope([name], scope.layers, scope.has_flag, 2)
+        (line,) = self.assignment(inner, self.rng.choice([name, None]))
+        text = self.rng.choice(templates.SNIPPETS).format(
+            v=name,
+            step=line.partition(" = ")[2].partition(";")[0],
+            test=self.condition(scope),
+            t=self.name("t"),
+            u=self.name("u"),
+            **holes,
+        )
+        return self.finish(scope, name, [start, *text.splitlines()])
+
+    def condition(self, scope):
+        modes = templates.MODES if scope.has_flag else []
+        return self.rng.choice([*templates.CONDITIONS, *modes]).format(**self.holes(scope))
 
     def in_place(self, scope):
         holes, name, alias = self.holes(scope), self.name("v"), self.name("v")

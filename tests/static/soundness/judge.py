@@ -63,7 +63,7 @@ def _fails(run, line):
 
 def _passes(run, line):
     """Whether the run got through the line, and never failed there."""
-    return not _fails(run, line) and any(seen[0] == line for seen in run.seen)
+    return line in run.visited and not _fails(run, line)
 
 
 def _judge_error(program, finding, runs, rng, verdict):

@@ -77,6 +77,7 @@ class Run:
     """The model's `training`, and the argument `flag`."""
     seen: list[tuple[int, tuple[int, ...], str]]
     """The line, shape and dtype of each `reveal_type`."""
+    visited: set[int]
     failed_at: tuple[int, ...]
     """The lines of the traceback, the innermost last; empty if the run went through."""
     error: Exception | None
@@ -98,7 +99,7 @@ class Program:
     def modes(self):
         """Only those that the program can tell apart."""
         trainings = (True, False) if "training" in self.text else (False,)
-        flags = (True, False) if "if flag" in self.text else (False,)
+        flags = (True, False) if self.text.count("flag") > 1 else (False,)
         return list(itertools.product(trainings, flags))
 
     @property
@@ -106,18 +107,28 @@ class Program:
         return [n for n, line in enumerate(self.text.splitlines(), 1) if FAULT in line]
 
     def run(self, sizes, mode):
-        seen = []
+        seen, visited = [], set()
 
         def record(tensor):
             dtype = str(tensor.dtype).removeprefix("torch.")
             seen.append((sys._getframe(1).f_lineno, tuple(tensor.shape), dtype))
 
+        def trace(frame, event, argument):
+            if frame.f_code.co_filename != _FILE:
+                return None
+            visited.add(frame.f_lineno)
+            return trace
+
         self._namespace["reveal_type"] = record
+        outer = sys.gettrace()
+        sys.settrace(trace)
         try:
             model = self._namespace["Model"](sizes["d"]).train(mode[0])
             model(**make_inputs(self.family, sizes), flag=mode[1])
         except Exception as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = tuple(line for frame, line in frames if frame.f_code.co_filename == _FILE)
-            return Run(sizes, mode, seen, lines, error)
-        return Run(sizes, mode, seen, (), None)
+            return Run(sizes, mode, seen, visited, lines, error)
+        finally:
+            sys.settrace(outer)
+        return Run(sizes, mode, seen, visited, (), None)

@@ -203,3 +203,116 @@ IN_PLACE = _lines("""
     {copy}.unsqueeze_({i})
     {copy}.transpose_({i}, {j})
 """)
+
+# Python as people write it. Each sets `{v}`. `{step}` is an expression of `{v}`, which may or may
+# not keep its shape, `{test}` is a condition, and `{t}` and `{u}` are fresh names.
+SNIPPETS = """
+{v} = {step} if {test} else {v}
+--
+{t} = 0
+while {t} < {k}:
+    {v} = {step}
+    {t} += 1
+--
+while {v}.shape[-1] > {k}:
+    {v} = {v}[..., ::2]
+--
+for {t} in range(4):
+    if {test}:
+        break
+    {v} = {step}
+else:
+    {v} = {v}[None]
+--
+for {t} in range(3):
+    if {t} == 1 or {test}:
+        continue
+    {v} = {step}
+--
+{t} = None
+for {u} in range({a}.shape[{i}]):
+    {t} = {v} if {t} is None else torch.cat([{t}, {v}], 0)
+{v} = {t}
+--
+{t} = [{v}]
+for {u} in range({k}):
+    {v} = {step}
+    {t}.append({v})
+{t}.pop()
+{v} = {t}[-1]
+--
+{t} = [{v}]
+if {test}:
+    {t}.append({v})
+{v} = torch.stack({t})
+--
+{v} = torch.cat([{step} for {t} in range({k}) if {t} or {test}], -1)
+--
+{v} = sum({step} for {t} in range({k}))
+--
+for {t}, {u} in enumerate(zip([{v}, {b}], ({b}, {v}))):
+    {v} = {u}[{t}]
+--
+{t} = {{"one": {v}}}
+if {test}:
+    {t}["two"] = {step}
+{v} = {t}.get("two", {b})
+--
+def {t}({v}):
+    if {test}:
+        return {v}
+    return {step}
+{v} = {t}({t}({v}))
+--
+def {t}():
+    nonlocal {v}
+    {v} = {step}
+if {test}:
+    {t}()
+--
+{t} = lambda: {v}
+{v} = {step}
+{v} = {t}()
+--
+def {t}({v}, {u}):
+    return {v} if {u} <= 0 else {t}({step}, {u} - 1)
+{v} = {t}({v}, {k})
+--
+def {t}(*{u}, extra=None):
+    return {u}[-1] if extra is None else extra
+{v} = {t}(*[{b}, {step}], **({{"extra": {b}}} if {test} else {{}}))
+--
+*{t}, {u} = {v}.shape
+{v} = {v}.reshape(*{t}, {k}, {u} // {k})
+--
+{t} = list({v}.shape)
+{t}[{i}] += {k}
+{v} = {v}.new_zeros({t})
+--
+{t} = {v}.shape[-1] % {k}
+if {t}:
+    {v} = F.pad({v}, (0, {k} - {t}))
+{v} = {v}.unflatten(-1, (-1, {k}))
+--
+{t} = max({v}.size(0) - {k}, 1) if {test} else int({v}.size(0) * 0.5)
+{v} = {v}[{t} - 1 :]
+--
+{t} = {u} = [{v}]
+{u}[0] = {step}
+{v}, {u} = {t}[0], {v}
+--
+try:
+    assert {test}
+    {v} = {step}
+except AssertionError:
+    {v} = {b}
+--
+with torch.no_grad():
+    {v} = {step}
+--
+match {v}.dim():
+    case 1 | 2:
+        {v} = {v}[None]
+    case {t} if {test}:
+        {v} = {step}
+""".strip().split("\n--\n")

@@ -75,6 +75,7 @@ def call(check):
         ("ops.window(anything, anything)", (None, None)),
         ("ops.blend(z(3, 1), z(2, 1, 4))", (2, 3, 4)),
         ("ops.resize(z(2, 3), (4, 5))", (2, 20)),
+        ("ops.resize(z(2, 3), [4, 5])", (2, 20)),
         ("ops.shrink(z(4, 3))", (3,)),
         ("ops.before(z(4), z(3))", (3,)),
         ("ops.keep(z(9, 4))", (None,)),

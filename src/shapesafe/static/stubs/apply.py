@@ -54,7 +54,7 @@ def apply_signatures(
     candidates = [
         candidate
         for signature in signatures
-        if (candidate := _prepare(call, signature, args, kwargs, outer))
+        if (candidate := _prepare(call, signature, args, kwargs, outer, len(signatures) > 1))
     ]
     if len(candidates) > 1:
         possible = _possible(call, candidates)
@@ -77,6 +77,7 @@ def _prepare(
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     outer: Bindings,
+    overloaded: bool,
 ) -> _Candidate | None:
     """Pair the arguments with their hints, unless their number or Python types rule that out."""
     given = signature.bind(args, kwargs)
@@ -94,7 +95,7 @@ def _prepare(
             arguments[name] = UNKNOWN if hidden else parameter.default
             if hint != DIM:
                 continue
-        elif not has_kind(given[name], hint):
+        elif not has_kind(given[name], hint) and (overloaded or tensor_types(hint)):
             return None
         value = _after_autocast(call, arguments[name])
         slots.append(Slot(f"argument {name} of {call.subject}", value, hint, name))

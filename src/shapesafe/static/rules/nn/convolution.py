@@ -45,8 +45,10 @@ def convolution(
     if padding == "same":
         if any(call.decide(equal(s, 1)) is False for s in per_axis(call, stride, axes, "stride")):
             call.fail("shape", f"{call.subject} cannot have a stride with padding='same'")
+    elif _may_be_text(padding):
+        sizes = [call.unknown_size(1) for _ in sizes]
     else:
-        amount = 0 if padding == "valid" else UNKNOWN if padding == SOME_STR else padding
+        amount = 0 if padding == "valid" else padding
         sizes = count_windows(call, read_windows(call, kernel, stride, amount, dilation), sizes)
     return _result(call, shape_of([*batch, outputs, *sizes]), outputs, x, filters, bias)
 
@@ -110,6 +112,12 @@ def resize_transposed(
             domain=True,
         )
     return call.result(shape_of([*leading, *sizes]), y.dtype, y)
+
+
+def _may_be_text(padding: Value) -> bool:
+    """With "same", an even kernel gives a size that no amount of padding on both sides does."""
+    items = padding if isinstance(padding, tuple) else (padding,)
+    return all(item in (UNKNOWN, SOME_STR) for item in items)
 
 
 def _read_groups(call: Call, groups: Value, channels: Size) -> Size:

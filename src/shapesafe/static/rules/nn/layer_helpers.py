@@ -8,7 +8,7 @@ from shapesafe.static.rules.arguments import read_int, read_parts, read_size, re
 from shapesafe.static.rules.call import Call, rule
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.nn.operands import expect_rank, expect_shape, helper, read_input
-from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size, shape_of
+from shapesafe.static.values import SOME_STR, UNKNOWN, TensorValue, Value, is_size, shape_of
 
 _COUNTS: Final = {"_single": 1, "_pair": 2, "_triple": 3, "_quadruple": 4}
 
@@ -18,7 +18,7 @@ def per_axis(call: Call, value: Value, axes: Value) -> Value:
     """An option as a layer stores it: `3` becomes `(3, 3)`. None and "same" stay as they are."""
     if isinstance(value, tuple | list):
         return tuple(value)
-    if value is None or isinstance(value, str):
+    if value is None or value == SOME_STR or isinstance(value, str):
         return value
     return (value,) * read_int(axes)
 
