@@ -1,5 +1,6 @@
 """One entry point, checked for all its inputs; and again for each case that a merge blurred."""
 
+from dataclasses import replace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Final
@@ -52,7 +53,7 @@ def run_cases(m: Machine, run: Run, first: Trail, cost: int, action: Callable[[]
         with excursion(m):
             if path := m.path.assume(premise):
                 m.path = path
-                again = Run(premise, run.instance, run.standing, list(run.fixes))
+                again = replace(run, premise=premise, fixes=list(run.fixes), doubtful=[])
                 run_once(m, again, 2 * cost + 100, action)
 
 

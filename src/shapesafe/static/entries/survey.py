@@ -35,8 +35,8 @@ from shapesafe.static.values import FLOATING, UNKNOWN
 
 # Budgets, in statements. Code in which no shape is ever stated is only skimmed.
 _FULL_FUEL: Final = 250_000
-_MIDDLE_FUEL: Final = 10_000
-_SKIM_FUEL: Final = 100
+_MIDDLE_FUEL: Final = 5_000
+_SKIM_FUEL: Final = 150
 _MAX_INSTANCES: Final = 6
 _STATES_SHAPES: Final = re.compile(r"torch\.(rand|zeros|ones|empty|full|tensor)\w*\(|reveal_type\(")
 _TRAINING: Final = Flag(Doubt.CHOSEN, ("training", "not training"))
@@ -206,7 +206,7 @@ class Survey:
         is_script = not function.home.is_class or function.name.startswith("test")
         if takes_nothing or (is_script and _STATES_SHAPES.search(text)):
             return _FULL_FUEL
-        return _MIDDLE_FUEL if module.index.uses_shapes else _SKIM_FUEL
+        return _MIDDLE_FUEL if module.index.uses_shapes and is_script else _SKIM_FUEL
 
     def _check_function(
         self, function: Function, instance: Instance | None, standing: Standing

@@ -1,5 +1,6 @@
 """Finds the module that an `import` means, as Python would, without running it."""
 
+import builtins
 import ast
 import sys
 from collections.abc import Iterable
@@ -36,6 +37,10 @@ UNREAD: Final = frozenset(
 """Large packages whose source says nothing about shapes, so is not worth the time."""
 
 
+_MAX_CHARACTERS: Final = 3_000_000
+"""Of source read for one file's sake. Modules beyond that are unknown."""
+
+
 @final
 @dataclass(frozen=True)
 class Namespace:
@@ -61,6 +66,7 @@ class Loader:
         """Every file that was read, or looked for in vain."""
         self.statements_run = 0
         self.broken_stubs: list[Finding] = []
+        self._characters = 0
         self._checked = checked
         self._shelf = shelf
         self._has_user_stubs = bool(settings.stubs)
@@ -121,11 +127,19 @@ class Loader:
                 value = m.settle(module.lookup(m, name))
             finally:
                 self._searching.remove((module, name))
-        return self.submodule(module, name) if value is MISSING else value
+        if value is MISSING or value is UNKNOWN:
+            below = self.submodule(module, name)
+            is_rebound = isinstance(module, Module) and name in module.index.writers
+            return value if below is MISSING or (is_rebound and value is UNKNOWN) else below
+        return value
 
     def star_import(self, m: Machine, importer: Module, node: ast.ImportFrom, name: str) -> Value:
         """What `from ... import *` gives this name, or MISSING."""
+        if not self._may_export(importer, node, name):
+            return MISSING
         module = self.source_of(node, importer)
+        if module is UNKNOWN:
+            return MISSING if hasattr(builtins, name) else UNKNOWN
         if isinstance(module, External):
             value = m.resolve(f"{module.name}.{name}")
             return MISSING if isinstance(value, External) and not value.definite else value
@@ -139,6 +153,14 @@ class Loader:
             return m.settle(module.lookup(m, name))
         finally:
             self._searching.remove((module, name))
+
+    def _may_export(self, importer: Module, node: ast.ImportFrom, name: str) -> bool:
+        """A look at a sibling's text is far quicker than parsing it."""
+        file = importer.source.path.with_name(f"{node.module}.py")
+        if node.level != 1 or importer.is_stub or not self._is_file(file):
+            return True
+        text = self._shelf.text(file)
+        return name.encode() in text or b"import *" in text or not name.isascii()
 
     def from_stubs(self, m: Machine, module: str, name: str) -> Value:
         for path in self.stubs.find_all(module):
@@ -191,10 +213,13 @@ class Loader:
 
     def _load(self, path: Path, name: str, is_stub: bool = False) -> Module | None:
         if path not in self._modules:
+            if self._characters > _MAX_CHARACTERS and not is_stub:
+                return None
             self.dependencies.add(path)
             index = self._shelf.index(path)
             if index is None and is_stub:  # any other file's own check reports it
                 self.broken_stubs.append(self._shelf.faults[path])
+            self._characters += len(index.source.text) if index else 0
             is_checked = path in self._checked and not is_stub
             module = index and Module(index, name, is_checked=is_checked, is_stub=is_stub)
             self._modules[path] = module

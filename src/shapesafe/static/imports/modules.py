@@ -1,5 +1,6 @@
 """A module's globals, each computed when it is first needed."""
 
+import builtins
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from shapesafe.static.objects.heap import (
 from shapesafe.static.values import UNKNOWN, Value
 
 _STATEMENT_FUEL: Final = 3_000
+_MAX_STARS: Final = 150
 _CLOCK_SPAN: Final = 1_000_000
 _BEFORE_ALL: Final = -(2**62)
 
@@ -63,7 +65,9 @@ class Module:
     def _search(self, m: Machine, name: str, before: int | None) -> Value:
         own = [] if self.is_main else self.index.writers.get(name, [])
         candidates: list[tuple[int, ast.ImportFrom | None]] = [(p, None) for p in own]
-        if not name.startswith("__"):
+        if len(self.index.stars) > _MAX_STARS and not own:
+            return MISSING if hasattr(builtins, name) else UNKNOWN
+        if not name.startswith("__") and len(self.index.stars) <= _MAX_STARS:
             candidates += self.index.stars
         for position, star in sorted(candidates, key=lambda pair: pair[0], reverse=True):
             if before is not None and position >= before:

@@ -25,6 +25,12 @@ class Shelf:
             self._exists[path] = path.is_file()
         return self._exists[path]
 
+    def text(self, path: Path) -> bytes:
+        try:
+            return path.read_bytes()
+        except OSError:
+            return b""
+
     def index(self, path: Path) -> Index | None:
         """None if the file cannot be read or parsed; `faults` then says why."""
         if path in self._indexes:

@@ -155,7 +155,7 @@ def _of_tensor(m: Machine, tensor: TensorValue, name: str) -> Value:
 def _of_function(m: Machine, function: Value, name: str) -> Value:
     match function, name:
         case Function(), "__name__":
-            return function.name
+            return function.name if function.wrapped is None else attribute(m, function.wrapped, name)
         case Partial(), "func":
             return function.function
         case Partial(), "args":

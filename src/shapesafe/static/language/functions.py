@@ -139,7 +139,8 @@ def _is_worth_following(
     active = 0
     frame: Frame | None = m.frame
     while frame:
-        if frame.function and frame.function.node is function.node:
+        other = frame.function
+        if other and other.node is function.node and other.closure is function.closure:
             active += 1
             has_branched = len(m.path.branches) > len(frame.entered.branches)
             if active >= _MAX_RECURSION or (has_branched and frame.receiver is _first(args)):

@@ -24,6 +24,8 @@ _NOT_OURS: Final = frozenset(
     {"KeyboardInterrupt", "SystemExit", "ImportError", "ModuleNotFoundError"}
 )
 
+_NOT_FROM_OPERATORS: Final = _NOT_OURS | {"TypeError", "AttributeError", "KeyError", "OSError"}
+
 
 def raise_statement(m: Machine, node: ast.Raise) -> None:
     raise Raised(_names(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)[0])
@@ -64,7 +66,7 @@ def try_statement(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 
 
 def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
-    surprises, base, frame = m.surprises, m.path, m.frame
+    surprises, operations, base, frame = m.surprises, m.operations, m.path, m.frame
     caught = {name for handler in node.handlers for name in _names(handler.type)}
     failure: list[Raised] = []
 
@@ -78,7 +80,8 @@ def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
             raise
         finally:
             frame.in_try = was_in_try
-        may_fail.append(m.surprises != surprises)
+        is_ours = m.operations != operations and not caught <= _NOT_FROM_OPERATORS
+        may_fail.append(m.surprises != surprises or is_ours)
         return signal or m.run(node.orelse)
 
     def recover() -> Signal | None:

@@ -1,5 +1,6 @@
 """The value of a dotted name from outside the analysed source."""
 
+from shapesafe.static.library.python.arrays import ARRAY
 import math
 from typing import Final
 
@@ -69,7 +70,7 @@ _PACKAGE_ALIASES: Final = {
     "torch.nn.parameter": "torch.nn",
     "torch.nn.modules.container": "torch.nn",
 }
-_CLASSES: Final = frozenset({MODULE, *CONTAINERS, *TUPLE_CLASSES})
+_CLASSES: Final = frozenset({MODULE, ARRAY, *CONTAINERS, *TUPLE_CLASSES})
 
 
 def resolve(m: Machine, dotted: str) -> Value:

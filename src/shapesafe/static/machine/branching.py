@@ -1,5 +1,6 @@
 """Runs both outcomes of an undecided test, and merges what they did."""
 
+from typing import Final
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -14,6 +15,10 @@ from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, 
 from shapesafe.static.values import Value
 
 T = TypeVar("T")
+
+_BRANCH_FUEL: Final = 3
+_SUSPECT_BRANCH_FUEL: Final = 60
+"""Nothing can be reported on a suspect path, so little of the budget should go there."""
 
 
 @dataclass(slots=True)
@@ -101,8 +106,10 @@ def _run_arms(
     """The arms that did not raise. If just one is left, the test was a guard."""
     base, frame = m.path, m.frame
     # Only a plain function checked on its own has no particular arguments or instance.
-    is_particular = suspect or frame.depth > 0 or isinstance(frame.receiver, Instance)
-    suspect = is_particular and doubt_of(test) is Doubt.LOST
+    is_particular = frame.depth > 0 or isinstance(frame.receiver, Instance)
+    doubt = doubt_of(test)
+    suspect = (suspect and doubt is not Doubt.CHOSEN) or (is_particular and doubt is Doubt.LOST)
+    m.fuel -= _SUSPECT_BRANCH_FUEL if base.is_suspect else _BRANCH_FUEL
     arms: list[_Arm[T]] = []
     raised = Raised()
     is_guard = True

@@ -117,7 +117,7 @@ def operate(
         return UNKNOWN
     if Choice in map(type, args) or Choice in map(type, kwargs.values()):
         return _for_each_choice(m, name, operation, args, kwargs)
-    m.surprises += 1  # an operator can fail in ways that no rule knows, such as for lack of memory
+    m.operations += 1
     given = [lower(m, arg) for arg in args]
     options = {key: lower(m, value) for key, value in kwargs.items()}
     try:

@@ -9,6 +9,8 @@ from shapesafe.spec.facts import Facts
 from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
 
 _MAX_FLAGS: Final = 64
+_MAX_FACTS: Final = 40
+_MAX_TANGLES: Final = 4
 _MAX_ALTERNATIVES: Final = 8
 
 
@@ -41,6 +43,9 @@ class Path:
     def assume(self, truth: Truth) -> "Path | None":
         """None if the path cannot go on."""
         if not isinstance(truth, Flag):
+            is_crowded = len(self.facts.others) >= _MAX_TANGLES or len(self.facts.assumed) > _MAX_FACTS
+            if is_crowded and not isinstance(truth, bool) and doubt_of(truth) is Doubt.LOST:
+                return self  # each such fact slows every later proof, and they seldom help
             facts = self.facts.assume(truth)
             return None if facts is None else Path(facts, self.flags, self.branches)
         if (known := self.decide(truth)) is not None:

@@ -1,5 +1,6 @@
 """Decides which failures become findings, and keeps one for each fault."""
 
+from shapesafe.spec.sizes import Origin, Symbol
 import ast
 from dataclasses import dataclass, field
 from typing import Final
@@ -49,6 +50,8 @@ class Run:
     """What this pass assumes, if it repeats one that lost a shape where two paths met."""
     instance: Instance | None = None
     standing: Standing = Standing.OWN
+    start: Symbol = field(default_factory=lambda: Symbol("", Origin.OPAQUE, None))
+    """The symbols of this call's own arguments are made after this one."""
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
     doubtful: list[_Doubtful] = field(default_factory=list)

@@ -81,9 +81,8 @@ class Site(Call):
         path = m.path.assume(condition)
         if path is None or remaining is False:
             self.fail(code, _text(message))
-        m.surprises += 1
         if not domain and doubt_of(remaining) is not Doubt.LOST:
-            meaning = _meaning(remaining, m.dims)
+            meaning = _meaning(remaining, m)
             if meaning is _Meaning.RESTRICTION:
                 m.reporter.unless(m, condition, code, _text(message))
             elif meaning is _Meaning.FIX:
@@ -128,15 +127,19 @@ def _is_worth_trying(condition: Condition) -> bool:
     return all(symbol.origin is Origin.AXIS for symbol in condition_symbols(condition))
 
 
-def _meaning(condition: Comparison | Junction, dims: set[Symbol]) -> _Meaning:
+def _meaning(condition: Comparison | Junction, m: Machine) -> _Meaning:
     if isinstance(condition, Junction):
         if condition.word == "and":
-            return max(_meaning(part, dims) for part in condition.parts)
+            return max(_meaning(part, m) for part in condition.parts)
         # In broadcasting's `a == b or a == 1 or b == 1`, it is the first that the code means.
         meant = [part for part in condition.parts if not _says_one(part)] or condition.parts
-        return min(_meaning(part, dims) for part in meant)
-    symbols = condition.size.symbols
-    axes = {symbol for symbol in symbols if symbol.origin is Origin.AXIS}
+        return min(_meaning(part, m) for part in meant)
+    symbols, dims = condition.size.symbols, m.dims
+    if len({symbol.name for symbol in symbols}) < len(symbols):
+        return _Meaning.FIX  # one name in two annotations is meant to be one size
+    # The axes of a constructor's or an enclosing function's tensors are given, like its ints.
+    start = m.reporter.run.start
+    axes = {symbol for symbol in symbols if symbol.origin is Origin.AXIS and start < symbol}
     arguments = symbols - axes - dims
     has_batch = any(is_batch_axis(symbol.name) for symbol in axes)
     if condition.relation != "==":

@@ -96,6 +96,8 @@ class Machine(ABC):
         """Statements left in the budget. At 0, calls are not followed and loops not repeated."""
         self.surprises = 0
         """Counts the steps that may have raised, so that a `try` knows if its handlers can run."""
+        self.operations = 0
+        """Counts the operators, each of which may fail in ways that no rule knows."""
         self.instances_made = 0
         self.dims: set[Symbol] = set()
         """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""

@@ -50,6 +50,8 @@ class Function:
     """Each is a value, or an `ast.expr` to evaluate when it is needed."""
     contexts: tuple[Context, ...] = ()
     contract: Contract | None = None
+    wrapped: Value = None
+    """What `functools.wraps` took its name from."""
     only_registers: bool = False
     """As another module's decorator, it gave back the function, so need not be run again."""
     signature: Signature | None = None

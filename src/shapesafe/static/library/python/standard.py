@@ -43,13 +43,23 @@ def transparent(m: Machine, value: Value = MISSING, /, *args: Value, **options: 
 
 
 @native("functools", "wraps")
+def wraps(m: Machine, wrapped: Value, /, *args: Value, **options: Value) -> Value:
+    return Partial(External("functools.update_wrapper", True), (), {"wrapped": wrapped})
+
+
+@native("functools", "update_wrapper")
+def update_wrapper(m: Machine, wrapper: Value, wrapped: Value) -> Value:
+    if isinstance(wrapper, Function) and wrapper is not wrapped:
+        wrapper.wrapped = wrapped
+    return wrapper
+
+
 @native("warnings", "deprecated")
 @native("typing", "deprecated")
 def transparent_once_called(m: Machine, /, *args: Value, **options: Value) -> Value:
     return IDENTITY
 
 
-@native("functools", "update_wrapper")
 @native("tqdm", "tqdm")
 @native("tqdm.auto", "tqdm")
 def first_argument(m: Machine, value: Value = UNKNOWN, /, *args: Value, **options: Value) -> Value:
