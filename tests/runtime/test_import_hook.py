@@ -5,6 +5,7 @@ import traceback
 import pytest
 from torch import ones
 
+import shapesafe
 from shapesafe import AnnotationWarning, TensorTypeError, install_import_hook
 
 pytest_plugins = ["pytester"]
@@ -155,3 +156,8 @@ def test_the_pytest_option(pytester):
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*first: x has size 4 on axis 0, expected 3*"])
     pytester.runpytest("--shapesafe-packages=torch").stderr.fnmatch_lines(["*imported before*"])
+
+
+def test_these_tests_run_under_the_hook():
+    with pytest.raises(TensorTypeError, match="flatten_parameters: model is 3"):
+        shapesafe.flatten_parameters(3)

@@ -5,6 +5,7 @@ import contextlib
 import importlib.util
 import marshal
 import os
+import re
 import sys
 import tempfile
 import warnings
@@ -19,6 +20,7 @@ from shapesafe.runtime.switch import is_disabled
 
 _DECORATOR = "__shapesafe_checked__"
 _IMPORT = f"from shapesafe.runtime.decorator import checked_by_hook as {_DECORATOR}"
+_TEST = re.compile(r"test_.*|.*_test|conftest")
 # The checks are made of these, so cannot check them.
 _OWN = ("shapesafe.runtime.", "shapesafe.spec.")
 
@@ -60,9 +62,12 @@ class ImportHook:
     ) -> ModuleSpec | None:
         if not f"{name}.".startswith(self._prefixes) or f"{name}.".startswith(_OWN):
             return None
-        # Others find the file: editable installs, and pytest, which keeps the tests it rewrites.
-        for finder in sys.meta_path:
+        is_test = _TEST.fullmatch(name.rpartition(".")[2])
+        for finder in sys.meta_path:  # others find the file, as for an editable install
             if isinstance(finder, ImportHook) or not hasattr(finder, "find_spec"):
+                continue
+            # pytest keeps the tests, but it also claims all of a package that ships a plugin.
+            if type(finder).__module__.startswith("_pytest.") and not is_test:
                 continue
             if (spec := finder.find_spec(name, path, target)) is not None:
                 if type(spec.loader) is SourceFileLoader:
