@@ -1,5 +1,6 @@
 """The parts of the standard library, and of a few small packages, that models lean on."""
 
+from shapesafe.static.objects.callables import Function
 from dataclasses import replace
 
 from shapesafe.static.language.classes import inherit
