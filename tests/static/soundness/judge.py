@@ -93,7 +93,8 @@ def _judge_warning(program, finding, rng, verdict):
         runs += _runs(program, _draw(program, rng, _SEARCHED_SIZES, **witness))
     if any(_fails(run, finding.line) for run in runs):
         return
-    if any(_passes(run, finding.line) for run in runs) or not all(run.error for run in runs):
+    survived = {run.mode for run in runs if _passes(run, finding.line) or not run.error}
+    if survived == set(program.modes):
         evidence = f"{finding.message}; but it runs with {witness}"
         verdict.faults.append(("warning", finding.line, evidence))
     else:

@@ -140,6 +140,27 @@ def test_two_free_axes_forced_equal_is_a_warning(call):
     assert re.search("only when (batch == seq|seq == batch)", warning.message)
 
 
+def test_each_value_that_an_argument_may_have_is_matched_afresh(check):
+    program = """
+        from fused import ops
+        def f(wide: bool) -> None:
+            x = torch.zeros(1, 2, 8) if wide else torch.zeros(3, 4, 6)
+            ops.shrink(x[0])
+            ops.Mixer(8 if wide else 6)(x)
+    """
+    assert check(program, {"fused/ops.pyi": LIBRARY}) == []
+
+
+def test_a_tensor_with_no_shaped_annotation_may_bring_a_gradient(check):
+    stub = 'def scale(x: Float[Tensor, "n"], by: Tensor) -> Float[Tensor, "n"]: ...'
+    program = """
+        import lib
+        def f(x: Float[Tensor, "n", NoGrad], w: Float[Tensor, "", Grad]) -> Float[Tensor, "n", Grad]:
+            return lib.scale(x, w)
+    """  # noqa: E501
+    assert check(program, {"lib.pyi": stub}) == []
+
+
 def test_dtype_and_device_flow_through(call):
     (note,) = call("ops.project(z(8).half().cuda(), z(5, 8).half().cuda())")
     assert (note.revealed.dtype, note.revealed.device) == ("float16", "cuda")
