@@ -25,7 +25,7 @@ def test_text_quotes_the_line(project):
     headline, quoted, underline, *_ = project.run("check")[1].splitlines()
     assert headline.startswith("model.py:6:12: error: ")
     assert headline.endswith("  [shape]")
-    assert quoted == "    6 |     return x @ torch.ones(9, 2)"
+    assert quoted == "    6 |     return x @ x.new_ones(9, 2)"
     assert underline == "      |            ^^^^^^^^^^^^^^^^^^^^"
 
 

@@ -2,7 +2,7 @@ from tests.static.project.sample import BROKEN, HEADER, notebook
 
 PROGRAM = f"""{HEADER}
 def f(x: Float[Tensor, "batch 8"]):
-    y = x @ torch.ones(8, 2)
+    y = x @ x.new_ones(8, 2)
     return y.T
 """
 

@@ -94,7 +94,7 @@ def test_a_closed_pipe_keeps_the_exit_status(project, command):
 
 
 def test_an_ascii_terminal_gets_escapes(project):
-    project.write({"模型.py": BROKEN.replace("x", "é").replace("jaétyping", "jaxtyping")})
+    project.write({"模型.py": BROKEN.replace("batch", "größe")})
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run([*SHAPESAFE, "check"], capture_output=True, env=env)
     assert (done.returncode, done.stderr) == (1, b"")

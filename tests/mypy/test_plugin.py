@@ -68,7 +68,7 @@ def folder(tmp_path, standard_library_cache):
 
 def test_mypy_says_what_check_says_cold_and_warm(folder):
     untyped = BROKEN.replace(': Float[Tensor, "batch 8"]) -> Tensor', ")").replace(
-        "x @", "torch.ones(8) @"
+        "x @ x.new_ones", "torch.ones(8) @ torch.ones"
     )
     write(folder, {"a.py": BROKEN, "b.py": RISKY, "c.py": CORRECT, "d.py": untyped})
     cold = run(folder, ".")

@@ -11,7 +11,7 @@ from torch import Tensor
 """
 CORRECT = f"""{HEADER}
 def project(x: Float[Tensor, "batch 8"]) -> Tensor:
-    return x @ torch.ones(8, 2)
+    return x @ x.new_ones(8, 2)
 """
 BROKEN = CORRECT.replace("ones(8, 2)", "ones(9, 2)")
 BROKEN_LINE = 6
@@ -24,13 +24,13 @@ def add(x: Float[Tensor, "rows"], y: Float[Tensor, "columns"]) -> Tensor:
 IMPORTER = f"""{HEADER}from widths import width
 
 def project(x: Float[Tensor, "batch 8"]) -> Tensor:
-    return x @ torch.ones(width(), 2)
+    return x @ x.new_ones(width(), 2)
 """
 IMPORTER_LINE = 7
 # Fails in the library, and only because of what the caller passes.
 LIBRARY = f"""{HEADER}
 def project(x: Tensor) -> Tensor:
-    return x @ torch.ones(8, 2)
+    return x @ x.new_ones(8, 2)
 """
 CALLER = f"""{HEADER}from library import project
 

@@ -4,7 +4,6 @@ import os
 import pytest
 
 from shapesafe.static.analysis import Analyzer
-from shapesafe.static.project import checker
 from tests.static.project.sample import BROKEN, CALLER, CORRECT, LIBRARY, RISKY
 
 needs_fork = pytest.mark.skipif(
@@ -12,7 +11,7 @@ needs_fork = pytest.mark.skipif(
 )
 
 
-def test_results_do_not_depend_on_how_the_work_is_split(project, monkeypatch):
+def test_results_do_not_depend_on_how_the_work_is_split(project):
     kinds = [BROKEN, CORRECT, RISKY, CALLER, "def ("]
     project.write({f"m{number:02}.py": kinds[number % 5] for number in range(30)})
     project.write({"library.py": LIBRARY})
@@ -20,8 +19,6 @@ def test_results_do_not_depend_on_how_the_work_is_split(project, monkeypatch):
     assert "Found 13 errors and 6 warnings in 31 files." in serial[1]
     assert project.run("check", "--stats", "--jobs", "3") == serial
     assert project.run("check", "--stats") == serial
-    monkeypatch.setattr(checker, "_FILES_PER_ANALYZER", 1)
-    assert project.run("check", "--stats", "--no-cache") == serial
 
 
 def test_a_fault_reached_from_several_files_is_reported_once(project):

@@ -42,7 +42,7 @@ def test_a_tab_is_one_column_and_the_underline_still_fits(project):
     project.write({"model.py": BROKEN.replace("    ", "\t")})
     assert project.findings()[0]["column"] == len("\treturn ") + 1
     _, quoted, underline, *_ = project.run("check")[1].splitlines()
-    assert quoted[underline.index("^") :] == "x @ torch.ones(9, 2)"
+    assert quoted[underline.index("^") :] == "x @ x.new_ones(9, 2)"
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 _BYTES_PER_JOB = 150_000
 _FILES_PER_JOB = 8
 _MOST_DEFAULT_JOBS = 8
-# An analyzer keeps the modules that it has read; a fresh one keeps memory flat.
-_FILES_PER_ANALYZER = 100
 
 
 @dataclass(frozen=True)
@@ -94,14 +92,13 @@ class _FileChecker:
         self._checked = checked
         self._cache = cache
         self._analyzer: Analyzer | None = None
-        self._files_seen = 0
 
     def __call__(self, path: Path) -> FileResult:
         source = read_source(path)
         if isinstance(source, Finding):
             return FileResult(path, (source,))
         try:
-            analysis = self._next_analyzer().check(source)
+            analysis = self._ready_analyzer().check(source)
         except Exception as error:
             self._analyzer = None  # it may have been left half way through something
             return FileResult(path, fault=describe_fault(error, source))
@@ -112,11 +109,10 @@ class _FileChecker:
             self._cache.store(result, analysis.dependencies)
         return result
 
-    def _next_analyzer(self) -> "Analyzer":
+    def _ready_analyzer(self) -> "Analyzer":
         # Imported here, so that a run that the cache answers never loads the interpreter.
         from shapesafe.static.analysis import Analyzer
 
-        if self._analyzer is None or self._files_seen % _FILES_PER_ANALYZER == 0:
+        if self._analyzer is None:
             self._analyzer = Analyzer(self._settings, self._checked)
-        self._files_seen += 1
         return self._analyzer
