@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import at_least
+from shapesafe.spec.facts import Facts
 from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.static.rules.call import Call, NotUnderstood
 from shapesafe.static.values import (
@@ -148,10 +149,11 @@ def sizes_of(tensor: TensorValue) -> tuple[Size, ...]:
     return tensor.shape
 
 
-def shape_text(call: Call, shape: Shape | Sequence[Part]) -> str:
+def shape_text(call: Call, shape: Shape | Sequence[Part], facts: Facts | None = None) -> str:
     """`[batch, 64]`"""
     parts = shape.parts() if isinstance(shape, OpenShape) else shape
-    simple = (part if isinstance(part, Axes) else call.facts.simplify(part) for part in parts)
+    simplify = (facts or call.facts).simplify
+    simple = (part if isinstance(part, Axes) else simplify(part) for part in parts)
     texts = ("?" if is_size(part) and is_opaque(part) else str(part) for part in simple)
     return f"[{', '.join(texts)}]"
 

@@ -105,12 +105,14 @@ def split_last(call: Call, tensor: TensorValue, axes: int) -> tuple[list[Part], 
     return parts[:cut], [size_at(parts, position) for position in range(cut, len(parts))]
 
 
-def with_rank(call: Call, tensor: TensorValue, rank: int, what: str = "a tensor") -> list[Size]:
+def with_rank(
+    call: Call, tensor: TensorValue, rank: int, what: str = "a tensor", purpose: str = ""
+) -> list[Size]:
     """The sizes of a tensor that must have exactly so many axes."""
     shape = tensor.shape
     known = [part for part in parts_of(shape) if not isinstance(part, Axes)]
     if len(known) > rank or (tensor.rank is not None and tensor.rank < rank):
-        needs = f"{what} with {count(rank, 'axis', 'axes')}"
+        needs = f"{what} with {count(rank, 'axis', 'axes')}{purpose}"
         call.fail("shape", f"{call.subject} needs {needs}, got {shape_text(call, shape)}")
     if not isinstance(shape, OpenShape):
         return known
@@ -125,9 +127,9 @@ def split_ends(
     The result is the sizes before the `...`, what it stands for, and the sizes after it.
     """
     if ellipsis is None:
-        return with_rank(call, tensor, named, f"for {pattern} a tensor"), [], []
+        return with_rank(call, tensor, named, "a tensor", f" for {pattern}"), [], []
     if tensor.rank is not None and tensor.rank < named:
-        needs = f"for {pattern} a tensor with at least {count(named, 'axis', 'axes')}"
+        needs = f"a tensor with at least {count(named, 'axis', 'axes')} for {pattern}"
         call.fail("shape", f"{call.subject} needs {needs}, got {shape_text(call, tensor.shape)}")
 
     def size(dim: int) -> Size:

@@ -84,17 +84,17 @@ def _require_either(
         call.require(unit, "shape", message, domain=True)
     elif call.decide(unit) is False:
         require_sizes(call, same, message)
-    elif failure := find_failure(call.facts, either):
-        # A warning's example must really fail, which one with a size of 1 would not.
-        is_telling = find_failure(call.facts, same) == failure
-        require_sizes(call, same if is_telling else either, message)
-        if call.decide(same) is None:
-            call.suppose(same)
+    elif find_failure(call.facts, either) is not None:
+        # Rule out the sizes that stretch, so that a warning's example really fails.
+        call.suppose(any_of(same, negate(unit)))
+        require_sizes(call, same, message)
 
 
 def _broadcast_pair(call: Call, one: Shape, other: Shape) -> Shape:
+    before = call.facts  # what one axis teaches should not change how the shapes are told
+
     def message() -> str:
-        shapes = f"{shape_text(call, one)} with {shape_text(call, other)}"
+        shapes = f"{shape_text(call, one, before)} with {shape_text(call, other, before)}"
         return f"{call.subject} cannot broadcast {shapes}"
 
     left, right = parts_of(one), parts_of(other)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from shapesafe.spec.conditions import equal
+from shapesafe.spec.conditions import all_of, equal, unequal
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import (
     Part,
@@ -92,20 +92,23 @@ def _bind(call: Call, term: list[str], tensor: TensorValue) -> tuple[dict[str, S
 
 
 def _dtype(
-    call: Call,
-    terms: list[list[str]],
-    output: list[str],
-    tensors: Sequence[TensorValue],
+    call: Call, terms: list[list[str]], output: list[str], tensors: Sequence[TensorValue]
 ) -> DType | None:
     """Summing over a shared axis is a matrix product, which does not promote."""
     summed = {label for term in terms for label in term} - set(output)
-    shared = [label for label in summed - {"..."} if sum(label in term for term in terms) > 1]
+    shared = {label for label in summed - {"..."} if sum(label in term for term in terms) > 1}
     dtypes = [tensor.dtype for tensor in tensors]
-    if summed - set(shared) and not all(d and not d.members & WHOLE.members for d in dtypes):
-        return None  # integers may be summed in int64 first
-    has_units = any(size in (0, 1) for tensor in tensors for size in parts_of(tensor.shape))
-    if len(tensors) == 2 and shared and not has_units:
-        return same_dtype(call, *tensors)
-    dtype = promote_types(*dtypes)
     has_integers = any(dtype is None or dtype.members & WHOLE.members for dtype in dtypes)
-    return None if shared and has_units and has_integers else dtype
+    if summed - shared and has_integers:
+        return None  # integers may be summed in int64 first
+    if len(tensors) != 2 or not shared:
+        return promote_types(*dtypes)
+    # An axis of size 1 is multiplied and summed instead, which promotes.
+    lengths = (_bind(call, term, tensor)[0] for term, tensor in zip(terms, tensors, strict=True))
+    is_product = all_of(*(unequal(own[label], 1) for own in lengths for label in sorted(shared)))
+    one, other = dtypes
+    if one and other and one.members.isdisjoint(other.members):
+        call.guess(is_product)
+    if call.decide(is_product) is False or any(0 in parts_of(t.shape) for t in tensors):
+        return None if has_integers else promote_types(*dtypes)
+    return same_dtype(call, *tensors)

@@ -70,7 +70,7 @@ def _like(call: Call, model: TensorValue, shape: Shape, options: Options) -> Ten
     dtype = read_dtype(options.get("dtype"), model.dtype)
     flag = options.get("requires_grad", False)
     if flag is True:
-        dtype = restrict(call, dtype, INEXACT, "a tensor that requires a gradient to be")
+        dtype = restrict(call, dtype, INEXACT)
     device = read_device(options.get("device"), model.device)
     layout = model.layout if options.get("layout") is None else None
     return TensorValue(shape, dtype, device, flag if isinstance(flag, bool) else None, layout)

@@ -255,15 +255,22 @@ def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
 
 
 @function_and_method("tensor_split")
-def tensor_split(call: Call, input: Value, indices_or_sections: Value, dim: Value = 0) -> Value:
-    tensor = read_tensor(input)
+def tensor_split(
+    call: Call, input: Value, cuts: Value = None, /, dim: Value = 0, **named: Value
+) -> Value:
+    tensor, indices_or_sections = (
+        read_tensor(input),
+        named.get("indices", named.get("sections", cuts)),
+    )
     axis = locate(call, tensor.shape, dim, scalar=False)
     if is_size(indices_or_sections):
         number = _piece_count(call, indices_or_sections)
         call.require(number > 0, "shape", f"{call.subject} needs at least 1 section, got {number}")
         return _pieces(call, tensor, axis, [(axis.size + n) // number for n in range(number)][::-1])
-    cuts = pairwise([None, *read_sequence(indices_or_sections), None])
-    return _pieces(call, tensor, axis, [slice_length(call, axis.size, slice(*cut)) for cut in cuts])
+    spans = pairwise([None, *read_sequence(indices_or_sections), None])
+    return _pieces(
+        call, tensor, axis, [slice_length(call, axis.size, slice(*span)) for span in spans]
+    )
 
 
 @function_and_method("hsplit vsplit dsplit")

@@ -148,9 +148,10 @@ def cond(call: Call, input: Value, p: Value = None) -> Value:
 def above_tolerance(
     call: Call, input: Value, tol: Value = None, hermitian: Value = False, **tolerances: Value
 ) -> Value:
-    a = (_squares if hermitian is True else _matrices)(call, input)
+    a = _matrices(call, input)
     limits = [t.shape for t in (tol, *tolerances.values()) if isinstance(t, TensorValue)]
     if 0 not in parts_of(a.tensor.shape):
+        a = _squares(call, input) if hermitian is True else a
         a = replace(a, batch=parts_of(broadcast(call, shape_of(a.batch), *limits)))
     return a.matrix(a.columns, a.rows) if short_name(call) == "pinv" else a.of(INT64)
 

@@ -60,6 +60,7 @@ def real_valued(call: Call, input: Value) -> Value:
 
 
 @function_and_method("round")
+@function("special.round")
 def round_(call: Call, input: Value, decimals: Value = 0) -> Value:
     return elementwise(call, read_tensor(input).dtype, input)
 

@@ -144,6 +144,7 @@ def vecdot(call: Call, x: Value, y: Value, *, dim: Value = -1) -> Value:
     left, right = read_tensor(x), read_tensor(y)
     if left.rank == right.rank == 1:
         require_inner(call, left, right, *sizes_of(left), *sizes_of(right))
+        dim = 0  # torch does not look at it then
     axis = locate(call, broadcast(call, left.shape, right.shape), dim)
     return call.result(axis.replaced(), same_dtype(call, left, right), left, right)
 
@@ -214,7 +215,7 @@ def addmm(
 def addmv(
     call: Call, input: Value, mat: Value, vec: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:
-    if read_tensor(mat).size(0) == 0:
+    if 0 in parts_of(read_tensor(mat).shape):
         raise NotUnderstood  # torch then returns `input` without broadcasting it
     return _accumulate(call, input, _ranked_product(call, mat, vec, (2, 1)))
 

@@ -76,13 +76,14 @@ def regroup(call: Call, source: list[Part], target: list[Part]) -> list[Part]:
         if inferred is not None:
             result[inferred] = call.unknown_size()
     elif inferred is None:
-        counts = lambda: f"{message()}: that is {total} elements against {placed}"  # noqa: E731
-        require_sizes(call, equal(total, placed), counts)
+        require_sizes(call, equal(total, placed), lambda: f"{message()}: {total} is not {placed}")
     elif placed == 0 and target[inferred] != -1:
         result[inferred] = call.unknown_size()
     else:
         call.require(unequal(placed, 0), "shape", message, domain=True)
-        require_sizes(call, divisible(total, placed), message)
+        require_sizes(
+            call, divisible(total, placed), lambda: f"{message()}: {placed} does not divide {total}"
+        )
         result[inferred] = call.facts.simplify(total // placed)
     lost = (is_size(p) and is_opaque(p) and not call.decide(at_least(p, 0)) for p in result)
     return [call.unknown_size() if vague else p for p, vague in zip(result, lost, strict=True)]

@@ -34,7 +34,9 @@ def diff(
     append: Value = None,
 ) -> Value:
     tensor = read_tensor(input)
-    if read_int(n):
+    if not read_int(n):
+        return reshaped(call, tensor, tensor.shape)
+    if prepend is not None or append is not None:
         tensor = read_tensor(
             cat(call, [t for t in (prepend, tensor, append) if t is not None], dim)
         )
