@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
-from typing import Final, TypeAlias
+from typing import Final, TypeAlias, TypeVar
 
 MAX_WEIGHT: Final = 400
 """A size with more parts than this becomes an opaque symbol, so that loops cannot blow it up."""
@@ -73,6 +73,8 @@ class Compound(Atom):
         weight = 1 + sum(part.weight for part in (left, right) if not isinstance(part, int))
         super().__init__((1, operation, _key(left), _key(right)), symbols(left, right), weight)
 
+
+A = TypeVar("A", bound=Atom)
 
 Monomial: TypeAlias = tuple[Atom, ...]
 """A sorted product of atoms. The empty one is the constant term's."""
@@ -241,7 +243,7 @@ def combine(operation: str, left: Size, right: Size) -> Size:
     return left // right if operation == "//" else _extremum(operation, left, right)
 
 
-def substitute(size: Size, values: Mapping[Symbol, Size] | Mapping[Atom, Size]) -> Size:
+def substitute(size: Size, values: Mapping[A, Size]) -> Size:
     """Replace atoms, all at once. Raises `ZeroDivisionError` if a divisor becomes 0."""
     if isinstance(size, int):
         return size

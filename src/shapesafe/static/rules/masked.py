@@ -1,10 +1,10 @@
 """`torch.masked`: reductions and softmax over the elements that a mask keeps."""
 
 from shapesafe.static.rules import reductions
-from shapesafe.static.rules.arguments import detached, read_dtype, read_ints, read_tensor, sizes_of
+from shapesafe.static.rules.arguments import detached, read_dtype, read_ints, read_tensor
 from shapesafe.static.rules.axes import check_dims, locate_all
 from shapesafe.static.rules.broadcasting import require_expands
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import Call, NotUnderstood
 from shapesafe.static.rules.naming import function, short_name
 from shapesafe.static.rules.pointwise import elementwise
 from shapesafe.static.values import FLOATING, DType, TensorValue, Value
@@ -40,8 +40,9 @@ def reduce(
     if dim is None and short_name(call) == "median":
         dim = -1
     if short_name(call) == "prod" and isinstance(dim, tuple) and dim:
-        # It reduces one dim at a time, so it lets one repeat.
-        dim = tuple(set(locate_all(call, sizes_of(tensor), read_ints(dim), distinct=False)[1]))
+        _, positions = locate_all(call, tensor.shape, read_ints(dim), distinct=False)
+        if len(set(positions)) < len(positions):
+            raise NotUnderstood  # it reduces one dim after another, so it lets one repeat
     shape = reductions.reduced(call, tensor, dim, keepdim)
     result = call.result(shape, _dtype(call, tensor, dtype), tensor)
     return detached(result) if short_name(call).startswith("arg") else result

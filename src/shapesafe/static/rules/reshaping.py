@@ -76,7 +76,9 @@ def regroup(call: Call, source: list[Part], target: list[Part]) -> list[Part]:
         if inferred is not None:
             result[inferred] = call.unknown_size()
     elif inferred is None:
-        require_sizes(call, equal(total, placed), lambda: f"{message()}: {total} is not {placed}")
+        require_sizes(
+            call, equal(total, placed), lambda: f"{message()}: {total} elements against {placed}"
+        )
     elif placed == 0 and target[inferred] != -1:
         result[inferred] = call.unknown_size()
     else:
