@@ -57,7 +57,7 @@ class Analyzer:
 
 @contextmanager
 def _room_to_recurse() -> Iterator[None]:
-    """The same room whoever calls, so that the command and the mypy plugin stop at the same depth."""
+    """The same room whoever calls, so that the command and the mypy plugin agree."""
     depth = 0
     frame: FrameType | None = sys._getframe()
     while frame:

@@ -131,6 +131,8 @@ class DType:
         return next(iter(self.members)) if len(self.members) == 1 else None
 
     def __str__(self) -> str:
+        if self.members <= FLOATING.members:
+            return self.exact or "float"
         return self.exact or _CLASS_NAMES.get(self.members) or "|".join(sorted(self.members))
 
 
@@ -209,6 +211,8 @@ class TensorValue:
     is_parameter: bool = field(default=False, init=False)
     saved_by: str | None = field(default=None, init=False)
     """The operator that made this tensor and keeps it for the backward pass."""
+    order: tuple[int, ...] | None = field(default=None, init=False, repr=False)
+    """Each axis's place in memory, outermost first; (0, 1, ...) if it is contiguous."""
     first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
     """What this tensor was before it was changed in place."""
 

@@ -1,7 +1,8 @@
 """Modules, inheritance, properties, configs and containers."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypedDict
 
 import torch
 from jaxtyping import Float, Int
@@ -56,7 +57,7 @@ def good_config(x: Float[Tensor, "batch 8"]):
 class Containers(nn.Module):
     def __init__(self, widths):
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in zip(widths, widths[1:], strict=False))  # noqa: RUF007
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(widths))
         self.heads = nn.ModuleDict({"one": nn.Linear(widths[-1], 1)})
         self.heads["two"] = nn.Linear(widths[-1], 2)
         self.scales = nn.ParameterList([torch.ones(2)])
@@ -158,3 +159,61 @@ def weighted(batch: Batch):
 
 def good_record(tokens: Int[Tensor, "batch n"], weights: Float[Tensor, "batch"]):
     return weighted(Batch(tokens, weights))
+
+
+class Labelled(TypedDict):
+    rows: Float[Tensor, "batch 8"]
+    labels: Int[Tensor, "batch"]
+
+
+def misweighted(batch: Labelled):
+    return batch["rows"] @ batch["rows"].new_ones(4)  # error: shape
+
+
+def misaligned(batch: Batch):
+    return batch.tokens * batch.weights  # warning: shape
+
+
+class Template(nn.Module):
+    """Never built itself, so its placeholders are not its real sizes."""
+
+    width = 0
+
+    def __init__(self):
+        super().__init__()
+        self.out = nn.Linear(self.width, 2)
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        return self.out(x)
+
+
+class Filled(Template):
+    width = 8
+
+
+class SetUpLater(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(1, 2)
+
+    def setup(self, width):
+        self.head = nn.Linear(width, 2)
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        return self.head(x)
+
+
+def good_late_sizes(x: Float[Tensor, "batch 8"]):
+    model = SetUpLater()
+    model.setup(8)
+    return model(x) + Filled()(x)
+
+
+class Halve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x[:, ::2]
+
+
+def good_own_function(x: Float[Tensor, "batch 8"]):
+    return Halve.apply(x)  # type is float[batch, 4]

@@ -1,5 +1,6 @@
 """Arguments that stand for every call that a function's annotations allow."""
 
+from collections.abc import Iterable
 from typing import Final
 
 from shapesafe.spec.sizes import Origin, as_symbol, symbol
@@ -16,6 +17,7 @@ from shapesafe.static.hints.types import (
     PlainHint,
     SequenceHint,
     TensorHint,
+    TupleHint,
     UnionHint,
     tensor_types,
     union_of,
@@ -90,6 +92,8 @@ class Arguments:
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
         if hint == PlainHint(bool):
             return Flag(Doubt.CHOSEN, (f"{name} is true", f"{name} is false"))
+        if not has_shapes(self.m, hint) and _holds_tensors(hint):
+            return UNKNOWN  # libraries often write `tuple[Tensor]` for what is a tensor
         self._origin = f"argument {name}"
         builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
         value = builder.build(hint, name, self._origin)
@@ -145,14 +149,17 @@ class Arguments:
         inner = Arguments(
             self.m, shared, self.device, is_thorough=self.is_thorough, depth=self.depth + 1
         )
+        if cls.record == "typeddict":
+            return self.m.new_dict(inner._fields(cls) | {REST: UNKNOWN})
         with self.m.within(Context((("muted", True),))):
             instance = inner.any_instance(cls)
         return convert(self.m, instance, self.device) if cls.is_module else instance
 
-    def any_instance(self, cls: ClassValue) -> Instance:
+    def any_instance(self, cls: ClassValue, overridden: Iterable[str] = ()) -> Instance:
         """One that stands for all: its sizes are symbols, and it may have been cast."""
         m = self.m
         instance = Instance(m.store.clock, cls)
+        instance.slots.update(dict.fromkeys(overridden, UNKNOWN))
         initialiser = initialiser_of(cls)
         kwargs: Keywords = {}
         if initialiser and isinstance(cls.find("__init__"), Function):
@@ -195,6 +202,10 @@ class Arguments:
                     field.name, union_of(hint, NONE) if field.default is None else hint
                 )
         return values
+
+
+def _holds_tensors(hint: Hint) -> bool:
+    return isinstance(hint, TupleHint) and TensorHint() in hint.items
 
 
 def _is_settings(cls: ClassValue) -> bool:

@@ -31,7 +31,7 @@ def prepare_call(m: Machine, function: Function, instance: Instance | None) -> C
     given |= arguments.of_function(function, skip=len(given))
 
     def call() -> Value:
-        variables: dict[Hashable, Value] = {**given}
+        variables: dict[Hashable, Value] = dict(given.items())
         if spec.vararg:
             variables[spec.vararg.arg] = Many()
         if spec.kwarg:

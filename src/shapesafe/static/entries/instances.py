@@ -1,29 +1,20 @@
 """Readies an instance so that its methods can be checked for any moment of its life."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.library.pytorch.tree import (
-    UNNAMED,
     instances,
-    modules,
     movable_tensors,
-    options,
-    tensors,
 )
-from shapesafe.static.machine.join import elements
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Function, FunctionNode
 from shapesafe.static.objects.heap import (
     MISSING,
-    REST,
     ClassValue,
-    DictValue,
     Instance,
-    ListValue,
-    Place,
     is_module,
 )
 from shapesafe.static.values import UNKNOWN, Device, TensorValue, Value, is_size
@@ -40,7 +31,7 @@ def methods_of(cls: ClassValue) -> Iterator[Function]:
 
 
 @lru_cache(maxsize=2048)
-def _effects(node: FunctionNode) -> tuple[dict[str, ast.AST], frozenset[str]]:
+def effects_of(node: FunctionNode) -> tuple[dict[str, ast.AST], frozenset[str]]:
     """The attributes of `self` that a method changes, and how; and the methods that it calls."""
     changed: dict[str, ast.AST] = {}
     called: set[str] = set()
@@ -87,17 +78,21 @@ def _changed_later(cls: ClassValue) -> dict[str, ast.AST]:
     early = {"__init__", "__post_init__"}
     for _ in range(3):
         early |= {
-            name for method in every if method.name in early for name in _effects(method.node)[1]
+            name for method in every if method.name in early for name in effects_of(method.node)[1]
         }
     changed: dict[str, ast.AST] = {}
     for method in every:
         if method.name not in early:
-            changed |= _effects(method.node)[0]
+            changed |= effects_of(method.node)[0]
     return changed
 
 
-def age(m: Machine, root: Instance) -> None:
-    """Forget the state that calls change, such as a cache, and whether `eval()` was called."""
+def age(m: Machine, root: Instance, *, is_built: bool = True) -> None:
+    """Forget the state that calls change, such as a cache, and whether `eval()` was called.
+
+    An instance that the program has built keeps its layers. One that we made up may be waiting
+    for a method such as `setup` to replace them.
+    """
     changes: dict[ClassValue, dict[str, ast.AST]] = {}
     for instance in list(instances(m, root)):
         if "training" in instance.slots and instance.cls.is_module:
@@ -107,9 +102,9 @@ def age(m: Machine, root: Instance) -> None:
         for name, how in changes[instance.cls].items():
             value = m.settle(instance.slots.get(name, MISSING))
             is_rebound = isinstance(how, ast.Attribute)
-            if is_module(value) or (
-                isinstance(value, TensorValue) and (value.is_parameter or not is_rebound)
-            ):
+            is_tensor = isinstance(value, TensorValue)
+            is_layer = is_module(value) or (isinstance(value, TensorValue) and value.is_parameter)
+            if (is_layer and is_built) or ((is_layer or is_tensor) and not is_rebound):
                 continue
             is_counter = is_size(value) and isinstance(how, ast.AugAssign)
             m.store.write(instance, name, opaque(None) if is_counter else UNKNOWN)
@@ -122,50 +117,26 @@ def home_of(m: Machine, instance: Instance) -> Device | Value:
     return MISSING if not placed else placed.pop() if len(devices) == 1 else None
 
 
-def stray_layers(m: Machine, root: Instance) -> Iterator[tuple[Instance, Place, str]]:
-    """Trainable layers in a plain list or dict, which torch does not register; and where."""
-    tree = modules(m, root)
-    registered = {module for _, module in tree.named if isinstance(module, Instance)}
-    owned = {tensor for _, tensor in tensors(m, root, buffers=False).named}
-    if not tree.is_complete and any(
-        (len(module.slots) and REST in module.slots) or _has_unnamed(module)
-        for module in registered
-    ):
-        return
-    for owner in instances(m, root):
-        for name, value in owner.slots.items():
-            for layer in _held(m.settle(value)) if isinstance(name, str) else ():
-                own = [t for _, t in tensors(m, layer, buffers=False).named if t not in owned]
-                is_trainable = any(isinstance(t, TensorValue) and t.requires_grad for t in own)
-                is_own = layer.serial > owner.serial
-                if is_trainable and is_own and (place := _assignment(owner.cls, str(name))):
-                    yield layer, place, str(name)
+def overridable(cls: ClassValue, others: Iterable[ClassValue]) -> list[str]:
+    """What a subclass overrides, or must; a base's own value for it may be a placeholder."""
+    subclasses = [other for other in others if cls in other.mro[1:]]
+    names = {name for subclass in subclasses for name in subclass.slots}
+    unwritten = {method.name for method in methods_of(cls) if _is_unwritten(method.node)}
+    if unwritten or "abc.ABC" in cls.ancestry:
+        values = ((name, value) for base in cls.mro for name, value in base.slots.items())
+        names |= unwritten | {name for name, value in values if isinstance(value, int | tuple)}
+    own = (name for name in names if isinstance(name, str) and not name.startswith("__"))
+    return sorted(name for name in own if cls.find(name) is not MISSING)
 
 
-def _has_unnamed(module: Instance) -> bool:
-    return UNNAMED in module.slots
-
-
-def _held(value: Value) -> Iterator[Instance]:
-    if isinstance(value, ListValue):
-        items = elements(value.items)
-    else:
-        items = (
-            tuple(value.slots.values())
-            if isinstance(value, DictValue)
-            else value
-            if isinstance(value, tuple)
-            else ()
-        )
-    for item in (option for item in items for option in options(item)):
-        if isinstance(item, Instance) and item.cls.is_module:
-            yield item
-
-
-def _assignment(cls: ClassValue, name: str) -> Place | None:
-    for base in cls.mro:
-        for method in base.methods if base.module and base.module.is_checked else ():
-            target = _effects(method.node)[0].get(name)
-            if base.module and method.name == "__init__" and isinstance(target, ast.Attribute):
-                return Place(base.module.source, target)
-    return None
+def _is_unwritten(node: FunctionNode) -> bool:
+    if isinstance(node, ast.Lambda):
+        return False
+    last = node.body[-1]
+    marks = [
+        *node.decorator_list,
+        *([last.exc] if isinstance(last, ast.Raise) and last.exc else []),
+    ]
+    return any(
+        word in ast.unparse(m) for m in marks for word in ("abstractmethod", "NotImplemented")
+    )

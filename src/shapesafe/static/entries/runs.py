@@ -1,8 +1,8 @@
 """One entry point, checked for all its inputs; and again for each case that a merge blurred."""
 
-from dataclasses import replace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.conditions import condition_symbols

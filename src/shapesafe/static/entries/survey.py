@@ -8,8 +8,9 @@ from typing import Final
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
 from shapesafe.static.entries.calls import prepare_call
-from shapesafe.static.entries.instances import age, home_of, methods_of, stray_layers
+from shapesafe.static.entries.instances import age, home_of, methods_of, overridable
 from shapesafe.static.entries.runs import excursion, run_cases, run_once
+from shapesafe.static.entries.strays import report_strays
 from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.language.classes import construct
 from shapesafe.static.language.contracts import contract_of
@@ -28,7 +29,7 @@ from shapesafe.static.objects.heap import (
     DictValue,
     Instance,
     ListValue,
-    Place,
+    next_serial,
 )
 from shapesafe.static.objects.truths import Doubt, Flag
 from shapesafe.static.values import FLOATING, UNKNOWN
@@ -100,9 +101,10 @@ class Survey:
             ):
                 self._check_function(function, None, Standing.OWN)
                 self._check_defaults(function)
-        for cls in trail.definitions:
-            if isinstance(cls, ClassValue) and cls.body and self._is_new(cls.body[0]):
-                self._check_class(cls)
+        classes = [one for one in trail.definitions if isinstance(one, ClassValue)]
+        for cls in classes:
+            if cls.body and self._is_new(cls.body[0]):
+                self._check_class(cls, overridable(cls, classes))
 
     def _is_new(self, node: ast.AST) -> bool:
         is_new = node not in self._done
@@ -132,14 +134,14 @@ class Survey:
             and contract_of(self.m, method).has_shapes
         ]
 
-    def _check_class(self, cls: ClassValue) -> None:
+    def _check_class(self, cls: ClassValue, overridden: list[str]) -> None:
         m = self.m
         annotated = self._annotated_methods(cls)
         initialiser = initialiser_of(cls)
         is_thorough = bool(annotated or (initialiser and contract_of(m, initialiser).has_shapes))
-        if annotated and not self._instances.get(cls):
+        if annotated and not overridden and not self._instances.get(cls):
             self._check_default_instance(cls, annotated)
-        if not (cls.methods or annotated):
+        if not (cls.methods or annotated) or cls.record == "enum":
             return
         with excursion(m):
             made: list[Instance] = []
@@ -147,7 +149,7 @@ class Survey:
             fuel = _FULL_FUEL if is_thorough else self._fuel_without_shapes(initialiser)
             run = Run(standing=Standing.ANY_INSTANCE if is_thorough else Standing.UNINFORMED)
             with m.within(Context((("grad_enabled", None),))):
-                run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls)))
+                run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
             self._check_definitions(m.trail)
             own = [
                 method
@@ -186,7 +188,7 @@ class Survey:
         self, instance: Instance, methods: list[Function], standing: Standing
     ) -> None:
         m = self.m
-        age(m, instance)
+        age(m, instance, is_built=instance.made is not None)
         m.modes = replace(m.modes, training=_TRAINING)
         plain = [method for method in methods if not contract_of(m, method).has_shapes]
         for method in methods:
@@ -220,28 +222,18 @@ class Survey:
         with excursion(m):
             m.fuel = fuel
             action = prepare_call(m, function, instance)
-            strays = (
-                list(stray_layers(m, instance)) if instance and function.name == "forward" else []
-            )
+            before = next_serial()
             with excursion(m):
                 run_once(m, run, fuel, action)
                 trail, cost = m.trail, fuel - m.fuel
-                self._report_strays(strays, trail)
+                if instance and function.name == "forward":
+                    report_strays(m, instance, before)
                 if instance:
                     self._check_definitions(trail)
                 else:
                     self._follow_up(trail)
             if is_annotated:
                 run_cases(m, run, trail, cost, action)
-
-    def _report_strays(self, strays: list[tuple[Instance, Place, str]], trail: Trail) -> None:
-        for layer, place, name in strays:
-            if layer in trail.called:
-                message = (
-                    f"the layers in self.{name} are not registered, so they are never trained, "
-                    "saved or moved; hold them in an nn.ModuleList or an nn.ModuleDict"
-                )
-                self.m.reporter.at(place, "warning", "parameters", message)
 
 
 def _is_concrete(instance: Instance) -> bool:

@@ -1,7 +1,7 @@
 """Finds the module that an `import` means, as Python would, without running it."""
 
-import builtins
 import ast
+import builtins
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -221,7 +221,7 @@ class Loader:
                 self.broken_stubs.append(self._shelf.faults[path])
             self._characters += len(index.source.text) if index else 0
             is_checked = path in self._checked and not is_stub
-            module = index and Module(index, name, is_checked=is_checked, is_stub=is_stub)
+            module = Module(index, name, is_checked=is_checked, is_stub=is_stub) if index else None
             self._modules[path] = module
         return self._modules[path]
 

@@ -1,7 +1,7 @@
 """A module's globals, each computed when it is first needed."""
 
-import builtins
 import ast
+import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path as FilePath
@@ -50,7 +50,7 @@ class Module:
         return self.source.path.parent if self.source.path.stem == "__init__" else None
 
     def lookup(self, m: Machine, name: str, before: int | None = None) -> Value:
-        """A global's value at the end, or before a top-level statement; MISSING if there is none."""
+        """A global's value at the end, or before a top-level statement; or else MISSING."""
         if name in self.scope.slots:
             return self.scope.slots[name]
         if before is None and name in self._final:

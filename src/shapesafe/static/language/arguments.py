@@ -10,7 +10,7 @@ from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.join import summarise
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import MORE, Function, Keywords
-from shapesafe.static.objects.heap import MISSING, REST, Choice, Spread
+from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Choice, Many, Spread
 from shapesafe.static.values import UNKNOWN, Axes, Value
 
 
@@ -21,11 +21,20 @@ def has_spread(args: Sequence[Value]) -> bool:
 def gather(m: Machine, args: Sequence[Value]) -> Value:
     """The tuple of these items, some of which may stand for any number."""
     if not has_spread(args):
-        return tuple(args)
+        return Many() if tuple in map(type, args) and _is_huge(args) else tuple(args)
     if any(isinstance(arg, Spread) for arg in args):
         known = (arg.element if isinstance(arg, Spread) else arg for arg in args)
         return summarise(m, (UNKNOWN if isinstance(item, Axes) else item for item in known))
     return open_tuple(list(args))
+
+
+def _is_huge(items: Sequence[Value]) -> bool:
+    """A loop can double a nested tuple until nothing could walk it."""
+    waiting, count = [items], 0
+    while waiting and count <= MAX_ITEMS:
+        count += len(waiting[-1])
+        waiting += [item for item in waiting.pop() if isinstance(item, tuple)]
+    return count > MAX_ITEMS
 
 
 def bind_arguments(
@@ -51,7 +60,7 @@ def bind_arguments(
     for parameter in spec.kwonlyargs:
         bound[parameter.arg] = _argument(m, function, parameter, extra, more)
     if spec.kwarg:
-        bound[spec.kwarg.arg] = m.new_dict({**extra, REST: UNKNOWN} if more else {**extra})
+        bound[spec.kwarg.arg] = m.new_dict(extra | {REST: UNKNOWN} if more else extra)
     elif any(is_present(m, value) is True for value in extra.values()):
         return None
     return None if any(value is MISSING for value in bound.values()) else bound

@@ -14,6 +14,7 @@ from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator
 from shapesafe.static.machine.join import elements, summarise
 from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.wording import subject_of
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
@@ -27,6 +28,7 @@ from shapesafe.static.objects.heap import (
     Ratio,
 )
 from shapesafe.static.objects.truths import Flag, both, either, opposite
+from shapesafe.static.rules.naming import NamedResult
 from shapesafe.static.values import (
     SOME_FLOAT,
     SOME_STR,
@@ -67,6 +69,8 @@ _MAX_TEXT: Final = 10_000
 def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, int | float | complex) and isinstance(right, int | float | complex):
         return _constants(name, left, right)
+    if {type(left), type(right)} == {TensorValue, NamedResult}:
+        return _refuse_record(m, left if isinstance(left, NamedResult) else right)
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
     if isinstance(left, Choice):
@@ -91,6 +95,14 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
             return m.new_dict(left.slots | right.slots)
         return union_form(m, left, right)
     return _sequences(m, name, left, right)
+
+
+def _refuse_record(m: Machine, record: Value) -> Value:
+    """As in `rewards + q.max(dim=1)`."""
+    assert isinstance(record, NamedResult)
+    got = f"got a tuple of {' and '.join(record.fields)}; take its .{record.fields[0]}"
+    m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, {got}")
+    return UNKNOWN
 
 
 def augmented(m: Machine, name: str, left: Value, right: Value) -> Value:
@@ -212,7 +224,7 @@ def _parts(value: Value) -> tuple[Value, ...]:
 def open_tuple(parts: list[Value]) -> Value:
     """A tuple that has the axes of a `*batch` among its items."""
     known = [part for part in parts if is_size(part) or isinstance(part, Axes)]
-    return shape_of(known) if len(known) == len(parts) else Many()  # type: ignore[arg-type]
+    return shape_of(known) if len(known) == len(parts) else Many()
 
 
 def _repeat(m: Machine, items: Items, count: Value) -> Items:

@@ -26,6 +26,8 @@ def assign_statement(m: Machine, node: ast.Assign) -> None:
         value = _learn_rank(m, node, value)
     for target in node.targets:
         assign(m, target, value, node.value)
+    if isinstance(target, ast.Tuple) and isinstance(value, TensorValue):
+        value = tuple(m.evaluate(part) for part in target.elts if isinstance(part, ast.Name))
     record_line(m, node, value)
 
 
@@ -114,7 +116,8 @@ def _unpack(
     if star is not None and len(items) >= count - 1:
         end = len(items) - (count - star - 1)
         return [*items[:star], m.new_list(items[star:end]), *items[end:]]
-    if isinstance(value, TorchSize | TensorValue):
+    is_of_tensors = isinstance(value, tuple) and all(isinstance(i, TensorValue) for i in items)
+    if isinstance(value, TorchSize | TensorValue) or (is_of_tensors and items):
         _report_count(
             m,
             target,
@@ -135,7 +138,7 @@ def _report_count(
     frame.node, frame.operands, frame.layers = target, (), ()
     what = f"`{code_text(frame.module.source, source)}`" if source else "the value"
     has = f"is {value_text(m.path.facts, value)}, which has {got}"
-    unit = "sizes" if isinstance(value, TorchSize) else "rows"
+    unit = "sizes" if isinstance(value, TorchSize) else "tensors"
     m.reporter.error(m, "shape", f"this unpacks {wanted} {unit}, but {what} {has}")
 
 

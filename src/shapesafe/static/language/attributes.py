@@ -155,13 +155,15 @@ def _of_tensor(m: Machine, tensor: TensorValue, name: str) -> Value:
 def _of_function(m: Machine, function: Value, name: str) -> Value:
     match function, name:
         case Function(), "__name__":
-            return function.name if function.wrapped is None else attribute(m, function.wrapped, name)
+            return (
+                function.name if function.wrapped is None else attribute(m, function.wrapped, name)
+            )
         case Partial(), "func":
             return function.function
         case Partial(), "args":
             return function.args
         case Partial(), "keywords":
-            return m.new_dict({**function.kwargs})
+            return m.new_dict(function.kwargs)
         case Descriptor(), "setter" | "deleter":
             return Bound(External(f"builtins.property.{name}", True), function)
     return UNKNOWN

@@ -15,6 +15,7 @@ from shapesafe.static.values import UNKNOWN, Value
 
 _EMPTY_BASES: Final = frozenset(
     {"builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple"}
+    | {"typing.TypedDict"}
 )
 _ENUMS: Final = {
     "enum.Enum": "builtins.object",
@@ -45,6 +46,8 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
         make_enum(m, cls)
     elif External("typing.NamedTuple") in bases:
         make_record(m, cls, "namedtuple")
+    elif "typing.TypedDict" in cls.ancestry:
+        make_record(m, cls, "typeddict")
     if frame.module.is_main:
         m.trail.definitions.append(cls)
     decorated = decorate(m, cls, node.decorator_list)[-1]
@@ -54,7 +57,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
 
 def _is_unseen(base: Value) -> bool:
     if isinstance(base, External):
-        return base.name not in _EMPTY_BASES and not base.name.startswith("torch.autograd.")
+        return base.name not in _EMPTY_BASES
     return not isinstance(base, ClassValue)
 
 
@@ -95,6 +98,8 @@ def _linearise(lines: list[list[ClassValue]]) -> list[ClassValue]:
 def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keywords) -> Value:
     if cls.record == "enum":
         return member_for(m, cls, args[0]) if len(args) == 1 else UNKNOWN
+    if cls.record == "typeddict":
+        return m.call(m.resolve("builtins.dict"), args, kwargs)
     if cls.find("__new__") is not MISSING:
         forget(m, (*args, *kwargs.values()))
         return UNKNOWN

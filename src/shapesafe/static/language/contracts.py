@@ -28,7 +28,7 @@ from shapesafe.static.machine.bridge import lower
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Contract, Function
-from shapesafe.static.objects.heap import DIMS, Choice, ClassValue, Instance, Many
+from shapesafe.static.objects.heap import DIMS, Choice, ClassValue, DictValue, Instance, Many
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.rules.call import Failed
 from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size
@@ -115,24 +115,21 @@ def check(m: Machine, slots: Sequence[Slot], bindings: Bindings) -> bool:
 def _flatten(m: Machine, slot: Slot, depth: int) -> list[Slot]:
     """The slot as the matcher takes it; of a dataclass or a NamedTuple, each field."""
     value, hint = m.settle(slot.value), slot.hint
-    if isinstance(value, Instance) and value.cls.fields and depth < _MAX_NESTING:
+    if isinstance(value, Instance | DictValue) and depth < _MAX_NESTING:
         options = hint.options if isinstance(hint, UnionHint) else (hint,)
-        if any(
-            isinstance(option, InstanceHint) and option.cls in value.cls.mro for option in options
-        ):
-            fields = [
-                Slot(
-                    f"{name} of {slot.what}",
-                    value.slots.get(name, UNKNOWN),
-                    inner,
-                    name,
-                    slot.is_result,
-                )
-                for name, inner in field_hints(m, value.cls).items()
-                if has_shapes(m, inner)
-            ]
-            return [part for field in fields for part in _flatten(m, field, depth + 1)]
+        for cls in (option.cls for option in options if isinstance(option, InstanceHint)):
+            if isinstance(cls, ClassValue) and cls.fields and _is_record_of(value, cls):
+                fields = [
+                    Slot(f"{name} of {slot.what}", value.slots[name], inner, name, slot.is_result)
+                    for name, inner in field_hints(m, cls).items()
+                    if name in value.slots and has_shapes(m, inner)
+                ]
+                return [part for field in fields for part in _flatten(m, field, depth + 1)]
     return [Slot(slot.what, lower(m, value), hint, slot.name, slot.is_result)]
+
+
+def _is_record_of(value: Instance | DictValue, cls: ClassValue) -> bool:
+    return cls in value.cls.mro if isinstance(value, Instance) else cls.record == "typeddict"
 
 
 def hold(m: Machine, slot: Slot, bindings: Bindings) -> Value:

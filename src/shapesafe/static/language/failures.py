@@ -21,7 +21,7 @@ def python_error(m: Machine, kind: str) -> Value:
 
 
 def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> None:
-    """The code's own check of sizes, by `assert` or `if ...: raise`, fails for all that get here."""
+    """The code's own check of sizes, by `assert` or `if ...: raise`, is sure to fail."""
     frame, user = m.frame, users_frame(m)
     is_constructor = frame.function and frame.function.name == "__init__" and frame.depth > 0
     if user is None or not (frame.reads_shapes or is_constructor) or not _compares(test):

@@ -34,6 +34,9 @@ from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_DEPTH: Final = 60
 _MAX_RECURSION: Final = 10
+_FREE_RECURSION: Final = 5
+_RECURSION_FUEL: Final = 50
+"""Deep recursion is dear, so that one that forks soon spends the budget."""
 _DECORATOR_FUEL: Final = 200
 
 
@@ -148,6 +151,7 @@ def _is_worth_following(
             if has_branched and not isinstance(_first(args), Instance):
                 return False
         frame = frame.parent
+    m.fuel -= _RECURSION_FUEL * max(active - _FREE_RECURSION, 0)
     return True
 
 

@@ -24,7 +24,9 @@ from shapesafe.static.objects.heap import DIMS, MISSING, REST, ClassValue, Field
 from shapesafe.static.values import UNKNOWN, Value
 
 
-def make_record(m: Machine, cls: ClassValue, kind: Literal["dataclass", "namedtuple"]) -> None:
+def make_record(
+    m: Machine, cls: ClassValue, kind: Literal["dataclass", "namedtuple", "typeddict"]
+) -> None:
     """Collect the annotated names of the class's body, after the fields of its bases."""
     fields = {field.name: field for base in reversed(cls.mro[1:]) for field in base.fields}
     node, scope = cls.body or (None, None)

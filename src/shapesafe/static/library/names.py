@@ -1,6 +1,5 @@
 """The value of a dotted name from outside the analysed source."""
 
-from shapesafe.static.library.python.arrays import ARRAY
 import math
 from typing import Final
 
@@ -9,7 +8,10 @@ from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.kinds import KNOWN_TYPES
 from shapesafe.static.library import own, python, pytorch  # noqa: F401  # registers the natives
 from shapesafe.static.library.own.parameters import TUPLE_CLASSES
+from shapesafe.static.library.python.arrays import ARRAY
+from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.containers import CONTAINERS
+from shapesafe.static.library.pytorch.data import LOADER
 from shapesafe.static.library.pytorch.module import MODULE
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
 from shapesafe.static.machine.state import Machine
@@ -19,8 +21,8 @@ from shapesafe.static.rules import find_rule
 from shapesafe.static.values import DType, Value
 
 _DTYPES: Final = """
-    float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool complex32
-    complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
+    float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool
+    complex32 complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
 """
 _DTYPE_ALIASES: Final = {
     "half": "float16",
@@ -50,7 +52,7 @@ _CONSTANTS: Final[dict[str, Value]] = {
 _ALIASES: Final = {
     "torch.nn.modules.module.Module": MODULE,
     "torch.nn.parallel.DataParallel": "torch.nn.DataParallel",
-    "torch.nn.parallel.distributed.DistributedDataParallel": "torch.nn.parallel.DistributedDataParallel",
+    "torch.autograd.function.Function": FUNCTION,
     "torch.jit.Final": "typing.Final",
     "torch.functional.F": "torch.nn.functional",
     "types.LambdaType": "types.FunctionType",
@@ -67,10 +69,13 @@ _ALIASES: Final = {
 _PACKAGE_ALIASES: Final = {
     "typing_extensions": "typing",
     "beartype.typing": "typing",
+    "torch.nn.parallel.distributed": "torch.nn.parallel",
+    "torch.distributions.normal": "torch.distributions",
+    "torch.distributions.categorical": "torch.distributions",
     "torch.nn.parameter": "torch.nn",
     "torch.nn.modules.container": "torch.nn",
 }
-_CLASSES: Final = frozenset({MODULE, ARRAY, *CONTAINERS, *TUPLE_CLASSES})
+_CLASSES: Final = frozenset({MODULE, ARRAY, FUNCTION, LOADER, *CONTAINERS, *TUPLE_CLASSES})
 
 
 def resolve(m: Machine, dotted: str) -> Value:
@@ -99,11 +104,11 @@ def _native_class(m: Machine, dotted: str) -> ClassValue:
     cls = ClassValue(-(2**62), dotted.rpartition(".")[2], None)
     inherit(cls, [m.resolve(MODULE)] if dotted in CONTAINERS else [])
     cls.ancestry |= {dotted}
-    for registry, kind in ((NATIVES, "method"), (PROPERTIES, "property")):
-        for member in registry:
-            owner, _, name = member.rpartition(".")
-            if owner == dotted:
-                cls.slots[name] = Descriptor(
-                    "method" if kind == "method" else "property", External(member, True)
-                )
+    for member in (*NATIVES, *PROPERTIES):
+        owner, _, name = member.rpartition(".")
+        if owner == dotted:
+            function = External(member, True)
+            cls.slots[name] = Descriptor("property" if member in PROPERTIES else "method", function)
+    if dotted == FUNCTION:
+        cls.slots["apply"] = Descriptor("classmethod", External(f"{FUNCTION}.apply", True))
     return cls

@@ -1,9 +1,8 @@
 """Runs both outcomes of an undecided test, and merges what they did."""
 
-from typing import Final
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
 from shapesafe.static.machine.frames import Exits, Raised, Signal
 from shapesafe.static.machine.join import Join

@@ -9,6 +9,7 @@ from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.in_place import after_operator
+from shapesafe.static.machine.memory_order import follow_order
 from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.requirements import Site
@@ -118,6 +119,7 @@ def operate(
     if Choice in map(type, args) or Choice in map(type, kwargs.values()):
         return _for_each_choice(m, name, operation, args, kwargs)
     m.operations += 1
+    m.fuel -= 2 * len(m.path.facts.assumed)  # each fact makes every proof dearer
     given = [lower(m, arg) for arg in args]
     options = {key: lower(m, value) for key, value in kwargs.items()}
     try:
@@ -128,6 +130,8 @@ def operate(
         note_lost_track(m, name, given)
     result = after_operator(m, name, given, options, result)
     if isinstance(result, TensorValue):
+        if "memory_format" not in options:
+            follow_order(m, name, given, result)
         return _placed_by_variable(m, result, [*given[1:2], options.get("device")])
     return lift(m, result)
 

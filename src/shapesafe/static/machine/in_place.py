@@ -1,4 +1,4 @@
-"""What an operator does to the identity of its tensors: changing one, or saving one for backward."""
+"""What an operator does to its tensors themselves: changing one, or saving one for backward."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -43,7 +43,9 @@ class Path:
     def assume(self, truth: Truth) -> "Path | None":
         """None if the path cannot go on."""
         if not isinstance(truth, Flag):
-            is_crowded = len(self.facts.others) >= _MAX_TANGLES or len(self.facts.assumed) > _MAX_FACTS
+            is_crowded = (
+                len(self.facts.others) >= _MAX_TANGLES or len(self.facts.assumed) > _MAX_FACTS
+            )
             if is_crowded and not isinstance(truth, bool) and doubt_of(truth) is Doubt.LOST:
                 return self  # each such fact slows every later proof, and they seldom help
             facts = self.facts.assume(truth)

@@ -1,6 +1,5 @@
 """Decides which failures become findings, and keeps one for each fault."""
 
-from shapesafe.spec.sizes import Origin, Symbol
 import ast
 from dataclasses import dataclass, field
 from typing import Final
@@ -8,6 +7,7 @@ from typing import Final
 from shapesafe.spec.conditions import Condition, all_of, negate
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code, Finding, Severity
+from shapesafe.spec.sizes import Origin, Symbol
 from shapesafe.spec.witness import find_failure, find_success, phrase, witness_text
 from shapesafe.static.machine.frames import Frame
 from shapesafe.static.machine.observations import Standing

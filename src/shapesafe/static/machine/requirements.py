@@ -14,7 +14,7 @@ from shapesafe.spec.conditions import (
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import is_batch_axis
-from shapesafe.spec.sizes import Origin, Size, Symbol, as_atom, compounds, opaque
+from shapesafe.spec.sizes import Origin, Size, as_atom, compounds, opaque
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import subject_of
@@ -154,9 +154,10 @@ def _meaning(condition: Comparison | Junction, m: Machine) -> _Meaning:
     }
     if len(signs) == 1:
         return _Meaning.RESTRICTION if has_batch else _Meaning.FIX
-    divides_by_argument = any(not isinstance(c.right, int) for c in compounds(condition.size))
+    divisors = [part.right for part in compounds(condition.size) if part.operation == "//"]
     is_about_arguments = arguments or (not axes and any(compounds(condition.size)))
-    return _Meaning.LIMIT if is_about_arguments or divides_by_argument else _Meaning.RESTRICTION
+    is_open_ended = not all(isinstance(divisor, int) for divisor in divisors)
+    return _Meaning.LIMIT if is_about_arguments or is_open_ended else _Meaning.RESTRICTION
 
 
 def _says_one(condition: Comparison | Junction) -> bool:

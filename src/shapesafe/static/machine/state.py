@@ -2,10 +2,10 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shapesafe.spec.conditions import Condition
 from shapesafe.spec.sizes import Symbol
@@ -164,8 +164,8 @@ class Machine(ABC):
             items = Many()
         return ListValue(self.store.clock, items, kind)
 
-    def new_dict(self, entries: dict[object, Value]) -> DictValue:
-        return DictValue(self.store.clock, entries)
+    def new_dict(self, entries: Mapping[Any, Value]) -> DictValue:
+        return DictValue(self.store.clock, dict(entries))
 
     @contextmanager
     def within(self, context: Context) -> Iterator[None]:

@@ -83,13 +83,12 @@ def _item_text(facts: Facts, item: Value) -> str:
 
 
 def revealed(facts: Facts, tensor: TensorValue) -> Revealed:
-    sizes = tensor.sizes and tuple(map(facts.simplify, tensor.sizes))
-    shape = sizes and tuple(
-        size if isinstance(size, int) else None if is_opaque(size) else str(size) for size in sizes
-    )
-    return Revealed(
-        shape, tensor.dtype and tensor.dtype.exact, tensor.device and tensor.device.kind
-    )
+    shape = None
+    if tensor.sizes is not None:
+        sizes = map(facts.simplify, tensor.sizes)
+        shape = tuple(n if isinstance(n, int) else None if is_opaque(n) else str(n) for n in sizes)
+    dtype, device = tensor.dtype, tensor.device
+    return Revealed(shape, dtype.exact if dtype else None, device.kind if device else None)
 
 
 def code_text(source: Source, node: ast.expr | ast.stmt) -> str:
@@ -144,7 +143,7 @@ def _name_within(outer: Instance, inner: Instance, depth: int) -> str | None:
 
 
 def details_of(frame: Frame, facts: Facts) -> list[str]:
-    """The tensors of the frame's operation, the layer that it calls, and the calls that led here."""
+    """The operation's tensors, the layer that it calls, and the calls that led here."""
     source = frame.module.source
     lines = []
     for node, value in list(_operands(frame))[:_MAX_OPERANDS]:

@@ -37,7 +37,8 @@ DIMS: Final = Marker("dims")
 
 MAX_ITEMS: Final = 4096
 
-_serials = itertools.count()
+next_serial: Final = itertools.count().__next__
+"""Orders instances by when they were made."""
 
 
 @final
@@ -195,7 +196,7 @@ class ClassValue(Mutable):
         self.fields: tuple[Field, ...] = ()
         self.hints: dict[str, Hint] | None = None
         """The fields' annotations, once read."""
-        self.record: Literal["dataclass", "namedtuple", "enum"] | None = None
+        self.record: Literal["dataclass", "namedtuple", "typeddict", "enum"] | None = None
 
     @property
     def is_module(self) -> bool:
@@ -217,7 +218,7 @@ class Instance(Mutable):
     def __init__(self, born: int, cls: ClassValue, made: Place | None = None) -> None:
         super().__init__(born, {})
         self.cls = cls
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.made = made
         """The call in the user's code that made it."""
         self.arguments: tuple[tuple[str | None, Value], ...] = ()

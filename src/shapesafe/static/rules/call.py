@@ -14,7 +14,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Final, NoReturn, TypeAlias, TypeVar
 
-from shapesafe.spec.facts import Condition, Facts
+from shapesafe.spec.conditions import Condition
+from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.sizes import Size
 from shapesafe.static.values import UNKNOWN, Device, DType, Shape, TensorValue, Unknown, Value

@@ -178,10 +178,11 @@ def some(m: Machine, iterable: Value) -> Value:
 
 def sort_items(m: Machine, items: Items, key: Value, reverse: Value) -> Items:
     keys: Any = items if key is None else _apply(m, items, lambda item: m.call(key, (item,), {}))
-    if isinstance(items, tuple) and isinstance(reverse, bool):
-        if all(isinstance(k, int | float) for k in keys) or all(isinstance(k, str) for k in keys):
-            order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
-            return tuple(items[position] for position in order)
+    kinds = (int | float, str)
+    is_plain = isinstance(keys, tuple) and any(all(isinstance(k, t) for k in keys) for t in kinds)
+    if isinstance(items, tuple) and isinstance(reverse, bool) and is_plain:
+        order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
+        return tuple(items[position] for position in order)
     return summarise(m, elements(items))
 
 
@@ -252,7 +253,7 @@ def combinations(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
 @native("itertools", "islice")
 def sliced(m: Machine, iterable: Value, *bounds: Value) -> Value:
     items = m.iterate(iterable)
-    are_known = all(bound is None or (isinstance(bound, int) and bound >= 0) for bound in bounds)
-    if isinstance(items, tuple) and are_known and len(bounds) in (1, 2):
-        return _iterator(m, items[slice(*bounds)])
+    known = [bound for bound in bounds if bound is None or (isinstance(bound, int) and bound >= 0)]
+    if isinstance(items, tuple) and len(known) == len(bounds) and len(bounds) in (1, 2):
+        return _iterator(m, items[slice(*known)])
     return summarise(m, elements(items))

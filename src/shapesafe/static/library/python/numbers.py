@@ -128,7 +128,7 @@ def product(m: Machine, iterable: Value) -> Value:
     items = (iterable,) if is_size(iterable) else m.iterate(iterable)
     if isinstance(items, Many):
         return opaque() if isinstance(iterable, OpenShape) else UNKNOWN
-    return reduce(lambda a, b: binary(m, "mul", a, m.settle(b)), items, 1)
+    return reduce(lambda a, b: binary(m, "mul", a, m.settle(b)), (1, *items))
 
 
 def _extreme(op: ast.cmpop, on_sizes: Callable[[Size, Size], Size]) -> Callable[..., Value]:

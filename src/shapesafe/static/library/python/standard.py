@@ -1,6 +1,5 @@
 """The parts of the standard library, and of a few small packages, that models lean on."""
 
-from shapesafe.static.objects.callables import Function
 from dataclasses import replace
 
 from shapesafe.static.language.classes import inherit
@@ -8,7 +7,7 @@ from shapesafe.static.language.records import fill_record, make_record
 from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Bound, Context, External, Partial
+from shapesafe.static.objects.callables import MORE, Bound, Context, External, Function, Partial
 from shapesafe.static.objects.heap import (
     MISSING,
     REST,

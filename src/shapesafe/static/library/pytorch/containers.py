@@ -71,19 +71,14 @@ def run_in_order(m: Machine, container: Instance, input: Value) -> Value:
     return input
 
 
-def _run_any_number(m: Machine, layers: Many, value: Value) -> Value:
-    for _ in range(_MAX_PASSES):
-        before = value
-        value = choose(
-            m,
-            lost(),
-            lambda: m.call(element_of(layers), (before,), {}),
-            lambda: before,
-            suspect=True,
-        )
-        if alike(before, value):
-            return value
-    return UNKNOWN
+def _run_any_number(m: Machine, layers: Many, value: Value, passes: int = _MAX_PASSES) -> Value:
+    def once() -> Value:
+        return m.call(element_of(layers), (value,), {})
+
+    after = choose(m, lost(), once, lambda: value, suspect=True)
+    if alike(value, after):
+        return after
+    return _run_any_number(m, layers, after, passes - 1) if passes > 1 else UNKNOWN
 
 
 @native(_LISTS, "extend __iadd__")
@@ -193,7 +188,7 @@ def put_by_name(m: Machine, container: Instance, key: Value, module: Value) -> N
 def _table(m: Machine, container: Instance) -> DictValue:
     found = children(m, container)
     known = {name: value for name, value in found.named if name != "?"}
-    return m.new_dict({**known} if found.is_complete else {**known, REST: UNKNOWN})
+    return m.new_dict(known if found.is_complete else known | {REST: UNKNOWN})
 
 
 @native(_DICTS, "__getitem__")

@@ -120,7 +120,7 @@ def register_buffer(
 
 @native("torch.nn", "Buffer")
 def buffer(m: Machine, data: Value, persistent: Value = True) -> Value:
-    """It follows its module, which we cannot tell from here; so its place and precision are open."""
+    """It follows a module that we cannot tell from here, to any device and precision."""
     if not isinstance(data, TensorValue):
         return UNKNOWN
     return replace(data, device=None, dtype=_with_precision(data.dtype, FLOATING))

@@ -1,10 +1,11 @@
 """What a program can ask of a tensor, a dtype or a device."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
-from shapesafe.spec.conditions import equal
+from shapesafe.spec.conditions import all_of, equal
 from shapesafe.spec.sizes import opaque, product
 from shapesafe.static.language.kinds import is_instance
 from shapesafe.static.language.truth import over_options
@@ -35,11 +36,14 @@ from shapesafe.static.values import (
 _TENSOR: Final = "torch.Tensor"
 
 
-def _fail(m: Machine, code: str, tensor: TensorValue, text: str) -> Value:
-    subject = Site(m, _TENSOR).subject
-    message = f"{subject} {text}, got {value_text(m.path.facts, tensor)}"
-    m.reporter.error(m, "grad" if code == "grad" else "shape", message)
-    return UNKNOWN
+def _complaint(site: Site, need: str, tensor: TensorValue) -> str:
+    return f"{site.subject} needs {need}, got {value_text(site.facts, tensor)}"
+
+
+def _require_one_element(site: Site, tensor: TensorValue, need: str) -> None:
+    if tensor.sizes is not None:
+        is_one = all_of(*(equal(size, 1) for size in tensor.sizes))
+        site.require(is_one, "shape", lambda: _complaint(site, need, tensor))
 
 
 @native_property(_TENSOR, "shape")
@@ -65,8 +69,11 @@ def size(m: Machine, tensor: Value, dim: Value = None) -> Value:
     if not isinstance(dim, int):
         return opaque()
     if isinstance(sizes, tuple):
-        in_range = -len(sizes) <= dim < len(sizes)
-        return sizes[dim] if in_range else _fail(m, "shape", tensor, f"needs an axis {dim}")
+        if -len(sizes) <= dim < len(sizes):
+            return sizes[dim]
+        site = Site(m, "torch.Tensor.size")
+        m.reporter.error(m, "shape", _complaint(site, f"an axis {dim}", tensor))
+        return UNKNOWN
     return opaque() if (known := tensor.size(dim)) is None else known
 
 
@@ -167,15 +174,8 @@ def _number(tensor: TensorValue) -> Value:
 def item(m: Machine, tensor: Value) -> Value:
     if not isinstance(tensor, TensorValue):
         return UNKNOWN
-    site = Site(m, "torch.Tensor.item")
     try:
-        site.require(
-            tensor.sizes is None or equal(product(tensor.sizes), 1),
-            "shape",
-            lambda: (
-                f"{site.subject} needs a tensor of one element, got {value_text(site.facts, tensor)}"
-            ),
-        )
+        _require_one_element(Site(m, "torch.Tensor.item"), tensor, "a tensor of one element")
     except Failed:
         return UNKNOWN
     return _number(tensor)
@@ -210,38 +210,27 @@ def backward(
 
 def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
     site = Site(m, "torch.Tensor.backward")
-
-    def message() -> str:
-        return f"{site.subject} needs a scalar loss, got {value_text(site.facts, loss)}; reduce it with .mean()"
-
-    try:
-        site.require(
-            not is_scalar or loss.sizes is None or equal(product(loss.sizes), 1), "shape", message
-        )
+    with suppress(Failed):
+        if is_scalar:
+            _require_one_element(site, loss, "a scalar loss, such as a .mean()")
         if loss.requires_grad is False:
-            site.fail(
-                "grad",
-                f"{site.subject} needs a loss that requires a gradient, but this one is cut off from the parameters",
-            )
-    except Failed:
-        pass
+            cause = "this one is detached, or was computed under no_grad or from no parameter"
+            site.fail("grad", f"{site.subject} needs a loss that requires a gradient, but {cause}")
 
 
 @native(_TENSOR, "numpy")
 def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
-    if isinstance(tensor, TensorValue) and force is False:
-        site, where = Site(m, "torch.Tensor.numpy"), tensor.device
-        if where and where.kind not in (None, "cpu"):
-            m.reporter.error(
-                m,
-                "device",
-                f"{site.subject} needs a tensor on the CPU, not on {where}; call .cpu() first",
-            )
-        elif tensor.requires_grad and m.modes.grad_enabled:
-            site.warn(
-                "grad",
-                f"{site.subject} works only under no_grad, as the tensor requires a gradient; call .detach() first",
-            )
+    if not isinstance(tensor, TensorValue) or force is not False:
+        return UNKNOWN
+    site, where = Site(m, "torch.Tensor.numpy"), tensor.device
+    if where and where.kind != "cpu":
+        message = f"{site.subject} works only on the CPU, not on {where}; call .cpu() first"
+        if where.kind:
+            m.reporter.error(m, "device", message)
+        else:
+            site.warn("device", message)
+    elif tensor.requires_grad and m.modes.grad_enabled:
+        site.warn("grad", f"{site.subject} works only without gradients; call .detach() first")
     return UNKNOWN
 
 

@@ -1,0 +1,69 @@
+"""Trainable layers that `forward` uses and its module has not registered."""
+
+import ast
+from collections.abc import Iterator
+from typing import Final
+
+from shapesafe.static.entries.instances import effects_of
+from shapesafe.static.library.pytorch.tree import UNNAMED, instances, options, tensors
+from shapesafe.static.machine.join import elements
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.heap import REST, ClassValue, DictValue, Instance, ListValue, Place
+from shapesafe.static.values import TensorValue, Value
+
+_FATE: Final = "never trained, saved or moved"
+
+
+def report_strays(m: Machine, root: Instance, start: int) -> None:
+    """After a run of `forward`, which began when `start` was the next instance's serial."""
+    tree = list(instances(m, root))
+    used = sorted(m.trail.called.difference(tree), key=lambda layer: layer.serial)
+    if not used or any(REST in module.slots or UNNAMED in module.slots for module in tree):
+        return
+    owned = {tensor for _, tensor in tensors(m, root, buffers=False).named}
+    strays = [layer for layer in used if any(t not in owned for t in _trainable(m, layer))]
+    for owner in tree:
+        for name, value in owner.slots.items():
+            # A layer that was handed in may well be registered elsewhere, and hidden on purpose.
+            held = [layer for layer in _held(m.settle(value)) if layer.serial > owner.serial]
+            if any(layer in strays for layer in held) and (place := _assignment(owner.cls, name)):
+                message = f"the layers in self.{name} are not registered, so they are {_FATE}"
+                advice = "hold them in an nn.ModuleList or an nn.ModuleDict"
+                m.reporter.at(place, "warning", "parameters", f"{message}; {advice}")
+    for layer in strays:
+        if layer.serial > start and layer.made and _is_untouched(m, layer):
+            message = f"this layer is made anew in each forward pass, so it is {_FATE}"
+            m.reporter.at(layer.made, "warning", "parameters", f"{message}; make it in __init__")
+
+
+def _trainable(m: Machine, layer: Instance) -> list[TensorValue]:
+    found = (tensor for _, tensor in tensors(m, layer, buffers=False).named)
+    return [tensor for tensor in found if isinstance(tensor, TensorValue) and tensor.requires_grad]
+
+
+def _is_untouched(m: Machine, layer: Instance) -> bool:
+    """A norm that starts as the identity, or a layer whose weights are set, can be of use as is."""
+    made = layer.made
+    is_built_in = bool(layer.cls.module and layer.cls.module.is_stub)
+    if made is None or not is_built_in or "Norm" in layer.cls.name:
+        return False
+    following = made.source.lines[made.node.lineno - 1 : made.node.lineno + 10]
+    return not any(".weight" in line or "load_state_dict" in line for line in following)
+
+
+def _held(value: Value) -> Iterator[Instance]:
+    if isinstance(value, ListValue):
+        value = elements(value.items)
+    elif isinstance(value, DictValue):
+        value = tuple(value.slots.values())
+    for item in value if isinstance(value, tuple) else ():
+        yield from (option for option in options(item) if isinstance(option, Instance))
+
+
+def _assignment(cls: ClassValue, name: object) -> Place | None:
+    for base in cls.mro:
+        for method in base.methods if base.module and base.module.is_checked else ():
+            target = effects_of(method.node)[0].get(str(name))
+            if method.name == "__init__" and isinstance(target, ast.Attribute):
+                return Place(method.home.module.source, target)
+    return None

@@ -1,0 +1,74 @@
+"""The order of a tensor's axes in memory, so that `x.transpose(1, 2).view(...)` can be refused."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Final
+
+from shapesafe.spec.conditions import all_of, any_of, equal, greater, unequal
+from shapesafe.spec.sizes import Size, is_opaque, product
+from shapesafe.static.machine.requirements import Site
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.rules.arguments import shape_text
+from shapesafe.static.values import TensorValue, Value
+
+# Convolutions and attention are not among these: their results may be laid out otherwise.
+_CONTIGUOUS: Final = frozenset(
+    {"contiguous", "linear", "matmul", "__matmul__", "bmm", "mm", "embedding"}
+    | {"zeros", "ones", "rand", "randn", "new_zeros", "new_ones"}
+)
+
+
+def follow_order(m: Machine, name: str, args: Sequence[Value], result: TensorValue) -> None:
+    """Set the result's `order`, where that is sure."""
+    short, first = name.rpartition(".")[2], args[0] if args else None
+    if result.rank is None or result is first:
+        return
+    plain = tuple(range(result.rank))
+    if short in _CONTIGUOUS:
+        result.order = plain
+    elif isinstance(first, TensorValue) and first.order is not None:
+        if short in ("transpose", "permute", "t", "T", "mT"):
+            axes = _permutation(short, args[1:], len(plain))
+            result.order = axes and tuple(first.order[axis] for axis in axes)
+        elif short in ("view", "reshape", "flatten") and list(first.order) == sorted(first.order):
+            result.order = plain
+        elif short == "view" and first.sizes and result.sizes:
+            _check_view(Site(m, name), first.sizes, first.order, result.sizes)
+
+
+def _permutation(short: str, args: Sequence[Value], rank: int) -> tuple[int, ...] | None:
+    given = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+    numbers = [axis % max(rank, 1) for axis in given if isinstance(axis, int)]
+    axes = list(range(rank))
+    if short == "permute":
+        return tuple(numbers) if sorted(numbers) == axes else None
+    if short == "T":
+        return tuple(axes[::-1])
+    one, other, *_ = (*numbers, rank - 2, rank - 1)
+    if rank < 2 or len(numbers) != (2 if short == "transpose" else 0):
+        return None
+    axes[one], axes[other] = other, one
+    return tuple(axes)
+
+
+def _check_view(site: Site, old: Sequence[Size], order: Sequence[int], new: Sequence[Size]) -> None:
+    """Two axes that are no neighbours in memory can be viewed only if they stay apart."""
+    if any(map(is_opaque, (*old, *new))):
+        return
+    axes = [axis for axis, size in enumerate(old) if not site.decide(equal(size, 1))]
+    places = sorted(order[axis] for axis in axes)
+    cuts = [product(new[:end]) for end in range(len(new) + 1)]
+    merges = [
+        all_of(*(unequal(product(old[:axis]), cut) for cut in cuts))
+        for before, axis in pairwise(axes)
+        if places.index(order[axis]) != places.index(order[before]) + 1
+    ]
+    site.warn(
+        "layout",
+        lambda: (
+            f"{site.subject} cannot merge axes that were transposed, from {shape_text(site, old)} "
+            f"to {shape_text(site, new)}, so this works only when an axis has size 1; "
+            "use .reshape()"
+        ),
+        all_of(any_of(*merges), *(greater(old[axis], 1) for axis in axes)),
+    )

@@ -1,0 +1,170 @@
+"""Mistakes that people often ask about, each beside its mended twin."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+
+
+def some_view_after_transpose(x: Float[Tensor, "batch n 8"]):
+    heads = nn.Linear(8, 8)(x).view(x.shape[0], -1, 2, 4).transpose(1, 2)
+    mixed = (heads @ heads.mT) @ heads
+    if x.shape[0] == 1:
+        return mixed
+    return mixed.transpose(1, 2).view(x.shape[0], -1, 8)  # warning: layout, use .reshape()
+
+
+def good_view_after_transpose(x: Float[Tensor, "batch n 8"]):
+    heads = nn.Linear(8, 8)(x).view(x.shape[0], -1, 2, 4).transpose(1, 2)
+    apart = heads.view(x.shape[0], 2, -1, 2, 2)
+    back = heads.transpose(1, 2).view(x.shape[0], -1, 8)
+    return apart, back, (heads @ heads.mT).transpose(1, 2).contiguous().view(x.shape[0], -1)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, hidden: int = 6, layers: int = 2):
+        super().__init__()
+        self.hidden, self.layers = hidden, layers
+        self.lstm = nn.LSTM(8, hidden, layers, batch_first=True, bidirectional=True)
+
+    def forward(self, x: Float[Tensor, "batch n 8"]):
+        state = x.new_zeros(2 * self.layers, x.size(0), self.hidden)
+        return self.lstm(x, (state, state))[0][:, -1]
+
+    def one_direction(self, x: Float[Tensor, "batch n 8"]):
+        state = x.new_zeros(self.layers, x.size(0), self.hidden)
+        return self.lstm(x, (state, state))  # error: shape
+
+    def on_the_cpu(self, x: Float[Tensor, "batch n 8"]):
+        state = torch.zeros(2 * self.layers, x.size(0), self.hidden)
+        return self.lstm(x, (state, state))  # warning: device
+
+
+def good_recurrent(x: Float[Tensor, "batch n 8"]):
+    return Recurrent()(x).float()  # type is float32[batch, 12]
+
+
+def bad_recurrent(x: Float[Tensor, "batch n 8"]):
+    return Recurrent().one_direction(x)
+
+
+class Positions(nn.Module):
+    def __init__(self, width=8, longest=32):
+        super().__init__()
+        table = torch.zeros(longest, width)
+        angles = torch.arange(longest)[:, None] * torch.exp(
+            torch.arange(0, width, 2) * -math.log(100) / width
+        )
+        table[:, 0::2], table[:, 1::2] = angles.sin(), angles.cos()
+        self.register_buffer("table", table[None])
+        self.register_buffer("causal", torch.ones(longest, longest).tril().bool())
+        self.learned = nn.Embedding(longest, width)
+
+    def forward(self, x: Float[Tensor, "batch n 8"], padding: Bool[Tensor, "batch n"]):
+        n = x.size(1)
+        x = x + self.table[:, :n] + self.learned(torch.arange(n, device=x.device))
+        scores = (x @ x.mT).masked_fill(~self.causal[:n, :n], -1e9)
+        return scores.masked_fill(padding[:, None, :], -1e9).softmax(-1) @ x
+
+    def unaligned_mask(self, x: Float[Tensor, "batch n 8"], padding: Bool[Tensor, "batch n"]):
+        return (x @ x.mT).masked_fill(padding, -1e9)  # warning: shape
+
+    def sliced_by_batch(self, x: Float[Tensor, "batch n 8"]):
+        return x + self.table[:, : x.size(0)]  # warning: shape
+
+
+def good_positions(x: Float[Tensor, "batch n 8"], padding: Bool[Tensor, "batch n"]):
+    return Positions()(x, padding)
+
+
+class FreshLayer(nn.Module):
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        head = nn.Linear(8, 2)  # warning: parameters, made anew
+        return nn.ReLU()(head(x))
+
+
+class PlainDict(nn.Module):
+    def __init__(self, teacher):
+        super().__init__()
+        self.heads = {"a": nn.Linear(8, 2)}  # warning: parameters, not registered
+        self.shared = nn.Linear(8, 8)
+        self.order = [self.shared, nn.ReLU()]
+        self.hidden = [teacher]
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        for layer in self.order + self.hidden:
+            x = layer(x)
+        return self.heads["a"](x)
+
+
+def good_but_never_trained(x: Float[Tensor, "batch 8"]):
+    return PlainDict(nn.Linear(8, 8))(x)
+
+
+class DropsInPlace(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.unsafe = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Dropout(0.5, inplace=True))
+        self.safe = nn.Sequential(nn.Linear(8, 8), nn.ReLU(inplace=True), nn.Dropout(0.5))
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        y = self.safe(x)
+        y += x
+        return self.unsafe(y)  # warning: grad, overwrites the result of relu
+
+
+def bad_backward(x: Float[Tensor, "batch 8"]):
+    DropsInPlace()(x).sum().backward()
+
+
+def bad_float_targets(logits: Float[Tensor, "batch 5"], labels: Int[Tensor, "batch"]):
+    return F.cross_entropy(logits, labels.float())  # error: dtype
+
+
+def some_item(logits: Float[Tensor, "batch 5"]):
+    return logits.argmax(1).item()  # warning: shape, only when batch == 1
+
+
+def some_last_batch(x: Float[Tensor, "batch 8"]):
+    noise = torch.randn(4, 8, device=x.device)
+    return torch.cat([x, noise], 1)  # warning: shape, only when batch == 4
+
+
+def good_training_loop():
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    model = nn.Sequential(nn.Linear(8, 4), nn.BatchNorm1d(4), nn.Linear(4, 3)).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(20):
+        x, y = torch.randn(6, 8).to(device), torch.randint(3, (6,), device=device)
+        loss = F.cross_entropy(model(x), y)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    with torch.no_grad():
+        return model.eval()(x).cpu()  # type is float32[6, 3]
+
+
+def bad_split(x: Float[Tensor, "batch 12"]):
+    q, k, v = x.split(6, dim=1)  # error: shape, unpacks 3 tensors
+    return q, k, v
+
+
+def forgot_values(q: Float[Tensor, "batch 4"], rewards: Float[Tensor, "batch"]):
+    return rewards + q.max(dim=1)  # error: shape, take its .values
+
+
+def good_policy(x: Float[Tensor, "batch 4"]):
+    normal = torch.distributions.Normal(x, x.new_ones(4))
+    draws = normal.sample((3,))  # type is float[3, batch, 4]
+    density = normal.log_prob(draws) + normal.entropy()  # type is float[3, batch, 4]
+    discrete = torch.distributions.Categorical(logits=x)
+    action = discrete.sample()  # type is int64[batch]
+    return density.sum() + discrete.log_prob(action) + discrete.entropy()  # type is float[batch]
+
+
+def bad_batches():
+    data = torch.utils.data.TensorDataset(torch.ones(10, 8), torch.ones(10))
+    for x, _ in torch.utils.data.DataLoader(data, batch_size=4):
+        nn.Linear(7, 1)(x)  # error: shape
