@@ -136,3 +136,16 @@ def test_a_twin_has_the_groups_and_leaves_the_original_alone(adopted):
     steps = [each.state_dict()["state"]["head.bias"]["step"] for each in (state, twin)]
     assert steps == [1, 2]
     assert_same_weights(model, before)
+
+
+def test_a_scheduler_survives_unfreezing_what_no_group_selects():
+    model = MLP()
+    model.body.requires_grad_(False)
+    state = ss.init_optimizer(ss.Adam(lr=0.01), model, [ss.Group("head.*", lr=0.1)])
+    scheduler = torch.optim.lr_scheduler.LambdaLR(state.torch_optimizer, lambda step: 0.5**step)
+    for _ in range(2):
+        ss.run_step(model, state, loss)
+        scheduler.step()
+        state.rebind(model.requires_grad_(True))
+    assert members(state) == [["head.weight", "head.bias"], ["body.weight", "body.bias"]]
+    assert rates(state) == pytest.approx([0.025, 0.0025])

@@ -21,15 +21,14 @@ def build(
 ) -> Optimizer:
     """torch's optimizer, with the user's groups in order and then one for the rest, if any.
 
-    A group whose parameters are all frozen stays, empty, so that unfreezing them later leaves
-    the number of groups, which schedulers rely on, as it is.
+    A group whose parameters are all frozen stays, empty, and so does the one for the rest:
+    unfreezing them later must leave the number of groups, which schedulers rely on, as it is.
     """
-    members: list[list[Tensor]] = [[] for _ in range(len(selectors) + 1)]
-    for each in held:
+    places = [group_index(selectors, each) for each in held]
+    members: list[list[Tensor]] = [[] for _ in range(max(len(selectors), max(places) + 1))]
+    for each, place in zip(held, places, strict=True):
         if each.tensor.requires_grad:
-            members[group_index(selectors, each)].append(each.tensor)
-    if not members[-1]:
-        members.pop()
+            members[place].append(each.tensor)
     chosen = [*overridden, options]
     optimizer: Optimizer
     if isinstance(options, LBFGS):
