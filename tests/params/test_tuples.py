@@ -196,3 +196,15 @@ def test_the_error_is_a_tensor_type_error_that_survives_pickling():
     error = pickle.loads(pickle.dumps(ss.ParameterMismatchError("message")))
     assert isinstance(error, ss.TensorTypeError)
     assert (str(error), error.code) == ("message", "parameters")
+
+
+def test_comparing_and_searching_go_by_identity():
+    model = MLP()
+    params, others = ss.flatten_parameters(model), ss.flatten_parameters(copy.deepcopy(model))
+    assert params == ss.flatten_parameters(model) == tuple(model.parameters())
+    assert params != others
+    assert len({params, others, ss.flatten_parameters(model)}) == 2
+    assert params.index(model.head.bias) == params.index("head.bias") == 3
+    assert (params.count(model.head.bias), others.count(model.head.bias)) == (1, 0)
+    with pytest.raises(ValueError, match="not in the tuple"):
+        others.index(model.head.bias)

@@ -1,5 +1,7 @@
 """Tuples with one member for each parameter of a model."""
 
+import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import (
     Any,
@@ -20,7 +22,7 @@ from torch import Tensor, nn
 from shapesafe.params import internals
 from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COPY, Fit, align
-from shapesafe.params.naming import Held, held_parameters
+from shapesafe.params.naming import Held, describe, held_parameters
 from shapesafe.params.roster import Roster
 from shapesafe.params.signature import Signature
 
@@ -67,7 +69,21 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
     def __contains__(self, key: object, /) -> bool:
         if isinstance(key, str):
             return key in self.roster.positions
-        return any(member is key for member in self)
+        return self.count(key) > 0
+
+    # A tuple would compare with ==, which on tensors gives no truth value.
+    def count(self, value: object, /) -> int:
+        return sum(member is value for member in self)
+
+    def index(
+        self, value: object, start: SupportsIndex = 0, stop: SupportsIndex = sys.maxsize, /
+    ) -> int:
+        """The position of this very object, or of the parameter with this name."""
+        member = self[value] if isinstance(value, str) and value in self else value
+        for position in range(len(self))[start:stop]:
+            if self[position] is member:
+                return position
+        raise ValueError(f"this {describe(value)} is not in the tuple")
 
     def _refuse_repetition(self, factor: object) -> NoReturn:
         raise TypeError(f"* would repeat this tuple. To scale it, use .map(lambda t: {factor} * t)")
@@ -134,6 +150,18 @@ class Parameters(TensorTuple[M, nn.Parameter]):
     >>> params.names, params["bias"] is params[1]
     (('weight', 'bias'), True)
     """
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both hold the same objects. `.signature` compares their types."""
+        if not isinstance(other, tuple):
+            return NotImplemented
+        return len(self) == len(other) and all(map(operator.is_, self, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return super().__hash__()
 
     def like(self, tensors: Iterable[Tensor]) -> "Dependent[M]":
         return Dependent(tensors, self.roster)
