@@ -1,12 +1,14 @@
 """Every transform against central finite differences in float64."""
 
 import copy
+import io
 from dataclasses import dataclass
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
 from torch.nn.utils.parametrizations import weight_norm
 from torch.utils.checkpoint import checkpoint
 
@@ -346,3 +348,30 @@ def test_maml_gradient():
     towards = direction(model)
     grads = ss.grad(adapted_loss(model, x), model)
     close(along(grads, towards), slope(adapted_loss, model, towards, x))
+
+
+class Caching(nn.Module):
+    """Grows its table on demand, as rotary embeddings do."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = prune.l1_unstructured(nn.Linear(2, 1), "weight", 1)
+        self.length = 0
+        self.register_buffer("table", torch.zeros(0))
+
+    def forward(self, x):
+        if len(x) > self.length:
+            self.length, self.table = len(x), torch.arange(float(len(x)))
+            self.register_buffer("first", self.table[:1])
+        return (self.layer(x)[:, 0] + self.table[: len(x)]).square().sum()
+
+
+@pytest.mark.parametrize("transform", [ss.jacrev, ss.jacfwd, ss.hessian])
+def test_a_transform_leaves_a_model_that_runs_and_can_be_saved(transform):
+    model, x = Caching(), torch.randn(3, 2)
+    keys = list(model.state_dict())
+    transform(lambda model: model(x))(model)
+    assert list(model.state_dict()) == keys
+    torch.save(model, io.BytesIO())
+    expected = (model.layer(x)[:, 0] + torch.arange(3)).square().sum()
+    torch.testing.assert_close(model(x), expected)

@@ -110,17 +110,26 @@ def split_aux(result: object, has_aux: bool) -> tuple[Any, Any]:
 
 @contextmanager
 def buffers_kept(model: nn.Module) -> Iterator[None]:
-    """Gives the model copies of its buffers to write to."""
+    """Gives the model copies of its buffers to write to, and undoes its assignments.
+
+    A cache must not go back without the length stored beside it, and a tensor that torch.func
+    leaves in an attribute, such as a pruned weight, cannot be saved.
+    """
     tables = [internals.buffer_table(module) for module in model.modules()]
-    before = [(table, key, value) for table in tables for key, value in table.items()]
-    copies = {id(value): value.clone() for _, _, value in before if value is not None}
+    buffers = [(table, key, value) for table in tables for key, value in table.items()]
+    copies = {id(value): value.clone() for _, _, value in buffers if value is not None}
+    attributes = [vars(module) for module in model.modules()]
+    before = [(table, dict(table.items())) for table in tables + attributes]
     try:
-        for table, key, value in before:
+        for table, key, value in buffers:
             table[key] = copies.get(id(value))
         yield
     finally:
-        for table, key, value in before:
-            table[key] = value
+        for table, entries in before:
+            for key in set(table.keys()) - entries.keys():
+                del table[key]
+            for key, value in entries.items():
+                table[key] = value
 
 
 @contextmanager
