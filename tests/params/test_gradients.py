@@ -116,3 +116,36 @@ def test_the_message_knows_about_item_no_grad_and_frozen_models():
         ss.grad(model(torch.ones(4)).sum(), model)
     with pytest.raises(ss.TensorTypeError, match="all frozen or detached"):
         ss.grad(model(torch.ones(4)).sum(), MLP().requires_grad_(False))
+
+
+@pytest.mark.parametrize("power", [1, 2], ids=["expanded", "shared"])
+def test_scaling_gradients_in_place_scales_each_once(power):
+    model = nn.ParameterList([torch.ones(2), torch.ones(2)])
+    total = model[0] + model[1]
+    grads = ss.grad((total if power == 1 else total**2).sum(), model)
+    expected = [gradient / 2 for gradient in grads]
+    torch.testing.assert_close([gradient.div_(2) for gradient in grads], expected)
+
+
+def test_a_pullback_does_not_hand_back_the_cotangent_itself():
+    model = nn.ParameterList([torch.ones(2), torch.ones(2)])
+    _, pullback = ss.vjp(lambda model: model[0] + model[1], model)
+    cotangent = torch.ones(2)
+    grads = [gradient.mul_(3) for gradient in pullback(cotangent)]
+    assert [t.tolist() for t in (*grads, cotangent)] == [[3, 3], [3, 3], [1, 1]]
+
+
+def test_grad_takes_a_dicts_values_but_not_its_names():
+    model = MLP()
+    named, loss = dict(model.named_parameters()), model(torch.ones(4)).sum()
+    with pytest.raises(TypeError, match="not names"):
+        ss.grad(loss, list(named))
+    assert ss.grad(loss, named.values())[3].tolist() == [1, 1, 1]
+
+
+def test_a_bad_loss_is_told_its_cause():
+    model, x = MLP(), torch.ones(4)
+    with torch.inference_mode(), pytest.raises(ss.TensorTypeError, match="Autograd is off"):
+        ss.value_and_grad(lambda model: model(x).sum())(model)
+    with pytest.raises(ss.TensorTypeError, match="give only the loss"):
+        ss.grad((model(x).sum(), {}), model)

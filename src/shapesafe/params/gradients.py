@@ -55,7 +55,10 @@ def grad(
     structure = require_structure(params, "grad")
     tensors = tensors_in(structure)
     if tensors:
-        found = _differentiate(require_loss(loss), tensors, create_graph, retain_graph)
+        with torch.set_grad_enabled(create_graph or torch.is_grad_enabled()):
+            found = _differentiate(require_loss(loss), tensors, create_graph, retain_graph)
+    elif isinstance(structure, tuple | list) and any(isinstance(v, str) for v in structure):
+        raise TypeError("grad takes the tensors themselves, not names: use params[name].")
     else:
         require_scalar(loss)
         found = {}
@@ -91,6 +94,32 @@ def is_placeholder(gradient: Tensor) -> bool:
     return hasattr(gradient, _PLACEHOLDER)
 
 
+def unshared(
+    gradients: Sequence[Tensor | None], outside: Sequence[Tensor] = ()
+) -> list[Tensor | None]:
+    """Each with memory of its own, so that scaling them in place scales each number once.
+
+    Autograd gives both terms of a sum the same tensor, and `.sum()` an expanded one.
+    """
+    if internals.inside_transform():
+        return list(gradients)
+    taken = set(map(storage_id, outside))
+
+    def own(gradient: Tensor | None) -> Tensor | None:
+        if gradient is None or (storage := storage_id(gradient)) is None:
+            return gradient
+        if storage in taken or 0 in gradient.stride():
+            return gradient.clone()
+        taken.add(storage)
+        return gradient
+
+    return [own(gradient) for gradient in gradients]
+
+
+def storage_id(tensor: Tensor) -> int | None:
+    return id(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+
+
 def _differentiate(
     loss: Tensor, tensors: Sequence[Tensor], create_graph: bool, retain_graph: bool | None
 ) -> dict[int, Tensor]:
@@ -109,6 +138,7 @@ def _differentiate(
         values = torch.autograd.grad(
             loss, inputs, create_graph=create_graph, retain_graph=retain_graph, allow_unused=True
         )
+    values = unshared(values)
     found = {key: value for key, value in zip(wanted, values, strict=True) if value is not None}
     if not found:
         raise unreached_error("the tensors given to grad")

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
+from shapesafe.params.gradients import storage_id
 from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COMPUTE, COPY, EXACT
 from shapesafe.params.naming import Held, held_parameters
@@ -63,11 +64,11 @@ def update_parameters(model: M, tensors: Tensors[M]) -> M:
     """
     targets = current_tensors(held_parameters(model))
     values = targets.matching(tensors, "the new values", COPY)
-    overwritten = {_storage(target) for target in targets} - {None}
+    overwritten = {storage_id(target) for target in targets} - {None}
     with torch.no_grad():
         sources = [
             # A view of a parameter would change before its turn came.
-            value.clone() if _storage(value) in overwritten else _laid_out_as(target, value)
+            value.clone() if storage_id(value) in overwritten else _laid_out_as(target, value)
             for target, value in zip(targets, values, strict=True)
         ]
         for target, source in zip(targets, sources, strict=True):
@@ -127,10 +128,6 @@ def _refuse_shards(held: Sequence[Held], action: str) -> None:
             [f"{name} is sharded" for name in managed],
             "Copy values in with update_parameters instead.",
         )
-
-
-def _storage(tensor: Tensor) -> int | None:
-    return id(tensor.untyped_storage()) if tensor.layout == torch.strided else None
 
 
 def _laid_out_as(target: Tensor, value: Tensor) -> Tensor:

@@ -20,7 +20,8 @@ def require_scalar(loss: object) -> Tensor:
             "grad",
         )
     if not isinstance(loss, Tensor):
-        raise TensorTypeError(f"the loss must be a scalar tensor, got {describe(loss)}.")
+        advice = " Of (loss, aux), give only the loss here." if isinstance(loss, tuple) else ""
+        raise TensorTypeError(f"the loss must be a scalar tensor, got {describe(loss)}.{advice}")
     if loss.numel() != 1:
         raise TensorTypeError(
             f"the loss must be a scalar, got {ParameterType.of('loss', loss).show()}. "
@@ -43,7 +44,7 @@ def require_loss(loss: object) -> Tensor:
         cause = (
             "Look for .detach(), .item(), argmax, torch.tensor(...) or torch.no_grad() on the way "
             "to it, and check that not every parameter is frozen."
-            if torch.is_grad_enabled()
+            if torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
             else "Autograd is off here: move this out of torch.no_grad() or inference_mode()."
         )
         raise TensorTypeError(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params import internals
-from shapesafe.params.gradients import grad
+from shapesafe.params.gradients import grad, unshared
 from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.naming import describe, unwrap
@@ -165,7 +165,7 @@ def vjp(
             found = torch.autograd.grad(
                 tensors, leaves, weights, True, create_graph=create_graph, allow_unused=True
             )
-        return point.gradients(found)
+            return point.gradients(unshared(found, outside=weights))
 
     value, aux = (output, aux) if create_graph else (detached(output), detached(aux))
     return (value, pullback, aux) if has_aux else (value, pullback)

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import operator
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, ValuesView
 from typing import Any, TypeAlias
 
 from torch import Tensor, nn
@@ -48,7 +48,7 @@ def tensors_in(structure: object) -> list[Tensor]:
 
 def require_structure(value: object, function: str) -> object:
     """`value` with a tuple in place of each model, or of an iterator like `model.parameters()`."""
-    if isinstance(value, Iterator):
+    if isinstance(value, Iterator | ValuesView):
         value = tuple(value)
     is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
     if is_dataclass or isinstance(value, Tensor | nn.Module | tuple | list | Mapping):
