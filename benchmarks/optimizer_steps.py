@@ -1,9 +1,11 @@
 """`run_step` with AdamW, checks included, against the hand-written loop with torch's default."""
 
 import copy
+import runpy
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,9 @@ from torch.nn import functional as F
 
 import shapesafe as ss
 
-ROUNDS = 15
+DIGITS = Path(__file__).parents[1] / "examples" / "digits.py"
+BATCH_SIZE = 64  # as in the demo
+ROUNDS = 41
 
 
 def compare(
@@ -61,11 +65,11 @@ def report(what: str, times: tuple[float, float], target: float) -> None:
 def main() -> None:
     torch.manual_seed(0)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
-    small = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
-    batch = torch.rand(64, 64), torch.randint(10, (64,))
-    report("whole step, the demo's 64-128-10 classifier", whole_steps(small, *batch, 200), target=1)
+    digits = runpy.run_path(str(DIGITS))
+    x, y = (tensor[:BATCH_SIZE] for tensor in digits["load"]())
+    report("whole step, the demo's classifier", whole_steps(digits["build"](), x, y, 50), target=1)
     large = nn.Sequential(*(nn.Linear(1000, 1000) for _ in range(10)))
-    report("update alone, 10 million parameters", updates(large, 5), target=2)
+    report("update alone, 10 million parameters", updates(large, 2), target=2)
 
 
 if __name__ == "__main__":

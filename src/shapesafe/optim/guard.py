@@ -1,8 +1,7 @@
 """Hooks on a torch optimizer, so that every way of stepping or loading it is checked."""
 
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -29,24 +28,23 @@ class Guard:
         optimizer.register_step_post_hook(self._after_step)
         optimizer.register_state_dict_post_hook(self._after_saving)
         optimizer.register_load_state_dict_pre_hook(self._before_loading)
-        internals.before_scaler_step(optimizer, self.check)
+        internals.before_scaler_step(optimizer, self._before_scaler_step)
         internals.refresh_lbfgs(optimizer)
 
-    @untraced
     def check(self, model: nn.Module | None = None) -> None:
         optimizer = self._optimizer()
         if optimizer is not None and not self._checked:
             self.binding.check(self.binding.model if model is None else model, optimizer)
 
-    @contextmanager
-    def already_checked(self) -> Iterator[None]:
-        """Spares a step the check that its caller has just made."""
+    def already_checked(self, step: Callable[..., object], *args: object) -> None:
+        """Takes a step, and spares it the check that the caller has just made."""
         self._checked = True
         try:
-            yield
+            step(*args)
         finally:
             self._checked = False
 
+    @untraced
     def _before_step(
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -61,14 +59,21 @@ class Guard:
         self._prepare_gradients(optimizer)
         return None
 
+    @untraced
+    def _before_scaler_step(self) -> None:
+        self.check()
+
     def _evaluate(
         self, optimizer: Optimizer, closure: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         loss = closure(*args, **kwargs)
-        self._prepare_gradients(optimizer)
+        self._after_closure(optimizer)
         return loss
 
     @untraced
+    def _after_closure(self, optimizer: Optimizer) -> None:
+        self._prepare_gradients(optimizer)
+
     def _prepare_gradients(self, optimizer: Optimizer) -> None:
         flattens = isinstance(optimizer, torch.optim.LBFGS)
         for group in optimizer.param_groups:

@@ -82,6 +82,7 @@ class OptimizerState(Generic[O, M]):
         """Sets the momentum of every group; for Adam and its kin, the first of `betas`."""
         rates.set_momentum(self._optimizer, momentum)
 
+    @untraced
     def check(self, model: M | None = None) -> None:
         """Raises `ParameterMismatchError` unless the state was made for the model as it is now."""
         self._guard.check(model)
@@ -205,16 +206,14 @@ class OptimizerState(Generic[O, M]):
             return loss
 
         if self._needs_closure:
-            with self._guard.already_checked():
-                self._optimizer.step(cast(Callable[[], float], gradients))
+            self._guard.already_checked(self._optimizer.step, gradients)
             return
         gradients()
-        with self._guard.already_checked():
-            if scaler is None:
-                self._optimizer.step()
-            else:
-                scaler.step(self._optimizer)
-                scaler.update()
+        if scaler is None:
+            self._guard.already_checked(self._optimizer.step)
+        else:
+            self._guard.already_checked(scaler.step, self._optimizer)
+            scaler.update()
 
     def rebind(self, model: Other) -> "OptimizerState[O, Other]":
         """Moves this state, in place, to the model's present parameters, and returns it.
