@@ -1,6 +1,7 @@
 """Run as two gloo processes by test_distributed.py, each given its rank and a shared file."""
 
 import copy
+import os
 import sys
 from datetime import timedelta
 
@@ -114,3 +115,5 @@ def main(rank, store):
 
 if __name__ == "__main__":
     main(int(sys.argv[1]), sys.argv[2])
+    # A gloo thread that frees a tensor while Python shuts down aborts the process.
+    os._exit(0)
