@@ -109,6 +109,21 @@ def test_a_dataclass_shares_its_fields_with_its_methods_and_gains_no_attribute()
         grid.fill(ones(3))
 
 
+def test_a_negative_default_and_a_static_methods_argument_bind_nothing():
+    @checked
+    class Model:
+        def __init__(self, d: Dim = -1) -> None: ...
+
+        def run(self, x: Float[Tensor, "d"]) -> int:
+            return len(x)
+
+        @staticmethod
+        def static(model, x: Float[Tensor, "d"]) -> int:
+            return len(x)
+
+    assert Model().run(ones(3)) == Model.static(Model(4), ones(3)) == 3
+
+
 def test_set_dims():
     model = Head(4)
     twin = copy.copy(model)

@@ -1,5 +1,6 @@
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ class Sample(NamedTuple):
         tuple[ss.Float16[Tensor, "n", ss.DTypeVar("t")], Float[Tensor, "n", ss.DTypeVar("t")]],
         list[Float[Tensor, "n"] | None],
         Sample,
+        tuple[Float[Tensor, "", ss.DTypeVar("t")], ss.Float16[Tensor, "", ss.DTypeVar("t")]],
+        ss.Float64[np.ndarray, "n 3"],
     ],
 )
 def test_an_example_fits_its_annotation_and_leaves_the_random_state(hint):

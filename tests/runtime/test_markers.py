@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from torch import Tensor, ones
+from torch.utils.checkpoint import checkpoint
 
 import shapesafe as ss
 from shapesafe import CPU, CUDA, Device, DeviceVar, DTypeVar, Float, Grad, Layout, NoGrad
@@ -86,6 +87,18 @@ def test_grad_on_a_result_is_waived_while_autograd_is_off():
         loss(ones(2))
 
 
+def test_grad_on_an_argument_is_waived_only_where_torch_hides_the_flag():
+    @ss.checked
+    def double(x: Float[Tensor, "n", Grad]):
+        return x * 2
+
+    assert checkpoint(lambda x: double(x + 1), LEAF, use_reentrant=True).requires_grad
+    assert torch.func.jacfwd(double)(LEAF).shape == (2, 2)
+    for off in (torch.no_grad, torch.inference_mode):
+        with off(), pytest.raises(ss.TensorTypeError, match="does not require grad"):
+            double(ones(2))
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -99,6 +112,7 @@ def test_grad_on_a_result_is_waived_while_autograd_is_off():
         (lambda: DTypeVar(torch.float32), "takes a name"),
         (lambda: ss.check(np.ones(1), Float[np.ndarray, "b", CPU]), "is for tensors"),
         (lambda: ss.check([], Annotated[list[Tensor], CPU]), "is for tensors"),
+        (lambda: ss.check(ones(1), Annotated[Tensor, DTypeVar]), "takes an argument"),
         (lambda: ss.check(ones(1), "b"), "is a string"),
         (lambda: ss.check(ones(1), Float), "not a type"),
         (lambda: ss.check(ones(1), Float[Tensor, "n+1"]), "'n' is not bound yet"),

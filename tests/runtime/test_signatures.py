@@ -11,7 +11,16 @@ import re
 import threading
 import typing
 import weakref
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Sequence
+from collections import UserDict
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import Literal, NamedTuple, NotRequired, Protocol, Self, TypedDict, TypeVar, Unpack
 
 import jaxtyping
@@ -40,6 +49,17 @@ class Sample(NamedTuple):
 class Cache:
     keys: Float[Tensor, "past"]
     values: Float[Tensor, "past"] = None
+
+
+@dataclasses.dataclass
+class Box(typing.Generic[T]):
+    item: T
+
+
+class VectorBox(Box[Vector]): ...
+
+
+JAGGED = torch.nested.nested_tensor([ones(2, 3), ones(1, 3)], layout=torch.jagged)
 
 
 class Batch(TypedDict):
@@ -84,6 +104,13 @@ CASES = [
     (Batch, {"x": ones(3)}, {"mask": ones(3)}, "lacks the key 'x'"),
     (Pair[Vector], (ones(3), ones(3)), (ones(3), ones(4)), r"x\[1\]"),
     (Tree, [[ones(3)], ones(3)], [[[ones(4)]]], r"x\[0\]\[0\]\[0\]"),
+    (Mapping[str, Vector], UserDict(a=ones(3)), UserDict(a=ones(4)), r"x\['a'\]"),
+    (Iterable[Vector], nn.ParameterList([ones(3)]), nn.ParameterList([ones(4)]), r"x\[0\]"),
+    (Box[Box[Vector]], Box(Box(ones(3))), Box(Box(ones(4))), r"x\.item\.item"),
+    (VectorBox, VectorBox(ones(3)), VectorBox(ones(3, 3)), r"x\.item"),
+    (Float[Tensor | None, "n"], None, ones(4), "x has size 4"),
+    (Vector, ones(3), JAGGED, "x has 3 axes"),
+    (VectorBox | tuple[VectorBox], VectorBox(ones(3)), (VectorBox(ones(4)),), "n = 3"),
     (TypeVar("V", bound=Vector), ones(3), ones(4), "x has size 4"),
     (typing.NewType("Id", int), 1, "1", "x is '1'"),
     (Float[nn.Parameter, "n"], nn.Parameter(ones(3)), ones(3), r"expected Float\[Parameter"),
@@ -105,10 +132,16 @@ CASES = [
 @pytest.mark.parametrize(("hint", "good", "bad", "message"), CASES)
 def test_hints(hint, good, bad, message):
     @checked
-    def takes(first: Vector, x: hint) -> hint:
+    def takes(first: Vector, x: hint):
         return x
 
-    assert takes(ones(3), good) is good
+    @checked
+    def gives(first: Vector, x) -> hint:
+        return x
+
+    assert takes(ones(3), good) is gives(ones(3), good) is good
+    with pytest.raises(TensorTypeError, match="result"):
+        gives(ones(3), bad)
     with pytest.raises(TensorTypeError, match=message):
         takes(ones(3), bad)
 
@@ -121,6 +154,7 @@ def test_every_kind_of_parameter():
     function, x = checked(plain), ones(3)
     for _ in range(2):  # before and after the checker is generated
         assert inspect.signature(function) == inspect.signature(plain)
+        assert inspect.getfullargspec(function) == inspect.getfullargspec(plain)
         assert (function.__name__, function.__doc__) == ("plain", "Its docstring.")
         assert function(x) == (None, (), 2, {})
     assert function(x, x, x, c=5, a=x) == (x, (x,), 5, {"a": x})
@@ -269,6 +303,10 @@ def test_generators_check_each_value_and_pass_messages_on():
     next(stream)
     with refused("the yielded value has size 4"):
         stream.send(4)
+    stream = rows(ones(3))
+    next(stream), stream.send(3)
+    with refused("result is None", "annotation"):
+        next(stream)
     with refused("x has 2 axes"):
         next(rows(ones(3, 3)))
 

@@ -73,13 +73,18 @@ def test_names_of_an_enclosing_function_that_has_returned():
 def test_an_unresolved_name_is_named_once_and_the_rest_is_checked():
     def make():
         @checked
-        def function(pair: tuple[Vector, Missing.Thing[int] | None], y: Vector, z: 1 + "a"): ...
+        def function(
+            pair: tuple[Vector, Missing.Thing[int] | None],
+            y: Vector,
+            z: 1 + "a",
+            w: Float[Typo, "n"] = 0,
+        ): ...
 
         return function
 
     with pytest.warns(AnnotationWarning) as caught:
-        make()((ones(3), 1), ones(3), 0)
-    assert len(caught) == 2
+        make()((ones(3), 1), ones(3), 0, ones(9))
+    assert len(caught) == 3
     assert "function: the annotation of pair" in str(caught[0].message)
     assert "'Missing'" in str(caught[0].message)
     assert caught[0].filename == __file__

@@ -3,7 +3,9 @@
 import copy
 import gc
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -78,6 +80,19 @@ def test_compile_has_no_break_and_no_more_compilations_than_unchecked(dynamic, c
     assert counts[0] == counts[1]
     with pytest.raises(Exception, match=r"Model\.forward: x "):
         compiled(ones(2, 5))
+
+
+def test_numbers_powers_and_numpy_cost_no_recompilation():
+    @checked
+    def function(x: Vector, y: Float[np.ndarray, "2"], step: int = 0) -> Float[Tensor, "n**2"]:
+        return torch.outer(x, x).flatten()
+
+    for dynamic, sizes in ((True, (3, 4, 5)), (False, (3, 3, 3))):
+        counter = CompileCounter()
+        compiled = torch.compile(function, fullgraph=True, dynamic=dynamic, backend=counter)
+        for step, size in enumerate(sizes):
+            assert len(compiled(ones(size), np.ones(2), step)) == size**2
+        assert counter.frame_count == 1
 
 
 def test_a_wrong_input_without_fullgraph_is_our_own_error():
@@ -198,6 +213,37 @@ def test_data_loader_workers():
     assert next(batches).shape == (2, 3)
     with pytest.raises(TensorTypeError, match=r"samples\[1\] has size 4"):
         next(batches)
+
+
+def test_torch_may_rebuild_a_checked_record_with_other_contents():
+    @checked
+    class Sample(NamedTuple):
+        x: Vector
+        label: int
+
+    batch = next(iter(DataLoader([Sample(ones(3), 0)] * 2, 2)))
+    assert batch.x.shape == (2, 3)
+    assert torch.vmap(lambda sample: sample.x.sum())(batch).tolist() == [3, 3]
+
+
+def halve(x):
+    return x / 2
+
+
+@checked
+class Scriptable(nn.Module):
+    def forward(self, x: "Tensor") -> "Tensor":
+        return halve(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tools_that_look_names_up_in_a_functions_globals():
+    @checked
+    def operator(x: "Tensor", k: int = 2) -> "Tensor":
+        return halve(x)
+
+    assert "Tensor x" in torch.library.infer_schema(operator, mutates_args=())
+    assert torch.jit.script(operator)(ones(1)) == torch.jit.script(Scriptable())(ones(1)) == 0.5
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -23,7 +23,7 @@ def advise(mismatch: Mismatch) -> str | None:
     if not isinstance(value, torch.Tensor):
         is_numpy = type(value).__module__ == "numpy"
         return f"convert it with torch.as_tensor({name})" if is_numpy else None
-    if mismatch.code == "shape":
+    if mismatch.code == "shape" and not value.is_nested:
         shape = hint.tensor_type.shape
         return _reshaping(shape, list(value.shape), name, mismatch.bindings) or _rebinding(mismatch)
     if mismatch.code == "dtype":

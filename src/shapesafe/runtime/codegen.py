@@ -30,13 +30,12 @@ from shapesafe.runtime.hints import (
     shapes_in,
 )
 from shapesafe.runtime.matching import is_dim
-from shapesafe.runtime.plain import bears
+from shapesafe.runtime.plain import bears, is_scalar
 from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Shape, Single, Symbolic
 
 PREFIX = "_ss_"
-_SCALARS = {type(None), bool, int, float, complex, str, torch.SymInt, torch.SymFloat, torch.SymBool}
 
 
 class NotStraight(Exception):
@@ -46,9 +45,9 @@ class NotStraight(Exception):
 class Checks:
     """The lines that check one call. A failed comparison raises, and nobody reads the error."""
 
-    def __init__(self, contract: Contract, constants: dict[str, Any], traced: bool) -> None:
+    def __init__(self, contract: Contract, traced: bool) -> None:
         self.contract = contract
-        self.constants = constants
+        self.constants: dict[str, Any] = {}
         self.traced = traced
         self.variables: dict[str, str] = {}  # by the keys of `Bindings`
         self.bound_by_arguments: dict[str, str] = {}
@@ -200,8 +199,7 @@ class Checks:
         elif isinstance(hint, ClassHint):
             self._refuse_if(self._is_not(value, hint.classes))
         elif isinstance(hint, BeartypeHint):
-            if not self.traced:
-                self._refuse_if(f"not {self.name(bears)}({self.name(hint)}, {value})")
+            self._refuse_if(f"not {self.name(bears)}({self.name(hint)}, {value})")
         elif isinstance(hint, UnionHint):
             self._union(hint, value)
         elif isinstance(hint, TupleHint):
@@ -230,7 +228,7 @@ class Checks:
         scalars = [
             alternative
             for alternative in hint.alternatives
-            if isinstance(alternative, ClassHint) and _SCALARS.issuperset(alternative.classes)
+            if isinstance(alternative, ClassHint) and is_scalar(alternative)
         ]
         others = [alternative for alternative in hint.alternatives if alternative not in scalars]
         if len(others) != 1:

@@ -1,7 +1,9 @@
 """A function's annotations, read once, and the check of a call against them."""
 
 import inspect
+import os
 import sys
+import traceback
 import typing
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +20,8 @@ from shapesafe.runtime.dims import ORIGIN, bind_dims, dims_of
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.hints import (
     NO_DEFAULT,
+    BeartypeHint,
+    ClassHint,
     EachHint,
     Field,
     Hint,
@@ -28,10 +32,14 @@ from shapesafe.runtime.hints import (
     repeated_records,
 )
 from shapesafe.runtime.matching import is_dim, is_size, match
+from shapesafe.runtime.plain import is_scalar
 from shapesafe.runtime.reading import Reader, is_record, special_name
 from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition
+from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec.errors import AnnotationError
 
+_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _warned: set[tuple[Place, str]] = set()
 
 
@@ -50,10 +58,21 @@ class Contract:
     """Where the `Dim`s are: an argument's name, then attribute names."""
     private_records: frozenset[type]
     lenient: bool
+    builds_record: bool
 
     @property
     def is_constructor(self) -> bool:
         return self.instance is not None and self.place.name.endswith(".__init__")
+
+    def for_tracing(self) -> "Contract":
+        """Without numbers and strings: Dynamo compiles again for each value that it looks at."""
+        kept = tuple(
+            parameter
+            for parameter in self.parameters
+            if not isinstance(parameter.hint, Unchecked | BeartypeHint)
+            and not (isinstance(parameter.hint, ClassHint) and is_scalar(parameter.hint))
+        )
+        return replace(self, parameters=kept)
 
     def check_arguments(self, arguments: Mapping[str, Any], tensors_only: bool = False) -> Bindings:
         """Check a call's arguments, given by parameter name, or raise `TensorTypeError`."""
@@ -104,20 +123,22 @@ class Contract:
         if is_dynamo_compiling():
             raise explain_briefly(mismatch, self.place.short_name)
         # The older tracers put stand-ins where tensors and sizes would be.
-        if not (isinstance(mismatch.value, torch.fx.Proxy) or torch.jit.is_tracing()):  # type: ignore[attr-defined,no-untyped-call]
-            shown = {
-                n: v for n, v in bindings.arguments.items() if n not in (self.instance, "self")
-            }
-            raise explain(mismatch, self.place, shown)
+        if isinstance(mismatch.value, torch.fx.Proxy) or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+            return
+        if self.builds_record and _is_called_by_torch():
+            return
+        hidden = (self.instance, "self", "_cls")
+        shown = {name: value for name, value in bindings.arguments.items() if name not in hidden}
+        raise explain(mismatch, self.place, shown)
 
     def _dim_arguments(self, arguments: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
         """Each `Dim`'s size and path. The shallowest wins; a tie of unequal sizes binds nothing."""
         found: dict[str, list[tuple[Any, tuple[str, ...]]]] = {}
         for path in self.dim_paths:
-            value = arguments.get(path[0])
+            value: Any = arguments.get(path[0])
             for name in path[1:]:
                 value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
-            if is_size(value):
+            if is_size(value) and not surely(value < 0):
                 found.setdefault(path[-1], []).append((value, path))
         return {
             name: (claims[0][0], ".".join(claims[0][1]))
@@ -150,7 +171,7 @@ def contract_of(
     """
     function = getattr(function, "__func__", function)
     inner = inspect.unwrap(function)
-    signature = _signature(function)
+    signature = signature_of(function)
     place = Place.of(inner)
     names = scope or scope_at_definition(inner, None)
 
@@ -183,7 +204,7 @@ def contract_of(
     private = repeated_records([*(parameter.hint for parameter in parameters), result])
     paths = [path for p in parameters for path in _dim_paths(p.hint, (p.name,), private)]
     owner = place.name.rpartition(".")[0]
-    instance = _instance_name(signature, owner)
+    instance = _instance_name(signature, inner.__name__)
     record = _plain_record(cls or names.globals.get(owner))
     if record is not None and instance is not None and not fields:
         own = Reader(names, lambda reason: None, lenient=True).read(record)
@@ -198,6 +219,7 @@ def contract_of(
         dim_paths=tuple(sorted(paths, key=len)),
         private_records=private,
         lenient=lenient,
+        builds_record=bool(fields),
     )
 
 
@@ -223,7 +245,7 @@ def is_generated(function: object) -> bool:
     )
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -255,13 +277,18 @@ def _read_parameter(parameter: inspect.Parameter, read: Callable[[str, Any], Hin
     return hint
 
 
-def _instance_name(signature: inspect.Signature, owner: str) -> str | None:
+def _instance_name(signature: inspect.Signature, function_name: str) -> str | None:
     first = next(iter(signature.parameters.values()), None)
     if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
         return None
-    in_class = bool(owner) and not owner.endswith("<locals>")
-    is_unnamed_self = in_class and first.annotation is first.empty and "cls" not in first.name
-    return first.name if first.name == "self" or is_unnamed_self else None
+    return first.name if first.name == "self" or function_name == "__init__" else None
+
+
+def _is_called_by_torch() -> bool:
+    """Collating and `vmap` rebuild a record with other contents than its fields describe."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    caller = next((f for f in files if not f.startswith(("<shapesafe", _OWN_FOLDER))), "")
+    return caller.startswith(_TORCH_FOLDER)
 
 
 def _dim_paths(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.runtime.contract import contract_of, is_generated
+from shapesafe.runtime.contract import contract_of, is_generated, signature_of
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.reading import is_record
 from shapesafe.runtime.scopes import annotations_of, scope_at_definition, type_parameters
@@ -47,11 +47,10 @@ def checked_by_hook(definition: T, /) -> T:
     decorator = _Decorator(sys._getframe(1), lenient=True)
     if not isinstance(definition, type):
         return decorator.apply(definition)  # type: ignore[no-any-return]
-    # Its methods have had their turn, which leaves a generated constructor.
-    for name in ("__init__", "__new__"):
-        member = vars(definition).get(name)
-        if is_record(definition) and is_generated(getattr(member, "__func__", member)):
-            setattr(definition, name, replace(decorator, cls=definition).apply(member))
+    # Its methods have had their turn, which leaves a dataclass's constructor.
+    constructor = vars(definition).get("__init__")
+    if is_record(definition) and is_generated(constructor):
+        definition.__init__ = replace(decorator, cls=definition).apply(constructor)  # type: ignore[misc]
     return definition
 
 
@@ -91,7 +90,8 @@ class _Decorator:
         within = replace(self, cls=cls)
         kinds = (FunctionType, staticmethod, classmethod, property, functools.cached_property)
         for name, member in list(vars(cls).items()):
-            if isinstance(member, kinds) and (wrapped := within.apply(member)) is not member:
+            is_method = isinstance(member, kinds) or hasattr(type(member), "cache_clear")
+            if is_method and (wrapped := within.apply(member)) is not member:
                 setattr(cls, name, wrapped)
         has_tensor_fields = any("Tensor" in repr(hint) for hint in annotations_of(cls).values())
         has_constructor = inspect.getattr_static(cls, "__init__") is not object.__init__
@@ -117,6 +117,5 @@ class _Decorator:
         for name in dir(type(function)):  # such as a cached function's `cache_clear`
             if not name.startswith("_"):
                 setattr(wrapper, name, getattr(function, name))
-        # TorchScript compiles source, and must look its names up in the function's own module.
-        wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
+        wrapper.__signature__ = signature_of(function)  # type: ignore[attr-defined]
         return wrapper

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from shapesafe.runtime.arrays import TORCH_DTYPES
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.hints import (
+    ArrayHint,
     ClassHint,
     DimHint,
     EachHint,
@@ -19,11 +21,13 @@ from shapesafe.runtime.hints import (
     TupleHint,
     UnionHint,
     has_tensor_type,
+    walk,
 )
 from shapesafe.runtime.shapes import size_of
-from shapesafe.runtime.values import bind_sizes, read_annotation
+from shapesafe.runtime.values import Wanted
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import axis_names
+from shapesafe.spec.markers import Grad
 from shapesafe.spec.shapes import Anonymous, Axis, Fixed, Named, Symbolic
 
 _PREFERRED = (torch.float32, torch.int64, torch.uint8, torch.complex64, torch.bool)
@@ -38,14 +42,33 @@ def example(annotation: object, /, **sizes: int | Sequence[int]) -> Any:
     An axis with no size gets a small prime of its own. Floats are normal, drawn without touching
     torch's random state; integers are 0, which is valid as an index; booleans are True.
     """
-    hint = read_annotation(annotation)
-    return build_example(hint, bind_sizes(hint, sizes))
+    wanted = Wanted.of(annotation)
+    hint, bindings = wanted.hint, wanted.bind(sizes)
+    _settle_variables(hint, bindings)
+    return build_example(hint, bindings)
+
+
+def _settle_variables(hint: Hint, bindings: Bindings) -> None:
+    """Let the choosiest tensor that has a variable bind it."""
+    tensors = [part for part in walk(hint) if isinstance(part, TensorHint)]
+    for tensor in sorted(tensors, key=lambda tensor: len(tensor.dtypes or _DTYPES)):
+        expected = tensor.tensor_type
+        if expected.dtype_var is not None:
+            _agreed(f"dtype {expected.dtype_var.name}", _dtype(tensor), bindings)
+        if expected.device_var is not None and expected.device is not None:
+            device = torch.device(str(expected.device))
+            _agreed(f"device {expected.device_var.name}", device, bindings)
 
 
 def build_example(hint: Hint, bindings: Bindings, name: str = "") -> Any:
     """Make a value for the hint of the argument `name`, adding the sizes it picks to `bindings`."""
     if isinstance(hint, TensorHint):
         return _tensor(hint, bindings)
+    if isinstance(hint, ArrayHint) and hint.array_type is np.ndarray:
+        sizes = [size for axis in hint.shape.axes for size in _sizes(axis, bindings)]
+        for dtype in ("float32", "int64", "uint8", "complex64", "bool", *np.typecodes["All"]):
+            if isinstance(np.zeros(0, dtype), hint.kind):
+                return np.zeros(sizes, dtype)
     if isinstance(hint, DimHint):
         return _named_size(name, bindings)
     if isinstance(hint, UnionHint):
@@ -106,10 +129,8 @@ def _sizes(axis: Axis, bindings: Bindings) -> tuple[int, ...]:
     return tuple(bindings.values[key])
 
 
-def _tensor(hint: TensorHint, bindings: Bindings) -> torch.Tensor:
-    expected = hint.tensor_type
-    sizes = [size for axis in expected.shape.axes for size in _sizes(axis, bindings)]
-    needs_grad = expected.grad is not None and expected.grad.required
+def _dtype(hint: TensorHint) -> torch.dtype:
+    needs_grad = hint.tensor_type.grad == Grad
     dtypes = [
         dtype
         for dtype in (torch.get_default_dtype(), *_DTYPES)
@@ -118,7 +139,13 @@ def _tensor(hint: TensorHint, bindings: Bindings) -> torch.Tensor:
     ]
     if not dtypes:
         raise AnnotationError(f"no tensor fits {hint.text}: no dtype of torch's does. Change it.")
-    dtype, device = dtypes[0], str(expected.device) if expected.device else None
+    return dtypes[0]
+
+
+def _tensor(hint: TensorHint, bindings: Bindings) -> torch.Tensor:
+    expected = hint.tensor_type
+    sizes = [size for axis in expected.shape.axes for size in _sizes(axis, bindings)]
+    dtype, device = _dtype(hint), str(expected.device) if expected.device else None
     if expected.dtype_var is not None:
         dtype = _agreed(f"dtype {expected.dtype_var.name}", dtype, bindings)
     if expected.device_var is not None:
@@ -126,7 +153,15 @@ def _tensor(hint: TensorHint, bindings: Bindings) -> torch.Tensor:
         device = _agreed(f"device {expected.device_var.name}", default, bindings)
     if device is not None and str(device).startswith("cuda") and not torch.cuda.is_available():
         raise RuntimeError(f"{hint.text} needs a GPU, and there is none. Use preflight instead.")
+    try:
+        return _filled(hint, sizes, dtype, device)
+    except (RuntimeError, IndexError) as error:
+        reason = str(error).partition("\n")[0]
+        raise AnnotationError(f"torch cannot make a {hint.text}: {reason}") from None
 
+
+def _filled(hint: TensorHint, sizes: list[int], dtype: torch.dtype, device: Any) -> torch.Tensor:
+    expected, needs_grad = hint.tensor_type, hint.tensor_type.grad == Grad
     if dtype.is_floating_point or dtype.is_complex:
         generator = torch.Generator()
         generator.seed()

@@ -1,5 +1,6 @@
 """An annotation as the checks see it: a small tree with tensor types at its leaves."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
@@ -77,6 +78,8 @@ class EachHint:
     container: type
     item: "Hint"
     text: str
+    returned: "Hint" = Unchecked()
+    """What a `Generator` returns."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,8 @@ class RecordHint:
     fields: tuple[Field, ...]
     keyed: bool
     text: str
+    is_given_axes: bool = False
+    """Whether the signature itself names its axes, as in `Box[Float[Tensor, "n"]]`."""
 
 
 @dataclass(eq=False)
@@ -170,13 +175,16 @@ def repeated_records(hints: list[Hint]) -> frozenset[type]:
 
     Each of these has axes of its own: there is no way to name them apart.
     """
-    seen: set[type] = set()
-    repeated: set[type] = set()
-    for part in (part for hint in hints for part in walk(hint)):
-        if isinstance(part, RecordHint):
-            (repeated if part.cls in seen else seen).add(part.cls)
-        elif isinstance(part, EachHint | MappingHint):
-            repeated.update(inner.cls for inner in walk(part) if isinstance(inner, RecordHint))
-        elif isinstance(part, RecursiveHint):
-            repeated.update(r.cls for r in walk(part.target) if isinstance(r, RecordHint))
-    return frozenset(repeated)
+    counts = sum(map(_count_records, hints), Counter[type]())
+    return frozenset(cls for cls, count in counts.items() if count > 1)
+
+
+def _count_records(hint: Hint) -> Counter[type]:
+    if isinstance(hint, RecursiveHint):
+        return Counter({part.cls: 2 for part in walk(hint.target) if isinstance(part, RecordHint)})
+    counts = Counter[type]()
+    for inner in map(_count_records, children(hint)):
+        counts = counts | inner if isinstance(hint, UnionHint) else counts + inner
+    if isinstance(hint, RecordHint):
+        counts[hint.cls] += 1
+    return counts + counts if isinstance(hint, EachHint | MappingHint) else counts

@@ -4,9 +4,8 @@ Dynamo traces this code, so it keeps to plain Python.
 """
 
 import numbers
-from collections import deque
-from collections.abc import ValuesView
-from types import MappingProxyType
+from collections import UserList, deque
+from collections.abc import Mapping, ValuesView
 from typing import Any
 
 import torch
@@ -33,7 +32,7 @@ from shapesafe.runtime.plain import bears
 from shapesafe.runtime.tensors import match_array, match_tensor
 
 # Walking anything else might use it up, or load a data set.
-_WALKABLE = (list, tuple, set, frozenset, deque, ValuesView)
+_WALKABLE = (list, tuple, set, frozenset, deque, UserList, ValuesView, torch.nn.ParameterList)
 
 
 def match(hint: Hint, value: Any, path: str, bindings: Bindings) -> Mismatch | None:
@@ -106,7 +105,7 @@ def _members(hint: Hint, value: Any, path: str) -> list[tuple[Hint, Any, str]]:
     if isinstance(hint, EachHint) and isinstance(value, _WALKABLE):
         return [(hint.item, item, f"{path}[{i}]") for i, item in enumerate(value)]
     members: list[tuple[Hint, Any, str]] = []
-    if isinstance(hint, MappingHint) and isinstance(value, (dict, MappingProxyType)):
+    if isinstance(hint, MappingHint) and isinstance(value, Mapping):
         for key, item in value.items():
             members += [(hint.key, key, f"a key of {path}"), (hint.value, item, f"{path}[{key!r}]")]
     return members
@@ -143,7 +142,7 @@ def _match_record(hint: RecordHint, value: Any, path: str, bindings: Bindings) -
             item, inner_path = getattr(value, field.name, NO_DEFAULT), f"{path}.{field.name}"
         if item is not NO_DEFAULT:
             members.append((field, item, inner_path))
-    if hint.cls in bindings.private_records:
+    if hint.cls in bindings.private_records and not hint.is_given_axes:
         bindings = bindings.blank()
     if not hint.keyed:  # its braces name its own fields, as in its constructor
         outer, bindings = bindings, bindings.copy()

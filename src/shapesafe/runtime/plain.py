@@ -16,6 +16,7 @@ _WIDER: dict[type, tuple[type, ...]] = {
     float: (float, int, torch.SymFloat, torch.SymInt),
     complex: (complex, float, int),
 }
+_SCALARS = {type(None), str, *(cls for classes in _WIDER.values() for cls in classes)}
 
 
 def class_hint(cls: type, text: str) -> Hint:
@@ -27,6 +28,10 @@ def class_hint(cls: type, text: str) -> Hint:
     except TypeError:  # a protocol that is for type checkers alone
         return Unchecked(text)
     return ClassHint(_WIDER.get(cls, (cls,)), text)
+
+
+def is_scalar(hint: ClassHint) -> bool:
+    return _SCALARS.issuperset(hint.classes)
 
 
 def beartype_hint(annotation: Any, text: str) -> BeartypeHint:

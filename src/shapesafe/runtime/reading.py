@@ -84,6 +84,9 @@ class Reader:
         if origin is Annotated:
             return self._annotated(annotation, markers)
         if is_array_annotation(annotation) or (markers and is_tensor_class(annotation)):
+            array_type = getattr(annotation, "array_type", annotation)
+            if array_type is types.NoneType or isinstance(array_type, Unresolved):
+                return self.read(array_type)
             return array_hint(annotation, markers)
         if origin in _UNIONS:
             return _union([self.read(arg, markers) for arg in args])
@@ -143,6 +146,9 @@ class Reader:
         inner, *metadata = get_args(annotation)
         if any(isinstance(item, BindsAxis) for item in metadata):
             return DimHint()
+        for item in metadata:
+            if isinstance(item, type) and issubclass(item, Marker):
+                raise AnnotationError(f"the marker {item.__name__} takes an argument. Call it.")
         own = [item for item in metadata if isinstance(item, Marker)]
         hint = self.read(inner, [*markers, *own])
         if own and not has_tensor_type(hint) and not isinstance(hint, Unchecked):
@@ -169,8 +175,12 @@ class Reader:
     def _class(self, annotation: Any, cls: type, args: tuple[Any, ...]) -> Hint:
         text = spell(annotation)
         if is_record(cls):
-            return self._once(cls, text, lambda: self._record(cls, args, text))
-        if not args or any(_is_unpacked(arg) for arg in args):
+            return self._once((cls, text), text, lambda: self._record(cls, args, text))
+        if any(_is_unpacked(arg) for arg in args):
+            if any(map(is_array_annotation, args)):
+                self.skip(f"{text} has an unpacked part. Use a fixed length, or tuple[T, ...].")
+            return class_hint(cls, text)
+        if not args:
             return class_hint(cls, text)
         hint: Hint
         if cls is tuple and args[-1] is not Ellipsis:
@@ -180,6 +190,9 @@ class Reader:
             parts = [self.read(args[0])]
             more = ", ..." if cls is tuple else ""
             hint = EachHint(cls, parts[0], f"{cls.__name__}[{parts[0].text}{more}]")
+            if cls is abc.Generator and len(args) == 3:
+                parts.append(self.read(args[2]))
+                hint = replace(hint, returned=parts[1])
         elif cls in _MAPPINGS and len(args) == 2:
             key, value = parts = [self.read(arg) for arg in args]
             hint = MappingHint(cls, key, value, f"{cls.__name__}[{key.text}, {value.text}]")
@@ -206,7 +219,9 @@ class Reader:
         )
         if not any(has_tensor_type(field.hint) for field in fields):
             return class_hint(dict if keyed else cls, text)
-        return RecordHint(cls, fields, keyed, text)
+        return RecordHint(
+            cls, fields, keyed, text, any(has_tensor_type(self.read(a)) for a in args)
+        )
 
     def fields_of(self, cls: type, args: tuple[Any, ...] = ()) -> list[Field]:
         """The fields of a record, each read in the scope of the class that declares it."""
@@ -215,10 +230,12 @@ class Reader:
             defaults[name] = declared.default
         optional = getattr(cls, "__optional_keys__", ())
         fields: dict[str, Field] = {}
+        given = {get_origin(b): get_args(b) for b in getattr(cls, "__orig_bases__", ())}
+        own = self._within(cls, args)
         for base in reversed(cls.__mro__):
             if not is_record(base):
                 continue
-            reader = self._within(base, args if base is cls else ())
+            reader = own if base is cls else own._within(base, given.get(base, ()))
             for name, annotation in annotations_of(base).items():
                 # With string annotations, Python itself overlooks `NotRequired`.
                 required = name not in optional and "NotRequired[" not in repr(annotation)

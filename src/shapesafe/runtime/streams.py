@@ -7,14 +7,18 @@ it shares the arguments' axes, and not those of the values before it.
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any
+from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
 
 from shapesafe.runtime.bindings import Bindings
+from shapesafe.runtime.blame import hide_our_frames
+from shapesafe.runtime.call_source import binder
 from shapesafe.runtime.contract import Contract
-from shapesafe.runtime.hints import EachHint
-from shapesafe.runtime.wrappers import binder
+from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.hints import EachHint, UnionHint
+
+T = TypeVar("T")
 
 
 def is_stream(function: object) -> bool:
@@ -34,11 +38,34 @@ class _Calls:
             arguments = self.bind()(*args, **kwargs)
         except TypeError:  # the function itself will say what is wrong with this call
             return None
-        return self.contract().check_arguments(arguments)
+        return _blaming(self.contract().check_arguments, arguments)
 
-    def check_item(self, item: Any, bindings: Bindings | None) -> None:
-        if bindings is not None and isinstance(hint := self.contract().result, EachHint):
-            self.contract().check_outcome(hint.item, item, "the yielded value", bindings.copy())
+    def check_awaited(self, value: Any, bindings: Bindings | None) -> None:
+        if bindings is not None:
+            _blaming(self.contract().check_result, value, bindings)
+
+    def check_yielded(self, value: Any, bindings: Bindings | None) -> None:
+        if bindings is not None and (hint := self._stream()) is not None:
+            check = self.contract().check_outcome
+            _blaming(check, hint.item, value, "the yielded value", bindings.copy())
+
+    def check_returned(self, value: Any, bindings: Bindings | None) -> None:
+        if bindings is not None and (hint := self._stream()) is not None:
+            _blaming(self.contract().check_outcome, hint.returned, value, "result", bindings)
+
+    def _stream(self) -> EachHint | None:
+        result = self.contract().result
+        options = result.alternatives if isinstance(result, UnionHint) else (result,)
+        streams = [option for option in options if isinstance(option, EachHint)]
+        return streams[0] if len(streams) == 1 else None
+
+
+def _blaming(check: Callable[..., T], *arguments: object) -> T:
+    try:
+        return check(*arguments)
+    except TensorTypeError as error:
+        hide_our_frames(error)
+        raise
 
 
 def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> Callable[..., Any]:
@@ -47,7 +74,8 @@ def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> C
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         bindings = calls.start(args, kwargs)
         result = await function(*args, **kwargs)
-        return result if bindings is None else calls.contract().check_result(result, bindings)
+        calls.check_awaited(result, bindings)
+        return result
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         bindings = calls.start(args, kwargs)
@@ -58,8 +86,9 @@ def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> C
                 try:
                     item = resume(message)
                 except StopIteration as stop:
+                    calls.check_returned(stop.value, bindings)
                     return stop.value
-                calls.check_item(item, bindings)
+                calls.check_yielded(item, bindings)
                 try:
                     resume, message = inner.send, (yield item)
                 except GeneratorExit:
@@ -79,7 +108,7 @@ def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> C
                     item = await resume(message)
                 except StopAsyncIteration:
                     return
-                calls.check_item(item, bindings)
+                calls.check_yielded(item, bindings)
                 try:
                     resume, message = inner.asend, (yield item)
                 except GeneratorExit:

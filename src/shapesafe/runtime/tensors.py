@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from shapesafe.runtime.bindings import Bindings, Mismatch
 from shapesafe.runtime.hints import ArrayHint, TensorHint
 from shapesafe.runtime.shapes import match_shape
-from shapesafe.runtime.torch_internals import is_vmapped
+from shapesafe.runtime.torch_internals import is_grad_flag_hidden
 from shapesafe.spec.tensor_type import TensorType
 
 _LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
@@ -32,7 +33,7 @@ def match_tensor(
 
 
 def match_array(hint: ArrayHint, array: Any, path: str, bindings: Bindings) -> Mismatch | None:
-    is_of_dtype = isinstance(array, hint.kind)
+    is_of_dtype = is_dynamo_compiling() or isinstance(array, hint.kind)  # not traceable
     if not is_of_dtype:
         name = hint.text.partition("[")[0]
         return Mismatch("dtype", "has dtype {}, expected {}", array.dtype, name)
@@ -93,8 +94,7 @@ def _match_grad(
         return None
     if not expected.grad.required:
         return Mismatch("grad", "requires grad, expected NoGrad")
-    # Under vmap, `requires_grad` reads False even for a tensor that is in the graph.
-    if (bindings.in_result and not torch.is_grad_enabled()) or is_vmapped(tensor):
+    if (bindings.in_result and not torch.is_grad_enabled()) or is_grad_flag_hidden():
         return None
     return Mismatch("grad", "does not require grad, expected Grad")
 

@@ -24,5 +24,14 @@ def surely(condition: bool | torch.SymBool) -> bool:
     return bool(condition)
 
 
-def is_vmapped(tensor: torch.Tensor) -> bool:
-    return torch._C._functorch.is_batchedtensor(tensor)
+def is_grad_flag_hidden() -> bool:
+    """Whether `requires_grad` may read False for a tensor that gradients will flow through.
+
+    That is so in `torch.func`'s transforms, and in the forward of an autograd Function such as a
+    reentrant checkpoint. Only that and inference mode switch forward-mode gradients off.
+    """
+    if torch._C._are_functorch_transforms_active():
+        return True
+    if is_dynamo_compiling():
+        return False
+    return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()

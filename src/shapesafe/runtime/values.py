@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -26,7 +27,8 @@ from shapesafe.spec.shapes import Named, Symbolic, Variadic
 
 T = TypeVar("T")
 
-_traced_hints = SimpleNamespace()  # Dynamo would copy a dict once, and miss later entries
+_GIVEN = "the sizes given"
+_traced = SimpleNamespace()  # Dynamo would copy a dict once, and miss later entries
 
 
 def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
@@ -37,9 +39,8 @@ def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
     `sizes` fixes axes beforehand; that of a variadic axis is a tuple.
     """
     is_traced = is_dynamo_compiling()
-    hint = getattr(_traced_hints, _trace(annotation)) if is_traced else _hint_of(annotation)
-    bindings = bind_sizes(hint, sizes)
-    mismatch = match(hint, value, "value", bindings)
+    wanted = getattr(_traced, _trace(annotation)) if is_traced else Wanted.of(annotation)
+    mismatch = match(wanted.hint, value, "value", wanted.bind(sizes))
     if mismatch is None:
         return value
     if is_traced:
@@ -51,23 +52,44 @@ def check(value: T, annotation: object, /, **sizes: int | Sequence[int]) -> T:
         raise
 
 
-def _hint_of(annotation: object) -> Hint:
-    try:
-        return _read_once(annotation)
-    except TypeError:  # not hashable
-        return read_annotation(annotation)
+@dataclass(frozen=True)
+class Wanted:
+    """An annotation that is given as a value, read once. All of it must make sense."""
+
+    hint: Hint
+    axes: dict[str, bool]
+    private_records: frozenset[type]
+
+    @staticmethod
+    def of(annotation: object) -> "Wanted":
+        try:
+            return _read_once(annotation)
+        except TypeError:  # not hashable
+            return _read(annotation)
+
+    def bind(self, sizes: Mapping[str, Any]) -> Bindings:
+        bindings = Bindings(sizes, self.private_records)
+        for name, size in sizes.items():
+            if name not in self.axes:
+                suggestion = _suggestion(name, self.axes)
+                raise ValueError(f"{self.hint.text} has no axis {name!r}. {suggestion}")
+            if self.axes[name]:
+                group = size if isinstance(size, tuple | list) else (size,)
+                bindings.bind(f"*{name}", tuple(_size(name, item) for item in group), _GIVEN)
+            else:
+                bindings.bind(name, _size(name, size), _GIVEN)
+        return bindings
 
 
 @run_while_tracing
 def _trace(annotation: object) -> str:
-    """Dynamo takes only a constant back, so this gives a name in `_traced_hints`."""
-    hint = _hint_of(annotation)
-    setattr(_traced_hints, name := f"hint_{id(hint)}", hint)
+    """Dynamo takes only a constant back, so this gives a name in `_traced`."""
+    wanted = Wanted.of(annotation)
+    setattr(_traced, name := f"wanted_{id(wanted)}", wanted)
     return name
 
 
-def read_annotation(annotation: object) -> Hint:
-    """Read an annotation that is given as a value: all of it must make sense."""
+def _read(annotation: object) -> Wanted:
     if isinstance(annotation, str):
         raise AnnotationError(
             f'{annotation!r} is a string. Pass an annotation: Float[Tensor, "batch features"].'
@@ -76,10 +98,11 @@ def read_annotation(annotation: object) -> Hint:
     def refuse(reason: str) -> None:
         raise AnnotationError(reason)
 
-    return Reader(Scope({}), refuse).read(annotation)
+    hint = Reader(Scope({}), refuse).read(annotation)
+    return Wanted(hint, axes_of(hint), repeated_records([hint]))
 
 
-_read_once = lru_cache(maxsize=1024)(read_annotation)
+_read_once = lru_cache(maxsize=1024)(_read)
 
 
 def axes_of(hint: Hint) -> dict[str, bool]:
@@ -94,20 +117,6 @@ def axes_of(hint: Hint) -> dict[str, bool]:
             used = [*axis_names(axis.expression), *argument_names(axis.expression)]
             names.update(dict.fromkeys(used, False))
     return names
-
-
-def bind_sizes(hint: Hint, sizes: Mapping[str, Any]) -> Bindings:
-    axes = axes_of(hint) if sizes else {}
-    bindings = Bindings(sizes, repeated_records([hint]))
-    for name, size in sizes.items():
-        if name not in axes:
-            raise ValueError(f"{hint.text} has no axis {name!r}. {_suggestion(name, axes)}")
-        if axes[name]:
-            group = size if isinstance(size, tuple | list) else (size,)
-            bindings.bind(f"*{name}", tuple(_size(name, item) for item in group), "the sizes given")
-        else:
-            bindings.bind(name, _size(name, size), "the sizes given")
-    return bindings
 
 
 def set_dims(model: T, /, **sizes: int) -> T:

@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from shapesafe.spec.errors import AnnotationError
 
 MAX_DEPTH: Final = 32
-_MAX_BITS = 256
+_MAX_BITS = 62
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ Expression: TypeAlias = Constant | AxisName | Argument | Attribute | Operation
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if abs(base) > 1 and exponent * int(abs(base)).bit_length() > _MAX_BITS:
+    if (exponent > _MAX_BITS and abs(base) > 1) or (exponent > 1 and abs(base) > 2**_MAX_BITS):
         raise OverflowError("the power is too large to be a size")
     return base**exponent
 
