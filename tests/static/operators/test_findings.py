@@ -44,6 +44,7 @@ def check(tmp_path):
         ("x.view(x.size(0), opaque, x.size(2))", ("batch", "seq", "dim")),
         ("[step for step in x.unbind(1)][-1]", ("batch", "dim")),
         ("x.split(128, 1)[0]", ("batch", None, "dim")),
+        ("any_rank.reshape(-1, 12).view(*any_rank.shape[:-1], -1).flatten(0, -2)", (None, 12)),
         ("x[x[..., 0] > 0]", (None, "dim")),
         ("(x * opaque).view(x.shape)", ("batch", "seq", "dim")),
         ("any_rank.view(*any_rank.shape[:-1], 3, -1).sum(-2).reshape(-1, 4)", (None, 4)),
@@ -86,6 +87,16 @@ def test_reports(check, statement, severity, code, words):
     (finding,) = check(statement)
     assert (finding.severity, finding.code) == (severity, code)
     assert words in finding.message
+
+
+def test_windows_are_put_back_together(check):
+    *warnings, note = check(
+        "b, c, h, w = image.shape; "
+        "tiles = image.view(b, c, h // 4, 4, w // 4, 4).reshape(-1, 16); "
+        "reveal_type(tiles.view(-1, c, h, w))"
+    )
+    assert note.revealed.shape == ("batch", 3, "height", "width")
+    assert all(" % 4 == 0" in warning.message for warning in warnings)
 
 
 @pytest.mark.parametrize(

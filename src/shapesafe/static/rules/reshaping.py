@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Final
 
-from shapesafe.spec.conditions import at_least, divisible, equal, unequal
-from shapesafe.spec.sizes import Size, is_opaque, product
+from shapesafe.spec.conditions import Condition, all_of, at_least, divisible, equal, unequal
+from shapesafe.spec.sizes import Compound, Size, as_atom, is_opaque, opaque, product
 from shapesafe.static.rules.arguments import (
     Part,
     parts_of,
@@ -26,7 +27,7 @@ from shapesafe.static.rules.axes import (
     split_last,
 )
 from shapesafe.static.rules.broadcasting import broadcast, require_expands, require_stretches
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import Call, Message
 from shapesafe.static.rules.naming import function, function_and_method, method
 from shapesafe.static.rules.promotion import INDICES, restrict, to_complex, to_real
 from shapesafe.static.values import (
@@ -70,12 +71,13 @@ def regroup(call: Call, source: list[Part], target: list[Part]) -> list[Part]:
             if part in have:
                 have.remove(part)
                 want.remove(part)
-    sizes = [[part for part in side if not isinstance(part, Axes)] for side in (have, want)]
-    total, placed = map(product, sizes)
-    if sizes != [have, want]:
+    total, placed = _element_count(have), _element_count(want)
+    may_be_empty = placed == 0 and any(isinstance(part, Axes) for part in have)
+    if total is None or placed is None or may_be_empty:
         if inferred is not None:
             result[inferred] = call.unknown_size()
     elif inferred is None:
+        _require_whole_windows(call, equal(total, placed), have, want, message)
         require_sizes(
             call, equal(total, placed), lambda: f"{message()}: {total} elements against {placed}"
         )
@@ -89,6 +91,34 @@ def regroup(call: Call, source: list[Part], target: list[Part]) -> list[Part]:
         result[inferred] = call.facts.simplify(total // placed)
     lost = (is_size(p) and is_opaque(p) and not call.decide(at_least(p, 0)) for p in result)
     return [call.unknown_size() if vague else p for p, vague in zip(result, lost, strict=True)]
+
+
+def _element_count(parts: list[Part]) -> Size | None:
+    if any(isinstance(part, Axes) and part.name is None for part in parts):
+        return None
+    return product(_count_of(part) if isinstance(part, Axes) else part for part in parts)
+
+
+@lru_cache(maxsize=256)
+def _count_of(axes: Axes) -> Size:
+    """How many elements `*batch` spans, so that it can be flattened and restored."""
+    return opaque(1)
+
+
+def _require_whole_windows(
+    call: Call, counts_agree: Condition, have: list[Part], want: list[Part], message: Message
+) -> None:
+    """`view(h // k, k, w // k, k)` keeps the count only if each division is exact: say just that."""
+    quotients = (as_atom(part) for part in want if is_size(part))
+    exact = [
+        divisible(atom.left, atom.right)
+        for atom in quotients
+        if isinstance(atom, Compound) and atom.operation == "//" and atom.left in have
+    ]
+    facts = call.facts.assume(all_of(*exact)) if len(exact) > 1 else None
+    if facts and call.decide(counts_agree) is None and facts.decide(counts_agree):
+        for condition in exact:
+            require_sizes(call, condition, message)
 
 
 def _inferred_position(call: Call, target: list[Part], message: Callable[[], str]) -> int | None:
@@ -156,9 +186,8 @@ def flatten(call: Call, input: Value, start_dim: Value = 0, end_dim: Value = -1)
     parts, (first, last) = locate_all(call, shape, [start, end], distinct=False)
     if first > last:
         call.fail("shape", f"{call.subject} got start_dim {start} after end_dim {end}")
-    merged = parts[first : last + 1]
-    sizes = [part for part in merged if not isinstance(part, Axes)]
-    size = call.facts.simplify(product(sizes)) if sizes == merged else call.unknown_size()
+    merged = _element_count(parts[first : last + 1])
+    size = call.unknown_size() if merged is None else call.facts.simplify(merged)
     return reshaped(call, tensor, shape_of([*parts[:first], size, *parts[last + 1 :]]))
 
 
