@@ -29,6 +29,11 @@ def test_text_quotes_the_line(project):
     assert underline == "      |            ^^^^^^^^^^^^^^^^^^^^"
 
 
+def test_control_characters_are_not_quoted(project):
+    project.write({"pasted.py": "\x1b[31mimport torch"})
+    assert "1 | ?[31mimport torch" in project.run("check")[1]
+
+
 def test_json_holds_findings_and_nothing_else(project):
     project.write({"model.py": CORRECT})
     status, out, err = project.run("check", "--output", "json", "--stats")

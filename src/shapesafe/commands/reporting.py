@@ -11,6 +11,9 @@ from shapesafe.spec.findings import Finding
 from shapesafe.spec.render import render_github, render_json, render_text
 from shapesafe.static.project.sources import read_listing
 
+# Quoted as they are, these would drive the terminal.
+_CONTROL_CHARACTERS = {code: "?" for code in range(32) if chr(code) != "\t"}
+
 
 def print_findings(findings: Sequence[Finding], output: str) -> None:
     """Print as "text", "json" or "github", with paths from the current folder where they can be."""
@@ -24,7 +27,7 @@ def print_findings(findings: Sequence[Finding], output: str) -> None:
             say(render_json(shorten_paths(finding, here)))
         else:
             listing = listing_of(Path(finding.file))
-            line = listing.line(listing.line_of(finding))
+            line = listing.line(listing.line_of(finding)).translate(_CONTROL_CHARACTERS)
             say(render_text(shorten_paths(finding, here), line, colour))
 
 

@@ -80,6 +80,7 @@ def test_a_syntax_error_stays_in_its_cell(project):
         ('{\n<<<<<<< HEAD\n"cells": []}', "merge conflict"),
         (b'{"cells": "\xe9"}', "UTF-8"),
         (json.dumps({"cells": [{"cell_type": "code", "source": 3}]}), "cell 1"),
+        (notebook("x = 1", ("Code", "y = 2")), "cell 2"),
     ],
 )
 def test_a_damaged_notebook_says_how(project, content, cause):

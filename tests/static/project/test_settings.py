@@ -35,6 +35,7 @@ def test_settings_are_found_from_a_subfolder(tmp_path, saved):
         ("[tool.shapesafe]\nexclude = [1]", "list of paths"),
         ('[tool.shapesafe]\nstubs = ["gone"]', "gone, which does not exist"),
         ("[tool.shapesafe]\nstrict = True", "not valid TOML"),
+        ("[tool.shapesafe]\nstrict =\xa0true", "no-break space"),
         (TOML.encode("utf-16"), "UTF-16"),
         (TOML.encode("latin-1"), "pyproject.toml:1 is not valid UTF-8"),
     ],

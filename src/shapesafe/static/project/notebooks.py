@@ -40,11 +40,14 @@ def read_cells(data: bytes) -> list[Cell]:
         raise NotebookError("this is not a Jupyter notebook: it has no list of cells")
     if _language(notebook.get("metadata")) not in ("python", "ipython"):
         return []
-    return [
-        _to_python(number, _cell_lines(number, cell.get("source", "")))
-        for number, cell in enumerate(cells, 1)
-        if isinstance(cell, dict) and cell.get("cell_type") == "code"
-    ]
+    code_cells = []
+    for number, cell in enumerate(cells, 1):
+        kind = cell.get("cell_type") if isinstance(cell, dict) else None
+        if kind == "code":
+            code_cells.append(_to_python(number, _cell_lines(number, cell.get("source"))))
+        elif kind not in ("markdown", "raw"):
+            raise NotebookError(f"cell {number} of this notebook is damaged: its type is {kind!r}")
+    return code_cells
 
 
 def _load(data: bytes) -> dict[str, object]:

@@ -60,7 +60,8 @@ def _read_table(file: Path) -> dict[str, object] | None:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file} is not valid TOML: {error}") from None
+        hint = "; it holds a no-break space, which looks like a space" if "\xa0" in text else ""
+        raise UsageError(f"{file} is not valid TOML: {error}{hint}") from None
     for heading in _headings(document):
         letters = "".join(filter(str.isalpha, heading.lower()))
         if heading != "tool.shapesafe" and letters in _MISSPELLED:
