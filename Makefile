@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: test lint demo bench
+.PHONY: test lint docs demo bench bytecode
 
 # pip with a pinned torch takes a small wheel where there is one; a range takes several GB.
 $(READY): pyproject.toml constraints.txt
@@ -11,7 +11,7 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-test: lint
+test: lint lint-examples docs bytecode
 	$(BIN)/pytest --quiet --numprocesses 2
 
 lint: $(READY)
@@ -20,7 +20,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-demo: $(READY)
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
+
+# As installing a wheel does: with PYTHONDONTWRITEBYTECODE, each process would compile it all.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q src
+
+bench: bytecode
+
+demo: bytecode
 	$(BIN)/python examples/demo.py
 
 include $(wildcard make/*.mk)
