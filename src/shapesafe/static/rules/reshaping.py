@@ -108,7 +108,7 @@ def _count_of(axes: Axes) -> Size:
 def _require_whole_windows(
     call: Call, counts_agree: Condition, have: list[Part], want: list[Part], message: Message
 ) -> None:
-    """`view(h // k, k, w // k, k)` keeps the count only if each division is exact: say just that."""
+    """`view(h // k, k, w // k, k)` keeps the count only if each division is exact."""
     quotients = (as_atom(part) for part in want if is_size(part))
     exact = [
         divisible(atom.left, atom.right)
