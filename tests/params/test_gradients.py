@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import shapesafe as ss
 from tests.params.models import MLP, Mixed, Tied
@@ -149,3 +150,19 @@ def test_a_bad_loss_is_told_its_cause():
         ss.value_and_grad(lambda model: model(x).sum())(model)
     with pytest.raises(ss.TensorTypeError, match="give only the loss"):
         ss.grad((model(x).sum(), {}), model)
+
+
+def test_a_layer_hidden_by_reentrant_checkpointing_does_not_read_as_zeros():
+    model, x = MLP(), torch.ones(4, requires_grad=True)
+
+    def loss(model):
+        return model.head(checkpoint(model.body, x, use_reentrant=True)).sum()
+
+    for differentiate in (
+        lambda: ss.grad(loss(model), model),
+        lambda: ss.value_and_grad(loss)(model),
+        lambda: ss.vjp(loss, model)[1](torch.ones(())),
+    ):
+        with pytest.raises(ss.TensorTypeError, match="use_reentrant=False"):
+            differentiate()
+    assert ss.grad(loss(model), model.head)["bias"].tolist() == [1, 1, 1]

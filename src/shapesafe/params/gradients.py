@@ -8,7 +8,13 @@ from torch import Tensor
 
 from shapesafe.params import internals
 from shapesafe.params.internals import untraced
-from shapesafe.params.losses import graph_nodes, require_loss, require_scalar, unreached_error
+from shapesafe.params.losses import (
+    graph_nodes,
+    require_loss,
+    require_scalar,
+    require_visible_graph,
+    unreached_error,
+)
 from shapesafe.params.structures import Leaf, map_leaves, require_structure, tensors_in
 from shapesafe.params.tuples import Gradients, M, TensorTuple
 from shapesafe.runtime.errors import TensorTypeError
@@ -138,6 +144,8 @@ def _differentiate(
         values = torch.autograd.grad(
             loss, inputs, create_graph=create_graph, retain_graph=retain_graph, allow_unused=True
         )
+        if any(value is None for value in values):
+            require_visible_graph([loss])
     values = unshared(values)
     found = {key: value for key, value in zip(wanted, values, strict=True) if value is not None}
     if not found:

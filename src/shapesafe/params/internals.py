@@ -125,6 +125,11 @@ def runs_python(node: object) -> bool:
     return isinstance(node, BackwardCFunction)
 
 
+def is_reentrant_checkpoint(node: object) -> bool:
+    """Whether this autograd node hides a part of the graph until `.backward()` runs it again."""
+    return type(node).__name__ == "CheckpointFunctionBackward"
+
+
 def checkpoint_region() -> object:
     """Something that identifies the activation checkpoint now running forward; None outside one."""
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)

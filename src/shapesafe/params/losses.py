@@ -1,6 +1,6 @@
 """What a loss must be before anything is differentiated."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -59,6 +59,18 @@ def unreached_error(whose: str) -> TensorTypeError:
         "look for another copy of the model, or a .detach() on the way.",
         "grad",
     )
+
+
+def require_visible_graph(outputs: Iterable[Tensor]) -> None:
+    """For when autograd found no gradient for a tensor: was it really unused?"""
+    nodes = (node for output in outputs for node, _ in graph_nodes(output))
+    if any(map(internals.is_reentrant_checkpoint, nodes)):
+        raise TensorTypeError(
+            "a layer ran under checkpoint(..., use_reentrant=True), which hides its parameters "
+            "from everything but .backward(), so their gradients would read as zeros. "
+            "Pass use_reentrant=False, or use run_step.",
+            "grad",
+        )
 
 
 def may_reach(loss: Tensor, leaf_ids: Container[int]) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from shapesafe.params import internals
 from shapesafe.params.gradients import grad, unshared
 from shapesafe.params.internals import untraced
-from shapesafe.params.losses import require_scalar
+from shapesafe.params.losses import require_scalar, require_visible_graph
 from shapesafe.params.naming import describe, unwrap
 from shapesafe.params.point import (
     Carrier,
@@ -165,6 +165,8 @@ def vjp(
             found = torch.autograd.grad(
                 tensors, leaves, weights, True, create_graph=create_graph, allow_unused=True
             )
+            if any(gradient is None for gradient in found):
+                require_visible_graph(tensors)
             return point.gradients(unshared(found, outside=weights))
 
     value, aux = (output, aux) if create_graph else (detached(output), detached(aux))
