@@ -26,17 +26,22 @@ class AnnotationChecker:
 
     def __init__(self) -> None:
         self.caches = Caches()
+        self._is_resting = False
         self.failed_at: Site | None = None
         self.failed_in: object = None
         """The `self` of the function whose annotation failed."""
         self._contracts: dict[int, tuple[CodeType, Contract | None]] = {}
         self._calls: list[tuple[FrameType, Contract, Bindings]] = []
 
+    def rest_if_idle(self) -> None:
+        """Watching is slow, and further runs of a model with no annotations do not repay it."""
+        self._is_resting = not any(contract for _, contract in self._contracts.values())
+
     @contextmanager
     def watching(self) -> Iterator[None]:
         self.failed_at = self.failed_in = None
         try:
-            sys.setprofile(self._event)
+            sys.setprofile(None if self._is_resting else self._event)
             yield
         finally:
             sys.setprofile(None)

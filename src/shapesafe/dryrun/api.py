@@ -17,11 +17,11 @@ from shapesafe.dryrun.fake import interrupts
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.run import Run
-from shapesafe.dryrun.inputs import InputError
+from shapesafe.dryrun.inputs import InputError, Inputs
 from shapesafe.dryrun.plan import Phase, Plan
 from shapesafe.dryrun.problems import Problem, as_finding
 from shapesafe.dryrun.report import PreflightError, Report
-from shapesafe.dryrun.sites import Site, blamed_site, calling_frame, definition_of
+from shapesafe.dryrun.sites import Site, blamed_site, definition_of, frame_outside_torch
 from shapesafe.dryrun.subject import Subject, built, device_of
 from shapesafe.dryrun.survey import Survey
 from shapesafe.optim import OptimizerState, Options
@@ -114,7 +114,7 @@ class _Request:
 
     def survey(self, source: object, sizes: Mapping[str, int], phases: Phase | None) -> Report:
         """Make one run of these phases, or with None all runs."""
-        caller = calling_frame()
+        caller = frame_outside_torch()
         home = Site(caller.f_code, caller.f_lasti)
         with ExitStack() as stack:
             stack.enter_context(interrupts.deferred())
@@ -138,7 +138,7 @@ class _Request:
             finding = as_finding(mismatch, "error", home)
             return Report(type(model).__name__, (finding,), device=str(device))
         subject = Subject(model, self._loss, self._inputs, self._device is not None, self._checker)
-        inputs = Batch(subject, sizes) if self._inputs else Examples(subject, sizes)
+        inputs: Inputs = (Batch if self._inputs else Examples)(subject, sizes)
         plan = Plan(subject, inputs, stand_in(device), self._autocast, self._optimizer)
         plan.keeps_modes = phases is not None
         return (
@@ -165,7 +165,7 @@ class _Request:
 
 def parse_device(device: str | torch.device) -> torch.device:
     try:
-        parsed = torch.device("cuda", device) if type(device) is int else torch.device(device)
+        parsed = torch.device(device)
     except (RuntimeError, TypeError):
         parsed = None
     if parsed is None or parsed.type not in _DEVICE_TYPES:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from shapesafe.dryrun.diagnosis import Failure, Kind, headline
@@ -36,7 +37,7 @@ class Backward:
                     if not self._run.owns(leaf):
                         stack.callback(_set_grad, leaf, leaf.grad)
                         leaf.grad = None
-            loss.backward()
+            torch.autograd.backward(loss)
         self._node = None
 
     def _prepare(self, loss: Tensor) -> Iterator[Tensor]:

@@ -1,7 +1,6 @@
 """Inputs that imitate a real batch, also at other sizes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from torch import Tensor
@@ -16,6 +15,7 @@ from shapesafe.dryrun.inputs import (
     contract_for,
     entry_of,
     hinted_tensors,
+    leaves_of,
     map_inputs,
 )
 from shapesafe.dryrun.subject import Subject
@@ -34,13 +34,14 @@ class Batch:
     chosen: Sequence[str] = ()
     alternatives: Sequence[Mapping[str, Any]] = ()
     only_optional: Sequence[str] = ()
+    varied: Sequence[str]
     has_optional = False
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject = subject
         contract = contract_for(entry_of(subject))
         arguments = _bind(contract, subject)
-        leaves = list(_leaves(subject.batch))
+        leaves = list(leaves_of(subject.batch))
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.dim()]
         self._axes: dict[int, _Axes] = {
             id(tensor): _named_axes(hint.tensor_type.shape, tensor)
@@ -144,18 +145,3 @@ def _size(axis: Single, sizes: Mapping[str, int], present: int) -> int:
     if size < 1 or size != int(size):
         raise OutOfDomain(f"the axis {axis.text!r} comes to {size}")
     return int(size)
-
-
-def _leaves(value: Any) -> Iterator[object]:
-    """Everything that is not a container, and each list."""
-    if type(value) is list:
-        yield value
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name, None) for field in fields(value)]
-    elif not isinstance(value, list | tuple):
-        yield value
-        return
-    for item in value:
-        yield from _leaves(item)

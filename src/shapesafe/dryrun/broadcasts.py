@@ -63,7 +63,9 @@ class Broadcasts:
         on_the_spot = site is not None and any(
             axis.code is site.code and axis.line == site.line for axis in axes
         )
-        return result.spec.dtype.is_floating_point and not on_the_spot
+        # Scores against scores, as in a ranking loss; against targets it is still a slip.
+        is_meant = on_the_spot and a.requires_grad == b.requires_grad
+        return result.spec.dtype.is_floating_point and not is_meant
 
     def _follow(self, outcome: Outcome, operands: Sequence[FakeTensor], result: FakeTensor) -> None:
         marked = [tensor for tensor in operands if tensor.block in self._suspects]

@@ -1,9 +1,7 @@
 """Turns an exception from a run into a problem in the user's words."""
 
 import dis
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from types import FrameType
@@ -11,14 +9,14 @@ from typing import Any, Final
 
 from torch import Tensor, nn
 
-from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
 from shapesafe.dryrun.fake.errors import Mismatch, Refusal, Undecidable
+from shapesafe.dryrun.fake.functions import flattened
 from shapesafe.dryrun.fake.run import Fault, Run
-from shapesafe.dryrun.fake.tensor import FakeTensor
-from shapesafe.dryrun.problems import Exhibit, Problem, expression_at
-from shapesafe.dryrun.registration import unregistered
-from shapesafe.dryrun.sites import Owner, Site, assignment_of, blamed_site, owner_of
+from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
+from shapesafe.dryrun.problems import Exhibit, Problem, expression_at, spell_module
+from shapesafe.dryrun.sites import Owner, Site, assignment_of, blamed_site, is_ours, owner_of
+from shapesafe.dryrun.strays import explain_stray
 from shapesafe.dryrun.subject import Subject
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.spec.errors import AnnotationError
@@ -55,7 +53,7 @@ class Failure:
 
 
 _TOO_SMALL: Final = re.compile(
-    r"kernel size can't be greater|size is too small|more than 1 (value|spatial)"
+    r"kernel size can't be greater|too small|more than 1 (value|spatial)"
     r"|smaller than kernel"
     r"|padding size should be less|wrapping around|k (out of|not in) range|maximum size for tensor"
     r"|must be at least one|sizes should be greater than 0|non-zero size|exceeds dimension size"
@@ -65,10 +63,10 @@ _TOO_SMALL: Final = re.compile(
 _OF_THIS_MACHINE: Final = re.compile(
     r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
     r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
-    r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|requires CUDA"
+    r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
 )
 _ABOUT_GRAD: Final = re.compile(r"requires?[ _]grad|backward|gradient|in-?place|differentia", re.I)
-_OUR_FOLDER: Final = os.path.dirname(__file__)
+_ASSERTS: Final = ("_assert", "_check", "handle_torch_function")
 _MOST_EXHIBITS: Final = 6
 
 
@@ -129,7 +127,11 @@ class Diagnosis:
         sites = (site for _, site in self._frames if owner_of(site.file) is not Owner.FRAMEWORK)
         kind, raised_at = self._kind(exhibits), next(sites, None)
         failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at)
-        return self._with_device_advice(failure) if problem.code == "device" else failure
+        if not (isinstance(error, Refusal) and "on one device" in str(error)):
+            return failure
+        tensors = [*fakes_in(self._fault.arguments), *self._fault.operands]
+        problem, sent_to_cpu = explain_stray(problem, tensors, self._run, self._subject)
+        return replace(failure, problem=problem, sent_to_cpu=sent_to_cpu)
 
     def _is_own(self, module: nn.Module) -> bool:
         return id(module) in self._subject.names
@@ -138,12 +140,14 @@ class Diagnosis:
         error = self._error
         if (undecided := self._run.undecided or error) and isinstance(undecided, Undecidable):
             return str(undecided)
-        is_ours = self._frames[0][1].file.startswith(_OUR_FOLDER) and isinstance(
+        is_our_bug = is_ours(self._frames[0][1].file) and isinstance(
             error, AttributeError | KeyError | NameError | AssertionError
         )
-        if is_ours or isinstance(error, ImportError | MemoryError | OSError):
+        if is_our_bug or isinstance(error, ImportError | MemoryError | OSError):
             return f"{type(error).__name__}: {headline(error)}"
-        if not isinstance(error, Refusal) and _OF_THIS_MACHINE.search(str(error)):
+        if not (isinstance(error, Refusal) or self._is_guard()) and _OF_THIS_MACHINE.search(
+            str(error)
+        ):
             return f"it needs real data or a real GPU ({headline(error)})"
         return None
 
@@ -156,12 +160,12 @@ class Diagnosis:
     def _is_guard(self) -> bool:
         if isinstance(self._error, Refusal | TensorTypeError | AnnotationError):
             return False
-        frames = [(f, s) for f, s in self._frames if not s.file.startswith(_OUR_FOLDER)]
+        frames = [(f, s) for f, s in self._frames if not is_ours(s.file)]
         if not frames:
             return False
         frame, site = frames[0]
-        if site.code.co_name.startswith(("_assert", "_check_with")):
-            callers = (s for _, s in frames if not s.code.co_name.startswith(("_assert", "_check")))
+        if site.code.co_name.startswith(_ASSERTS):
+            callers = (s for _, s in frames if not s.code.co_name.startswith(_ASSERTS))
             return owner_of(next(callers, site).file) is not Owner.FRAMEWORK
         owner = owner_of(site.file)
         if owner is Owner.FRAMEWORK or site.offset < 0:
@@ -199,11 +203,12 @@ class Diagnosis:
         layers, written = self._layers_below_site(), expression_at(self._site)
         if layers and (len(layers) > 1 or not (written or "").startswith("self.")):
             name = self._subject.names.get(id(layers[0]))
-            return f"{name} ({type(layers[0]).__name__})" if name else type(layers[0]).__name__
+            kind = type(layers[0]).__name__
+            return f"{spell_module(name)} ({kind})" if name else kind
         return written or getattr(self._fault.function, "__name__", "this line").strip("_")
 
     def _exhibits(self) -> tuple[Exhibit, ...]:
-        given = [v for v in _flat(self._fault.arguments) if isinstance(v, FakeTensor)]
+        given = [v for v in flattened(self._fault.arguments) if isinstance(v, FakeTensor)]
         labels = {}
         for frame, site in reversed(self._frames):
             if site == self._site:
@@ -243,57 +248,14 @@ class Diagnosis:
         owner = next((m for m in self._modules if self._subject.names.get(id(m)) == parent), None)
         site = assignment_of(owner, attribute)
         where = f", {site.seen_from(self._site.file)}" if site and self._site else ""
-        return [f"{name} = {type(layer).__name__}({layer.extra_repr()}){where}"]
+        return [f"{spell_module(name)} = {type(layer).__name__}({layer.extra_repr()}){where}"]
 
     def _numbers(self) -> tuple[int, ...]:
         in_sight: list[Any] = [int(n) for n in re.findall(r"\b\d+\b", headline(self._error))]
-        for value in _flat(self._fault.arguments):
+        for value in flattened(self._fault.arguments):
             in_sight += value.shape if isinstance(value, Tensor) else [value]
         if self._fault.function is None and not isinstance(self._error, TensorTypeError):
             for frame in (frame for frame, site in self._frames if site == self._site):
                 owner = getattr(frame.f_locals.get("self"), "__dict__", {})
-                in_sight += _flat([*frame.f_code.co_consts, *owner.values()])
+                in_sight += flattened([*frame.f_code.co_consts, *owner.values()])
         return tuple(dict.fromkeys(n for n in in_sight if type(n) is int and n > 0))
-
-    def _with_device_advice(self, failure: Failure) -> Failure:
-        candidates = self._fault.operands or list(_flat(self._fault.arguments))
-        strays = [t for t in candidates if isinstance(t, FakeTensor) and t.spec.place == CPU]
-        strays = [tensor for tensor in strays if tensor.spec.shape] or strays
-        if (
-            not strays
-            or not isinstance(self._error, Refusal)
-            or "one device" not in str(self._error)
-        ):
-            return failure
-        subject, block = self._subject, strays[0].block
-        # Under autocast or arithmetic, the stray may be a copy of the tensor that is to blame.
-        sources = (self._run.original(t) for t in [*_flat(self._fault.arguments), strays[0]])
-        original = next((t for t in sources if t is not None and self._is_stray(t)), None)
-        holding = None if original is None else subject.holding(original)
-        sent = block.sent_to_cpu
-        if original is not None and holding is not None:
-            if problem := unregistered(subject, original):
-                return replace(failure, problem=problem)
-            sent = sent or subject.sent_to_cpu(original)
-            advice = (
-                f"self.{holding.path} is a plain attribute, which .to(device) leaves on the CPU. "
-                "Register it with self.register_buffer."
-            )
-        elif block.origin is not None and self._site is not None:
-            where = block.origin.seen_from(self._site.file)
-            advice = f"The tensor from {where} is on the CPU. Make it with device=, or move it."
-        else:
-            advice = "A tensor from outside the model is on the CPU. Make it a buffer, or move it."
-        problem = replace(failure.problem, notes=(*failure.problem.notes, advice))
-        return replace(failure, problem=problem, sent_to_cpu=sent)
-
-    def _is_stray(self, original: Tensor) -> bool:
-        return self._run.twin(original).spec.place == CPU
-
-
-def _flat(values: Any) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, list | tuple):
-            yield from _flat(value)
-        else:
-            yield value

@@ -1,7 +1,7 @@
 """Inputs made from the annotations of `forward` or of the loss."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -48,6 +48,10 @@ _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 class Examples:
     is_named = True
+    varied: Sequence[str]
+    chosen: Sequence[str]
+    only_optional: Sequence[str]
+    alternatives: Sequence[Mapping[str, Any]]
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject = subject
@@ -73,13 +77,15 @@ class Examples:
         self.first = Choice(first, optional=needs_optional or not required)
         self.has_optional = len(required) < len(self._fields)
         self.only_optional = [name for name in self.chosen if name not in _axes_of(required)]
-        self.alternatives: list[Mapping[str, Any]] = []
+        self.alternatives = list(self._alternatives(sizes))
+
+    def _alternatives(self, sizes: Mapping[str, int]) -> Iterator[Mapping[str, Any]]:
         if self.has_optional and not self.first.optional:
-            self.alternatives.append({"optional": True})
+            yield {"optional": True}
         if any(map(_has_both_kinds, self._tensor_hints())):
-            self.alternatives.append({"integers": True})
+            yield {"integers": True}
         if any(is_variadic for name, is_variadic in self._axes.items() if name not in sizes):
-            self.alternatives += [{"rank": 2}, {"rank": 3}, {"rank": 0}]
+            yield from ({"rank": rank} for rank in (2, 3, 0))
 
     def _parameters(self) -> Iterator[Field]:
         contract = self._contract

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Final, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from shapesafe.dryrun.fake.internals import is_transformed
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.subject import Subject
 from shapesafe.params.structures import map_tensors
@@ -134,11 +135,39 @@ def floating_dtype(model: nn.Module) -> torch.dtype:
     return next(dtypes, torch.get_default_dtype())
 
 
-def set_aside(values: Sequence[Any]) -> Any:
-    """Copies that keep neither a graph nor the run's memory alive."""
-    shelf = Run()
-    return map_inputs(shelf.imitate, values)
+class SavedCall:
+    """Arguments to use again later, which keep neither a graph nor the run's memory alive."""
+
+    def __init__(self, run: Run, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._run, self._shelf = run, Run()
+        self._saved = _copied([args, kwargs], run, self._shelf)
+
+    @staticmethod
+    def can_save(*arguments: object) -> bool:
+        """Not an object such as a cache, which the first call may have changed."""
+        return all(
+            not is_transformed(leaf) if isinstance(leaf, Tensor) else not hasattr(leaf, "__dict__")
+            for leaf in leaves_of(arguments)
+        )
+
+    def arguments(self) -> list[Any]:
+        return _copied(self._saved, self._shelf, self._run)
 
 
-def bring_back(run: Run, values: Sequence[Any]) -> list[Any]:
-    return map_inputs(run.imitate, values)
+def _copied(values: Sequence[Any], source: Run, target: Run) -> list[Any]:
+    return map_inputs(lambda t: target.imitate(t) if source.owns(t) else t, values)
+
+
+def leaves_of(value: Any) -> Iterator[object]:
+    """Everything that is not a container, and each list."""
+    if type(value) is list:
+        yield value
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, member.name, None) for member in fields(value)]
+    elif not isinstance(value, list | tuple):
+        yield value
+        return
+    for item in value:
+        yield from leaves_of(item)

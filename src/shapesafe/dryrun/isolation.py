@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.cuda import replaced
 from shapesafe.dryrun.sites import Owner, owner_of
 
@@ -129,6 +130,11 @@ class Snapshot:
         self._contents.append((vars(module), _items(vars(module))))
         if isinstance(module, nn.modules.lazy.LazyModuleMixin):  # It becomes another class.
             self._undo.append(partial(setattr, module, "__class__", type(module)))
+
+        if isinstance(module, torch.jit.ScriptModule):  # Its attributes live in C++.
+            attributes = internals.script_attributes(module)
+            self._undo += [partial(setattr, module, *pair) for pair in attributes.items()]
+            yield from ((value, None) for value in attributes.values())
 
         def under(name: str) -> Holding:
             if holding is None:

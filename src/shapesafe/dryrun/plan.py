@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site
 from shapesafe.dryrun.subject import Subject
 from shapesafe.optim import OptimizerState, Options
+from shapesafe.params.naming import held_parameters
 
 
 class Phase(Flag):
@@ -49,13 +49,15 @@ class Plan:
         return str(shown(self.target)).removesuffix(":0")
 
     def trains(self, name: str) -> bool:
-        return self._trained is None or name in self._trained
+        return name not in self._left_out
 
-    @cached_property
-    def _trained(self) -> set[str] | None:
+    def __post_init__(self) -> None:
+        self._left_out: set[str] = set()
         if isinstance(self.optimizer, OptimizerState):
-            return {parameter.name for parameter in self.optimizer.signature}
-        return None
+            groups = self.optimizer.torch_optimizer.param_groups
+            covered = {id(parameter) for group in groups for parameter in group["params"]}
+            held = held_parameters(self.subject.model)
+            self._left_out = {one.name for one in held if id(one.tensor) not in covered}
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Attempt:
     broadcasts: dict[Site | None, Problem] = field(default_factory=dict)
     missed: list[str] | None = None
     """The parameters that got no gradient, if backward ran."""
+    short_lived: list[Problem] = field(default_factory=list)
+    """Parameters that `forward` itself made."""
     memory: Memory = field(default_factory=Memory)
 
     @property

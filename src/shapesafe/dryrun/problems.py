@@ -47,6 +47,12 @@ def spell_type(runs: Sequence[tuple[Sizes, Spec]], with_device: bool = False) ->
     return describe_tensor(dtype_name(spec.dtype), words, device)
 
 
+def spell_module(path: str) -> str:
+    """The path as `named_modules` gives it, unless that would start with a bare number."""
+    first, dot, rest = path.partition(".")
+    return f"model[{first}]{dot}{rest}" if first.isdigit() else path
+
+
 def spell_sizes(sizes: Sizes) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
@@ -70,7 +76,7 @@ def as_finding(
         details.append(f"{exhibit.label}: {text}{origin}")
         types += [] if exhibit.is_weight and problem.code == "shape" else [text]
     context = [
-        f"in {problem.module}" if problem.module else "",
+        f"in {spell_module(problem.module)}" if problem.module else "",
         " and ".join(types[:3]),
         spell_sizes(sizes),
     ]

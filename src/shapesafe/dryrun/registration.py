@@ -1,9 +1,11 @@
 """Trainable tensors that the optimizer would miss, and parameters that the loss misses."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from torch import Tensor, nn
 
+from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.isolation import Holding
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site, assignment_of
@@ -40,6 +42,15 @@ def _advice(holding: Holding) -> str:
     items = value.values() if isinstance(value, dict) else value
     kind = "Parameter" if any(isinstance(item, Tensor) for item in items) else "Module"
     return f"Make self.{holding.attribute} an nn.{kind}{'Dict' if items is not value else 'List'}."
+
+
+def made_in_forward(run: Run, leaves: Iterable[Tensor]) -> Iterator[Problem]:
+    """Parameters that the loss reaches and that did not exist when the optimizer was made."""
+    older = {id(twin) for _, twin in run.twins.values()}
+    made = (p for p in leaves if isinstance(p, nn.Parameter) and id(p) not in older)
+    for site in dict.fromkeys(p.block.origin for p in made if isinstance(p, FakeTensor)):
+        text = "this line makes parameters during forward, so the optimizer would not train them"
+        yield Problem(site, "parameters", text, notes=("Make the layer in __init__.",))
 
 
 def unreached(subject: Subject, missed: Collection[str]) -> Iterator[Problem]:

@@ -32,6 +32,7 @@ class Owner(Enum):
 
 _DRIVERS = {os.path.join(os.path.dirname(__file__), name) for name in ("step.py", "subject.py")}
 _FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
+_OURS = (os.path.dirname(__file__) + os.sep, "<shapesafe")
 _GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
 
 
@@ -118,7 +119,15 @@ def current_site() -> Site | None:
     return blamed_site(stack(sys._getframe(1)))
 
 
-def calling_frame() -> FrameType:
+def custom_function_site() -> Site | None:
+    """The call of `apply`, if an autograd Function's forward is running."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_qualname != "Function.apply":
+        frame = frame.f_back
+    return blamed_site(stack(frame))
+
+
+def frame_outside_torch() -> FrameType:
     """The innermost frame outside torch and shapesafe, or the outermost of all."""
     frame = sys._getframe(1)
     while frame.f_back and owner_of(frame.f_code.co_filename) is Owner.FRAMEWORK:
@@ -146,9 +155,18 @@ def definition_of(function: object) -> Site | None:
     return Site(code, -1)
 
 
-def asked_by_torch() -> bool:
-    """Whether the nearest caller outside shapesafe is torch's own Python code."""
+def caller() -> FrameType:
+    """The innermost frame outside preflight."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_FRAMEWORKS[1]):
+    while frame.f_back and is_ours(frame.f_code.co_filename):
         frame = frame.f_back
-    return frame.f_code.co_filename.startswith(_FRAMEWORKS[0])
+    return frame
+
+
+def is_ours(file: str) -> bool:
+    """Whether it is part of preflight, or a checking wrapper."""
+    return file.startswith(_OURS)
+
+
+def calling_module() -> str:
+    return caller().f_globals.get("__name__") or ""

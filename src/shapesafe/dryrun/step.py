@@ -18,12 +18,12 @@ from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.footprint import measure
-from shapesafe.dryrun.inputs import OutOfDomain, bring_back, set_aside
+from shapesafe.dryrun.inputs import OutOfDomain, SavedCall
 from shapesafe.dryrun.isolation import host_randomness
 from shapesafe.dryrun.layers import Layers
 from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.problems import Exhibit, Problem
-from shapesafe.dryrun.registration import unregistered
+from shapesafe.dryrun.registration import made_in_forward, unregistered
 from shapesafe.dryrun.sites import definition_of
 from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.params.losses import require_scalar
@@ -57,7 +57,7 @@ class _Step:
         self._subject = plan.subject
         self._backward = Backward(run, plan.subject.names)
         self._state: OptimizerState[Any, Any] | None = None
-        self._model_call: tuple[Any, Any] | None = None
+        self._model_call: SavedCall | None = None
         self._phase = Phase.FORWARD
         self.layers = Layers(run, plan.subject)
         self.result = Attempt(trial, run.guesses, layers=self.layers.calls)
@@ -148,7 +148,8 @@ class _Step:
         """Note how the loss calls the model, to call it so in eval mode."""
 
         def remember(model: object, args: Any, kwargs: Any) -> None:
-            self._model_call = self._model_call or set_aside((args, kwargs))
+            if self._model_call is None and SavedCall.can_save(args, kwargs):
+                self._model_call = SavedCall(self._run, args, kwargs)
 
         if self._subject.loss is None or isinstance(self._subject.inner, torch.jit.ScriptModule):
             yield
@@ -164,7 +165,7 @@ class _Step:
                 if self._model_call is None:
                     self._forward(self._inputs())
                     return
-                args, kwargs = bring_back(self._run, self._model_call)
+                args, kwargs = self._model_call.arguments()
                 with self._autocast():
                     self._subject.inner(*args, **kwargs)
 
@@ -228,6 +229,7 @@ class _Step:
             is_used = twin.requires_grad and twin.is_leaf and twin.grad is not None
             if is_used and (problem := unregistered(self._subject, original)):
                 raise _Stop(problem)
+        self.result.short_lived = list(made_in_forward(self._run, self._backward.leaves))
         trained = {
             held.name: held.tensor.grad is not None
             for held in held_parameters(self._subject.model)

@@ -66,6 +66,7 @@ class Survey:
         return verdict
 
     def _vary(self, first: Attempt) -> None:
+        self._plan.subject.checker.rest_if_idle()
         variation, seen = Variation(self._plan, first), set()
         for limit in variation.limits():
             problem, witness = limit.failure.problem, limit.witness
@@ -92,6 +93,8 @@ class Survey:
         else:
             self._add_unreached(verdict)
         self._add_broadcasts(shown)
+        for problem in shown.short_lived:
+            self._add(problem, "warning", shown)
         return Report(
             model=type(plan.subject.inner).__name__,
             findings=tuple(sorted(self._findings, key=lambda f: f.severity != "error")),

@@ -74,16 +74,21 @@ class Variation:
             trial = Trial(choice, phases, self._first.trial.path, budget)
             result = attempt(self._plan, trial)
             failure = result.failure
-            if failure and failure.kind is Kind.FAULT and result.guesses.were_needed:
+            if failure and failure.kind is not Kind.UNDECIDED and result.guesses.were_needed:
                 verdict = explore(self._plan, trial)
                 failure = verdict.failure
-            is_fault = failure is not None and failure.kind is Kind.FAULT
+            has_shrunk = any(size < self._sizes[name] for name, size in choice.sizes.items())
+            faults = (Kind.FAULT,) if has_shrunk else (Kind.FAULT, Kind.TOO_SMALL)
+            is_fault = failure is not None and failure.kind in faults
             self._results[key] = result, failure if is_fault else None
         return self._results[key]
 
     def _at(self, sizes: Mapping[str, int]) -> tuple[Attempt, Failure | None]:
         # Backward and eval mode rarely depend on sizes, so only the likeliest sizes pay for them.
-        is_likely = any(size in (1, self._sizes[name] + 1) for name, size in sizes.items())
+        is_likely = any(
+            size == 1 or (size == self._sizes[name] + 1 and not is_batch_axis(name))
+            for name, size in sizes.items()
+        )
         choice = self._first.trial.choice.resized(sizes)
         return self._run(choice, _THOROUGH if is_likely else Phase.FORWARD)
 

@@ -18,6 +18,7 @@ from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 
 Kernel = Callable[..., Any]
+_TRANSFORMS: Final = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 
 
 def _known(tensor: Tensor) -> Tensor | None:
@@ -123,6 +124,24 @@ def _pad_packed(
     return (padded.transpose(0, 1) if batch_first else padded), run.imitate(lengths)
 
 
+def _fourier(run: Run, proceed: Kernel, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """The CPU has no transforms in float16. CUDA has those whose lengths are powers of two."""
+    if x.dtype not in (torch.float16, torch.complex32) or not is_accelerator(place_of(x)):
+        return proceed(x, *args, **kwargs)
+    result = proceed(x.to(torch.complex64 if x.is_complex() else torch.float32), *args, **kwargs)
+    return result.to(torch.complex32 if result.is_complex() else torch.float16)
+
+
+def _fourier_along_one(
+    run: Run, proceed: Kernel, x: Tensor, length: int | None = None, axis: int = -1, *rest: Any
+) -> Any:
+    result = _fourier(run, proceed, x, length, axis, *rest)
+    size = length or max(x.size(axis), result.size(axis))
+    if result.dtype in (torch.float16, torch.complex32) and size.bit_count() != 1:
+        raise Refusal(f"in float16 needs a length that is a power of two, got {size}", "dtype")
+    return result
+
+
 def _pack_backward(run: Run, proceed: Kernel, grad: Tensor, shape: Any, *_: Any) -> Tensor:
     return grad.new_empty(shape)
 
@@ -134,5 +153,7 @@ COMPOSITES: Final[dict[str, Kernel]] = {
     "tensor_split.tensor_indices_or_sections": _tensor_split,
     "_pad_packed_sequence": _pad_packed,
     "_pack_padded_sequence_backward": _pack_backward,
+    **{f"fft_{kind}": _fourier_along_one for kind in _TRANSFORMS},
+    **{f"fft_{kind}{axes}": _fourier for kind in _TRANSFORMS for axes in "2n"},
     **recurrent.LAYERS,
 }

@@ -4,6 +4,7 @@ Where every size can be shrunk to 1, the real CPU kernel is asked. Tables cover 
 cannot be shrunk, and the places where CUDA differs from the CPU.
 """
 
+import math
 import re
 from typing import Final
 
@@ -62,12 +63,13 @@ _NORMS: Final = _names("native_layer_norm native_group_norm native_batch_norm")
 _FLOATS_ONLY: Final = re.compile(
     r"(_?adaptive_(avg|max)_pool|fractional_max_pool|grid_sampler_|_?upsample_)(?!.*backward).*"
     r"|native_(layer|group|batch)_norm|native_dropout|glu|_embedding_bag(_forward_only)?|_ctc_loss"
+    r"|max_unpool[23]d"
 )
 _FLOATS_ONLY_ON_CUDA: Final = _PRODUCTS | _names("""
     convolution _trilinear avg_pool2d avg_pool3d max_pool2d_with_indices max_pool3d_with_indices
 """)
 _NO_HALVES_ON_CUDA: Final = _FACTORISATIONS | _names(
-    "_cdist_forward _pdist_forward polar _ctc_loss histc"
+    "_cdist_forward _pdist_forward polar _ctc_loss histc angle igamma igammac"
 )
 _HALVES: Final = (torch.float16, torch.bfloat16)
 _INDICES: Final = (torch.int64, torch.int32)
@@ -78,7 +80,13 @@ _ABOUT_DTYPES: Final = re.compile(
     re.IGNORECASE,
 )
 _MISSING_KERNEL: Final = re.compile(r"not implemented for '(\w+)'")
-_CPU_GAPS: Final = ("Half", "BFloat16", "ComplexHalf", "Float8", "UInt")
+_EXOTIC: Final = ("ComplexHalf", "Float8", "UInt")
+_MORE_ON_CUDA: Final = _names("abs trace histc")
+_LARGEST_HALF: Final = torch.finfo(torch.float16).max
+_FILLS: Final = {
+    **dict.fromkeys(("full", "full_like", "new_full"), "fill_value"),
+    **dict.fromkeys(("fill", "masked_fill", "index_fill", "constant_pad_nd"), "value"),
+}
 
 
 def is_about_dtypes(message: str) -> bool:
@@ -91,6 +99,10 @@ def check_dtypes(call: Call) -> list[torch.dtype] | None:
     if call.operands:
         _check_alike(call.operands_of(*_ONE_DTYPE.get(family, ())))
         _check_supported(call, call.operands[0])
+    if family.startswith("_fft_") and call.operands[0].spec.dtype == torch.bfloat16:
+        raise _refuse("has no bfloat16 kernel", call.operands[0])
+    if family in _FILLS:
+        _check_fill(call)
     if family in _NORMS:
         _check_norm(call)
     if family.startswith(("embedding", "_embedding_bag")) and "backward" not in family:
@@ -129,8 +141,13 @@ def _check_supported(call: Call, first: Operand) -> None:
             raise _refuse(f"expects a floating-point tensor, got {name}", first)
         if call.on_accelerator and family in _FLOATS_ONLY_ON_CUDA:
             raise _refuse(f"expects a floating-point tensor on {device}, got {name}", first)
-    elif dtype in _HALVES and call.on_accelerator and family in _NO_HALVES_ON_CUDA:
+    elif dtype in _HALVES and call.on_accelerator and _lacks_halves(family):
         raise _refuse(f"has no {name} kernel on {device}", first)
+
+
+def _lacks_halves(family: str) -> bool:
+    is_special = re.match(r"special_.*(bessel|polynomial|zeta|ndtr|erfcx|airy)", family)
+    return family in _NO_HALVES_ON_CUDA or is_special is not None
 
 
 def _check_norm(call: Call) -> None:
@@ -140,11 +157,26 @@ def _check_norm(call: Call) -> None:
     in_float32 = all(operand.spec.dtype == torch.float32 for operand in parameters)
     if not (may_mix and first.spec.dtype in _HALVES and in_float32):
         _check_alike([first, *call.operands_of("weight", "bias")])
+        if not call.on_accelerator:
+            _check_alike([first, *parameters])
+
+
+def _check_fill(call: Call) -> None:
+    value = call.named.get(_FILLS[call.traits.family])
+    dtype = call.named.get("dtype") or (call.operands[0].spec.dtype if call.operands else None)
+    shape = call.named["size"] if "size" in call.named else call.operands[0].spec.shape
+    is_too_large = isinstance(value, int | float) and _LARGEST_HALF < abs(value) < math.inf
+    if dtype == torch.float16 and is_too_large and math.prod(shape) > 1:
+        raise _refuse(f"cannot put {value:g} into float16. Use torch.finfo(x.dtype).min or .max")
 
 
 def _tiny(spec: Spec) -> Tensor:
     shape = [min(size, 1) for size in spec.shape]
     return torch.full(shape, spec.dtype.is_floating_point, dtype=spec.dtype, device="cpu")
+
+
+def _tiny_without_halves(spec: Spec) -> Tensor:
+    return _tiny(spec._replace(dtype=torch.float32) if spec.dtype in _HALVES else spec)
 
 
 def _ask_the_kernel(call: Call) -> list[torch.dtype] | None:
@@ -153,13 +185,24 @@ def _ask_the_kernel(call: Call) -> list[torch.dtype] | None:
     except (RuntimeError, TypeError, ValueError, IndexError) as error:
         message = str(error).partition("\n")[0]
         if missing := _MISSING_KERNEL.search(message):
-            if call.on_accelerator and missing[1].startswith(_CPU_GAPS):
+            if call.on_accelerator and _cuda_has_kernel(call, missing[1]):
                 return None
             dtypes = dict.fromkeys(dtype_name(operand.spec.dtype) for operand in call.operands)
-            message = f"has no kernel for {' with '.join(dtypes)}"
-            raise _refuse(message, *call.operands) from None
-        if is_about_dtypes(message):
+            raise _refuse(f"has no kernel for {' with '.join(dtypes)}", *call.operands) from None
+        # CUDA's arithmetic takes its numbers in float32, and the rest is the shrinking's fault.
+        if is_about_dtypes(message) and not (call.on_accelerator and "overflow" in message):
             raise _refuse(f"fails: {message}", *call.operands) from None
-        return None  # It was the shrinking that the kernel refused.
+        return None
     results = result if isinstance(result, tuple | list) else [result]
     return [tensor.dtype for tensor in results if isinstance(tensor, Tensor)]
+
+
+def _cuda_has_kernel(call: Call, missing_on_cpu: str) -> bool:
+    """CUDA has half kernels wherever the CPU has a float32 one, but for `_NO_HALVES_ON_CUDA`."""
+    if missing_on_cpu not in ("Half", "BFloat16"):
+        return call.traits.family in _MORE_ON_CUDA or missing_on_cpu.startswith(_EXOTIC)
+    try:
+        call.run(_tiny_without_halves, "cpu")
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        return _MISSING_KERNEL.search(str(error)) is None
+    return True

@@ -1,8 +1,10 @@
 """Operators whose result depends on values: it is computed if they are known, else guessed."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -76,7 +78,10 @@ def _masked_select(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Fake
     data, mask = (tensor.spec for tensor in operands[:2])
     if mask.dtype != torch.bool:
         raise Refusal(f"expects a bool mask, got {dtype_name(mask.dtype)}", "dtype", [1])
-    repeats = torch.broadcast_shapes(data.shape, mask.shape).numel() // max(mask.numel, 1)
+    try:
+        repeats = math.prod(np.broadcast_shapes(data.shape, mask.shape)) // max(mask.numel, 1)
+    except ValueError:
+        raise Refusal(f"cannot broadcast {list(data.shape)} with {list(mask.shape)}") from None
     return _new(run, [repeats * count_selected(run, operands[1])], data.dtype, call.place)
 
 

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, redispatch_function
 
 from shapesafe.dryrun.fake import internals, interrupts, sparse
+from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownInt
 from shapesafe.dryrun.fake.placing import PLACING, call_placed
 from shapesafe.dryrun.fake.reading import READERS
 from shapesafe.dryrun.fake.run import Run
-from shapesafe.dryrun.fake.tensor import FakeTensor, sees_stand_ins
-from shapesafe.dryrun.sites import current_site
+from shapesafe.dryrun.fake.tensor import FakeTensor, device_for_caller, fakes_in
+from shapesafe.dryrun.sites import caller, calling_module, current_site
 
 _QUERIES: Final = frozenset(
     {"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
@@ -24,6 +25,8 @@ _DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu"})
 _UNTOUCHED: Final = (torch.device, internals.parse_to)
 # Backward runs the user's code too: checkpointed layers, hooks and custom Functions.
 _BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+# These are Python, and call `torch.tensor` with a stand-in, which would be lost.
+_MAKE_TENSORS: Final = (torch.unravel_index,)
 
 
 class FakeFunctions(TorchFunctionMode):
@@ -65,6 +68,7 @@ class FakeFunctions(TorchFunctionMode):
                 fault.function, fault.arguments = function, [*args, *kwargs.values()]
             raise
         finally:
+            run.leave()
             sys.setprofile(profiler)
 
     def _call(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -78,9 +82,9 @@ class FakeFunctions(TorchFunctionMode):
             kwargs = kwargs | {"device": default}
         if function in PLACING or "device" in kwargs:
             return call_placed(self.run, function, args, kwargs)
-        if function in _BACKWARDS:
+        if function in _BACKWARDS or function in _MAKE_TENSORS:
             with self:
-                return redispatch_function(function, types, args, kwargs)
+                return redispatch_function(function, types, args, kwargs)  # type: ignore[no-untyped-call]
         return function(*args, **kwargs)
 
     def _fakes(self, values: Any) -> Any:
@@ -102,8 +106,7 @@ class FakeFunctions(TorchFunctionMode):
         name = getattr(accessor.__self__, "__name__", "")
         if isinstance(tensor, FakeTensor):
             if name in _DEVICE_PROPERTIES:
-                for_torch = sees_stand_ins(sys._getframe(2).f_globals.get("__name__") or "")
-                device = tensor.spec.place if for_torch else tensor.spec.device
+                device = device_for_caller(tensor.spec)
                 return device if name == "device" else f"is_{device.type}" == name
             if name == "data" and value:
                 accessor(tensor, *value)
@@ -123,25 +126,28 @@ def _stays_real(tensor: Tensor) -> bool:
 
 
 def _makes_lazy_parameter() -> bool:
-    caller = sys._getframe(2)
-    return caller.f_globals.get("__name__") == "torch.nn.parameter" and (
-        caller.f_code.co_qualname.startswith("Uninitialized")
-    )
+    is_torch = calling_module() == "torch.nn.parameter"
+    return is_torch and caller().f_code.co_qualname.startswith("Uninitialized")
 
 
-def _flat(values: Any) -> Iterator[Any]:
+def flattened(values: Any) -> Iterator[Any]:
     for value in values:
-        if type(value) in (list, tuple):
-            yield from _flat(value)
+        if isinstance(value, list | tuple):
+            yield from flattened(value)
         else:
             yield value
 
 
 def _trace_origin(run: Run, args: Any, result: Any) -> None:
-    """Note where a result left the graph, and forget values that came from a placeholder."""
-    if type(result) is not FakeTensor or result.requires_grad:
+    """Note where a result left the GPU or the graph, and forget values made of placeholders."""
+    if type(result) is not FakeTensor:
         return
-    for argument in _flat(args):
+    if result.spec.place == CPU != run.target and result.block.sent_to_cpu is None:
+        sites = (tensor.block.sent_to_cpu for tensor in fakes_in(args, 2))
+        result.block.sent_to_cpu = next(filter(None, sites), None)
+    if result.requires_grad:
+        return
+    for argument in flattened(args):
         if isinstance(argument, UnknownFloat | UnknownInt):
             result.block.values = None
             result.cut = result.cut or run.site

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from shapesafe.dryrun.fake.errors import Undecidable
-from shapesafe.dryrun.sites import Site, Span, calling_frame
+from shapesafe.dryrun.sites import Site, Span, frame_outside_torch
 
 _WHILE_TURNS: Final = 4
 _OTHER_TURNS: Final = 512
@@ -53,7 +53,7 @@ class Guesses:
         return bool(self.branches or self.numbers or self.unfollowed)
 
     def branch(self, likely: bool = False) -> bool:
-        frame = calling_frame()
+        frame = frame_outside_torch()
         site = self.latest = Site(frame.f_code, frame.f_lasti)
         branch = Branch(site.file, site.span)
         first = dict(self.path.answers).get(branch, likely)
@@ -81,7 +81,7 @@ class Guesses:
 
     def lose_sight(self, site: Site | None) -> None:
         """`int(x)` and `float(x)` give plain numbers, whose comparisons cannot be seen."""
-        frame = calling_frame()
+        frame = frame_outside_torch()
         later = (i.opname for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
         if self.unfollowed is None and any(_is_test(name) for name in later):
             self.unfollowed = Guess(site, "a number read from a tensor")

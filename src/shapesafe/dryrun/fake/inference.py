@@ -11,7 +11,7 @@ from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.device_rules import check_devices
 from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
-from shapesafe.dryrun.fake.internals import storage_identity
+from shapesafe.dryrun.fake.internals import schema_of, storage_identity
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.shape_rules import check_shapes
 
@@ -65,6 +65,9 @@ def _zeros(spec: Spec) -> Tensor:
 def _second_opinion(call: Call, error: Exception) -> Outcome:
     """A meta kernel can be missing, or stricter than the real one, and its words are obscure."""
     is_missing = isinstance(error, NotImplementedError) or "meta tensor" in str(error).lower()
+    is_missing = is_missing or "fake impl" in str(error)
+    if is_missing and call.traits.written and not schema_of(call.operator).returns:
+        return Outcome(None, (), _written(call), call)  # such as a fused optimizer step
     is_small = all(operand.spec.extent <= _SMALL for operand in call.operands)
     if call.operands and is_small and call.operator.namespace == "aten" and not call.traits.dynamic:
         try:
@@ -72,7 +75,7 @@ def _second_opinion(call: Call, error: Exception) -> Outcome:
         except (RuntimeError, IndexError, ValueError, TypeError) as real:
             if not is_missing:
                 raise _refusal(error if isinstance(real, NotImplementedError) else real) from None
-    if is_missing or "fake impl" in str(error):
+    if is_missing:
         raise Undecidable(f"the operator {call.traits.name} cannot run without data") from None
     if isinstance(error, RuntimeError | IndexError | ValueError | TypeError):
         raise _refusal(error) from None
@@ -107,8 +110,11 @@ def _outcome(
         return outputs[-1]
 
     result = describe(call.run(remember, device))
-    written = tuple(operand.position for operand in call.operands_of(*call.traits.written))
-    return Outcome(result, tuple(outputs), written, call)
+    return Outcome(result, tuple(outputs), _written(call), call)
+
+
+def _written(call: Call) -> tuple[int, ...]:
+    return tuple(operand.position for operand in call.operands_of(*call.traits.written))
 
 
 def _output(call: Call, tensor: Tensor, dtype: torch.dtype, operands: list[Tensor]) -> Output:

@@ -28,7 +28,7 @@ TensorBase: Any = _C.TensorBase
 _HOOK_KEY = "AutocastIPU"
 
 
-class DispatchMode(_python_dispatch.TorchDispatchMode):
+class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyped-call]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Compilation is off for the whole run; guarding each call is slow.
@@ -144,7 +144,8 @@ def eager() -> Iterator[None]:
     """Run compiled code as it was written."""
     # Meta kernels import this on first use, which must not happen among fake tensors.
     importlib.import_module("torch._dynamo")
-    with torch.compiler.set_stance("force_eager"), torch.jit.optimized_execution(False):
+    jit: Any = torch.jit
+    with torch.compiler.set_stance("force_eager"), jit.optimized_execution(False):
         yield
 
 
@@ -181,3 +182,10 @@ def after_every_module(hook: Callable[..., None]) -> Iterator[None]:
         yield
     finally:
         handle.remove()
+
+
+def script_attributes(module: Any) -> dict[str, object]:
+    """The parameters, buffers and plain attributes of a TorchScript module."""
+    compiled = module._c
+    kind = _C.ConcreteModuleType.from_jit_type(compiled._type())
+    return {name: compiled.getattr(name) for name in kind.get_attributes()}

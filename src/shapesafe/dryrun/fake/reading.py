@@ -14,7 +14,7 @@ from shapesafe.dryrun.fake.guesses import Guess, UnknownFloat, UnknownInt
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
-from shapesafe.dryrun.sites import asked_by_torch
+from shapesafe.dryrun.sites import calling_module
 
 
 def _item(run: Run, tensor: FakeTensor) -> Any:
@@ -27,7 +27,7 @@ def _truth(run: Run, tensor: FakeTensor) -> bool:
         raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
     if tensor.block.values is None:
         # torch asks only to validate, as its distributions do.
-        if tensor.likely and asked_by_torch():
+        if tensor.likely and calling_module().startswith("torch."):
             return True
         return run.guesses.branch(tensor.likely)
     return bool(_item(run, tensor))

@@ -17,7 +17,7 @@ from shapesafe.dryrun.fake.inference import Outcome
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.memory import Block, Ledger
 from shapesafe.dryrun.fake.tensor import FakeTensor
-from shapesafe.dryrun.sites import Site
+from shapesafe.dryrun.sites import Site, custom_function_site
 
 
 class Moment(NamedTuple):
@@ -88,6 +88,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.ledger = Ledger(self.target)
+        self._next_node = internals.next_node_number()
         self._thread = threading.get_ident()
 
     def is_here(self) -> bool:
@@ -106,7 +107,14 @@ class Run:
         module = self.modules[-1] if self.modules else None
         blocks = tuple(value.block.born for value in arguments if type(value) is FakeTensor)
         node = internals.next_node_number()
+        if node > self._next_node and (caller := custom_function_site()):
+            # A custom Function makes its node without a call that could be seen.
+            self.moments.append(Moment(caller, module, node - 1, self.ledger.clock, blocks))
+        self._next_node = node
         self.moments.append(Moment(site, module, node, self.ledger.clock, blocks))
+
+    def leave(self) -> None:
+        self._next_node = internals.next_node_number()
 
     def moment_of(self, number: int) -> int:
         """The index of the call that made the autograd node with this number."""

@@ -1,6 +1,5 @@
 """The tensor with no data."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any, Final
@@ -11,14 +10,16 @@ from torch import Tensor, nn
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
 from shapesafe.dryrun.fake.memory import Block
-from shapesafe.dryrun.sites import Site
+from shapesafe.dryrun.sites import Site, calling_module
 
 _SEE_DEVICES: Final = ("torch.amp.autocast_mode", "torch.cuda.amp")
 
 
-def sees_stand_ins(module: str) -> bool:
-    """torch's own Python code must not take its CUDA paths, which call the driver."""
-    return module.partition(".")[0] == "torch" and not module.startswith(_SEE_DEVICES)
+def device_for_caller(spec: Spec) -> torch.device:
+    """torch's own Python code sees stand-ins, lest it take CUDA paths, which call the driver."""
+    module = calling_module()
+    is_torch = module.partition(".")[0] == "torch" and not module.startswith(_SEE_DEVICES)
+    return spec.place if is_torch else spec.device
 
 
 class FakeTensor(Tensor):
@@ -52,21 +53,17 @@ class FakeTensor(Tensor):
             "a global variable: clear that after the preflight, or keep it in the model."
         )
 
-    def _device_for_caller(self) -> torch.device:
-        caller = sys._getframe(2).f_globals.get("__name__") or ""
-        return self.spec.place if sees_stand_ins(caller) else self.spec.device
-
     @property
     def device(self) -> torch.device:  # type: ignore[override]
-        return self._device_for_caller()
+        return device_for_caller(self.spec)
 
     @property
     def is_cuda(self) -> bool:  # type: ignore[override]
-        return self._device_for_caller().type == "cuda"
+        return device_for_caller(self.spec).type == "cuda"
 
     @property
     def is_cpu(self) -> bool:  # type: ignore[override]
-        return self._device_for_caller().type == "cpu"
+        return device_for_caller(self.spec).type == "cpu"
 
     @property
     def is_meta(self) -> bool:  # type: ignore[override]
@@ -90,7 +87,9 @@ class FakeTensor(Tensor):
 
     def untyped_storage(self) -> torch.UntypedStorage:
         # The wrapper's own storage points nowhere, and reading it would crash.
-        return torch.UntypedStorage(self.block.nbytes, device="meta")
+        with internals.really():
+            bytes_ = torch.empty(self.block.nbytes, dtype=torch.uint8, device="meta")
+            return bytes_.untyped_storage()
 
     def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
         copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
@@ -101,7 +100,7 @@ class FakeTensor(Tensor):
         """What others have set on this tensor."""
         return {name: value for name, value in vars(self).items() if name not in ("spec", "block")}
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         spec = self.spec
         return f"<fake {dtype_name(spec.dtype)}{list(spec.shape)} on {spec.device}>"
 

@@ -1,0 +1,32 @@
+import linecache
+
+import pytest
+
+import shapesafe as ss
+
+
+@pytest.fixture
+def report_of():
+    """The report of a preflight, whether or not it raises."""
+
+    def run(*args, **kwargs):
+        try:
+            return ss.preflight(*args, **kwargs)
+        except ss.PreflightError as error:
+            return error.report
+
+    return run
+
+
+@pytest.fixture
+def only_finding(report_of):
+    """The one finding of a preflight, which must be on a line that ends with `# here`."""
+
+    def run(*args, **kwargs):
+        report = report_of(*args, **kwargs)
+        assert len(report.findings) == 1, report.problems()
+        (finding,) = report.findings
+        assert linecache.getline(finding.file, finding.line).rstrip().endswith("# here"), finding
+        return finding
+
+    return run

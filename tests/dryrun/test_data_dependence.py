@@ -1,0 +1,86 @@
+"""What cannot be decided is inconclusive: never a pass, never an error."""
+
+import pytest
+import torch
+from torch import nn
+
+import shapesafe as ss
+from tests.dryrun.correct import ROWS, Net
+
+
+def net(function):
+    return Net(function, fc=nn.Linear(8, 8))
+
+
+# fmt: off
+UNDECIDABLE = [
+    lambda m, x: m.fc(x if x.sum() > 0 else x.T),  # here
+    lambda m, x: m.fc(x.T if x.sum() > 0 else x),  # here
+    lambda m, x: m.fc(x.T if x.sum().item() * 2 > 5 else x),  # here
+    lambda m, x: m.fc(x.T if float(x.sum()) > 5 else x),  # here
+    lambda m, x: m.fc(x.T if int(x.sum()) == 5 else x),  # here
+    lambda m, x: m.fc(x[x > 0].view(4, 8)),  # here
+    lambda m, x: m.fc(x[:, : x.argmax().item()]),  # here
+    lambda m, x: m.fc(torch.from_numpy(x.numpy())),  # here
+    lambda m, x: m.fc(x) * sum([not (a := x.sum()), not a, not a, not a, not a]),  # here
+]
+# fmt: on
+
+
+@pytest.mark.parametrize("function", UNDECIDABLE)
+def test_it_says_where_it_cannot_decide(only_finding, function):
+    finding = only_finding(net(function), ROWS)
+    assert (finding.severity, finding.code) == ("warning", "inconclusive")
+
+
+def test_inconclusive_raises_only_when_strict():
+    assert ss.preflight(net(UNDECIDABLE[0]), ROWS).status == "inconclusive"
+    with pytest.raises(ss.PreflightError) as info:
+        ss.preflight(net(UNDECIDABLE[0]), ROWS, strict=True)
+    assert info.value.report.status == "inconclusive"
+
+
+def test_a_fault_on_every_path_is_an_error(only_finding):
+    def forward(self, x):
+        assert x.isfinite().all()
+        self.mean = x.mean().item()
+        x = x[x[:, 0] > 0] if x.sum() > 0 else -x
+        return self.fc(x[:, 1:])  # here
+
+    assert only_finding(net(forward), ROWS).severity == "error"
+
+
+def test_a_fault_that_a_random_draw_can_reach_is_an_error(only_finding):
+    def forward(self, x):
+        return self.fc(x.T if self.training and torch.rand(1) < 0.1 else x)  # here
+
+    assert only_finding(net(forward), ROWS).severity == "error"
+
+
+def test_catching_the_exception_does_not_make_a_pass(report_of):
+    def forward(self, x):
+        try:
+            return self.fc(x).T @ torch.from_numpy(x.numpy())
+        except Exception:
+            return self.fc(x)
+
+    assert report_of(net(forward), ROWS).status == "inconclusive"
+
+
+def test_an_expert_that_the_guesses_never_chose_is_unchecked(only_finding):
+    def forward(self, x):
+        return self.experts[x.sum(0)[:4].argmax().item()](x)  # here
+
+    experts = nn.ModuleList(nn.Linear(8, 8) for _ in range(4))
+    assert only_finding(Net(forward, experts=experts), ROWS).code == "inconclusive"
+
+
+def test_an_operator_with_no_fake_form_is_not_run(only_finding):
+    @torch.library.custom_op("shapesafe_tests::opaque", mutates_args=())
+    def opaque(x: torch.Tensor) -> torch.Tensor:
+        raise AssertionError("it was run")
+
+    def forward(self, x):
+        return self.fc(opaque(x))  # here
+
+    assert only_finding(net(forward), ROWS).code == "inconclusive"

@@ -1,0 +1,119 @@
+"""What the user's code sees of a GPU that is not there."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import shapesafe as ss
+from tests.dryrun.correct import LABELS, ROWS, Net
+
+FALLBACK = torch.device("cpu")  # What `"cuda" if torch.cuda.is_available() else "cpu"` gave.
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="is about having no GPU")
+
+
+def net(function):
+    return Net(function, fc=nn.Linear(8, 8))
+
+
+@pytest.mark.parametrize(("device", "index"), [("cuda", 0), (torch.device("cuda:1"), 1)])
+def test_user_code_sees_the_device(device, index):
+    seen = set()
+
+    def forward(self, x):
+        for tensor in (x, self.fc.weight, torch.ones(1).cuda(), torch.tensor([1], device="cuda")):
+            seen.add((tensor.device, tensor.is_cuda, tensor.get_device()))
+        assert torch.cuda.is_available() and x.type() == "torch.cuda.FloatTensor"
+        return self.fc(x)
+
+    ss.preflight(net(forward), ROWS, device=device)
+    assert seen == {(torch.device("cuda", index), True, index)}
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"),
+    [("cuda", [torch.bfloat16, torch.float32]), ("cpu", [torch.bfloat16, torch.bfloat16])],
+)
+def test_autocast_follows_the_devices_own_lists(device, expected):
+    seen = []
+
+    def forward(self, x):
+        seen.extend([self.fc(x).dtype, self.fc(x).softmax(1).dtype])
+        return self.fc(x)
+
+    ss.preflight(net(forward), ROWS, device=device, autocast=torch.bfloat16)
+    assert seen[:2] == expected
+
+
+def test_the_users_own_autocast_works():
+    def forward(self, x):
+        with torch.autocast("cuda", torch.bfloat16):
+            assert self.fc(x).dtype == torch.bfloat16
+            with torch.autocast(x.device.type, enabled=False):
+                assert self.fc(x).dtype == torch.float32
+            return self.fc(x)
+
+    assert ss.preflight(net(forward), ROWS, device="cuda").findings == ()
+
+
+def test_a_factory_may_move_its_model():
+    def build():
+        return nn.LSTM(8, 4).to("cuda" if torch.cuda.is_available() else "cpu").half().float()
+
+    assert ss.preflight(build, ROWS, device="cuda").findings == ()
+
+
+def test_with_no_device_tensors_stay_where_they_are(report_of):
+    report = report_of(lambda: nn.Linear(8, 8).cuda(), ROWS)
+    assert (report.device, report.findings[0].code) == ("cuda", "device")
+
+
+def test_a_model_on_the_meta_device_counts_as_placed():
+    assert ss.preflight(nn.Linear(8, 8, device="meta"), ROWS, device="cuda").findings == ()
+
+
+def test_what_the_loss_brings_counts_as_on_the_device():
+    teacher, weights = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), torch.ones(8)
+
+    def loss(model, x, y):
+        logits = model(x, weights)
+        return F.cross_entropy(logits, y, weights) + F.mse_loss(logits, teacher(x))
+
+    model = net(lambda self, x, scale: self.fc(x) * scale)
+    assert ss.preflight(model, ROWS, LABELS, loss=loss, device="cuda").findings == ()
+    assert teacher[0].weight.grad is None
+    assert teacher[1].num_batches_tracked == 0
+
+
+@needs_no_gpu
+def test_a_device_variable_that_fell_back_to_the_cpu_is_a_warning(only_finding):
+    def forward(self, x):
+        return self.fc(x) + torch.ones(8).to(FALLBACK)  # here
+
+    finding = only_finding(net(forward), ROWS, device="cuda")
+    assert (finding.severity, finding.code) == ("warning", "device")
+
+
+@needs_no_gpu
+@pytest.mark.parametrize("from_factory", [False, True])
+def test_so_is_an_attribute_that_was_sent_there(only_finding, from_factory):
+    class Model(nn.Linear):
+        def __init__(self, device=FALLBACK):
+            super().__init__(8, 8)
+            self.shift = torch.ones(8).to(device)  # here
+
+        def forward(self, x):
+            return super().forward(x) + self.shift
+
+    finding = only_finding(Model if from_factory else Model(), ROWS, device="cuda")
+    assert (finding.severity, finding.code) == ("warning", "device")
+
+
+@needs_gpu
+def test_a_model_that_is_on_a_gpu_is_checked_there(report_of):
+    model = net(lambda self, x: self.fc(x) + torch.ones(8)).cuda()
+    used, state = torch.cuda.memory_allocated(), torch.cuda.get_rng_state()
+    assert report_of(model, ROWS.cuda()).findings[0].code == "device"
+    assert torch.cuda.memory_allocated() == used
+    assert torch.equal(torch.cuda.get_rng_state(), state)

@@ -1,0 +1,212 @@
+"""The sizes of the first run, and further ones."""
+
+import inspect
+from dataclasses import dataclass
+from typing import TypedDict
+
+import pytest
+import torch
+from jaxtyping import Bool, Float, Int, Shaped
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import shapesafe as ss
+from shapesafe import Dim
+
+
+class Images(nn.Sequential):
+    def forward(self, x: Float[Tensor, "batch channels height width"]):
+        return super().forward(x)
+
+
+class Text(nn.Module):
+    def __init__(self, function, positions=16):
+        super().__init__()
+        self.function = function
+        self.tokens, self.positions = nn.Embedding(50, 8), nn.Embedding(positions, 8)
+        self.positions.requires_grad_(False)
+
+    def forward(self, tokens: Int[Tensor, "batch seq"]):
+        return self.function(self, self.tokens(tokens))
+
+
+def with_positions(self, x):
+    return x + self.positions(torch.arange(x.size(1), device=x.device))  # here
+
+
+def lenet(features):
+    layers = nn.Conv2d(3, 6, 5), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.MaxPool2d(2)
+    return Images(*layers, nn.Flatten(), nn.Linear(features, 10))
+
+
+@pytest.mark.parametrize("features", [16 * 5 * 5, 16 * 9 * 9])
+def test_open_axes_take_the_sizes_that_the_model_demands(features):
+    report = ss.preflight(lenet(features))
+    assert report.findings == ()
+    assert report.sizes["channels"] == 3
+    lenet(features)(torch.ones(tuple(report.sizes.values())))
+
+
+def test_it_is_an_error_if_no_size_works(report_of):
+    (finding,) = report_of(Images(nn.Conv2d(3, 4, 3), nn.Conv2d(5, 4, 3))).findings
+    assert finding.severity == "error"
+    assert "expects 5 channels, got 4" in finding.message
+
+
+def test_a_failure_at_given_sizes_is_an_error(report_of):
+    assert report_of(lenet(400), sizes={"height": 28, "width": 28}).status == "failed"
+
+
+def test_a_size_that_an_assert_demands_is_found():
+    def forward(self, x):
+        assert x.size(1) == 77
+        return x
+
+    report = ss.preflight(Text(forward))
+    assert (report.findings, report.sizes["seq"]) == ((), 77)
+
+
+def test_a_sequence_longer_than_the_position_table(only_finding):
+    warning = only_finding(Text(with_positions), sizes={"seq": 10})
+    assert warning.severity == "warning"
+    assert warning.message.startswith("works only when seq <= 16: self.positions has 16 rows")
+    assert only_finding(Text(with_positions), sizes={"seq": 17}).severity == "error"
+    assert only_finding(Text(with_positions), torch.ones(2, 17).long()).severity == "error"
+
+
+def test_sizes_that_the_model_rejects_are_out_of_its_domain():
+    def guarded(self, x):
+        if x.size(1) > 16:
+            raise ValueError("too long")
+        torch._assert(len(x) % 2 == 0, "pairs")
+        return with_positions(self, x).view(-1, 2, x.size(1), 8)
+
+    assert ss.preflight(Text(guarded), sizes={"batch": 4, "seq": 10}).findings == ()
+
+
+def test_sizes_too_small_for_a_layer_are_out_of_its_domain():
+    layers = nn.Conv2d(3, 4, 7), nn.AdaptiveAvgPool2d(1), nn.BatchNorm2d(4)
+    assert ss.preflight(Images(*layers), sizes={"height": 8, "width": 8}).findings == ()
+
+
+TABLE = torch.ones(20, 8)
+# fmt: off
+LIMITS = [
+    ("does not work when batch == 1", lambda m, x: x.sum(1).squeeze().sum(1)),  # here
+    ("works only when batch == 4", lambda m, x: x.view(4, x.size(1), 8)),  # here
+    ("works only when batch % 2 == 0", lambda m, x: x.view(-1, 2, x.size(1), 8)),  # here
+    ("works only when seq % 8 == 0", lambda m, x: x.unflatten(1, (-1, 8))),  # here
+    ("works only when seq <= 20", lambda m, x: x + TABLE[: x.size(1)]),  # here
+    ("works only when seq <= 20", lambda m, x: x + TABLE.narrow(0, 0, x.size(1))),  # here
+]
+# fmt: on
+
+
+@pytest.mark.parametrize(("condition", "function"), LIMITS)
+def test_a_warning_says_for_which_sizes(only_finding, condition, function):
+    finding = only_finding(Text(function), sizes={"batch": 4, "seq": 16})
+    assert finding.severity == "warning"
+    assert finding.message.startswith(f"{condition}: ")
+
+
+def test_two_axes_that_must_be_equal(only_finding):
+    def transposed(self, x):
+        return x + x.transpose(0, 1)  # here
+
+    assert only_finding(Text(transposed)).message.startswith("works only when batch == seq")
+
+
+def test_without_annotations_the_leading_axis_varies(only_finding):
+    def loss(model, batch):
+        return F.binary_cross_entropy_with_logits(model(batch["x"]).squeeze(), batch["y"])  # here
+
+    batch = {"x": torch.ones(4, 8), "y": torch.ones(4), "name": "first"}
+    assert "batch == 1" in only_finding(nn.Linear(8, 1), batch, loss=loss).message
+
+
+def test_an_input_with_no_batch_axis_is_not_held_to_have_one():
+    assert ss.preflight(nn.Linear(8, 2), torch.ones(8)).findings == ()
+    assert ss.preflight(nn.Conv2d(3, 2, 1), torch.ones(3, 4, 4)).findings == ()
+
+
+def test_a_real_batch_can_be_resized():
+    report = ss.preflight(Text(lambda m, x: x), torch.ones(2, 3).long(), sizes={"seq": 9})
+    assert report.sizes == {"batch": 2, "seq": 9}
+
+
+@dataclass
+class Pair:
+    x: Float[Tensor, "batch 8"]
+    y: Int[Tensor, "batch"]
+
+
+class Record(TypedDict):
+    x: Float[Tensor, "batch 8"]
+    y: Int[Tensor, "batch"]
+
+
+def of_a_dataclass(model, pair: Pair):
+    return F.cross_entropy(model(pair.x), pair.y)
+
+
+def of_a_dict(model, record: Record, *, smoothing: float = 0.1):
+    return F.cross_entropy(model(record["x"]), record["y"], label_smoothing=smoothing), {}
+
+
+def of_a_tuple(model, pair: tuple[Float[Tensor, "n d"], Float[Tensor, "n+1"]], /):
+    return model(pair[0]).sum(1) @ pair[1][1:]
+
+
+def of_open_shapes(model, x: Float[Tensor, "*batch _"], y: Shaped[Tensor, "*batch"]):
+    return F.cross_entropy(model(x), y)
+
+
+def of_any_rank(model, x: Float[Tensor, "batch ..."]):
+    return model(x.transpose(1, 2)).sum()
+
+
+def of_a_dim(model, x: Float[Tensor, "batch n 8"], n: Dim):
+    return model(x.view(len(x) * n, 8)).sum()
+
+
+def of_markers(model, x: ss.Float[Tensor, "b 8", ss.CUDA], n: ss.Int[Tensor, "b", ss.CPU]):
+    assert x.is_cuda and n.is_cpu
+    return model(x).sum()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [of_a_dataclass, of_a_dict, of_a_tuple, of_open_shapes, of_any_rank, of_a_dim, of_markers],
+)
+def test_inputs_are_made_from_any_annotation(loss):
+    assert ss.preflight(nn.Linear(8, 3), loss=loss, device="cuda").problems() == ""
+
+
+def test_float_takes_the_models_own_dtype():
+    assert ss.preflight(nn.Linear(8, 3).double(), loss=of_a_dataclass).findings == ()
+
+
+def test_optional_inputs_are_tried_too(only_finding):
+    class Masked(nn.Linear):
+        def forward(self, x: Float[Tensor, "b n 8"], mask: Bool[Tensor, "b n"] | None = None):
+            y = super().forward(x)
+            return y if mask is None else y * mask  # here
+
+    assert "optional inputs" in only_finding(Masked(8, 3)).message
+
+
+@pytest.mark.parametrize("decorate", [ss.checked, lambda cls: cls])
+def test_dims_size_the_inputs_and_bind_the_result(report_of, decorate):
+    @decorate
+    class Head(nn.Module):
+        def __init__(self, features: Dim, classes: Dim, outputs: int):
+            super().__init__()
+            self.fc = nn.Linear(features, outputs)
+
+        def forward(self, x: Float[Tensor, "batch features"]) -> Float[Tensor, "batch classes"]:
+            return self.fc(x)
+
+    assert ss.preflight(lambda: Head(64, 10, 10)).sizes["features"] == 64
+    (finding,) = report_of(lambda: Head(64, 10, 9)).findings
+    assert "expected classes = 10" in finding.message
+    assert finding.line == inspect.unwrap(Head.forward).__code__.co_firstlineno + 1
