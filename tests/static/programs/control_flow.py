@@ -40,7 +40,7 @@ def some_branch_fails(x: Float[Tensor, "batch 8"], flag: bool):
 def some_failure_after_a_join(x: Float[Tensor, "batch 8"], wide: bool):
     if wide:
         x = torch.cat([x, x], 1)
-    return x @ x.new_ones(8, 2)  # warning: shape, not when wide is true
+    return x @ x.new_ones(8, 2)  # warning: shape, fails when wide is true
 
 
 def bad_on_both_sides(x: Float[Tensor, "batch 8"], wide: bool):

@@ -55,7 +55,8 @@ class Arguments:
         self.is_thorough = is_thorough
         """Whether a model among the arguments is worth building."""
         self.depth = depth
-        self._origin = ""
+        self.has_outline = False
+        """Whether a model among them is known by its annotations alone."""
 
     def of_function(self, function: Function, skip: int) -> Keywords:
         """A value for each parameter but the first `skip`, and `*args` and `**kwargs`."""
@@ -94,9 +95,8 @@ class Arguments:
             return Flag(Doubt.CHOSEN, (f"{name} is true", f"{name} is false"))
         if not has_shapes(self.m, hint) and _holds_tensors(hint):
             return UNKNOWN  # libraries often write `tuple[Tensor]` for what is a tensor
-        self._origin = f"argument {name}"
         builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
-        value = builder.build(hint, name, self._origin)
+        value = builder.build(hint, name, f"argument {name}")
         if (
             hint is DIM
             and not isinstance(value, int)
@@ -151,7 +151,9 @@ class Arguments:
         )
         if cls.record == "typeddict":
             return self.m.new_dict(inner._fields(cls) | {REST: UNKNOWN})
-        with self.m.within(Context((("muted", True),))):
+        is_outline = cls in self.m.outlined
+        self.has_outline |= is_outline
+        with self.m.within(Context((("muted", True), ("outlines", is_outline)))):
             instance = inner.any_instance(cls)
         return convert(self.m, instance, self.device) if cls.is_module else instance
 

@@ -3,21 +3,25 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
+from shapesafe.spec.shapes import Named
+from shapesafe.spec.sizes import symbol
 from shapesafe.static.entries.arguments import Arguments, parameter_names
 from shapesafe.static.entries.instances import home_of
-from shapesafe.static.hints.types import tensor_types
+from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint, tensor_types
 from shapesafe.static.language.contracts import contract_of, new_bindings
 from shapesafe.static.language.functions import run_function
 from shapesafe.static.library.pytorch.module import convert
+from shapesafe.static.machine.reporting import Run
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Contract, Function
 from shapesafe.static.objects.heap import MISSING, REST, Instance, Many
 from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, Value
 
 
-def prepare_call(m: Machine, function: Function, instance: Instance | None) -> Callable[[], Value]:
+def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value]:
     """Make the arguments once, so that every run of the call has the same symbols."""
-    contract = contract_of(m, function)
+    contract, instance = contract_of(m, function), run.instance
     names, spec = parameter_names(function), function.node.args
     receiver = _receiver(function, instance) if names else MISSING
     given: dict[str, Value] = {} if receiver is MISSING else {names[0]: receiver}
@@ -28,7 +32,10 @@ def prepare_call(m: Machine, function: Function, instance: Instance | None) -> C
         m.modes = replace(m.modes, grad_enabled=None)
     bindings = new_bindings(m, receiver, given)
     arguments = Arguments(m, bindings, device, is_thorough=contract.has_shapes)
+    _name_axes(m, contract, bindings)
     given |= arguments.of_function(function, skip=len(given))
+    run.axes.update(bindings.axes.values())
+    run.is_modular = run.is_modular or arguments.has_outline
 
     def call() -> Value:
         variables: dict[Hashable, Value] = dict(given.items())
@@ -60,3 +67,16 @@ def _place(m: Machine, contract: Contract, instance: Instance | None) -> Device 
     device = None if len(marked) > 1 else marked.pop() if marked else ANY_DEVICE
     convert(m, instance, device)
     return device
+
+
+def _name_axes(m: Machine, contract: Contract, bindings: Bindings) -> None:
+    """Bind the plain axes of the tensor arguments, unless a `Dim` may do so."""
+    hints = contract.parameters
+    if any(hint is DIM or isinstance(hint, InstanceHint) for hint in hints.values()):
+        return
+    for name, hint in hints.items():
+        axes = hint.type.shape.axes if isinstance(hint, TensorHint) and hint.type else ()
+        for axis in axes:
+            if isinstance(axis, Named) and axis.name not in bindings.axes:
+                size = m.axes.setdefault(axis.name, symbol(axis.name))
+                bindings.bind(axis.name, size, f"argument {name}")

@@ -107,17 +107,22 @@ class Survey:
                 self._check_class(cls, overridable(cls, classes))
 
     def _is_new(self, node: ast.AST) -> bool:
-        is_new = node not in self._done
+        is_new = node not in self._done and node not in self.m.finished
         self._done.add(node)
         return is_new
 
     def _check_instances(self, trail: Trail, standing: Standing = Standing.OWN) -> None:
         m = self.m
         for instance in reversed(trail.instances):
+            is_foreign = instance.cls.module is not m.loader.main
+            if is_foreign and not _is_concrete(instance):
+                continue  # it tells no more than the check of its own file does
             methods = self._annotated_methods(instance.cls)
             seen = self._instances.setdefault(instance.cls, [])
             if methods and len(seen) < _MAX_INSTANCES and not any(alike(instance, o) for o in seen):
                 seen.append(instance)
+                if not is_foreign and any(method.name == "forward" for method in methods):
+                    m.outlined.add(instance.cls)
                 with excursion(m):
                     self._check_methods(
                         instance,
@@ -148,7 +153,7 @@ class Survey:
             arguments = Arguments(m, Bindings(), None, is_thorough=is_thorough)
             fuel = _FULL_FUEL if is_thorough else self._fuel_without_shapes(initialiser)
             run = Run(standing=Standing.ANY_INSTANCE if is_thorough else Standing.UNINFORMED)
-            with m.within(Context((("grad_enabled", None),))):
+            with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
                 run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
             self._check_definitions(m.trail)
             own = [
@@ -218,10 +223,11 @@ class Survey:
         fuel = _FULL_FUEL if is_annotated else self._fuel_without_shapes(function)
         if not is_annotated and (instance or parameter_names(function)):
             standing = Standing.UNINFORMED
-        run = Run(None, instance, standing)
+        is_modular = bool(instance and instance.made is None and instance.cls in m.outlined)
+        run = Run(None, instance, standing, is_modular=is_modular)
         with excursion(m):
             m.fuel = fuel
-            action = prepare_call(m, function, instance)
+            action = prepare_call(m, function, run)
             before = next_serial()
             with excursion(m):
                 run_once(m, run, fuel, action)

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import sys
+import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,7 +143,12 @@ class Loader:
             return MISSING if hasattr(builtins, name) else UNKNOWN
         if isinstance(module, External):
             value = m.resolve(f"{module.name}.{name}")
-            return MISSING if isinstance(value, External) and not value.definite else value
+            is_there = not isinstance(value, External) or value.definite
+            return (
+                value
+                if is_there or (module.name == "typing" and name in typing.__all__)
+                else MISSING
+            )
         if not isinstance(module, Module) or (module, name) in self._searching:
             return MISSING
         exported = module.index.exported

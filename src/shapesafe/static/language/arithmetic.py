@@ -69,7 +69,7 @@ _MAX_TEXT: Final = 10_000
 def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, int | float | complex) and isinstance(right, int | float | complex):
         return _constants(name, left, right)
-    if {type(left), type(right)} == {TensorValue, NamedResult}:
+    if {type(left), type(right)} in ({TensorValue, NamedResult}, {float, NamedResult}):
         return _refuse_record(m, left if isinstance(left, NamedResult) else right)
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from shapesafe.static.imports.loader import DESCRIBED, UNREAD
@@ -12,6 +13,7 @@ from shapesafe.static.language.signatures import call_signature, is_signature
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator, note_lost_track
 from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.memo import remembered_method
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import subject_of
@@ -24,9 +26,9 @@ from shapesafe.static.objects.callables import (
     Keywords,
     Partial,
 )
-from shapesafe.static.objects.heap import MISSING, Choice, ClassValue, Instance
+from shapesafe.static.objects.heap import MISSING, Choice, ClassValue, Instance, is_module
 from shapesafe.static.rules import find_rule
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_LAYERS: Final = 40
 # Of the described and the unread packages, only these change the objects that they are given.
@@ -44,8 +46,7 @@ def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> 
         case External():
             return _call_external(m, callee.name, args, kwargs)
         case Function():
-            is_stub = is_signature(callee)
-            return (call_signature if is_stub else call_function)(m, callee, args, kwargs)
+            return _call_defined(m, callee, args, kwargs)
         case Instance():
             return _call_instance(m, callee, args, kwargs)
         case ClassValue():
@@ -57,6 +58,16 @@ def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> 
         case Context() if len(args) == 1 and isinstance(function := args[0], Function):
             return replace(function, contexts=(callee, *function.contexts))
     return _call_unknown(m, subject_of(m.frame) if m.frame.module.is_main else "", args, kwargs)
+
+
+def _call_defined(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
+    if is_signature(function):
+        return call_signature(m, function, args, kwargs)
+    takes_tensor = len(args) > 1 and type(args[1]) is TensorValue and is_module(args[0])
+    if takes_tensor and function.closure.parent is None and not m.modes.is_quiet:
+        run = partial(call_function, m, function, args, kwargs)
+        return remembered_method(m, function, args, kwargs, run)
+    return call_function(m, function, args, kwargs)
 
 
 def _merged(earlier: Keywords, later: Keywords) -> Keywords:

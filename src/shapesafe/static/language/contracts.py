@@ -141,8 +141,9 @@ def hold(m: Machine, slot: Slot, bindings: Bindings) -> Value:
             value,
             lambda o: hold(m, Slot(slot.what, o, slot.hint, slot.name, slot.is_result), bindings),
         )
-    fits = check(m, [slot], bindings)
-    return refined(m, value if fits else UNKNOWN, slot.hint, bindings, slot.what)
+    if not check(m, [slot], bindings):
+        return UNKNOWN
+    return refined(m, value, slot.hint, bindings, slot.what)
 
 
 def refined(m: Machine, value: Value, hint: Hint, bindings: Bindings, origin: str) -> Value:

@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Final
 
 from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
-from shapesafe.static.hints.types import DIM, InstanceHint
+from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint
 from shapesafe.static.language.arguments import bind_arguments, default_nodes
 from shapesafe.static.language.contracts import (
     check,
@@ -25,10 +26,11 @@ from shapesafe.static.machine.branching import rejoin
 from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.frames import Exits, Frame, Raised, Signal
 from shapesafe.static.machine.join import Join
+from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import MORE, Contract, Function, FunctionNode, Keywords
-from shapesafe.static.objects.heap import DIMS, ClassValue, Instance, Scope
+from shapesafe.static.objects.heap import DIMS, REST, ClassValue, Instance, Scope
 from shapesafe.static.objects.truths import both, lost
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -89,11 +91,46 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
     if contract.has_shapes or (isinstance(receiver, Instance) and DIMS in receiver.slots):
         bindings = new_bindings(m, receiver if function.home.is_class else None, _named(variables))
         fits = _check_arguments(m, function, contract, variables, bindings)
+    if fits and bindings and isinstance(receiver, Instance) and _is_outline(m, function, receiver):
+        _bind_dims(m, function, receiver, bindings)
+        m.store.write(receiver, REST, UNKNOWN)
+        return None
+    if fits and bindings and (promised := _promise(m, function, variables, bindings)):
+        return promised
     if fits and _is_worth_following(m, function, args, kwargs):
-        return run_function(m, function, variables, receiver, bindings)
+        is_plain = not (variables or m.path.branches or m.modes.is_quiet or m.frame.depth)
+        result = run_function(m, function, variables, receiver, bindings)
+        if is_plain and m.fuel > 0:
+            m.finished.add(function.node)
+        return result
     m.surprises += 1
     _skip(m, function, args, kwargs)
-    return refined(m, UNKNOWN, contract.result, bindings, "the result") if bindings else UNKNOWN
+    if not (fits and bindings):
+        return UNKNOWN
+    return refined(m, UNKNOWN, contract.result, bindings, "the result")
+
+
+def _is_outline(m: Machine, function: Function, receiver: Instance) -> bool:
+    is_inner = m.frame.depth >= 0 or m.modes.muted
+    return (
+        m.modes.outlines and is_inner and function.name == "__init__" and receiver.cls in m.outlined
+    )
+
+
+def _promise(
+    m: Machine, function: Function, variables: dict[Hashable, Value], bindings: Bindings
+) -> Value:
+    """The annotated result, where running the body would only repeat that function's own check."""
+    if not (m.reporter.run.is_modular and function.home.module.is_main):
+        return None
+    result = contract_of(m, function).result
+    if not isinstance(result, TensorHint) or _stores_attributes(function.node):
+        return None
+    devices = {value.device for value in variables.values() if isinstance(value, TensorValue)}
+    made = Builder(bindings.copy(), device=devices.pop() if len(devices) == 1 else None).build(
+        result
+    )
+    return made if isinstance(made, TensorValue) and has_known_shape(made, m.path.facts) else None
 
 
 def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:

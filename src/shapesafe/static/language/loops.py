@@ -13,6 +13,7 @@ from shapesafe.static.machine.frames import Exits, Raised, Signal
 from shapesafe.static.machine.join import summarise
 from shapesafe.static.machine.likeness import alike, element_of
 from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.store import Mark
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Many, Mutable, Scope
 from shapesafe.static.objects.truths import Doubt, Flag, lost
 from shapesafe.static.values import UNKNOWN, Value
@@ -21,7 +22,9 @@ Step: TypeAlias = Callable[[], Signal | None]
 
 _MAX_PASSES: Final = 4
 _MAX_WHILE_TURNS: Final = 256
-_REPETITION_FUEL: Final = 1_500
+_WHILE_FUEL: Final = 1_500
+_CHEAP_FUEL: Final = 50
+_REPETITION_FUEL: Final = 400
 """A loop that only counts, as over epochs, is not unrolled beyond this cost."""
 
 
@@ -38,11 +41,15 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
             fuel, made = m.fuel, m.instances_made
             for done, item in enumerate(items):
                 is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
-                if m.fuel <= 0 or (is_dear and type(item) is int and _only_counts(node)):
+                is_long = is_dear and len(items) - done > _MAX_PASSES and type(item) is int
+                if m.fuel <= 0 or (is_long and _only_counts(node)):
                     rest = summarise(m, items[done:])
                     break
+                mark = m.store.mark() if done == 0 and type(item) is int else None
                 if (signal := step(item)) is not None:
                     return signal
+                if mark and fuel - m.fuel > _CHEAP_FUEL and _is_settled(m, node, mark):
+                    break
         if isinstance(rest, Many):
             many = rest
             lengths = _lengths_after(m, node, many.length) if many.length is not None else {}
@@ -62,7 +69,7 @@ def while_loop(m: Machine, node: ast.While) -> Signal | None:
     def turns() -> Signal | None:
         fuel = m.fuel
         for _ in range(_MAX_WHILE_TURNS):
-            if m.fuel <= max(fuel - _REPETITION_FUEL, 0) or Signal.BREAK in m.frame.exits:
+            if m.fuel <= max(fuel - _WHILE_FUEL, 0) or Signal.BREAK in m.frame.exits:
                 break
             verdict = m.path.decide(m.test(node.test))
             if verdict is None:
@@ -75,6 +82,22 @@ def while_loop(m: Machine, node: ast.While) -> Signal | None:
         return None
 
     return _loop(m, node, turns)
+
+
+def _is_settled(m: Machine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
+    """Whether the first turn changed nothing that the next could notice."""
+    counter = getattr(node.target, "id", None)
+    names = (part for line in node.body for part in ast.walk(line) if isinstance(part, ast.Name))
+    if counter is None or any(name.id == counter for name in names):
+        return False
+    return not _changes_since(m, mark) and not m.frame.exits
+
+
+def _changes_since(m: Machine, mark: Mark) -> list[tuple[Mutable, Hashable]]:
+    before: dict[tuple[Mutable, Hashable], Value] = {}
+    for target, key, old in m.store.overwritten(mark):
+        before.setdefault((target, key), old)
+    return [slot for slot, old in before.items() if _has_changed(m, *slot, old)]
 
 
 def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dict[ListValue, Size]:
@@ -162,10 +185,7 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
         mark = m.store.mark()
         # The loop is taken to run once. Whether it runs again, we cannot tell.
         branch(m, lost() if attempt else Flag(Doubt.DATA), step, lambda: None)
-        before: dict[tuple[Mutable, Hashable], Value] = {}
-        for target, key, old in m.store.overwritten(mark):
-            before.setdefault((target, key), old)
-        changed = [slot for slot, old in before.items() if _has_changed(m, *slot, old)]
+        changed = _changes_since(m, mark)
         if not changed:
             return
         if attempt >= _MAX_PASSES - 2:

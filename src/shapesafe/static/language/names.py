@@ -2,13 +2,16 @@
 
 import ast
 from functools import partial
+from typing import Final
 
 from shapesafe.static.imports.loader import Namespace
 from shapesafe.static.imports.modules import Module
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Lazy
-from shapesafe.static.objects.heap import MISSING, Scope
+from shapesafe.static.objects.callables import External, Form, Function, Lazy
+from shapesafe.static.objects.heap import MISSING, ClassValue, Scope
 from shapesafe.static.values import UNKNOWN, Value
+
+_CODE: Final = frozenset({External, Function, ClassValue, Module, Form})
 
 
 def load(m: Machine, node: ast.Name) -> Value:
@@ -19,7 +22,15 @@ def load(m: Machine, node: ast.Name) -> Value:
             break
         scope = scope.parent
     value = m.settle(value)
+    if scope.parent is None and type(value) not in _CODE and not _is_constant(scope, name, value):
+        m.variable_reads += 1
     return UNKNOWN if value is MISSING else value
+
+
+def _is_constant(scope: Scope, name: str, value: Value) -> bool:
+    index = scope.module.index
+    is_set_once = len(index.writers.get(name, ())) == 1 and name not in index.rebound
+    return isinstance(value, int | float | str) and is_set_once and name.isupper()
 
 
 def _global(m: Machine, scope: Scope, name: str) -> Value:

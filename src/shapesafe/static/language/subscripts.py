@@ -25,19 +25,21 @@ from shapesafe.static.objects.heap import (
     Many,
 )
 from shapesafe.static.values import (
+    INT64,
     SOME_STR,
     UNKNOWN,
     OpenShape,
     TensorValue,
     TorchSize,
     Value,
+    is_size,
     shape_of,
 )
 
 
 def get_item(m: Machine, container: Value, key: Value) -> Value:
     if isinstance(container, TensorValue):
-        return call_operator(m, "torch.Tensor.__getitem__", (container, key), {})
+        return call_operator(m, "torch.Tensor.__getitem__", (container, _as_index(key)), {})
     if isinstance(key, Choice):
         return each_option(m, key, lambda option: get_item(m, m.settle(container), option))
     match container:
@@ -72,6 +74,15 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
     return UNKNOWN
 
 
+def _as_index(key: Value) -> Value:
+    """In `q[range(len(q)), actions]`, the range is as good as a tensor of that length."""
+    if type(key) is tuple:
+        return tuple(map(_as_index, key))
+    if isinstance(key, Many) and key.length and is_size(key.element):
+        return TensorValue((key.length,), INT64, requires_grad=False)
+    return key
+
+
 def look_up(m: Machine, table: DictValue, key: Value) -> Value:
     """The entry; MISSING, or a `Choice` that holds it, if there may be none."""
     if is_exact(key):
@@ -85,7 +96,7 @@ def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
     """With MISSING for the value, this is `del`."""
     match container:
         case TensorValue():
-            call_operator(m, "torch.Tensor.__setitem__", (container, key, value), {})
+            call_operator(m, "torch.Tensor.__setitem__", (container, _as_index(key), value), {})
         case ListValue():
             m.store.write(container, ITEMS, _with_item(m, container.items, key, value))
         case DictValue():

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.in_place import after_operator
+from shapesafe.static.machine.memo import remembered
 from shapesafe.static.machine.memory_order import follow_order
 from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.reporting import users_frame
@@ -123,7 +125,9 @@ def operate(
     given = [lower(m, arg) for arg in args]
     options = {key: lower(m, value) for key, value in kwargs.items()}
     try:
-        result = operation(Site(m, name), given, options)
+        compute = partial(operation, Site(m, name), given, options)
+        is_pure = name.startswith("torch.")
+        result = remembered(m, name, given, options, compute) if is_pure else compute()
     except Failed:
         return UNKNOWN
     if result is UNKNOWN:

@@ -2,12 +2,12 @@
 
 import ast
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import Condition, all_of, negate
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code, Finding, Severity
-from shapesafe.spec.sizes import Origin, Symbol
+from shapesafe.spec.sizes import Size
 from shapesafe.spec.witness import find_failure, find_success, phrase, witness_text
 from shapesafe.static.machine.frames import Frame
 from shapesafe.static.machine.observations import Standing
@@ -17,6 +17,9 @@ from shapesafe.static.objects.heap import Instance, Place
 from shapesafe.static.objects.truths import Doubt, Flag, Test, describe_test, doubt_of, opposite
 
 _MAX_ERRORS_PER_PLACE: Final = 3
+
+_Case: TypeAlias = tuple[frozenset[Test], str]
+"""What a run had assumed when a line failed, and the message."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,10 @@ class Run:
     """What this pass assumes, if it repeats one that lost a shape where two paths met."""
     instance: Instance | None = None
     standing: Standing = Standing.OWN
-    start: Symbol = field(default_factory=lambda: Symbol("", Origin.OPAQUE, None))
-    """The symbols of this call's own arguments are made after this one."""
+    axes: set[Size] = field(default_factory=set)
+    """Those of this call's own arguments."""
+    is_modular: bool = False
+    """Whether annotated callees are taken at their word, as another run has followed them."""
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
     doubtful: list[_Doubtful] = field(default_factory=list)
@@ -68,9 +73,11 @@ def users_frame(m: Machine) -> Frame | None:
 class Reporter:
     def __init__(self) -> None:
         self.run = Run()
+        self.remarks = 0
+        """Counts the attempts to report anything."""
         self._errors: dict[ast.AST, dict[str, Finding]] = {}
         self._warnings: dict[tuple[ast.AST, Code], Finding] = {}
-        self._failed_under: dict[ast.AST, set[Test]] = {}
+        self._failed_under: dict[ast.AST, list[_Case]] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -80,20 +87,23 @@ class Reporter:
     def error(self, m: Machine, code: Code, message: str) -> None:
         """The operation in progress fails for every input that takes this path."""
         m.surprises += 1
+        self.remarks += 1
         if m.modes.is_quiet or m.path.is_suspect or not _is_reachable(m):
             return
         if (draft := self._draft(m, code, message)) is None:
             return
         premise = self.run.premise
-        assumed = [premise] if premise else m.trail.guesses
-        tests = self._failed_under.setdefault(draft.place.node, set())
-        tests.update(assumed)
-        if not assumed or any(opposite(test) in tests for test in assumed):
+        assumed = frozenset([*([premise] if premise else []), *m.trail.guesses])
+        earlier = self._failed_under.setdefault(draft.place.node, [])
+        earlier.append((assumed, message))
+        if not assumed or any(_covers_all(case, (assumed, message)) for case in earlier):
             self._add_error(draft)
         elif m.path.is_vague:
             return
         elif not isinstance(premise, Flag):
-            sizes = all_of(*(test for test in assumed if not isinstance(test, Flag)))
+            sizes = all_of(
+                *sorted((test for test in assumed if not isinstance(test, Flag)), key=str)
+            )
             if witness := find_success(m.path.facts, sizes):
                 words = f"; it fails when {sizes}"
                 if (short := phrase(Facts(), negate(sizes))).startswith("not when"):
@@ -103,7 +113,7 @@ class Reporter:
             if draft.place.node not in self._errors:
                 self._add_error(draft, f", when {describe_test(premise)}")
         else:
-            self._add_warning(draft, f"; this works, but not when {describe_test(premise)}")
+            self._add_warning(draft, f"; this fails when {describe_test(premise)}")
 
     def unless(self, m: Machine, needs: Condition, code: Code, message: str) -> None:
         """The operation in progress works only for sizes that meet the condition."""
@@ -166,6 +176,12 @@ class Reporter:
     def _add_warning(self, draft: _Draft, suffix: str = "", *more: str) -> None:
         key = (draft.place.node, draft.code)
         self._warnings.setdefault(key, draft.finding("warning", suffix, *more))
+
+
+def _covers_all(one: _Case, other: _Case) -> bool:
+    """Whether failing in both runs means failing always."""
+    parted = [test for test in one[0] if opposite(test) in other[0]]
+    return bool(parted) and (len(one[0]) == len(other[0]) == 1 or one[1] == other[1])
 
 
 def _is_reachable(m: Machine) -> bool:

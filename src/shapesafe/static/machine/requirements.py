@@ -87,6 +87,7 @@ class Site(Call):
                 m.reporter.unless(m, condition, code, _text(message))
             elif meaning is _Meaning.FIX:
                 m.reporter.run.fixes += [remaining, *_solutions(remaining, path.facts)]
+        m.reporter.remarks += 1
         m.path = path
 
     def fail(self, code: Code, message: str) -> NoReturn:
@@ -95,6 +96,7 @@ class Site(Call):
 
     def warn(self, code: Code, message: Message, when: Condition = True) -> None:
         if self.decide(when) is not False:
+            self._m.reporter.remarks += 1
             self._m.reporter.warning(self._m, code, _text(message), when)
 
     def unknown_size(self, minimum: int | None = 0) -> Size:
@@ -138,8 +140,8 @@ def _meaning(condition: Comparison | Junction, m: Machine) -> _Meaning:
     if len({symbol.name for symbol in symbols}) < len(symbols):
         return _Meaning.FIX  # one name in two annotations is meant to be one size
     # The axes of a constructor's or an enclosing function's tensors are given, like its ints.
-    start = m.reporter.run.start
-    axes = {symbol for symbol in symbols if symbol.origin is Origin.AXIS and start < symbol}
+    own = m.reporter.run.axes
+    axes = {symbol for symbol in symbols if symbol.origin is Origin.AXIS and symbol.size in own}
     arguments = symbols - axes - dims
     has_batch = any(is_batch_axis(symbol.name) for symbol in axes)
     if condition.relation != "==":

@@ -2,13 +2,13 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from shapesafe.spec.conditions import Condition
-from shapesafe.spec.sizes import Symbol
+from shapesafe.spec.sizes import Size, Symbol
 from shapesafe.static.machine.frames import Frame, Signal
 from shapesafe.static.machine.observations import Observations
 from shapesafe.static.machine.paths import Path
@@ -56,6 +56,8 @@ class Modes:
     """That of a module on which neither `train()` nor `eval()` was called."""
     handled: bool = False
     """Whether a `try` or `pytest.raises` would catch a failure."""
+    outlines: bool = False
+    """Whether a constructor of the `outlined` classes only binds its `Dim`s."""
     muted: bool = False
     """Whether this is another module's top level, which its own check covers."""
 
@@ -99,6 +101,15 @@ class Machine(ABC):
         self.operations = 0
         """Counts the operators, each of which may fail in ways that no rule knows."""
         self.instances_made = 0
+        self.variable_reads = 0
+        """Counts the reads of globals that may hold something else next time."""
+        self.memo: dict[Hashable, tuple[TensorValue, Modes]] = {}
+        self.finished: set[ast.AST] = set()
+        """The functions of no parameters that have been run from start to end."""
+        self.axes: dict[str, Size] = {}
+        """One symbol for each axis name, so that one entry point's work serves the next."""
+        self.outlined: set[ClassValue] = set()
+        """Modules whose annotated `forward` has been checked on one of the program's instances."""
         self.dims: set[Symbol] = set()
         """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""
         self.replaced = Mutable(-(2**62), {})

@@ -1,6 +1,6 @@
 """The parts of torch that are not operators. Importing this registers their natives."""
 
-from shapesafe.static.library.pytorch import (
+from shapesafe.static.library.pytorch import (  # noqa: F401
     autograd,
     containers,
     data,

@@ -16,6 +16,9 @@ UNNAMED: Final = Marker("unnamed")
 """The key of a value that covers the children whose names we do not know."""
 
 
+_NO_MODULES: Final = frozenset({int, float, bool, str, tuple, type(None)})
+
+
 @dataclass
 class Members:
     """Each by name. Unless `is_complete`, there may be more, and some may not be there."""
@@ -31,7 +34,9 @@ def options(value: Value) -> list[Value]:
 def children(m: Machine, module: Instance) -> Members:
     found = Members(is_complete=REST not in module.slots and not module.cls.is_open)
     for key, slot in module.slots.items():
-        if not (isinstance(key, str) or key is UNNAMED):
+        if type(slot) in _NO_MODULES or not (isinstance(key, str) or key is UNNAMED):
+            continue
+        if type(slot) is TensorValue and (CHILD, key) not in module.slots:
             continue
         value = m.settle(slot)
         possible = options(value)
@@ -92,8 +97,16 @@ def tensors(m: Machine, root: Instance, *, buffers: bool, recurse: bool = True) 
 
 def movable_tensors(m: Machine, root: Instance) -> list[TensorValue]:
     """What `.to()` moves."""
-    pairs = tensors(m, root, buffers=False).named + tensors(m, root, buffers=True).named
-    return [tensor for _, tensor in pairs if isinstance(tensor, TensorValue)]
+    found: dict[TensorValue, None] = {}
+    for owner in instances(m, root):
+        for key, slot in owner.slots.items():
+            for option in options(slot) if type(slot) in (TensorValue, Choice) else ():
+                if isinstance(option, TensorValue) and (
+                    option.is_parameter or (BUFFER, key) in owner.slots
+                ):
+                    tensor = m.settle(option)
+                    found[tensor if isinstance(tensor, TensorValue) else option] = None
+    return list(found)
 
 
 def _dotted(prefix: str, name: str) -> str:

@@ -1,0 +1,103 @@
+"""Remembers results, as a model applies the same operators and blocks to the same types again."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Final
+
+from shapesafe.spec.sizes import Polynomial, is_opaque
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import External, Function, Keywords
+from shapesafe.static.objects.heap import ClassValue, Instance
+from shapesafe.static.values import Device, DType, Scalar, TensorValue, Value
+
+_PLAIN: Final = frozenset(
+    {int, str, type(None), type(...), Polynomial, DType, Device, Scalar, External, ClassValue}
+)
+_MAX_DEPTH: Final = 8
+
+
+class _Unsuitable(Exception):
+    pass
+
+
+def remembered(
+    m: Machine,
+    name: Hashable,
+    args: Sequence[Value],
+    kwargs: Keywords,
+    compute: Callable[[], Value],
+) -> Value:
+    """The result of `compute`, which is kept if it is a new tensor and nothing else happened."""
+    try:
+        forms = tuple([_form(m, value, 0) for value in (*args, *kwargs.values())])
+    except _Unsuitable:
+        return compute()
+    key = (name, m.path.facts, id(m.modes), forms, *kwargs)
+    if (known := m.memo.get(key)) is not None:
+        m.operations += 1
+        return _copy(known[0])
+    before = _traces(m)
+    result = compute()
+    if isinstance(result, TensorValue) and result.sizes is not None and _traces(m) == before:
+        is_new = not any(result is arg for arg in args) and result.remark is None
+        if is_new and not result.is_parameter and not any(map(is_opaque, result.sizes)):
+            m.memo[key] = (_copy(result), m.modes)  # keeps the modes, and so their id, alive
+    return result
+
+
+def remembered_method(
+    m: Machine,
+    function: Function,
+    args: Sequence[Value],
+    kwargs: Keywords,
+    run: Callable[[], Value],
+) -> Value:
+    """Likewise for a method, on any instance that is built in the same way."""
+    mode = m.reporter.run
+    name = (function, mode.premise, mode.is_modular, tuple(m.path.flags.items()))
+    mark = m.store.mark()
+
+    def compute() -> Value:
+        result = run()
+        m.reporter.remarks += bool(m.store.overwritten(mark)) or m.fuel <= 0
+        return result
+
+    return remembered(m, name, args, kwargs, compute)
+
+
+def _traces(m: Machine) -> tuple[object, ...]:
+    """Changes if a computation did, or depended on, anything beyond its arguments."""
+    trail = m.trail
+    counts = m.reporter.remarks, m.surprises, m.instances_made, m.variable_reads
+    return (id(m.path.facts), id(m.modes), *counts, len(trail.splits), len(trail.supposed))
+
+
+def _copy(tensor: TensorValue) -> TensorValue:
+    twin = TensorValue(
+        tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.layout
+    )
+    twin.saved_by, twin.order = tensor.saved_by, tensor.order
+    return twin
+
+
+def _form(m: Machine, value: Value, depth: int) -> Hashable:
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is bool or kind is float:
+        return (kind, value)
+    if kind is TensorValue and isinstance(tensor := m.settle(value), TensorValue):
+        parts = tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.layout
+        if tensor.remark is None:
+            return (*parts, tensor.is_parameter, tensor.saved_by, tensor.order)
+    elif depth < _MAX_DEPTH:
+        if isinstance(value, Instance):
+            return (
+                value.cls,
+                *value.slots,
+                *[_form(m, v, depth + 1) for v in value.slots.values()],
+            )
+        if isinstance(value, tuple | list) and Instance not in map(type, value):
+            return (kind, *[_form(m, item, depth + 1) for item in value])
+        if isinstance(value, slice):
+            return (kind, _form(m, (value.start, value.stop, value.step), depth + 1))
+    raise _Unsuitable

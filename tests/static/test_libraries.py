@@ -1,0 +1,97 @@
+"""A sample of the sweeps over reported bugs, published models and whole libraries."""
+
+import __future__
+
+import ast
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.library_sweep import sweep
+from benchmarks.score_zoo import PROGRAM
+from tests.static.harness import analyse, write
+
+ROOT = Path(__file__).parents[2]
+CASES = ROOT / "benchmarks" / "cases"
+LIBRARIES = ROOT / "build" / "libraries"
+ZOO = [json.loads(line) for line in (CASES / "zoo.jsonl").read_text().splitlines()]
+needs_libraries = pytest.mark.skipif(not LIBRARIES.is_dir(), reason="`make test` installs them")
+
+
+@pytest.mark.parametrize("case", sorted(CASES.glob("bugs/*/")), ids=lambda case: case.name)
+def test_a_reported_bug_is_found_on_its_line_and_its_twin_is_clean(case):
+    lines = json.loads((case / "case.json").read_text())["lines"]
+    assert {finding.line for finding in analyse(case / "bug.py").findings} & set(lines)
+    assert analyse(case / "fixed.py").findings == []
+
+
+@needs_libraries
+@pytest.mark.parametrize("row", ZOO, ids=lambda row: row["model"].partition("(")[0])
+def test_a_published_model_has_its_shape_and_rejects_a_bad_input(tmp_path, row):
+    programs = {
+        f"{kind}.py": PROGRAM.format(shape=row[kind], **row) for kind in ("input", "bad_input")
+    }
+    good, bad = (
+        analyse(path, search_path=[LIBRARIES]).findings for path in write(tmp_path, programs)
+    )
+    assert [finding.revealed and list(finding.revealed.shape) for finding in good] == [
+        row["output"]
+    ]
+    assert "error" in [finding.severity for finding in bad]
+
+
+@needs_libraries
+@pytest.mark.parametrize(
+    ("library", "step"),
+    [("timm", 20), ("torchvision", 10), ("transformer_lens", 30), ("transformers", 200)],
+)
+def test_a_library_gets_no_false_alarm(library, step):
+    problems, summary = sweep(LIBRARIES, library, step)
+    assert problems == []
+    assert "; 0 of" not in summary
+
+
+def function_from(file, name, **names):
+    """One function of a library, whose package as a whole cannot be imported here."""
+    nodes = ast.walk(ast.parse((LIBRARIES / file).read_text(encoding="utf-8")))
+    (node,) = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == name]
+    node.decorator_list = []
+    namespace = {"torch": torch, "nn": nn, "F": nn.functional, **names}
+    flags = __future__.annotations.compiler_flag
+    exec(compile(ast.Module([node], []), file, "exec", flags), namespace)
+    return namespace[name]
+
+
+@needs_libraries
+def test_the_fault_found_in_timm_is_real():
+    attend = function_from("timm/models/mobilevit.py", "_forward_cross_attn")
+    layer = SimpleNamespace(embed_dim=4, qkv_proj=nn.Conv2d(4, 9, 1))
+    x = torch.ones(2, 4, 3, 3)
+    with pytest.raises(RuntimeError, match="weight"):
+        attend(layer, x, x)
+    findings = analyse(LIBRARIES / "timm/models/mobilevit.py").findings
+    assert [(finding.line, finding.severity) for finding in findings] == [(377, "error")]
+
+
+@needs_libraries
+def test_the_fault_found_in_transformers_is_real():
+    focal = function_from("transformers/loss/loss_for_object_detection.py", "sigmoid_focal_loss")
+    loss = function_from(
+        "transformers/loss/loss_rt_detr.py", "loss_labels_focal", sigmoid_focal_loss=focal
+    )
+    first = torch.tensor([0])
+    criterion = SimpleNamespace(
+        num_classes=3, alpha=0.25, gamma=2, _get_source_permutation_idx=lambda _: (first, first)
+    )
+    with pytest.raises(RuntimeError, match="can't be cast"):
+        loss(
+            criterion,
+            {"logits": torch.ones(1, 2, 3)},
+            [{"class_labels": first}],
+            [(first, first)],
+            1,
+        )
