@@ -114,6 +114,8 @@ F.triplet_margin_with_distance_loss(f(2, 3), f(2, 3), f(2, 3), reduction="none")
 torch.constant_pad_nd(f(2, 3), (1, 2))
 torch.dropout(f(2, 3), 0.5, True)
 torch.batch_norm(f(2, 3), f(3), f(3), f(3), f(3), False, 0.1, 0.1, False)
+torch.native_batch_norm(f(2, 3), None, None, None, None, True, 0.1, 0.1)[0]
+torch.native_group_norm(f(2, 6), None, None, 2, 6, 1, 3, 0.1)[0]
 torch.group_norm(f(2, 6), 3, f(6))
 torch.native_layer_norm(f(2, 3), [3], f(3), None, 0.1)[0]
 torch.embedding(f(5, 4), i(2, 3))

@@ -9,7 +9,7 @@ class ReLU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.relu(input)
+        return F.relu(input, inplace=self.inplace)
 
 class Threshold(Module):
     def __init__(self, threshold, value, inplace=False):
@@ -19,7 +19,7 @@ class Threshold(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.threshold(input, self.threshold, self.value)
+        return F.threshold(input, self.threshold, self.value, self.inplace)
 
 class RReLU(Module):
     def __init__(self, lower=1 / 8, upper=1 / 3, inplace=False):
@@ -29,7 +29,7 @@ class RReLU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.rrelu(input)
+        return F.rrelu(input, inplace=self.inplace)
 
 class Hardtanh(Module):
     def __init__(self, min_val=-1.0, max_val=1.0, inplace=False, min_value=None, max_value=None):
@@ -39,7 +39,7 @@ class Hardtanh(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.hardtanh(input)
+        return F.hardtanh(input, inplace=self.inplace)
 
 class ReLU6(Hardtanh):
     def __init__(self, inplace=False):
@@ -51,7 +51,7 @@ class Hardsigmoid(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.hardsigmoid(input)
+        return F.hardsigmoid(input, inplace=self.inplace)
 
 class Hardswish(Module):
     def __init__(self, inplace=False):
@@ -59,7 +59,7 @@ class Hardswish(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.hardswish(input)
+        return F.hardswish(input, inplace=self.inplace)
 
 class Mish(Module):
     def __init__(self, inplace=False):
@@ -67,7 +67,7 @@ class Mish(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.mish(input)
+        return F.mish(input, inplace=self.inplace)
 
 class SELU(Module):
     def __init__(self, inplace=False):
@@ -75,7 +75,7 @@ class SELU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.selu(input)
+        return F.selu(input, inplace=self.inplace)
 
 class SiLU(Module):
     def __init__(self, inplace=False):
@@ -83,7 +83,7 @@ class SiLU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.silu(input)
+        return F.silu(input, inplace=self.inplace)
 
 class CELU(Module):
     def __init__(self, alpha=1.0, inplace=False):
@@ -92,7 +92,7 @@ class CELU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.celu(input)
+        return F.celu(input, inplace=self.inplace)
 
 class ELU(Module):
     def __init__(self, alpha=1.0, inplace=False):
@@ -101,7 +101,7 @@ class ELU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.elu(input)
+        return F.elu(input, inplace=self.inplace)
 
 class Hardshrink(Module):
     def __init__(self, lambd=0.5):
@@ -162,7 +162,7 @@ class LeakyReLU(Module):
         self.inplace = inplace
 
     def forward(self, input):
-        return F.leaky_relu(input)
+        return F.leaky_relu(input, inplace=self.inplace)
 
 class Softplus(Module):
     def __init__(self, beta=1.0, threshold=20.0):

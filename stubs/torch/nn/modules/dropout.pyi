@@ -8,24 +8,24 @@ class _DropoutNd(Module):
 
 class Dropout(_DropoutNd):
     def forward(self, input):
-        return F.dropout(input)
+        return F.dropout(input, self.p, self.training, self.inplace)
 
 class Dropout1d(_DropoutNd):
     def forward(self, input):
-        return F.dropout1d(input)
+        return F.dropout1d(input, self.p, self.training, self.inplace)
 
 class Dropout2d(_DropoutNd):
     def forward(self, input):
-        return F.dropout2d(input)
+        return F.dropout2d(input, self.p, self.training, self.inplace)
 
 class Dropout3d(_DropoutNd):
     def forward(self, input):
-        return F.dropout3d(input)
+        return F.dropout3d(input, self.p, self.training, self.inplace)
 
 class AlphaDropout(_DropoutNd):
     def forward(self, input):
-        return F.alpha_dropout(input)
+        return F.alpha_dropout(input, self.p, self.training, self.inplace)
 
 class FeatureAlphaDropout(_DropoutNd):
     def forward(self, input):
-        return F.feature_alpha_dropout(input)
+        return F.feature_alpha_dropout(input, self.p, self.training, self.inplace)

@@ -1,6 +1,6 @@
 """The `torch.*` functions behind `torch.nn.functional` that take other arguments than it does."""
 
-from shapesafe.static.rules.call import Call, rule
+from shapesafe.static.rules.call import Call, NotUnderstood, rule
 from shapesafe.static.rules.nn import embedding, normalization, padding
 from shapesafe.static.rules.nn.operands import read_input
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
@@ -24,11 +24,18 @@ def dropout(call: Call, input: Value, p: Value, train: Value) -> TensorValue:
     return call.result(x.shape, x.dtype, x)
 
 
-@rule("torch.batch_norm", "torch.native_batch_norm")
+@rule("torch.batch_norm")
 def batch_norm(
     call: Call, input: Value, weight: Value, bias: Value, mean: Value, var: Value, *options: Value
 ) -> Value:
-    return _native(call, normalization.batch_norm(call, input, mean, var, weight, bias))
+    return normalization.batch_norm(call, input, mean, var, weight, bias)
+
+
+@rule("torch.native_batch_norm")
+def native_batch_norm(call: Call, input: Value, weight: Value, bias: Value, *rest: Value) -> Value:
+    """Unlike `batch_norm`, it does not check the lengths of its weights."""
+    x = read_input(call, input)
+    return _native(call.result(x.shape, x.dtype, x, weight, bias))
 
 
 @rule("torch.group_norm")
@@ -56,16 +63,18 @@ def native_group_norm(
     group: Value,
     eps: Value,
 ) -> Value:
-    return _native(call, normalization.group_norm(call, input, group, weight, bias))
+    if read_input(call, input).size(1) != C:
+        raise NotUnderstood  # it goes by N and C, and not by the shape
+    return _native(normalization.group_norm(call, input, group, weight, bias))
 
 
 @rule("torch.native_layer_norm")
 def native_layer_norm(
     call: Call, input: Value, normalized_shape: Value, weight: Value, bias: Value, eps: Value
 ) -> Value:
-    return _native(call, normalization.layer_norm(call, input, normalized_shape, weight, bias))
+    return _native(normalization.layer_norm(call, input, normalized_shape, weight, bias))
 
 
-def _native(call: Call, output: TensorValue) -> Value:
+def _native(output: TensorValue) -> Value:
     """A `native_` norm also returns two statistics, whose shapes differ between devices."""
-    return (output, UNKNOWN, UNKNOWN) if ".native_" in call.name else output
+    return output, UNKNOWN, UNKNOWN
