@@ -1,4 +1,4 @@
-"""Check whole published libraries: no crash, no finding but the real faults, and how much is known."""
+"""Check whole published libraries: no crash, no false alarm, and how much is known."""
 
 import argparse
 import sys
@@ -29,7 +29,7 @@ def sweep(folder: Path, library: str, step: int = 1) -> tuple[list[str], str]:
     summary = (
         f"{library}: {len(paths)} files, {len(outcome.faults)} crashes (target 0), "
         f"{len(alarms)} false alarms (target 0), {len(findings) - len(alarms)} real faults; "
-        f"{known:,} of {total:,} tensor expressions have a known shape ({known / max(total, 1):.1%})"
+        f"{known:,} of {total:,} tensor expressions are known ({known / max(total, 1):.1%})"
     )
     return [str(finding) for finding in (*outcome.faults, *alarms)], summary
 

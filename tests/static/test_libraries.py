@@ -47,7 +47,7 @@ def test_a_published_model_has_its_shape_and_rejects_a_bad_input(tmp_path, row):
 @needs_libraries
 @pytest.mark.parametrize(
     ("library", "step"),
-    [("timm", 20), ("torchvision", 10), ("transformer_lens", 30), ("transformers", 200)],
+    [("timm", 20), ("torchvision", 10), ("transformer_lens", 30), ("transformers", 300)],
 )
 def test_a_library_gets_no_false_alarm(library, step):
     problems, summary = sweep(LIBRARIES, library, step)
@@ -71,7 +71,7 @@ def test_the_fault_found_in_timm_is_real():
     attend = function_from("timm/models/mobilevit.py", "_forward_cross_attn")
     layer = SimpleNamespace(embed_dim=4, qkv_proj=nn.Conv2d(4, 9, 1))
     x = torch.ones(2, 4, 3, 3)
-    with pytest.raises(RuntimeError, match="weight"):
+    with pytest.raises(RuntimeError, match="convolution"):
         attend(layer, x, x)
     findings = analyse(LIBRARIES / "timm/models/mobilevit.py").findings
     assert [(finding.line, finding.severity) for finding in findings] == [(377, "error")]

@@ -93,8 +93,8 @@ class Arguments:
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
         if hint == PlainHint(bool):
             return Flag(Doubt.CHOSEN, (f"{name} is true", f"{name} is false"))
-        if not has_shapes(self.m, hint) and _holds_tensors(hint):
-            return UNKNOWN  # libraries often write `tuple[Tensor]` for what is a tensor
+        if not has_shapes(self.m, hint) and _is_loose_tuple(hint):
+            return UNKNOWN
         builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
         value = builder.build(hint, name, f"argument {name}")
         if (
@@ -206,8 +206,9 @@ class Arguments:
         return values
 
 
-def _holds_tensors(hint: Hint) -> bool:
-    return isinstance(hint, TupleHint) and TensorHint() in hint.items
+def _is_loose_tuple(hint: Hint) -> bool:
+    """People write `tuple[int]` for any number of ints, and `tuple[Tensor]` even for a tensor."""
+    return isinstance(hint, TupleHint) and (len(hint.items) == 1 or TensorHint() in hint.items)
 
 
 def _is_settings(cls: ClassValue) -> bool:

@@ -1,11 +1,11 @@
 """Checks a file: its top level, then each function, and each method on each instance."""
 
 import ast
-import re
 from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.sizes import Polynomial
+from shapesafe.static.entries import budgets
 from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
 from shapesafe.static.entries.calls import prepare_call
 from shapesafe.static.entries.instances import age, home_of, methods_of, overridable
@@ -34,12 +34,7 @@ from shapesafe.static.objects.heap import (
 from shapesafe.static.objects.truths import Doubt, Flag
 from shapesafe.static.values import FLOATING, UNKNOWN
 
-# Budgets, in statements. Code in which no shape is ever stated is only skimmed.
-_FULL_FUEL: Final = 250_000
-_MIDDLE_FUEL: Final = 5_000
-_SKIM_FUEL: Final = 150
 _MAX_INSTANCES: Final = 6
-_STATES_SHAPES: Final = re.compile(r"torch\.(rand|zeros|ones|empty|full|tensor)\w*\(|reveal_type\(")
 _TRAINING: Final = Flag(Doubt.CHOSEN, ("training", "not training"))
 
 
@@ -52,7 +47,9 @@ class Survey:
     def check_module(self) -> None:
         m = self.m
         main = m.loader.main
-        run_once(m, Run(), _FULL_FUEL, lambda: self._run_top_level(main.source.tree))
+        run_once(
+            m, Run(), budgets.for_top_level(main), lambda: self._run_top_level(main.source.tree)
+        )
         trail, m.trail = m.trail, Trail()
         self._check_instances(trail)
         self._loosen_globals(trail)
@@ -151,7 +148,7 @@ class Survey:
         with excursion(m):
             made: list[Instance] = []
             arguments = Arguments(m, Bindings(), None, is_thorough=is_thorough)
-            fuel = _FULL_FUEL if is_thorough else self._fuel_without_shapes(initialiser)
+            fuel = budgets.FULL if is_thorough else budgets.for_unannotated(initialiser)
             run = Run(standing=Standing.ANY_INSTANCE if is_thorough else Standing.UNINFORMED)
             with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
                 run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
@@ -174,7 +171,7 @@ class Survey:
                 run_once(
                     m,
                     Run(standing=Standing.CALLED),
-                    _FULL_FUEL,
+                    budgets.FULL,
                     lambda: construct(m, instance, (), {}),
                 )
             self._check_methods(instance, methods, Standing.CALLED)
@@ -185,7 +182,10 @@ class Survey:
         if m.loader.main.index.uses_shapes and _has_only_defaults(function, skip=0):
             with excursion(m):
                 run_once(
-                    m, Run(standing=Standing.CALLED), _MIDDLE_FUEL, lambda: m.call(function, (), {})
+                    m,
+                    Run(standing=Standing.CALLED),
+                    budgets.MODEST,
+                    lambda: m.call(function, (), {}),
                 )
                 self._check_instances(m.trail)
 
@@ -204,23 +204,12 @@ class Survey:
         for method in plain:
             self._check_function(method, instance, standing)
 
-    def _fuel_without_shapes(self, function: Function | None) -> int:
-        if function is None:
-            return _SKIM_FUEL
-        module, node = function.home.module, function.node
-        text = "\n".join(module.source.lines[node.lineno - 1 : node.end_lineno])
-        takes_nothing = not (parameter_names(function) or node.args.kwarg or node.args.vararg)
-        is_script = not function.home.is_class or function.name.startswith("test")
-        if takes_nothing or (is_script and _STATES_SHAPES.search(text)):
-            return _FULL_FUEL
-        return _MIDDLE_FUEL if module.index.uses_shapes and is_script else _SKIM_FUEL
-
     def _check_function(
         self, function: Function, instance: Instance | None, standing: Standing
     ) -> None:
         m = self.m
         is_annotated = contract_of(m, function).has_shapes
-        fuel = _FULL_FUEL if is_annotated else self._fuel_without_shapes(function)
+        fuel = budgets.FULL if is_annotated else budgets.for_unannotated(function)
         if not is_annotated and (instance or parameter_names(function)):
             standing = Standing.UNINFORMED
         is_modular = bool(instance and instance.made is None and instance.cls in m.outlined)

@@ -39,6 +39,10 @@ _MAX_RECURSION: Final = 10
 _FREE_RECURSION: Final = 5
 _RECURSION_FUEL: Final = 50
 """Deep recursion is dear, so that one that forks soon spends the budget."""
+_FILLERS: Final = ("init_weights", "reset_parameters")
+_CHANGERS: Final = frozenset(
+    {"append", "extend", "insert", "pop", "update", "add_module", "setattr"}
+)
 _DECORATOR_FUEL: Final = 200
 
 
@@ -124,7 +128,7 @@ def _promise(
     if not (m.reporter.run.is_modular and function.home.module.is_main):
         return None
     result = contract_of(m, function).result
-    if not isinstance(result, TensorHint) or _stores_attributes(function.node):
+    if not isinstance(result, TensorHint):
         return None
     devices = {value.device for value in variables.values() if isinstance(value, TensorValue)}
     made = Builder(bindings.copy(), device=devices.pop() if len(devices) == 1 else None).build(
@@ -201,17 +205,24 @@ def _is_telling(value: Value) -> bool:
 
 
 def _skip(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
-    """A `forward` that stores nothing on its module leaves that as it was."""
-    keeps_self = function.name == "forward" and not _stores_attributes(function.node)
-    forget(m, [*args[keeps_self:], *kwargs.values()])
+    """A function that plainly changes nothing leaves its arguments as they were."""
+    if _may_change_objects(function.node):
+        forget(m, [*args, *kwargs.values()])
 
 
 @lru_cache(maxsize=1024)
-def _stores_attributes(node: FunctionNode) -> bool:
-    return any(
-        isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store)
-        for part in ast.walk(node)
-    )
+def _may_change_objects(node: FunctionNode) -> bool:
+    """Going by its own lines. What a `forward` calls are layers; other calls may do anything."""
+    name = getattr(node, "name", "")
+    only_computes = name.startswith("forward") or name.lstrip("_").startswith(_FILLERS)
+    for part in ast.walk(node):
+        if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load):
+            return True
+        if isinstance(part, ast.Call):
+            callee = getattr(part.func, "attr", None) or getattr(part.func, "id", "")
+            if not only_computes or callee in _CHANGERS or callee.startswith("register_"):
+                return True
+    return False
 
 
 def run_function(
