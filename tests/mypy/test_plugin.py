@@ -127,17 +127,37 @@ def test_settings_apply(folder):
     assert "Traceback" not in output
 
 
-def test_an_internal_fault_stops_mypy(folder):
-    sabotage = (
+def sabotage(folder):
+    """Makes the interpreter fail in mypy's own process."""
+    program = (
         "from shapesafe.mypy import plugin\n"
         "from shapesafe.static.analysis import Analyzer\n"
         "Analyzer.check = lambda self, source: 1 // 0\n"
     )
     config = CONFIG.replace("shapesafe.mypy", "sabotage.py")
-    write(folder, {"mypy.ini": config, "sabotage.py": sabotage, "model.py": CORRECT})
-    status, output = run(folder, "model.py")
+    write(folder, {"mypy.ini": config, "sabotage.py": program})
+
+
+def test_a_cold_run_leaves_the_analysis_to_another_process(folder):
+    sabotage(folder)
+    write(folder, {"model.py": BROKEN})
+    assert mypy(folder, "model.py", "--cache-dir", os.devnull) == (1, ["model.py:6:12 error shape"])
+
+
+def test_an_internal_fault_stops_mypy(folder):
+    sabotage(folder)
+    write(folder, {"main.py": "import model", "model.py": CORRECT})
+    status, output = run(folder, "main.py")
     assert status == 2
     assert "model.py:1:1: error: internal error in shapesafe" in output
+
+
+def test_a_broken_stub_stops_mypy(folder):
+    settings = '[tool.shapesafe]\nstubs = ["types"]'
+    write(folder, {"pyproject.toml": settings, "types/widths.pyi": "def (", "model.py": IMPORTER})
+    status, output = run(folder, "model.py")
+    assert status == 2
+    assert "types/widths.pyi:1:5: error" in output
 
 
 @pytest.mark.parametrize("disabled", ["", "1"])

@@ -3,12 +3,14 @@
 import os
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mypy.nodes import MypyFile
 from mypy.options import Options as MypyOptions
 from mypy.plugin import Plugin, ReportConfigContext
 
 from shapesafe.commands.reporting import shorten_paths
+from shapesafe.mypy.head_start import HeadStart
 from shapesafe.mypy.internals import Build, stop
 from shapesafe.spec.findings import Finding
 from shapesafe.static.project.checker import Options, check_files
@@ -29,6 +31,15 @@ class ShapePlugin(Plugin):
         super().__init__(options)
         self._findings: dict[Path, list[Finding]] = {}
         self._strict: set[Path] = set()
+        self._head_start: HeadStart | None = None
+
+    def set_modules(self, modules: dict[str, MypyFile]) -> None:
+        """Called before type checking. A warm mypy has asked for the findings by now."""
+        super().set_modules(modules)
+        is_cold = not self._findings and not self.options.fine_grained_incremental
+        # Parallel workers each load the plugin, and already use the other cores.
+        if is_cold and not self.options.num_workers and self._named_modules:
+            self._head_start = HeadStart(self._named_modules, self._run_options)
 
     def report_config_data(self, ctx: ReportConfigContext) -> list[str] | None:
         """The findings, so that mypy looks at a module again whenever they change.
@@ -51,6 +62,18 @@ class ShapePlugin(Plugin):
     def _build(self) -> Build:
         return Build(self.options)
 
+    @cached_property
+    def _named_modules(self) -> list[str]:
+        return sorted(filter(_is_module, self._build.sources))
+
+    @cached_property
+    def _run_options(self) -> Options:
+        folder = self.options.cache_dir
+        if not self.options.incremental or folder == os.devnull:
+            self._scratch = TemporaryDirectory(ignore_cleanup_errors=True)
+            folder = self._scratch.name
+        return Options(Path(folder, "shapesafe"), jobs=1, python=self.options.python_executable)
+
     def _is_error(self, finding: Finding) -> bool:
         strict = Path(finding.file) in self._strict
         return finding.severity == "error" or (strict and finding.severity == "warning")
@@ -65,28 +88,25 @@ class ShapePlugin(Plugin):
         if path not in self._findings:
             # A call in one named file can fail in another, so those are checked together.
             # A module that mypy reached by an import is checked as it comes.
-            files = [one for one in self._build.sources if _is_module(one)] if named else [file]
-            self._check([Path(one).resolve() for one in files])
+            self._check([Path(one).resolve() for one in self._named_modules] if named else [path])
         return self._findings[path]
 
     def _check(self, paths: list[Path]) -> None:
+        if self._head_start:
+            self._head_start.wait()
         try:
             files = discover(paths, force_exclude=True)
-            outcome = check_files(files, self._run_options())
+            outcome = check_files(files, self._run_options)
         except UsageError as error:
             stop(str(error))
-        if outcome.faults:
-            stop("\n".join(str(shorten_paths(fault, Path.cwd())) for fault in outcome.faults))
+        # mypy has no module in which to report a broken stub.
+        homeless = [finding for finding in outcome.findings if Path(finding.file) not in files]
+        if fatal := [*outcome.faults, *homeless]:
+            stop("\n".join(str(shorten_paths(finding, Path.cwd())) for finding in fatal))
         self._strict |= {path for path, settings in files.items() if settings.strict}
         self._findings |= {path: [] for path in paths}
         for finding in outcome.findings:
-            self._findings.setdefault(Path(finding.file), []).append(finding)
-
-    def _run_options(self) -> Options:
-        mypy = self.options
-        cached = mypy.incremental and mypy.cache_dir != os.devnull
-        cache_folder = Path(mypy.cache_dir, "shapesafe") if cached else None
-        return Options(cache_folder, jobs=1, python=mypy.python_executable)
+            self._findings[Path(finding.file)].append(finding)
 
 
 def _is_module(file: str) -> bool:
