@@ -34,6 +34,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: null
+            extensions: [make/docstring_examples.py]
             heading_level: 3
             separate_signature: true
             show_root_full_path: false
