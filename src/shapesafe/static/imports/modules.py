@@ -96,7 +96,7 @@ class Module:
         """The variables that a statement sets; None while it is still running."""
         if position not in self._results:
             self._results[position] = None
-            with _apart(m):
+            with apart(m):
                 scope = Scope(m.store.clock, {}, None, self)
                 scope.position = position
                 m.frame = Frame(None, scope, None, m.path)
@@ -109,7 +109,7 @@ class Module:
 
 
 @contextmanager
-def _apart(m: Machine) -> Iterator[None]:
+def apart(m: Machine) -> Iterator[None]:
     """Run code as if at import time: on no branch, and as older than everything else."""
     saved = m.frame, m.store, m.path, m.modes, m.trail, m.fuel, m.surprises
     m.loader.statements_run += 1

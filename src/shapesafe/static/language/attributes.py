@@ -133,7 +133,7 @@ def _of_super(m: Machine, proxy: Super, name: str) -> Value:
     cls = receiver.cls if isinstance(receiver, Instance) else receiver
     if not isinstance(cls, ClassValue) or proxy.after not in cls.mro:
         return UNKNOWN
-    member = cls.find(name, after=proxy.after)
+    member = m.settle(cls.find(name, after=proxy.after))
     if member is not MISSING:
         return bind(m, member, receiver, cls)
     if f"builtins.object.{name}" in NATIVES:

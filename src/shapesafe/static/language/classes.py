@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import Final
 
-from shapesafe.static.language.functions import decorate
+from shapesafe.static.language.decorators import decorate_class
 from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
 from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.reporting import users_frame
@@ -50,9 +50,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
         make_record(m, cls, "typeddict")
     if frame.module.is_main:
         m.trail.definitions.append(cls)
-    decorated = decorate(m, cls, node.decorator_list)[-1]
-    # A decorator that we cannot follow most likely enters the class in a registry.
-    return cls if decorated is UNKNOWN else decorated
+    return decorate_class(m, cls, node.decorator_list)
 
 
 def _is_unseen(base: Value) -> bool:

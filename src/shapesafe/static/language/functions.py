@@ -43,7 +43,6 @@ _FILLERS: Final = ("init_weights", "reset_parameters")
 _CHANGERS: Final = frozenset(
     {"append", "extend", "insert", "pop", "update", "add_module", "setattr"}
 )
-_DECORATOR_FUEL: Final = 200
 
 
 def define_function(m: Machine, node: FunctionNode) -> Function:
@@ -59,28 +58,6 @@ def define_function(m: Machine, node: FunctionNode) -> Function:
             waits = is_top_level and not module.is_main and not isinstance(default, ast.Constant)
             function.defaults[name] = default if waits else m.evaluate(default)
     return function
-
-
-def decorate(m: Machine, value: Value, decorators: Sequence[ast.expr]) -> list[Value]:
-    """The value before each decorator, innermost first, and after the last."""
-    stages = [value]
-    for node in reversed(decorators):
-        decorator = m.evaluate(node)
-        is_known = isinstance(decorator, Function) and decorator.only_registers
-        stages.append(stages[-1] if is_known else _apply_decorator(m, decorator, stages[-1]))
-    return stages
-
-
-def _apply_decorator(m: Machine, decorator: Value, value: Value) -> Value:
-    fuel, m.fuel = m.fuel, _DECORATOR_FUEL
-    try:
-        result = m.call(decorator, (value,), {})
-    except Raised:
-        result = UNKNOWN
-    m.fuel += fuel - _DECORATOR_FUEL
-    if isinstance(decorator, Function) and isinstance(value, Function):
-        decorator.only_registers = result is value and not decorator.home.module.is_main
-    return result
 
 
 def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:

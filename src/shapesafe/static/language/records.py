@@ -18,6 +18,7 @@ from shapesafe.static.objects.callables import (
     External,
     Function,
     Keywords,
+    Lazy,
     Partial,
 )
 from shapesafe.static.objects.heap import DIMS, MISSING, REST, ClassValue, Field, Instance
@@ -98,7 +99,7 @@ def make_enum(m: Machine, cls: ClassValue) -> None:
     cls.record = "enum"
     members: list[Instance] = []
     for name, value in list(cls.slots.items()):
-        if str(name).startswith("_") or isinstance(value, Function | Descriptor):
+        if str(name).startswith("_") or isinstance(value, Function | Descriptor | Lazy):
             continue
         if value == External("enum.auto"):
             last = members[-1].slots["value"] if members else 0

@@ -6,8 +6,9 @@ from typing import Any, Final
 
 from shapesafe.static.language import assignment, handlers, loops, names, patterns
 from shapesafe.static.language.classes import define_class
+from shapesafe.static.language.decorators import decorate_function
 from shapesafe.static.language.failures import reject
-from shapesafe.static.language.functions import decorate, define_function, return_value
+from shapesafe.static.language.functions import define_function, return_value
 from shapesafe.static.language.recording import record_line
 from shapesafe.static.language.signatures import is_signature
 from shapesafe.static.machine.branching import branch
@@ -67,13 +68,12 @@ def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         )
         if isinstance(earlier, Function) and earlier.home.is_class == scope.is_class:
             function.overloads = (*earlier.overloads, earlier)
-    stages = decorate(m, function, node.decorator_list)
-    own = [stage for stage in stages if isinstance(stage, Function) and stage.node is node]
+    function, value = decorate_function(m, function, node.decorator_list)
     if scope.module.is_main:
-        m.trail.definitions.append(own[-1])
+        m.trail.definitions.append(function)
     if scope.is_class and scope.cls:
-        scope.cls.methods.append(own[-1])
-    names.store(m, node.name, stages[-1])
+        scope.cls.methods.append(function)
+    names.store(m, node.name, value)
 
 
 def _class(m: Machine, node: ast.ClassDef) -> None:

@@ -1,0 +1,72 @@
+"""Applies decorators. Another module's are often dear to follow, so they wait until needed."""
+
+import ast
+from collections.abc import Sequence
+from typing import Final
+
+from shapesafe.static.imports.modules import apart
+from shapesafe.static.machine.frames import Frame, Raised
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Function, Lazy
+from shapesafe.static.objects.heap import ClassValue
+from shapesafe.static.values import UNKNOWN, Value
+
+_FUEL: Final = 200
+
+
+def decorate_function(
+    m: Machine, function: Function, decorators: Sequence[ast.expr]
+) -> tuple[Function, Value]:
+    """The function with the modes, such as `no_grad`, that its decorators set; and their result."""
+    value: Value = function
+    for node in reversed(decorators):
+        if function.home.is_class and _is_foreign(m, node):
+            value = _later(m, node, value)
+            continue
+        value = _apply(m, node, m.settle(value))
+        if isinstance(value, Function) and value.node is function.node:
+            function = value
+    return function, value
+
+
+def decorate_class(m: Machine, cls: ClassValue, decorators: Sequence[ast.expr]) -> Value:
+    """A decorator that we do not follow most likely documents the class, or registers it."""
+    value: Value = cls
+    for node in reversed(decorators):
+        if m.frame.module.index.uses_shapes or not _is_foreign(m, node):
+            result = _apply(m, node, value)
+            value = value if result is UNKNOWN else result
+    return value
+
+
+def _is_foreign(m: Machine, node: ast.expr) -> bool:
+    name = node.func if isinstance(node, ast.Call) else node
+    decorator = m.evaluate(name) if isinstance(name, ast.Name) else None
+    return isinstance(decorator, Function) and decorator.home.module is not m.frame.module
+
+
+def _later(m: Machine, node: ast.expr, value: Value) -> Lazy:
+    scope = m.frame.scope
+
+    def load(m: Machine) -> Value:
+        with apart(m):
+            m.frame = Frame(None, scope, None, m.path)
+            return _apply(m, node, m.settle(value))
+
+    return Lazy(load)
+
+
+def _apply(m: Machine, node: ast.expr, value: Value) -> Value:
+    fuel, m.fuel = m.fuel, _FUEL
+    try:
+        decorator = m.evaluate(node)
+        if isinstance(decorator, Function) and decorator.only_registers:
+            return value
+        result = m.call(decorator, (value,), {})
+    except Raised:
+        return UNKNOWN
+    finally:
+        m.fuel = fuel
+    if isinstance(decorator, Function) and isinstance(value, Function):
+        decorator.only_registers = result is value and not decorator.home.module.is_main
+    return result
