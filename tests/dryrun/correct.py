@@ -405,3 +405,9 @@ def initialised():
 def initialises_with_care(self, x):
     with torch.device(x.device):
         return self.fc(x) + torch.ones(8)
+
+
+@case(ROWS, experts=lambda: nn.Parameter(torch.randn(2, 8, 8)))
+def multiplies_in_groups(self, x):
+    offsets = torch.tensor([1, len(x)], dtype=torch.int32, device=x.device)
+    return F.grouped_mm(x, self.experts, offs=offsets).square()

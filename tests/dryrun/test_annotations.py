@@ -43,7 +43,7 @@ def test_a_method_behind_a_decorator(only_finding):
         def forward(self, x):
             return self.encode(x)
 
-    assert ss.preflight(Model(8, 3), ROWS).findings == ()
+    assert ss.preflight(Model(8, 3), ROWS).findings == []
     assert only_finding(Model(8, 3), ROWS, device="cuda").code == "device"
 
 
@@ -51,7 +51,7 @@ def test_other_hints_are_left_alone():
     def scaled(x: Float[Tensor, "n d"], factor: str, extra: Tensor) -> int:
         return x * factor
 
-    assert ss.preflight(net(lambda m, x: scaled(m.fc(x), 2, None)), ROWS).findings == ()
+    assert ss.preflight(net(lambda m, x: scaled(m.fc(x), 2, None)), ROWS).findings == []
 
 
 def test_a_function_that_raises_has_no_result_to_check():
@@ -64,7 +64,7 @@ def test_a_function_that_raises_has_no_result_to_check():
         except KeyError:
             return self.fc(x)
 
-    assert ss.preflight(net(forward), ROWS).findings == ()
+    assert ss.preflight(net(forward), ROWS).findings == []
 
 
 def test_a_malformed_annotation_is_a_finding(report_of):

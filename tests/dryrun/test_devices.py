@@ -54,14 +54,14 @@ def test_the_users_own_autocast_works():
                 assert self.fc(x).dtype == torch.float32
             return self.fc(x)
 
-    assert ss.preflight(net(forward), ROWS, device="cuda").findings == ()
+    assert ss.preflight(net(forward), ROWS, device="cuda").findings == []
 
 
 def test_a_factory_may_move_its_model():
     def build():
         return nn.LSTM(8, 4).to("cuda" if torch.cuda.is_available() else "cpu").half().float()
 
-    assert ss.preflight(build, ROWS, device="cuda").findings == ()
+    assert ss.preflight(build, ROWS, device="cuda").findings == []
 
 
 def test_with_no_device_tensors_stay_where_they_are(report_of):
@@ -70,7 +70,7 @@ def test_with_no_device_tensors_stay_where_they_are(report_of):
 
 
 def test_a_model_on_the_meta_device_counts_as_placed():
-    assert ss.preflight(nn.Linear(8, 8, device="meta"), ROWS, device="cuda").findings == ()
+    assert ss.preflight(nn.Linear(8, 8, device="meta"), ROWS, device="cuda").findings == []
 
 
 def test_what_the_loss_brings_counts_as_on_the_device():
@@ -81,7 +81,7 @@ def test_what_the_loss_brings_counts_as_on_the_device():
         return F.cross_entropy(logits, y, weights) + F.mse_loss(logits, teacher(x))
 
     model = net(lambda self, x, scale: self.fc(x) * scale)
-    assert ss.preflight(model, ROWS, LABELS, loss=loss, device="cuda").findings == ()
+    assert ss.preflight(model, ROWS, LABELS, loss=loss, device="cuda").findings == []
     assert teacher[0].weight.grad is None
     assert teacher[1].num_batches_tracked == 0
 

@@ -127,7 +127,7 @@ def test_a_module_that_the_factory_borrows_is_given_back():
     def build():
         return backbone.requires_grad_(False).append(nn.Linear(8, 2)).double()
 
-    assert ss.preflight(build, ROWS.double()).findings == ()
+    assert ss.preflight(build, ROWS.double()).findings == []
     assert pickle.dumps(backbone) == before
 
 
@@ -154,7 +154,7 @@ class Caching(nn.Linear):
 
 def test_no_fake_tensor_stays_in_a_cache():
     model = Caching(8, 8)
-    assert ss.preflight(model, ROWS).findings == ()
+    assert ss.preflight(model, ROWS).findings == []
     torch.testing.assert_close(model(ROWS), nn.Linear.forward(model, ROWS) + 4)
 
 

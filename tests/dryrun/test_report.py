@@ -1,6 +1,7 @@
 """The table, the memory, the optimizers and the arguments."""
 
 import functools
+import inspect
 import pickle
 
 import pytest
@@ -109,7 +110,7 @@ class Criterion(nn.Module):
     "function", [functools.partial(loss, smoothing=0.1), Criterion(), Criterion().forward]
 )
 def test_a_loss_may_be_any_callable(function):
-    assert ss.preflight(mlp(), ROWS, LABELS, loss=function, device="cuda").findings == ()
+    assert ss.preflight(mlp(), ROWS, LABELS, loss=function, device="cuda").findings == []
 
 
 def test_wrappers_are_seen_through_and_nothing_is_sent(report_of):
@@ -152,4 +153,4 @@ def test_a_rehearsal_is_one_run_in_the_present_modes():
 )
 def test_bad_arguments_say_what_to_do(arguments, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
-        ss.preflight(*arguments, **options)
+        inspect.unwrap(ss.preflight)(*arguments, **options)

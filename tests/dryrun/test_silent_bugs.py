@@ -42,7 +42,7 @@ def test_sizes_that_agree_by_chance_are_no_broadcast():
     def loss(model, x):
         return (model(x) * torch.arange(4.0)).mean()
 
-    assert ss.preflight(nn.Linear(8, 1), ROWS, loss=loss).findings == ()
+    assert ss.preflight(nn.Linear(8, 1), ROWS, loss=loss).findings == []
 
 
 def test_strict_makes_a_warning_fail():
@@ -97,7 +97,7 @@ def test_unregistered_trainable_tensors(only_finding, make, use, advice, device,
 def test_a_list_of_registered_layers_is_fine():
     model = Hiding(list, lambda extra, x: extra[0](x))
     model.extra.append(model.fc)
-    assert ss.preflight(model, ROWS, device="cuda").findings == ()
+    assert ss.preflight(model, ROWS, device="cuda").findings == []
 
 
 def test_parameters_that_the_loss_never_reaches(only_finding):
@@ -110,9 +110,9 @@ def test_parameters_that_the_loss_never_reaches(only_finding):
 def test_frozen_parameters_and_another_optimizers_need_no_gradient():
     model = Hiding(lambda: nn.Linear(8, 8), lambda extra, x: x)
     state = ss.adopt(torch.optim.NAdam(model.fc.parameters()), model)
-    assert ss.preflight(model, ROWS, optimizer=state).findings == ()
+    assert ss.preflight(model, ROWS, optimizer=state).findings == []
     model.extra.requires_grad_(False)
-    assert ss.preflight(model, ROWS).findings == ()
+    assert ss.preflight(model, ROWS).findings == []
 
 
 def test_a_layer_made_in_forward(only_finding):

@@ -42,9 +42,17 @@ def lenet(features):
 @pytest.mark.parametrize("features", [16 * 5 * 5, 16 * 9 * 9])
 def test_open_axes_take_the_sizes_that_the_model_demands(features):
     report = ss.preflight(lenet(features))
-    assert report.findings == ()
+    assert report.findings == []
     assert report.sizes["channels"] == 3
     lenet(features)(torch.ones(tuple(report.sizes.values())))
+
+
+def test_a_size_that_gets_further_by_luck_is_not_the_end():
+    class Digits(nn.Linear):
+        def forward(self, x: Float[Tensor, "batch height width"]) -> Float[Tensor, "batch 10"]:
+            return super().forward(x.view(-1, 784))
+
+    assert ss.preflight(Digits(784, 10)).sizes == {"batch": 5, "height": 28, "width": 28}
 
 
 def test_it_is_an_error_if_no_size_works(report_of):
@@ -63,7 +71,7 @@ def test_a_size_that_an_assert_demands_is_found():
         return x
 
     report = ss.preflight(Text(forward))
-    assert (report.findings, report.sizes["seq"]) == ((), 77)
+    assert (report.findings, report.sizes["seq"]) == ([], 77)
 
 
 def test_a_sequence_longer_than_the_position_table(only_finding):
@@ -81,12 +89,12 @@ def test_sizes_that_the_model_rejects_are_out_of_its_domain():
         torch._assert(len(x) % 2 == 0, "pairs")
         return with_positions(self, x).view(-1, 2, x.size(1), 8)
 
-    assert ss.preflight(Text(guarded), sizes={"batch": 4, "seq": 10}).findings == ()
+    assert ss.preflight(Text(guarded), sizes={"batch": 4, "seq": 10}).findings == []
 
 
 def test_sizes_too_small_for_a_layer_are_out_of_its_domain():
     layers = nn.Conv2d(3, 4, 7), nn.AdaptiveAvgPool2d(1), nn.BatchNorm2d(4)
-    assert ss.preflight(Images(*layers), sizes={"height": 8, "width": 8}).findings == ()
+    assert ss.preflight(Images(*layers), sizes={"height": 8, "width": 8}).findings == []
 
 
 TABLE = torch.ones(20, 8)
@@ -125,8 +133,8 @@ def test_without_annotations_the_leading_axis_varies(only_finding):
 
 
 def test_an_input_with_no_batch_axis_is_not_held_to_have_one():
-    assert ss.preflight(nn.Linear(8, 2), torch.ones(8)).findings == ()
-    assert ss.preflight(nn.Conv2d(3, 2, 1), torch.ones(3, 4, 4)).findings == ()
+    assert ss.preflight(nn.Linear(8, 2), torch.ones(8)).findings == []
+    assert ss.preflight(nn.Conv2d(3, 2, 1), torch.ones(3, 4, 4)).findings == []
 
 
 def test_a_real_batch_can_be_resized():
@@ -183,7 +191,7 @@ def test_inputs_are_made_from_any_annotation(loss):
 
 
 def test_float_takes_the_models_own_dtype():
-    assert ss.preflight(nn.Linear(8, 3).double(), loss=of_a_dataclass).findings == ()
+    assert ss.preflight(nn.Linear(8, 3).double(), loss=of_a_dataclass).findings == []
 
 
 def test_optional_inputs_are_tried_too(only_finding):

@@ -19,6 +19,7 @@ from shapesafe.runtime.hints import has_tensor_type
 _RESUMABLE: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RETURNS: Final = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
 _LONGEST_SIGNATURE: Final = 50
+_MOST_DECORATORS: Final = 20
 
 
 class AnnotationChecker:
@@ -140,7 +141,7 @@ def _by_name(names: dict[str, Any], qualified: str) -> object:
 
 def _layers(candidate: object) -> Iterator[FunctionType]:
     """The functions within decorators."""
-    for _ in range(_LONGEST_SIGNATURE):
+    for _ in range(_MOST_DECORATORS):
         if isinstance(candidate, FunctionType):
             yield candidate
         if isinstance(candidate, property):

@@ -54,6 +54,7 @@ def preflight(
     The model and the random generators are left as they were.
     """
     __tracebackhide__ = True
+    _check_options(loss, optimizer, autocast)
     request = _Request(inputs, loss, optimizer, device, autocast)
     return _conclude(request.survey(model, sizes or {}, None), strict)
 
@@ -70,6 +71,7 @@ def rehearse(
 ) -> Report:
     """One run on this batch: a step with each module in its present mode, or the loss in eval."""
     __tracebackhide__ = True
+    _check_options(loss, optimizer, autocast)
     request = _Request(tuple(inputs), loss, optimizer, device, autocast)
     return _conclude(request.survey(model, {}, Phase.STEP if training else Phase.EVAL), False)
 
@@ -95,22 +97,6 @@ class _Request:
         self._device = None if device is None else parse_device(device)
         self._autocast = autocast
         self._checker = AnnotationChecker()
-        if autocast not in (None, torch.bfloat16, torch.float16):
-            raise InputError(f"autocast is torch.bfloat16 or torch.float16, not {autocast!r}.")
-        if not isinstance(optimizer, Options | OptimizerState | None):
-            raise TypeError(
-                "optimizer takes options such as shapesafe.AdamW(), or an OptimizerState; got "
-                f"{optimizer!r:.60}. For one of torch's, pass shapesafe.adopt(optimizer, model)."
-            )
-        if loss is not None and not callable(loss):
-            raise TypeError(
-                f"loss takes a function loss(model, *inputs), not a {type(loss).__name__}."
-            )
-        if type(loss).__module__ == nn.MSELoss.__module__:
-            raise TypeError(
-                f"loss takes a function of the model and the inputs, not {type(loss).__name__}. "
-                "Pass: lambda model, x, y: criterion(model(x), y)"
-            )
 
     def survey(self, source: object, sizes: Mapping[str, int], phases: Phase | None) -> Report:
         """Make one run of these phases, or with None all runs."""
@@ -136,7 +122,7 @@ class _Request:
         device = self._device or device_of(model)
         if mismatch := self._mismatch(model):
             finding = as_finding(mismatch, "error", home)
-            return Report(type(model).__name__, (finding,), device=str(device))
+            return Report(type(model).__name__, [finding], device=str(device))
         subject = Subject(model, self._loss, self._inputs, self._device is not None, self._checker)
         inputs: Inputs = (Batch if self._inputs else Examples)(subject, sizes)
         plan = Plan(subject, inputs, stand_in(device), self._autocast, self._optimizer)
@@ -160,7 +146,24 @@ class _Request:
         problem = Problem(site, "inconclusive", text, notes=("Build it, and pass the model.",))
         finding = as_finding(problem, "warning", home)
         name = getattr(factory, "__name__", "the model")
-        return Report(name, (finding,), device=str(self._device or CPU))
+        return Report(name, [finding], device=str(self._device or CPU))
+
+
+def _check_options(loss: object, optimizer: object, autocast: object) -> None:
+    if autocast not in (None, torch.bfloat16, torch.float16):
+        raise InputError(f"autocast is torch.bfloat16 or torch.float16, not {autocast!r}.")
+    if not isinstance(optimizer, Options | OptimizerState | None):
+        raise TypeError(
+            "optimizer takes options such as shapesafe.AdamW(), or an OptimizerState; got "
+            f"{optimizer!r:.60}. For one of torch's, pass shapesafe.adopt(optimizer, model)."
+        )
+    if loss is not None and not callable(loss):
+        raise TypeError(f"loss takes a function loss(model, *inputs), not a {type(loss).__name__}.")
+    if type(loss).__module__ == nn.MSELoss.__module__:
+        raise TypeError(
+            f"loss takes a function of the model and the inputs, not {type(loss).__name__}. "
+            "Pass: lambda model, x, y: criterion(model(x), y)"
+        )
 
 
 def parse_device(device: str | torch.device) -> torch.device:

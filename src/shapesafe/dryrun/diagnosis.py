@@ -54,7 +54,7 @@ class Failure:
 
 _TOO_SMALL: Final = re.compile(
     r"kernel size can't be greater|too small|more than 1 (value|spatial)"
-    r"|smaller than kernel"
+    r"|smaller than kernel|non-empty"
     r"|padding size should be less|wrapping around|k (out of|not in) range|maximum size for tensor"
     r"|must be at least one|sizes should be greater than 0|non-zero size|exceeds dimension size"
     r"|index -?\d+ (is )?out of (bounds|range) for (dimension|tensor)|expected 0 < n_fft",

@@ -1,8 +1,9 @@
 """The inputs of a run, at any sizes: made from annotations, or after a real batch."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import partial
 from typing import Any, Final, Protocol
 
 import torch
@@ -79,18 +80,21 @@ def entry_of(subject: Subject) -> Callable[..., Any]:
     return subject.loss
 
 
-def contract_for(entry: Callable[..., Any]) -> Contract:
-    """The entry's contract, without a `self` that is already bound."""
-    is_bound = inspect.ismethod(entry)
-    if not (inspect.isroutine(entry) or hasattr(entry, "func")):
-        entry = entry.forward if isinstance(entry, nn.Module) else entry.__call__  # type: ignore[operator]
-        is_bound = True
+def contract_for(entry: Any) -> Contract:
+    """The contract of any callable, without what is already bound."""
+    if isinstance(entry, partial):
+        return _without(contract_for(entry.func), len(entry.args), entry.keywords)
+    if not inspect.isroutine(entry):
+        return contract_for(entry.forward if isinstance(entry, nn.Module) else entry.__call__)
     contract = contract_of(entry, warn=False)
-    if not is_bound:
-        return contract
-    rest = list(contract.signature.parameters.values())[1:]
-    signature = contract.signature.replace(parameters=rest)
-    return replace(contract, signature=signature, parameters=contract.parameters[1:], instance=None)
+    return _without(contract, 1, ()) if inspect.ismethod(entry) else contract
+
+
+def _without(contract: Contract, leading: int, names: Container[str]) -> Contract:
+    kept = tuple(field for field in contract.parameters[leading:] if field.name not in names)
+    parameters = [contract.signature.parameters[field.name] for field in kept]
+    signature = contract.signature.replace(parameters=parameters)
+    return replace(contract, signature=signature, parameters=kept, instance=None)
 
 
 def check_sizes(sizes: Mapping[str, Any], axes: Sequence[str], where: str) -> None:

@@ -18,7 +18,7 @@ class Report:
     """The result of `preflight`. Print it, or leave it as a notebook cell's last line."""
 
     model: str
-    findings: tuple[Finding, ...] = ()
+    findings: list[Finding] = field(default_factory=list)
     sizes: Mapping[str, int] = field(default_factory=dict)
     """Of the first run."""
     device: str = "cpu"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Final
 
 from shapesafe.dryrun.diagnosis import Failure
@@ -39,7 +40,7 @@ class Search:
 
     def _improve(self, failure: Failure) -> bool:
         choice = self._best.trial.choice
-        if failure.problem.code == "shape":
+        if failure.problem.code == "shape" and not self._is_independent(failure):
             for sizes in self._demands(failure):
                 if self._is_better(choice.resized(sizes)):
                     self._demanded |= sizes.keys()
@@ -48,8 +49,24 @@ class Search:
                 return True
             if any(self._bisect(axes) for axes in self._groups()):
                 return True
+            if self._demanded:  # A size that got further may have done so by luck.
+                self._demanded.clear()
+                if any(self._is_better(choice.resized(sizes)) for sizes in self._usual()):
+                    return True
         alternatives = self._plan.inputs.alternatives
         return any(self._is_better(replace(choice, **other)) for other in alternatives)
+
+    def _is_independent(self, failure: Failure) -> bool:
+        """Whether two layers disagree in the same way whatever the sizes, which ends the search."""
+        choice, chosen = self._best.trial.choice, self._plan.inputs.chosen
+        if failure.mismatch is None:
+            return False
+        larger = {name: 16 * choice.sizes[name] for name in chosen if name not in self._demanded}
+        other = self._try(choice.resized(larger)).failure
+        return other is not None and (other.place, other.mismatch) == (
+            failure.place,
+            failure.mismatch,
+        )
 
     def _try(self, choice: Choice) -> Attempt:
         if (key := repr(choice)) not in self._tried:
@@ -85,9 +102,11 @@ class Search:
     def _demands(self, failure: Failure) -> Iterator[Mapping[str, int]]:
         sizes, mismatch = self._best.trial.choice.sizes, failure.mismatch
         axes = sorted(self._open(), key=lambda name: sizes[name] not in failure.numbers)
-        for name in axes if mismatch else ():
-            for have, want in (mismatch[1::-1], mismatch[:2]) if mismatch else ():
-                if have and have % sizes[name] == 0 and want * sizes[name] % have == 0 and want:
+        if mismatch is not None:
+            expected, got, _ = mismatch
+            # In a broadcast, either side may be the one that follows the axis.
+            for name, (have, want) in product(axes, [(got, expected), (expected, got)]):
+                if have and want and have % sizes[name] == 0 == want * sizes[name] % have:
                     yield {name: want * sizes[name] // have}
         for name in axes:
             if sizes[name] in failure.numbers or not failure.from_torch:

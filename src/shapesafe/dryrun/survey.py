@@ -97,7 +97,7 @@ class Survey:
             self._add(problem, "warning", shown)
         return Report(
             model=type(plan.subject.inner).__name__,
-            findings=tuple(sorted(self._findings, key=lambda f: f.severity != "error")),
+            findings=sorted(self._findings, key=lambda finding: finding.severity != "error"),
             sizes=dict(shown.sizes),
             device=plan.device_name,
             layers=tuple(_layers(shown, self._others)),

@@ -159,6 +159,24 @@ def _like_scores(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTe
     return _new(run, scores.shape, scores.dtype, scores.place)
 
 
+def _grouped_product(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    """Its meta kernel knows only the bfloat16 case, though the real one takes any float."""
+    check_devices(call)
+    left, right, *offsets = (tensor.spec for tensor in operands)
+    if left.dtype != right.dtype:
+        dtypes = f"{dtype_name(left.dtype)} and {dtype_name(right.dtype)}"
+        raise Refusal(f"needs its tensors in one dtype, got {dtypes}", "dtype")
+    if left.shape[-1] != right.shape[-2]:
+        raise Refusal(f"expects {right.shape[-2]} features, got {left.shape[-1]}")
+    groups = offsets[0].shape if offsets else left.shape[:1]
+    shape = [
+        *(groups if len(left.shape) == len(right.shape) else ()),
+        left.shape[-2],
+        right.shape[-1],
+    ]
+    return _new(run, shape, left.dtype, left.place)
+
+
 def _equal(run: Run, call: Call, operands: Sequence[FakeTensor]) -> bool:
     alike = call.traits.name == "allclose" or operands[0].spec.shape == operands[1].spec.shape
     return alike and run.guesses.branch(likely=True)
@@ -172,6 +190,7 @@ HANDLERS: Final[dict[str, Handler]] = {
     "bincount": _exact(_bincount),
     "repeat_interleave": _exact(_repeat_interleave),
     "_pack_padded_sequence": _pack,
+    "_grouped_mm": _grouped_product,
     "_ctc_loss": _ctc_loss,
     "_ctc_loss_backward": _like_scores,
     **dict.fromkeys(("equal", "allclose"), _exact(_equal)),

@@ -77,7 +77,9 @@ def _second_opinion(call: Call, error: Exception) -> Outcome:
                 raise _refusal(error if isinstance(real, NotImplementedError) else real) from None
     if is_missing:
         raise Undecidable(f"the operator {call.traits.name} cannot run without data") from None
-    if isinstance(error, RuntimeError | IndexError | ValueError | TypeError):
+    # For torch's internal operators, a meta kernel may know only the dtypes that it compiles.
+    is_doubtful = call.traits.name.startswith("_") and is_about_dtypes(str(error))
+    if isinstance(error, RuntimeError | IndexError | ValueError | TypeError) and not is_doubtful:
         raise _refusal(error) from None
     raise Undecidable(f"torch could not work out the result of {call.traits.name}") from error
 
