@@ -63,7 +63,7 @@ def _fails(run, line):
 
 def _passes(run, line):
     """Whether the run got through the line, and never failed there."""
-    return line in run.visited and not _fails(run, line)
+    return run.visited[line] > 0 and not _fails(run, line)
 
 
 def _judge_error(program, finding, runs, rng, verdict):
@@ -74,7 +74,9 @@ def _judge_error(program, finding, runs, rng, verdict):
     if not any(_fails(run, line) for run in runs):
         runs += _runs(program, _draw(program, rng, _SEARCHED_SIZES))
     failing = {run.mode for run in runs if _fails(run, line)}
-    passing = {run.mode: run for run in runs if _passes(run, line)}
+    # In a loop, the claim is about one round; a run may leave before it.
+    rounds = min((run.visited[line] for run in runs if _fails(run, line)), default=1)
+    passing = {run.mode: run for run in runs if _passes(run, line) and run.visited[line] >= rounds}
     if passing and not failing - set(passing):
         run = next(iter(passing.values()))
         verdict.faults.append(("error", line, f"{finding.message}; but it runs at {run.sizes}"))

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import traceback
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -77,7 +78,8 @@ class Run:
     """The model's `training`, and the argument `flag`."""
     seen: list[tuple[int, tuple[int, ...], str]]
     """The line, shape and dtype of each `reveal_type`."""
-    visited: set[int]
+    visited: Counter[int]
+    """How often each line was begun."""
     failed_at: tuple[int, ...]
     """The lines of the traceback, the innermost last; empty if the run went through."""
     error: Exception | None
@@ -107,7 +109,7 @@ class Program:
         return [n for n, line in enumerate(self.text.splitlines(), 1) if FAULT in line]
 
     def run(self, sizes, mode):
-        seen, visited = [], set()
+        seen, visited = [], Counter()
 
         def record(tensor):
             dtype = str(tensor.dtype).removeprefix("torch.")
@@ -116,7 +118,7 @@ class Program:
         def trace(frame, event, argument):
             if frame.f_code.co_filename != _FILE:
                 return None
-            visited.add(frame.f_lineno)
+            visited[frame.f_lineno] += event == "line"
             return trace
 
         self._namespace["reveal_type"] = record
