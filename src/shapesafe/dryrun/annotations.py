@@ -105,12 +105,15 @@ def _read(frame: FrameType) -> Contract | None:
 def _may_name_a_shape(function: FunctionType) -> bool:
     """Reading a hint can import modules, so a library's are read only if it uses shapes."""
     package = (function.__module__ or "").partition(".")[0]
+    words = ("jaxtyping", "shapesafe")
+    # A dataclass's generated methods have no file that says whose they are.
+    if package in (*words, "torch"):
+        return False
     if owner_of(function.__code__.co_filename) is Owner.USER:
         return bool(function.__annotations__)
-    words = ("jaxtyping", "shapesafe")
     lines = linecache.getlines(function.__code__.co_filename)
     in_file = any(word in line for line in lines if "import" in line for word in words)
-    return package not in words and (in_file or "jaxtyping" in repr(function.__annotations__))
+    return in_file or "jaxtyping" in repr(function.__annotations__)
 
 
 def _function_of(frame: FrameType) -> FunctionType | None:
