@@ -1,6 +1,7 @@
 """The static checker's speed and memory, each against a peer measured in the same run. Linux."""
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+
+import shapesafe
 
 MODEL = Path(__file__).parent / "cases" / "translator.py"
 CHECK = [sys.executable, "-m", "shapesafe", "check"]
@@ -116,6 +119,8 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["startup", "plugin", "scale"])
     parser.add_argument("libraries", nargs="?", type=Path, default=Path("build/libraries"))
     arguments = parser.parse_args()
+    # pip compiled the peers as it installed them; an editable install may not be.
+    compileall.compile_dir(Path(shapesafe.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         if arguments.benchmark == "scale":
             scale(Path(folder), arguments.libraries.resolve())
