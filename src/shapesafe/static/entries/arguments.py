@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Final
 
-from shapesafe.spec.sizes import Origin, as_symbol, symbol
+from shapesafe.spec.sizes import Origin, Size, as_symbol, symbol
 from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.types import (
@@ -55,6 +55,8 @@ class Arguments:
         self.is_thorough = is_thorough
         """Whether a model among the arguments is worth building."""
         self.depth = depth
+        self.prefix = ""
+        """The argument that these are the parts of, as in "config."."""
         self.has_outline = False
         """Whether a model among them is known by its annotations alone."""
 
@@ -81,11 +83,18 @@ class Arguments:
         if default is not MISSING and not self.is_thorough:
             return default
         if is_int and (default is MISSING or (type(default) is int and default > 0)):
-            return symbol(name, Origin.ARGUMENT, 1)
+            return self._size(name)
+        if hint is DIM and name not in self.bindings.axes:
+            self.bindings.bind(name, self._size(name), f"argument {name}")
         if is_int or hint is DIM or default is MISSING or has_shapes(self.m, hint):
             hint = union_of(hint, NONE) if default is None else hint
             return self._value(name, PlainHint(int) if is_int and hint is ANY else hint, default)
         return default
+
+    def _size(self, name: str) -> Size:
+        """`config.width` is one symbol for all the classes of a file, so that they share proofs."""
+        size = symbol(name, Origin.ARGUMENT, 1)
+        return self.m.axes.setdefault(self.prefix + name, size) if self.prefix else size
 
     def _value(self, name: str, hint: Hint, default: Value = MISSING) -> Value:
         if hint == PlainHint(int):
@@ -112,19 +121,15 @@ class Arguments:
                 return self._one_of(name, options)
             case LiteralHint(values=values) if values:
                 return self._one_of(name, tuple(LiteralHint((value,)) for value in values))
-            case SequenceHint(item=item, container=container):
-                items = Many(self._value(name, item) if isinstance(item, TensorHint) else UNKNOWN)
-                return (
-                    m.new_list(items)
-                    if container == "list"
-                    else items
-                    if container == "tuple" or items.element is not UNKNOWN
-                    else UNKNOWN
-                )
+            case SequenceHint(item=TensorHint() as item, container=container):
+                items = Many(self._value(name, item))
+                return m.new_list(items) if container == "list" else items
+            case SequenceHint(container="list"):
+                return m.new_list(Many())
             case MappingHint():
                 return m.new_dict({REST: UNKNOWN})
             case InstanceHint(cls=ClassValue() as cls) if self.depth < _MAX_NESTING:
-                return self._instance(cls)
+                return self._instance(cls, name)
         return UNKNOWN
 
     def _one_of(self, name: str, options: tuple[Hint, ...]) -> Value:
@@ -140,7 +145,7 @@ class Arguments:
             Flag(Doubt.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
         )
 
-    def _instance(self, cls: ClassValue) -> Value:
+    def _instance(self, cls: ClassValue, name: str) -> Value:
         if cls.module is None or cls.record == "enum" or not (self.is_thorough or cls.fields):
             return UNKNOWN
         if cls.is_open or (not cls.fields and not cls.is_module and not _is_settings(cls)):
@@ -149,6 +154,7 @@ class Arguments:
         inner = Arguments(
             self.m, shared, self.device, is_thorough=self.is_thorough, depth=self.depth + 1
         )
+        inner.prefix = f"{self.prefix}{name}."
         if cls.record == "typeddict":
             return self.m.new_dict(inner._fields(cls) | {REST: UNKNOWN})
         is_outline = cls in self.m.outlined
@@ -162,33 +168,24 @@ class Arguments:
         m = self.m
         instance = Instance(m.store.clock, cls)
         instance.slots.update(dict.fromkeys(overridden, UNKNOWN))
-        initialiser = initialiser_of(cls)
-        kwargs: Keywords = {}
-        if initialiser and isinstance(cls.find("__init__"), Function):
-            kwargs = self.of_function(initialiser, skip=1)
-            if initialiser.node.args.kwarg or initialiser.node.args.vararg:
-                kwargs[MORE] = UNKNOWN
-        elif cls.fields:
-            kwargs = self._fields(cls)
-        else:
-            kwargs[MORE] = UNKNOWN
-        positional = (
-            [kwargs.pop(a.arg) for a in initialiser.node.args.posonlyargs[1:] if a.arg in kwargs]
-            if initialiser
-            else []
-        )
-        if (
-            initialiser
-            and initialiser.node.args.vararg
-            and len(parameter_names(initialiser)) == 1 + len(positional)
-        ):
-            positional.append(Spread())
+        positional, kwargs = self._of_constructor(cls)
         try:
             with m.within(Context((("default_dtype", FLOATING),))):
                 construct(m, instance, positional, kwargs)
         except Raised:
             m.store.write(instance, REST, UNKNOWN)
         return instance
+
+    def _of_constructor(self, cls: ClassValue) -> tuple[list[Value], Keywords]:
+        initialiser = initialiser_of(cls)
+        if initialiser is None:
+            return [], self._fields(cls) if cls.fields else {MORE: UNKNOWN}
+        spec, kwargs = initialiser.node.args, self.of_function(initialiser, skip=1)
+        by_position = [*spec.posonlyargs, *spec.args] if spec.vararg else spec.posonlyargs
+        positional = [kwargs.pop(parameter.arg) for parameter in by_position[1:]]
+        if spec.vararg:
+            positional.append(Spread())
+        return positional, kwargs | {MORE: UNKNOWN} if spec.kwarg else kwargs
 
     def _fields(self, cls: ClassValue) -> Keywords:
         hints = field_hints(self.m, cls)

@@ -74,7 +74,9 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
     if isinstance(left, Choice):
-        return each_option(m, left, lambda option: binary(m, name, option, m.settle(right)))
+        return each_option(
+            m, left, lambda option: binary(m, name, option, m.settle(right)), takes_none=False
+        )
     if isinstance(left, Instance) and left.cls.find(f"__{name}__") is not MISSING:
         return m.call_method(left, f"__{name}__", right)
     if isinstance(right, TensorValue):

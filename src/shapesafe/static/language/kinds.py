@@ -19,6 +19,7 @@ from shapesafe.static.objects.heap import (
 )
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.values import (
+    UNKNOWN,
     Device,
     DType,
     OpenShape,
@@ -75,6 +76,7 @@ _BASES: Final = {
     }.items()
 }
 KNOWN_TYPES: Final = frozenset().union(*_BASES.values()) | {"torch.nn.Parameter"}
+_MIXINS: Final = frozenset({"builtins.str", "builtins.int"})
 _PROTOCOLS: Final = {
     "collections.abc.Iterable": "__iter__",
     "collections.abc.Sized": "__len__",
@@ -153,12 +155,8 @@ def is_exact(value: Value) -> bool:
 def as_key(value: Value) -> Hashable:
     """What an exact value is filed under in a dict: a `str` enum's member counts as its text."""
     is_member = isinstance(value, Instance) and value.cls.record == "enum"
-    if (
-        isinstance(value, Instance)
-        and is_member
-        and value.cls.ancestry & {"builtins.str", "builtins.int"}
-    ):
-        return value.slots["value"]
+    if isinstance(value, Instance) and is_member and value.cls.ancestry & _MIXINS:
+        return value.slots.get("value", UNKNOWN)
     return value
 
 

@@ -45,12 +45,14 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
     match container:
         case tuple() | Many():
             item = _of_sequence(m, container, key)
-            is_shape = isinstance(container, TorchSize) and isinstance(item, tuple)
-            return TorchSize(item) if is_shape and isinstance(item, tuple) else item
+            if isinstance(container, TorchSize) and isinstance(item, tuple):
+                return TorchSize(item)
+            return item
         case ListValue(items=items):
             item = _of_sequence(m, items, key)
-            is_part = isinstance(key, slice) and isinstance(item, tuple | Many)
-            return m.new_list(item) if is_part and isinstance(item, tuple | Many) else item
+            if isinstance(key, slice) and isinstance(item, tuple | Many):
+                return m.new_list(item)
+            return item
         case DictValue():
             value = look_up(m, container, key)
             return python_error(m, "KeyError") if value is MISSING else value

@@ -45,14 +45,19 @@ def choose(
     return _merge(m, base, truth, *arms).values(arms[0].outcome, arms[1].outcome)
 
 
-def each_option(m: Machine, choice: Choice, action: Callable[[Value], Value]) -> Value:
-    """Apply an operation to a value that is one of two."""
+def each_option(
+    m: Machine, choice: Choice, action: Callable[[Value], Value], *, takes_none: bool = True
+) -> Value:
+    """Apply an operation to a value that is one of two.
+
+    If the operation cannot take None, a failure with the other value is a failure either way.
+    """
     return choose(
         m,
         choice.test,
         lambda: action(m.settle(choice.yes)),
         lambda: action(m.settle(choice.no)),
-        suspect=True,
+        suspect=takes_none or (choice.yes is not None and choice.no is not None),
     )
 
 

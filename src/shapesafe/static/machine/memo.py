@@ -99,5 +99,5 @@ def _form(m: Machine, value: Value, depth: int) -> Hashable:
         if isinstance(value, tuple | list) and Instance not in map(type, value):
             return (kind, *[_form(m, item, depth + 1) for item in value])
         if isinstance(value, slice):
-            return (kind, _form(m, (value.start, value.stop, value.step), depth + 1))
+            return (":", _form(m, (value.start, value.stop, value.step), depth + 1))
     raise _Unsuitable

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from shapesafe.spec.conditions import all_of, any_of
@@ -12,6 +13,10 @@ _MAX_FLAGS: Final = 64
 _MAX_FACTS: Final = 40
 _MAX_TANGLES: Final = 4
 _MAX_ALTERNATIVES: Final = 8
+
+
+# Runs that learn the same things get the same facts, and so share what has been proved from them.
+_assume: Final = lru_cache(maxsize=256)(Facts.assume)
 
 
 class Branch(NamedTuple):
@@ -48,7 +53,7 @@ class Path:
             )
             if is_crowded and not isinstance(truth, bool) and doubt_of(truth) is Doubt.LOST:
                 return self  # each such fact slows every later proof, and they seldom help
-            facts = self.facts.assume(truth)
+            facts = _assume(self.facts, truth)
             return None if facts is None else Path(facts, self.flags, self.branches)
         if (known := self.decide(truth)) is not None:
             return self if known else None

@@ -45,12 +45,9 @@ def named_tensors(m: Machine, value: Value) -> Named | None:
         pairs = value.slots.get(_NAMED, UNKNOWN) if REST not in value.slots else UNKNOWN
     if not isinstance(pairs, tuple):
         return None
-    named = tuple((name, m.settle(tensor)) for name, tensor in pairs)
-    return (
-        tuple((n, t) for n, t in named if isinstance(t, TensorValue))
-        if all(isinstance(t, TensorValue) for _, t in named)
-        else None
-    )
+    settled = ((name, m.settle(tensor)) for name, tensor in pairs)
+    named = tuple((name, tensor) for name, tensor in settled if isinstance(tensor, TensorValue))
+    return named if len(named) == len(pairs) else None
 
 
 def _make(m: Machine, kind: str, named: tuple[tuple[str, Value], ...] | None) -> Value:
@@ -94,16 +91,11 @@ def flatten_parameters(m: Machine, model: Value) -> Value:
 
 @native("shapesafe", "to_dependent")
 def to_dependent(m: Machine, params: Value) -> Value:
-    return _convert(
-        m,
-        "Dependent",
-        params,
-        lambda t: replace(
-            t,
-            requires_grad=(t.requires_grad and m.modes.grad_enabled)
-            or (False if t.requires_grad is False else None),
-        ),
-    )
+    def view(tensor: TensorValue) -> Value:
+        is_same = m.modes.grad_enabled or tensor.requires_grad is False
+        return replace(tensor, requires_grad=tensor.requires_grad if is_same else None)
+
+    return _convert(m, "Dependent", params, view)
 
 
 @native("shapesafe", "to_parameter")

@@ -229,7 +229,5 @@ def run_wrapped(m: Machine, wrapper: Instance, /, *args: Value, **kwargs: Value)
     """The wrappers send the inputs to the module's device, and may gather one result from each."""
     moved = [replace(arg, device=None) if isinstance(arg, TensorValue) else arg for arg in args]
     result = m.call(m.attribute(wrapper, "module"), moved, kwargs)
-    is_kept = (isinstance(result, TensorValue) and result.rank) or _WRAPPERS[
-        1
-    ] in wrapper.cls.ancestry
-    return result if is_kept else UNKNOWN
+    has_batch = isinstance(result, TensorValue) and result.rank
+    return result if has_batch or _WRAPPERS[1] in wrapper.cls.ancestry else UNKNOWN

@@ -94,10 +94,8 @@ def device_autocast(
 
 @native("torch", "set_default_dtype")
 def set_default_dtype(m: Machine, dtype: Value) -> None:
-    is_sure = isinstance(dtype, DType) and not m.path.branches
-    m.modes = replace(
-        m.modes, default_dtype=dtype if is_sure and isinstance(dtype, DType) else FLOATING
-    )
+    known = dtype if isinstance(dtype, DType) and not m.path.branches else FLOATING
+    m.modes = replace(m.modes, default_dtype=known)
 
 
 @native("torch", "get_default_dtype")
