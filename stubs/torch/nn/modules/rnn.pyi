@@ -1,5 +1,5 @@
 import torch
-from torch._shapesafe import recurrent, recurrent_cell
+from torch._shapesafe import recurrent, recurrent_cell, require_less
 from torch.nn import Module, Parameter
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -20,6 +20,8 @@ class RNNBase(Module):
         dtype=None,
     ):
         super().__init__()
+        if proj_size:
+            require_less(proj_size, "proj_size", hidden_size, "hidden_size")
         self.mode = mode
         self.input_size = input_size
         self.hidden_size = hidden_size

@@ -57,6 +57,10 @@ def heads() -> None:
     nn.MultiheadAttention(30, 4)  # error: shape, embed_dim (30) to be divisible by num_heads (4)
 
 
+def projection() -> None:
+    nn.LSTM(2, 3, proj_size=3)  # error: shape, needs a proj_size (3) below hidden_size (3)
+
+
 def initialise() -> None:
     nn.init.xavier_uniform_(nn.Linear(2, 3).bias)  # error: shape, at least 2 axes
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from shapesafe.spec.conditions import divisible
+from shapesafe.spec.conditions import divisible, less
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, read_size, read_text
 from shapesafe.static.rules.call import Call, rule
@@ -49,6 +49,15 @@ def require_divisible(
         ),
         domain=True,
     )
+
+
+@helper("require_less")
+def require_less(
+    call: Call, size: Value, size_name: Value, limit: Value, limit_name: Value
+) -> None:
+    small, large = read_size(call, size), read_size(call, limit)
+    sizes = f"{size_name} ({size_text(call, small)}) below {limit_name} ({size_text(call, large)})"
+    call.require(less(small, large), "shape", f"{call.subject} needs a {sizes}", domain=True)
 
 
 @helper("require_rank")
