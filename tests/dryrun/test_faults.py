@@ -39,6 +39,7 @@ ON_ANY_DEVICE = [
     ("dtype", "bool", lambda m, x, y: m.fc(x).masked_fill(x, 0)),  # here
     ("dtype", "bool", lambda m, x, y: m.fc(x) * (1 - (x > 0))),  # here
     ("dtype", "float16", lambda m, x, y: m.fc(x).half().masked_fill(x > 0, -1e9)),  # here
+    ("dtype", "got int64", lambda m, x, y: F.unfold(y.view(1, 1, 2, 2), 2)),  # here
     ("dtype", "cast", lambda m, x, y: y.clone().add_(m.fc(x)[:, 0])),  # here
     ("grad", "leaf", lambda m, x, y: m.fc.weight.mul_(2)),  # here
     ("grad", "NumPy", lambda m, x, y: m.fc(x).cpu().numpy()),  # here

@@ -137,7 +137,8 @@ def _check_supported(call: Call, first: Operand) -> None:
         resizes_bytes = dtype == torch.uint8 and "upsample" in family
         if resizes_bytes and ("nearest" in family or not call.on_accelerator):
             return
-        if _FLOATS_ONLY.fullmatch(family):
+        slides = family in ("im2col", "col2im") and dtype != torch.bool
+        if slides or _FLOATS_ONLY.fullmatch(family):
             raise _refuse(f"expects a floating-point tensor, got {name}", first)
         if call.on_accelerator and family in _FLOATS_ONLY_ON_CUDA:
             raise _refuse(f"expects a floating-point tensor on {device}, got {name}", first)
