@@ -13,7 +13,7 @@ from shapesafe.static.entries.runs import excursion, run_cases, run_once
 from shapesafe.static.entries.strays import report_strays
 from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.language.classes import construct
-from shapesafe.static.language.contracts import contract_of
+from shapesafe.static.language.contracts import contract_of, promises_tensors
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.frames import Raised
@@ -24,6 +24,7 @@ from shapesafe.static.machine.reporting import Run
 from shapesafe.static.machine.state import Machine, Trail
 from shapesafe.static.objects.callables import Context, Function, Lazy
 from shapesafe.static.objects.heap import (
+    DIMS,
     MISSING,
     ClassValue,
     DictValue,
@@ -108,7 +109,7 @@ class Survey:
         self._done.add(node)
         return is_new
 
-    def _check_instances(self, trail: Trail, standing: Standing = Standing.OWN) -> None:
+    def _check_instances(self, trail: Trail) -> None:
         m = self.m
         for instance in reversed(trail.instances):
             is_foreign = instance.cls.module is not m.loader.main
@@ -118,14 +119,19 @@ class Survey:
             seen = self._instances.setdefault(instance.cls, [])
             if methods and len(seen) < _MAX_INSTANCES and not any(alike(instance, o) for o in seen):
                 seen.append(instance)
-                if not is_foreign and any(method.name == "forward" for method in methods):
+                results = [contract_of(m, one).result for one in methods if one.name == "forward"]
+                if not is_foreign and any(map(promises_tensors, results)):
                     m.outlined.add(instance.cls)
+                is_concrete = _is_concrete(instance)
+                if is_concrete and DIMS not in instance.slots and self._takes_over(instance.cls):
+                    methods += _plain_methods(instance.cls, methods)
                 with excursion(m):
-                    self._check_methods(
-                        instance,
-                        methods,
-                        standing if _is_concrete(instance) else Standing.ANY_INSTANCE,
-                    )
+                    rank = Standing.OWN if is_concrete else Standing.ANY_INSTANCE
+                    self._check_methods(instance, methods, rank)
+
+    def _takes_over(self, cls: ClassValue) -> bool:
+        """With no `Dim`, a made-up instance would show nothing that a real one does not."""
+        return cls.module is self.m.loader.main and bool(cls.body and self._is_new(cls.body[0]))
 
     def _annotated_methods(self, cls: ClassValue) -> list[Function]:
         return [
@@ -153,11 +159,7 @@ class Survey:
             with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
                 run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
             self._check_definitions(m.trail)
-            own = [
-                method
-                for method in cls.methods
-                if method is not initialiser and method not in annotated
-            ]
+            own = _plain_methods(cls, annotated)
             if made:
                 self._check_methods(made[0], [*annotated, *own], Standing.ANY_INSTANCE)
 
@@ -229,6 +231,10 @@ class Survey:
                     self._follow_up(trail)
             if is_annotated:
                 run_cases(m, run, trail, cost, action)
+
+
+def _plain_methods(cls: ClassValue, annotated: list[Function]) -> list[Function]:
+    return [one for one in cls.methods if one.name != "__init__" and one not in annotated]
 
 
 def _is_concrete(instance: Instance) -> bool:

@@ -17,6 +17,7 @@ from shapesafe.static.hints.types import (
     MappingHint,
     SequenceHint,
     TensorHint,
+    TupleHint,
     UnionHint,
     inner_hints,
     tensor_types,
@@ -83,6 +84,13 @@ def has_shapes(m: Machine, hint: Hint, depth: int = 0) -> bool:
     if isinstance(hint, TensorHint):
         return hint.type is not None
     return hint is DIM or any(has_shapes(m, inner, depth) for inner in inner_hints(hint))
+
+
+def promises_tensors(hint: Hint) -> bool:
+    """Whether the hint gives the shape of the whole value."""
+    if isinstance(hint, TupleHint):
+        return all(map(promises_tensors, hint.items))
+    return isinstance(hint, TensorHint) and hint.type is not None
 
 
 def dims_of(instance: Value) -> dict[str, Size]:

@@ -9,7 +9,7 @@ from typing import Final
 from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
-from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint
+from shapesafe.static.hints.types import DIM, InstanceHint
 from shapesafe.static.language.arguments import bind_arguments, default_nodes
 from shapesafe.static.language.contracts import (
     check,
@@ -19,6 +19,7 @@ from shapesafe.static.language.contracts import (
     has_shapes,
     hold,
     new_bindings,
+    promises_tensors,
     refined,
 )
 from shapesafe.static.language.failures import python_error
@@ -72,8 +73,9 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
     if contract.has_shapes or (isinstance(receiver, Instance) and DIMS in receiver.slots):
         bindings = new_bindings(m, receiver if function.home.is_class else None, _named(variables))
         fits = _check_arguments(m, function, contract, variables, bindings)
-    if fits and bindings and isinstance(receiver, Instance) and _is_outline(m, function, receiver):
-        _bind_dims(m, function, receiver, bindings)
+    if fits and isinstance(receiver, Instance) and _is_outline(m, function, receiver):
+        if bindings:
+            _bind_dims(m, function, receiver, bindings)
         m.store.write(receiver, REST, UNKNOWN)
         return None
     if fits and bindings and (promised := _promise(m, function, variables, bindings)):
@@ -105,13 +107,15 @@ def _promise(
     if not (m.reporter.run.is_modular and function.home.module.is_main):
         return None
     result = contract_of(m, function).result
-    if not isinstance(result, TensorHint):
+    if not promises_tensors(result):
         return None
     devices = {value.device for value in variables.values() if isinstance(value, TensorValue)}
     made = Builder(bindings.copy(), device=devices.pop() if len(devices) == 1 else None).build(
         result
     )
-    return made if isinstance(made, TensorValue) and has_known_shape(made, m.path.facts) else None
+    parts = made if isinstance(made, tuple) else (made,)
+    known = (isinstance(one, TensorValue) and has_known_shape(one, m.path.facts) for one in parts)
+    return made if all(known) else None
 
 
 def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:
