@@ -249,3 +249,4 @@ def main(folder):
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    os._exit(0)  # FSDP2's mesh keeps gloo's threads alive, and they may abort Python's own exit

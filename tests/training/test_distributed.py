@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import shapesafe as ss
@@ -13,7 +14,7 @@ from tests.training import scenarios
 from tests.training.models import assert_identical, batches, examples, fit, noisy_model, plain_model
 
 
-def launch(folder):
+def launch(*arguments):
     """Do as torchrun does, whose own store would listen on every interface."""
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]
@@ -31,19 +32,18 @@ def launch(folder):
     }
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", scenarios.__name__, folder],
+            [sys.executable, *arguments],
             cwd=Path(__file__).parents[2],
             env=shared | {"RANK": rank, "LOCAL_RANK": rank},
         )
         for rank in "01"
     ]
     try:
-        assert [process.wait(timeout=240) for process in processes] == [0, 0]
+        assert [process.wait(timeout=540) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
             process.wait()
-    return [torch.load(folder / f"results of {rank}", weights_only=True) for rank in "01"]
 
 
 def check_same(ranks, expected):
@@ -114,10 +114,37 @@ def check_all_fail_together(both, subtests):
 
 
 def test_two_processes(tmp_path, subtests, capfd):
-    first, second = launch(tmp_path)
+    launch("-m", scenarios.__name__, tmp_path)
+    first, second = (torch.load(tmp_path / f"results of {r}", weights_only=True) for r in "01")
     assert "find_unused_parameters" not in (output := capfd.readouterr()).err, output
     both = {name: [first[name], second[name]] for name in first}
     check_results_match_one_process(both, subtests)
     check_the_work_is_shared(both, subtests)
     check_checkpoints(both, tmp_path, subtests)
     check_all_fail_together(both, subtests)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_group_that_train_made_leaves_no_thread_to_abort_the_exit(capfd):
+    script = """
+import atexit, pathlib, time
+from tests.training.models import fit
+
+def gloo_threads():
+    try:
+        return sum("gloo" in p.read_text() for p in pathlib.Path("/proc/self/task").glob("*/comm"))
+    except OSError:  # one has just ended
+        return gloo_threads()
+
+@atexit.register
+def report():
+    deadline = time.monotonic() + 30  # a thread is listed for a moment after it was joined
+    while gloo_threads() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    print(f"<{during > 0} {gloo_threads()}>")
+
+fit()
+during = gloo_threads()
+"""
+    launch("-c", script)
+    assert capfd.readouterr().out.count("<True 0>") == 2

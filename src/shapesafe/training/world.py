@@ -1,10 +1,12 @@
 """The processes that train together, and how they tell each other small things."""
 
 import atexit
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -76,13 +78,17 @@ def join_world(device: torch.device) -> World:
     if launched and int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
         if device.type != "cpu":
             torch.accelerator.set_device_index(device)
+        # Imported any later, as by the first optimizer, it keeps the group in default arguments.
+        import_module("torch.distributed.nn")
         distributed.init_process_group(distributed.get_default_backend_for_device(device))
         atexit.register(_leave)
     return current_world()
 
 
 def _leave() -> None:
+    """Let go of the group, so that its threads end: one that outlives Python aborts the process."""
     _worlds.clear()
+    gc.collect()  # DDP is part of a cycle
     if distributed.is_initialized():
         distributed.destroy_process_group()
 
