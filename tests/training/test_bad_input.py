@@ -52,6 +52,7 @@ BAD_ARGUMENTS = [
     ({"device": "gpu"}, "unknown device 'gpu'"),
     ({"device": "cuda:99"}, "no device 'cuda:99'"),
     ({"schedule": lambda step: None}, r"schedule\(0\) returned None"),
+    ({"schedule": ss.schedules.cosine}, "Call it and pass its result"),
     ({"callbacks": [ss.EarlyStopping()]}, "has no validation data"),
     ({"optimizer": ss.init_optimizer(ss.Adam(), plain_model())}, "made for another model"),
     ({"checkpoint": "."}, "is a folder"),

@@ -213,3 +213,14 @@ def test_a_file_that_cannot_be_resumed_is_left_alone(tmp_path, write, message):
         fit(model, epochs=2, checkpoint=path)
     assert path.read_bytes() == before
     assert_identical(model, plain_model(seed=4))
+
+
+def test_a_callback_that_could_not_be_resumed_is_refused_before_step_1(path):
+    class Forgetful(ss.Callback):
+        def state_dict(self):
+            return {}
+
+    model = plain_model()
+    with pytest.raises(TypeError, match="Forgetful has state_dict but no load_state_dict"):
+        fit(model, callbacks=[Forgetful()], checkpoint=path)
+    assert_identical(model, plain_model())

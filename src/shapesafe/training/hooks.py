@@ -50,6 +50,11 @@ class Hooks:
         for callback in self._callbacks:
             if hasattr(callback, "state_dict"):
                 kind = type(callback).__name__
+                if not hasattr(callback, "load_state_dict"):
+                    raise TypeError(
+                        f"{kind} has state_dict but no load_state_dict, so a run with it could "
+                        "not be resumed. Give it both."
+                    )
                 named[f"{kind}#{seen[kind]}"] = callback
                 seen[kind] += 1
         return named

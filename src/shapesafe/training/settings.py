@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from shapesafe import schedules
 from shapesafe.optim.clipping import require_limit
 from shapesafe.params.naming import describe
 from shapesafe.schedules import Schedule
@@ -53,6 +54,11 @@ class Settings:
                     "schedule must be a function from the step to a factor, such as "
                     f"schedules.cosine(1000), got {describe(self.schedule)}. Step one of torch's "
                     "schedulers from a Callback."
+                )
+            if any(self.schedule is getattr(schedules, name) for name in schedules.__all__):
+                raise TypeError(
+                    "schedule is a function that makes schedules. Call it and pass its result, "
+                    "as in schedules.cosine(1000)."
                 )
             schedule_factor(self.schedule, 0)
 

@@ -52,9 +52,10 @@ class EarlyStopping(Callback):
 
     def on_report(self, run: Run[Any, Any]) -> None:
         if self.monitor not in run.history:
+            hint = "" if "val_loss" in run.history else " The 'val_' metrics need validation=."
             raise ValueError(
                 f"EarlyStopping monitors {self.monitor!r}, but the history has only "
-                f"{', '.join(map(repr, run.history))}. The 'val_' metrics need validation=."
+                f"{', '.join(map(repr, run.history))}. Monitor one of these.{hint}"
             )
         value = run.history[self.monitor][-1]
         gain = self.best - value if self.mode == "min" else value - self.best
