@@ -4,12 +4,19 @@ from dataclasses import dataclass
 import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence
-from torch.utils.data import DataLoader, Subset, TensorDataset, get_worker_info
+from torch.utils.data import (
+    DataLoader,
+    RandomSampler,
+    Subset,
+    TensorDataset,
+    default_collate,
+    get_worker_info,
+)
 
 import shapesafe as ss
 from shapesafe.training.data import batches as batch_tools
 from shapesafe.training.data.source import Share
-from tests.training.models import assert_identical, batches, examples, fit, mse, on
+from tests.training.models import assert_identical, batches, examples, fit, mse, on, plain_model
 
 Pair = namedtuple("Pair", "x y")
 
@@ -156,3 +163,47 @@ def test_shares_cover_a_batch_exactly_once(count, least):
         busy = [part for part, share in zip(parts, shares, strict=True) if not share.is_idle(size)]
         assert [row for part in busy for row in part] == list(range(size))
         assert min(map(len, parts)) >= min(least, size)
+
+
+@pytest.mark.parametrize(
+    ("collate", "restore"),
+    [
+        (lambda rows: [column.T for column in default_collate(rows)], lambda column: column.T),
+        (lambda rows: list(zip(*rows, strict=True)), torch.stack),
+        (
+            lambda rows: [pack_sequence([row[i][None] for row in rows]) for i in (0, 1)],
+            lambda column: column.data,
+        ),
+    ],
+    ids=["time first", "lists of examples", "packed"],
+)
+def test_a_loaders_batches_count_by_their_examples_whatever_their_first_axis(collate, restore):
+    loader = DataLoader(TensorDataset(*examples()), 8, collate_fn=collate)
+    run = fit(
+        data=loader,
+        validation=loader,
+        accumulate=3,
+        loss=lambda model, x, y: mse(model, restore(x), restore(y)),
+    )
+    whole = fit(data=examples(), validation=examples())
+    torch.testing.assert_close(run.model.state_dict(), whole.model.state_dict())
+    torch.testing.assert_close(run.history, whole.history, rtol=1e-5, atol=0)
+
+
+def test_examples_that_the_collation_drops_do_not_count():
+    x, y = examples()
+    loader = DataLoader(
+        TensorDataset(x, y),
+        8,
+        collate_fn=lambda rows: default_collate([row for row in rows if row[1] > 0]),
+    )
+    kept = y[:, 0] > 0
+    expected = mse(plain_model(), x[kept], y[kept]).item()
+    assert fit(optimizer=ss.SGD(lr=0), data=loader).history["loss"] == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("count", [10**10, 10**100])
+def test_a_sampler_too_long_to_list_is_read_as_far_as_needed(count):
+    dataset = TensorDataset(*examples())
+    sampler = RandomSampler(dataset, replacement=True, num_samples=count)
+    assert fit(data=DataLoader(dataset, 5, sampler=sampler), steps=3).step == 3

@@ -240,3 +240,25 @@ def test_device_moves_the_model_its_state_and_the_batches():
     run = fit(first.model, first.optimizer, device="cuda", validation=batches(), preflight=True)
     assert all(parameter.is_cuda for parameter in run.model.parameters())
     assert run.optimizer.state_dict()["state"]["0.bias"]["step"] == 10
+
+
+@pytest.mark.parametrize("clip_value", [None, 1.0])
+def test_float16_does_not_skip_for_ever_a_gradient_that_no_scale_makes_finite(clip_value):
+    def loss(model, x, y):
+        return mse(model, x, y) + (model[0].bias - model[0].bias.detach()).sum().sqrt()
+
+    model = plain_model()
+    with pytest.raises(ss.NonFiniteLossError, match=r"gradient of 0\.bias is not finite"):
+        fit(model, loss=loss, autocast=torch.float16, clip_value=clip_value, steps=40)
+    assert_identical(model, plain_model())
+
+
+def test_an_optimizer_that_arrives_within_a_step_follows_the_schedule_at_once():
+    def switch(run):
+        if run.step == 1:
+            run.optimizer = ss.init_optimizer(ss.SGD(lr=1), run.model)
+
+    rates = []
+    callback = on(batch_begin=switch, batch_end=lambda run: rates.append(run.lr))
+    fit(steps=3, schedule=lambda step: 0.25, callbacks=[callback])
+    assert rates == [0.025, 0.25, 0.25]

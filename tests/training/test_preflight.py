@@ -86,3 +86,27 @@ def test_a_callback_may_be_what_makes_the_batch_fit():
 def test_penalties_lbfgs_and_autocast_pass():
     assert fit(loss=ss.penalize(mse, l1=0.1), autocast=torch.bfloat16, preflight=True).step == 5
     assert fit(optimizer=ss.LBFGS(max_iter=2), data=examples(), preflight=True).step == 1
+
+
+@pytest.mark.parametrize("hook", ["train_begin", "epoch_begin"])
+def test_a_callback_may_set_up_what_the_loss_needs(hook):
+    options = {
+        "loss": lambda model, x, y: model.beta * mse(model, x, y),
+        "callbacks": [on(**{hook: lambda run: setattr(run.model, "beta", 0.5)})],
+        "preflight": True,
+    }
+    assert fit(validation=batches(), **options).step == 5
+    model = noisy_model()
+    with pytest.raises(ss.PreflightError, match="before step 1, on a batch of 1 from data"):
+        fit(model, data=batches(21), **options)
+    assert_identical(model, noisy_model())
+
+
+def test_the_last_batch_of_a_loader_subclass_follows_its_sampler():
+    class Loader(DataLoader):
+        pass
+
+    dataset = TensorDataset(*examples(21))
+    assert fit(noisy_model(), data=Loader(dataset, 5, sampler=range(10)), preflight=True).step == 2
+    with pytest.raises(ss.PreflightError, match="on a batch of 1 from data"):
+        fit(noisy_model(), data=Loader(dataset, 7, sampler=range(8)), preflight=True)

@@ -21,7 +21,7 @@ def evaluate(replica: Replica, feed: Feed, placement: Placement, world: World) -
         for [part] in feed.steps(epoch=0, start=0, accumulate=1):
             with placement.precision():
                 loss, aux = replica.local_loss(placement.place(part.batch))
-            means.add(as_floats(loss, aux), size_of(part.batch) if part.weight else 0)
+            means.add(as_floats(loss, aux), size_of(part.batch, part.drawn) if part.weight else 0)
     reshard(replica.model)
     return {
         f"val_{name}": mean for name, mean in Means().merge(world.gather(means)).result().items()

@@ -36,6 +36,7 @@ class Loop:
     file: RunFile | None
     progress: Progress
     _has_unsaved_steps: bool = field(default=False, init=False)
+    _scheduled: tuple[int, object] | None = field(default=None, init=False)
 
     def go(self) -> None:
         run, position = self.run, self.position
@@ -82,20 +83,27 @@ class Loop:
 
     def _step(self, parts: list[Part]) -> None:
         run, stepper = self.run, self.stepper
-        if self.settings.schedule is not None:
-            apply_schedule(run.optimizer.torch_optimizer, self.settings.schedule, run.step)
+        self._schedule()
         for number, part in enumerate(parts, start=1):
             run.batch = self.placement.place(part.batch)
             self.hooks.call("on_batch_begin", run)
-            self.rehearsal.check_changed_batch(run)
+            self.rehearsal.check_again(run)
             if number == 1:
                 stepper.begin()
+            self._schedule()
             self.position.batches += 1
             if number < len(parts):
-                stepper.accumulate(part.weight)
+                stepper.accumulate(part)
             else:
-                self._record(stepper.finish(part.weight))
+                self._record(stepper.finish(part))
             self.hooks.call("on_batch_end", run)
+
+    def _schedule(self) -> None:
+        """Set this step's rate: once, and again if a callback has brought another optimizer."""
+        run, schedule = self.run, self.settings.schedule
+        if schedule is not None and self._scheduled != (run.step, run.optimizer):
+            apply_schedule(run.optimizer.torch_optimizer, schedule, run.step)
+            self._scheduled = run.step, run.optimizer
 
     def _record(self, means: Means) -> None:
         self.run.step += 1

@@ -24,6 +24,8 @@ class Rehearsal:
         self._settings, self._placement, self._world = settings, placement, world
         self._hooks, self._preflight = hooks, preflight
         self._warned: set[tuple[str, int, str]] = set()
+        self._others: dict[str, list[Batch]] = {}
+        """The batches to try after the first, by the name of their data."""
         self._is_pending = False
 
     def check(self, run: Run[Any, Any], position: Position, sources: Mapping[str, Source]) -> None:
@@ -39,25 +41,35 @@ class Rehearsal:
         if steps is not None:
             limit = max(steps - run.step, 0) * self._settings.accumulate
         with self._world.together():
-            batches = sources["data"].preview(run.epoch, position.batches, limit)
-            try:
-                self._try(run, batches[:1], "data")
-            except (dryrun.PreflightError, TypeError):
-                if not self._hooks.overrides("on_batch_begin"):
-                    raise
-                self._is_pending = True  # the callback may be what makes the batch fit
-            else:
-                self._try(run, batches[1:], "data")
+            first, *others = sources["data"].preview(run.epoch, position.batches, limit)
+            self._others = {"data": others}
             if "validation" in sources:
-                self._try(run, sources["validation"].preview(0, 0, None), "validation")
+                self._others["validation"] = sources["validation"].preview(0, 0, None)
+            try:
+                self._try(run, [first], "data")
+            except (dryrun.PreflightError, TypeError):
+                # A callback may set up what the loss needs, or be what makes the batch fit.
+                if not self._hooks.overrides("on_train_begin", "on_epoch_begin", "on_batch_begin"):
+                    raise
+                self._is_pending = True
+            else:
+                self._try_others(run)
         self._is_pending = any(self._world.gather(self._is_pending))
 
-    def check_changed_batch(self, run: Run[Any, Any]) -> None:
-        """Give the verdict that had to wait for the first `on_batch_begin`."""
+    def check_again(self, run: Run[Any, Any]) -> None:
+        """Give the verdict that had to wait for the callbacks before step 1."""
         if self._is_pending:
             self._is_pending = False
+            if self._hooks.overrides("on_batch_begin"):
+                self._others.pop("data", None)  # what it will make of them is not known
             with self._world.together():
                 self._try(run, [run.batch], "data")
+                self._try_others(run)
+
+    def _try_others(self, run: Run[Any, Any]) -> None:
+        others, self._others = self._others, {}
+        for name, batches in others.items():
+            self._try(run, batches, name)
 
     def _try(self, run: Run[Any, Any], batches: Sequence[Batch], name: str) -> None:
         for batch in {tensor_types(batch): batch for batch in batches}.values():

@@ -15,6 +15,7 @@ from shapesafe.params.losses import require_loss, unreached_error
 from shapesafe.params.naming import describe, model_name
 from shapesafe.training import finite
 from shapesafe.training.data.batches import size_of
+from shapesafe.training.data.feed import Part
 from shapesafe.training.history import Means
 from shapesafe.training.objective import as_floats
 from shapesafe.training.placement import Placement
@@ -22,6 +23,9 @@ from shapesafe.training.replicas import Replica
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
 from shapesafe.training.world import World
+
+# Gradients that overflow even at this loss scale are not finite at any.
+_LEAST_SCALE = 2.0**-14
 
 
 class Stepper:
@@ -51,11 +55,11 @@ class Stepper:
         self._statistics.refresh()
         self._means = Means()
 
-    def accumulate(self, weight: float) -> None:
+    def accumulate(self, part: Part) -> None:
         with self._undoing(), self.replica.accumulating():
-            self._backward(weight)
+            self._backward(part)
 
-    def finish(self, weight: float) -> Means:
+    def finish(self, part: Part) -> Means:
         """Make the update. Returns the step's metrics over all its batches and processes."""
         state = self._run.optimizer
         evaluations: list[Means] = []
@@ -64,7 +68,7 @@ class Stepper:
             if evaluations:  # LBFGS tries further points
                 state.zero_grad()
                 self._means = Means()
-            self._backward(weight)
+            self._backward(part)
             evaluations.append(self._checked_means())
             return torch.tensor(evaluations[-1].result()["loss"], dtype=torch.float64, device="cpu")
 
@@ -101,16 +105,18 @@ class Stepper:
             )
         self._checked = run.optimizer
 
-    def _backward(self, weight: float) -> None:
+    def _backward(self, part: Part) -> None:
         batch = self._run.batch
         with torch.enable_grad():
             with self._placement.precision():
                 loss, aux = self.replica.loss(batch)
             # The processes' gradients are averaged, and the weights are meant to be summed.
-            factor = weight * self._world.size
+            factor = part.weight * self._world.size
             scaled = require_loss(loss) if factor == 1 else require_loss(loss) * factor
             torch.autograd.backward(scaled if self.scaler is None else self.scaler.scale(scaled))
-        self._means.add(as_floats(loss, aux), max(size_of(batch), 1) if weight else 0)
+        self._means.add(
+            as_floats(loss, aux), max(size_of(batch, part.drawn), 1) if part.weight else 0
+        )
 
     def _checked_means(self) -> Means:
         """All processes learn all the facts, so that they raise together."""
@@ -118,8 +124,9 @@ class Stepper:
         parameters = parameters_of(run.optimizer.torch_optimizer)
         reached = any(parameter.grad is not None for parameter in parameters)
         culprit = None
-        if self.scaler is None:  # which expects overflows, and skips those steps
-            clipped = self._settings.clip_value is not None
+        # A scaler expects overflows: it skips those steps and lowers the scale.
+        if self.scaler is None or self.scaler.get_scale() <= _LEAST_SCALE:
+            clipped = self.scaler is None and self._settings.clip_value is not None
             culprit = finite.first_bad_gradient(run.model, parameters, clipped)
         all_means, culprits, reaches = zip(
             *self._world.gather((self._means, culprit, reached)), strict=True

@@ -29,8 +29,14 @@ def leaves(batch: Batch) -> Iterator[Any]:
             yield from leaves(part)
 
 
-def size_of(batch: Batch) -> int:
-    """The number of examples: the first axis of the first tensor that has one."""
+def size_of(batch: Batch, drawn: int | None = None) -> int:
+    """The number of examples: the first axis of the first tensor that has one.
+
+    `drawn` is how many a loader's sampler drew. It prevails if the batch bears it out, as one
+    with time on the first axis does, and one from which examples were filtered does not.
+    """
+    if drawn is not None and drawn in _lengths(batch):
+        return drawn
     first = batch[0] if isinstance(batch, tuple | list) and batch else batch
     if isinstance(first, Tensor) and _has_rows(first) and not isinstance(batch, PackedSequence):
         return first.shape[0]  # the usual case, which comes up twice in every step
@@ -84,6 +90,17 @@ def fingerprint(batch: Batch) -> str:
         else:
             digest.update(leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(leaf).encode())
     return digest.hexdigest()
+
+
+def _lengths(batch: Batch) -> Iterator[int]:
+    """The sizes that could be the number of examples, in the members of a batch."""
+    for member in (_parts(batch) or {0: batch}).values():
+        if isinstance(member, PackedSequence):
+            yield int(member.batch_sizes[0])
+        elif isinstance(member, list | tuple):
+            yield len(member)
+        elif _has_rows(member):
+            yield from member.shape[:2]
 
 
 def _is_constant(leaf: object) -> bool:

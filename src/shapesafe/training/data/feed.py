@@ -15,6 +15,8 @@ class Part(NamedTuple):
     batch: Batch
     weight: float
     """Its fraction of the step's examples, over all processes. A filler's is 0."""
+    drawn: int | None = None
+    """As on `Piece`."""
 
 
 class Feed:
@@ -43,13 +45,14 @@ class Feed:
         pieces = self.source.read(epoch, start)
         while True:
             own = list(islice(pieces, accumulate))
-            sizes = [0 if piece.is_filler else size_of(piece.batch) for piece in own]
+            sizes = [0 if piece.is_filler else size_of(piece.batch, piece.drawn) for piece in own]
             all_sizes = self._world.gather(sizes)
             if not (count := max(map(len, all_sizes))):
                 return
             if not (total := sum(map(sum, all_sizes))):
                 raise ValueError(f"{self.source.name} gave a batch with no examples in it.")
             parts = [
-                Part(piece.batch, size / total) for piece, size in zip(own, sizes, strict=True)
+                Part(piece.batch, size / total, piece.drawn)
+                for piece, size in zip(own, sizes, strict=True)
             ]
             yield parts + [Part(self._spare, 0.0) for _ in range(count - len(parts))]

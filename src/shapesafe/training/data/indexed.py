@@ -48,7 +48,12 @@ class IndexedSource(Source):
         places = range(start, len(plan))
         batches = self._load_all(epoch, ((place, self._own(plan[place])) for place in places))
         for place, batch in zip(places, batches, strict=True):
-            yield Piece(batch, self.share.is_idle(len(plan[place])))
+            rows = plan[place]
+            yield Piece(batch, self.share.is_idle(len(rows)), self._drawn(rows))
+
+    def _drawn(self, rows: Indices) -> int | None:
+        """How many examples go into this process's batch, where its first axis may not tell."""
+        return None
 
     def _open(self, epoch: int, start: int) -> Sequence[Indices]:
         now = self._generator_states()
@@ -111,6 +116,9 @@ class LoaderSource(IndexedSource):
         with globals_preserved(torch.device("cpu")):
             seed_globals(derive_seed(self.seed, "order", epoch))
             return [list(rows) for rows in self._sampler]
+
+    def _drawn(self, rows: Indices) -> int:
+        return len(self._own(rows))
 
     def _request(self, epoch: int, place: int, rows: Indices) -> Request:
         return derive_seed(self.seed, epoch, place, self.share.index), rows

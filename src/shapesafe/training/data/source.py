@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +19,8 @@ class Piece(NamedTuple):
 
     batch: Batch
     is_filler: bool = False
+    drawn: int | None = None
+    """How many examples were collated into it, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,14 @@ class Source(ABC):
         dropping = any(getattr(owner, "drop_last", False) for owner in self._owners)
         hint = " With drop_last, it needs at least one full batch." if dropping else ""
         return ValueError(f"{self.name} is empty: it gives no batch.{hint}")
+
+
+def count_of(items: object) -> int | None:
+    """The length, if there is one: a wrapper's `__len__` may find that what it wraps has none."""
+    try:
+        return len(items) if isinstance(items, Sized) else None
+    except (TypeError, NotImplementedError, OverflowError):
+        return None
 
 
 def extremes(

@@ -7,10 +7,12 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 from shapesafe.training.data.columns import Columns, is_columns
 from shapesafe.training.data.indexed import LoaderSource, TensorSource
-from shapesafe.training.data.source import Source
+from shapesafe.training.data.source import Source, count_of
 from shapesafe.training.data.streams import StreamSource
 from shapesafe.training.randomness import derive_seed
 from shapesafe.training.settings import Settings
+
+_PLAN_LIMIT = 20_000_000  # examples in a pass, whose indices take about 40 bytes each
 
 
 def open_sources(data: Any, validation: Any, settings: Settings) -> dict[str, Source]:
@@ -64,8 +66,7 @@ def _open(data: Any, name: str, batch_size: int | None, seed: int, shuffle: bool
     elif isinstance(data, Dataset) and not isinstance(data, IterableDataset):
         lacks = "a batch size. Pass batch_size=" if is_indexed(data) else "a __len__. Give it one"
         raise ValueError(f"{name} is a Dataset, which needs {lacks}.")
-    # A subclass may iterate in its own way, and a sampler with no length may never end.
-    if type(data) is DataLoader and _has_finite_batches(data):
+    if type(data) is DataLoader and _can_be_planned(data):  # a subclass may iterate in its own way
         return LoaderSource(data, name, seed)
     if isinstance(data, Iterable) and not isinstance(data, str | bytes):
         return StreamSource(data, name, seed)
@@ -76,9 +77,10 @@ def _open(data: Any, name: str, batch_size: int | None, seed: int, shuffle: bool
     )
 
 
-def _has_finite_batches(loader: DataLoader[Any]) -> bool:
-    sampler = loader.batch_sampler
-    return isinstance(sampler, Sized) and isinstance(getattr(sampler, "sampler", sampler), Sized)
+def _can_be_planned(loader: DataLoader[Any]) -> bool:
+    """Whether a pass can be listed ahead. A sampler with no length, or a vast one, never ends."""
+    count = count_of(loader.batch_sampler)
+    return count is not None and count * (loader.batch_size or 1) <= _PLAN_LIMIT
 
 
 def _refuse_empty(data: Sized, name: str) -> None:

@@ -1,17 +1,16 @@
 """Data that can only be iterated. A resume replays the pass up to where it stopped."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from operator import length_hint
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from shapesafe.training.data import batches
 from shapesafe.training.data.batches import Batch
-from shapesafe.training.data.source import Piece, Source, extremes
+from shapesafe.training.data.source import Piece, Source, count_of, extremes
 from shapesafe.training.randomness import PrivateRandom, derive_seed, globals_preserved
 
 _END = object()
@@ -31,7 +30,7 @@ class StreamSource(Source):
         return len(self._data) if isinstance(self._data, list | tuple) else None
 
     def estimate(self) -> int | None:
-        return length_hint(self._data) or None
+        return count_of(self._data)
 
     def preview(self, epoch: int, start: int, limit: int | None) -> list[Batch]:
         if isinstance(self._data, list | tuple) and self._data:
@@ -72,13 +71,17 @@ class StreamSource(Source):
         return first, remaining
 
     def _short_batch(self, first: Batch, start: int, limit: int | None) -> list[Batch]:
-        """A stand-in for the last batch of a loader whose stream knows its length."""
+        """A stand-in for the last batch of a loader that knows how many examples it has."""
         loader = self._data
-        if not isinstance(loader, DataLoader) or not isinstance(loader.dataset, Sized):
+        if not isinstance(loader, DataLoader) or not loader.batch_size or loader.drop_last:
             return []
-        if not loader.batch_size or loader.drop_last or loader.num_workers > 1:
+        if not isinstance(loader.dataset, IterableDataset):
+            count = count_of(loader.sampler)
+        else:  # each worker ends on a short batch of its own
+            count = count_of(loader.dataset) if loader.num_workers <= 1 else None
+        if count is None or batches.size_of(first) != loader.batch_size:
             return []
-        full, rest = divmod(len(loader.dataset), loader.batch_size)
+        full, rest = divmod(count, loader.batch_size)
         is_reached = limit is None or start + limit > full
         if rest and is_reached and batches.is_divisible(first):
             return [batches.take(first, slice(rest))]
