@@ -1,6 +1,5 @@
 """The way into the static checker: one file in, its findings out."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from shapesafe.static.imports.loader import Loader
 from shapesafe.static.imports.sources import Shelf
 from shapesafe.static.interpreter import Interpreter
 from shapesafe.static.machine.observations import Observations, Statistics
+from shapesafe.static.project.garbage import collection_paused
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import Source
 from shapesafe.static.stubs import StubFinder
@@ -46,7 +46,7 @@ class Analyzer:
         loader = Loader(source, self._settings, self._checked, self._shelf, self._stubs)
         observations = Observations(source, with_types)
         interpreter = Interpreter(loader, observations)
-        with _room_to_recurse(), _no_collection():
+        with _room_to_recurse(), collection_paused():
             Survey(interpreter).check_module()
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
@@ -68,15 +68,3 @@ def _room_to_recurse() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The budgets bound the garbage, and each full collection would walk every kept tree."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -11,6 +11,7 @@ from shapesafe.spec.findings import Finding
 from shapesafe.static.project.cache import Cache
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.faults import describe_fault
+from shapesafe.static.project.garbage import collection_paused
 from shapesafe.static.project.results import Coverage, FileResult, Outcome, combine
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import read_source
@@ -93,6 +94,7 @@ class _FileChecker:
         self._cache = cache
         self._analyzer: Analyzer | None = None
 
+    @collection_paused()
     def __call__(self, path: Path) -> FileResult:
         source = read_source(path)
         if isinstance(source, Finding):
