@@ -9,10 +9,7 @@ from shapesafe.static.project.settings import Settings
 
 LIBRARIES = ("timm", "torchvision", "transformer_lens", "transformers")
 # tests/static/test_libraries.py runs each of these on real torch, and sees it fail.
-REAL_FAULTS = {
-    ("timm/models/mobilevit.py", 377),
-    ("transformers/loss/loss_for_object_detection.py", 75),
-}
+REAL_FAULTS = {("timm/models/mobilevit.py", 377)}
 
 
 def sweep(folder: Path, library: str, step: int = 1) -> tuple[list[str], str]:

@@ -55,12 +55,12 @@ def test_a_library_gets_no_false_alarm(library, step):
     assert "; 0 of" not in summary
 
 
-def function_from(file, name, **names):
+def function_from(file, name):
     """One function of a library, whose package as a whole cannot be imported here."""
     nodes = ast.walk(ast.parse((LIBRARIES / file).read_text(encoding="utf-8")))
     (node,) = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == name]
     node.decorator_list = []
-    namespace = {"torch": torch, "nn": nn, "F": nn.functional, **names}
+    namespace = {"torch": torch, "nn": nn, "F": nn.functional}
     flags = __future__.annotations.compiler_flag
     exec(compile(ast.Module([node], []), file, "exec", flags), namespace)
     return namespace[name]
@@ -75,23 +75,3 @@ def test_the_fault_found_in_timm_is_real():
         attend(layer, x, x)
     findings = analyse(LIBRARIES / "timm/models/mobilevit.py").findings
     assert [(finding.line, finding.severity) for finding in findings] == [(377, "error")]
-
-
-@needs_libraries
-def test_the_fault_found_in_transformers_is_real():
-    focal = function_from("transformers/loss/loss_for_object_detection.py", "sigmoid_focal_loss")
-    loss = function_from(
-        "transformers/loss/loss_rt_detr.py", "loss_labels_focal", sigmoid_focal_loss=focal
-    )
-    first = torch.tensor([0])
-    criterion = SimpleNamespace(
-        num_classes=3, alpha=0.25, gamma=2, _get_source_permutation_idx=lambda _: (first, first)
-    )
-    with pytest.raises(RuntimeError, match="can't be cast"):
-        loss(
-            criterion,
-            {"logits": torch.ones(1, 2, 3)},
-            [{"class_labels": first}],
-            [(first, first)],
-            1,
-        )

@@ -10,7 +10,15 @@ from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.spec.tensor_type import describe_tensor
 from shapesafe.static.machine.frames import Frame
 from shapesafe.static.objects.callables import Bound
-from shapesafe.static.objects.heap import Choice, ClassValue, DictValue, Instance, ListValue, Place
+from shapesafe.static.objects.heap import (
+    REST,
+    Choice,
+    ClassValue,
+    DictValue,
+    Instance,
+    ListValue,
+    Place,
+)
 from shapesafe.static.project.sources import Source
 from shapesafe.static.values import Axes, DType, OpenShape, Scalar, TensorValue, Value, is_size
 
@@ -61,6 +69,12 @@ def value_text(facts: Facts, value: Value) -> str:
             return f"({', '.join(value_text(facts, item) for item in value[:8])})"
         case ListValue(items=tuple() as items):
             return f"[{', '.join(_item_text(facts, item) for item in items[:8])}]"
+        case DictValue():
+            pairs = list(value.slots.items())[:8]
+            texts = (
+                f"{key!r}: {_item_text(facts, item)}" for key, item in pairs if key is not REST
+            )
+            return f"{{{', '.join(texts)}{', ...' * (REST in value.slots)}}}"
         case Instance():
             return value.cls.name
         case ClassValue():
@@ -79,7 +93,11 @@ def value_text(facts: Facts, value: Value) -> str:
 
 
 def _item_text(facts: Facts, item: Value) -> str:
-    return "..." if isinstance(item, ListValue | tuple) else value_text(facts, item)
+    return (
+        "..."
+        if isinstance(item, ListValue | DictValue | tuple | Choice)
+        else value_text(facts, item)
+    )
 
 
 def revealed(facts: Facts, tensor: TensorValue) -> Revealed:
