@@ -262,3 +262,38 @@ def test_an_optimizer_that_arrives_within_a_step_follows_the_schedule_at_once():
     callback = on(batch_begin=switch, batch_end=lambda run: rates.append(run.lr))
     fit(steps=3, schedule=lambda step: 0.25, callbacks=[callback])
     assert rates == [0.025, 0.25, 0.25]
+
+
+class Centring(torch.nn.Module):
+    """Keeps statistics of its own, beside buffers that cannot be copied into."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = plain_model()
+        self.register_buffer("updated", torch.zeros(4))
+        self.register_buffer("assigned", torch.zeros(4))
+        self.register_buffer("expanded", torch.zeros(1).expand(4))
+        self.register_buffer("sparse", torch.eye(4).to_sparse())
+
+    def forward(self, x):
+        self.updated.lerp_(x.mean(0), 0.1)
+        self.assigned = self.assigned.lerp(x.mean(0), 0.2)
+        return self.body(x - self.updated - self.assigned)
+
+
+def test_a_loss_that_is_not_finite_leaves_the_models_own_buffers_as_they_were():
+    *good, (x, y) = batches()
+    with pytest.raises(ss.NonFiniteLossError, match="at step 5") as caught:
+        fit(Centring(), data=[*good, (x * torch.nan, y)])
+    assert_identical(caught.value.run.model, fit(Centring(), data=good).model)
+
+
+def test_a_loss_may_turn_gradients_on_in_validation():
+    @torch.enable_grad()
+    def loss(model, x, y):
+        x = x.detach().requires_grad_()
+        [slope] = torch.autograd.grad(model(x).sum(), x, create_graph=True)
+        return slope.square().mean() + mse(model, x, y)
+
+    run = fit(loss=loss, validation=examples(), preflight=True)
+    assert run.history["val_loss"] == [pytest.approx(loss(run.model, *examples()).item())]

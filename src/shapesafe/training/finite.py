@@ -11,6 +11,8 @@ from shapesafe.params.naming import held_parameters
 from shapesafe.training.run import Run
 from shapesafe.training.shards import local_part
 
+_LARGE_BUFFER = 1_000_000  # numbers: a mask or a table, too dear to copy at every step
+
 
 class NonFiniteLossError(FloatingPointError):
     """The loss or a gradient was NaN or infinite. `run` is as it was before that `step`."""
@@ -42,12 +44,6 @@ def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: 
     return None
 
 
-def running_statistics(model: nn.Module) -> list[Tensor]:
-    """The buffers that a forward pass writes its batch into, NaN and all."""
-    tracking = (module for module in model.modules() if getattr(module, "track_running_stats", 0))
-    return [buffer for module in tracking for buffer in module.buffers(recurse=False)]
-
-
 class Backup:
     """Copies of some tensors, to put back if a step fails."""
 
@@ -62,6 +58,41 @@ class Backup:
     def restore(self) -> None:
         if self._tensors:
             torch._foreach_copy_(self._tensors, self._copies)
+
+
+class BufferBackup:
+    """The buffers as they were before a step: a forward pass writes its batch in, NaN and all."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._owners = [module for module in model.modules() if list(module.buffers(recurse=False))]
+        self._held: list[tuple[nn.Module, str, Tensor]] = []
+        self._memory: list[object] = []
+        self._values = Backup([])
+
+    def refresh(self) -> None:
+        self._held = [
+            (module, name, buffer)
+            for module in self._owners
+            for name, buffer in module.named_buffers(recurse=False)
+        ]
+        buffers = [buffer for _, _, buffer in self._held if _is_cheap_to_copy(buffer)]
+        memory: list[object] = [(buffer.data_ptr(), buffer.shape) for buffer in buffers]
+        if memory == self._memory:
+            self._values.refresh()
+        else:  # one was assigned, resized or moved
+            self._memory, self._values = memory, Backup(buffers)
+
+    def restore(self) -> None:
+        self._values.restore()
+        for module, name, buffer in self._held:
+            setattr(module, name, buffer)
+
+
+def _is_cheap_to_copy(buffer: Tensor) -> bool:
+    is_plain = type(buffer) is Tensor and buffer.layout == torch.strided
+    if not is_plain or buffer.is_nested or buffer.is_quantized or buffer.is_inference():
+        return False
+    return buffer.numel() < _LARGE_BUFFER and buffer.is_contiguous()
 
 
 def _has_finite_total(tensors: list[Tensor]) -> bool:

@@ -40,7 +40,7 @@ class Stepper:
         self._run, self._settings, self._placement, self._world = run, settings, placement, world
         self._means = Means()
         self.replica = Replica(run.model, settings.loss, world)
-        self._statistics = finite.Backup(finite.running_statistics(run.model))
+        self._buffers = finite.BufferBackup(run.model)
         self._checked: object = None
         self.scaler = None
         # A float16 parameter has no wider gradient to unscale into.
@@ -52,7 +52,7 @@ class Stepper:
     def begin(self) -> None:
         self.follow_changes()
         self._run.optimizer.zero_grad()
-        self._statistics.refresh()
+        self._buffers.refresh()
         self._means = Means()
 
     def accumulate(self, part: Part) -> None:
@@ -88,7 +88,7 @@ class Stepper:
         if not self.replica.serves(run.model):
             del self.replica  # DDP's hooks stay on the parameters for as long as it lives
             self.replica = Replica(run.model, self._settings.loss, self._world)
-            self._statistics = finite.Backup(finite.running_statistics(run.model))
+            self._buffers = finite.BufferBackup(run.model)
             self._checked = None
         if run.optimizer is self._checked:
             return
@@ -150,7 +150,7 @@ class Stepper:
         try:
             yield
         except Exception:
-            self._statistics.restore()
+            self._buffers.restore()
             weights.restore()
             state.zero_grad()
             if state.needs_closure:
