@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -50,6 +51,8 @@ def global_state():
         np.random.get_state()[1].tolist(),
         torch.is_grad_enabled(),
         torch.get_default_dtype(),
+        (torch.get_default_device(), torch.get_float32_matmul_precision()),
+        (torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark),
         [(torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in ("cpu", "cuda")],
         (torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()),
         str(
@@ -177,3 +180,67 @@ def test_it_works_where_autograd_is_off(context):
     with context():
         assert ss.preflight(model, ROWS, optimizer=ss.Adam()).memory.optimizer > 0
         assert not torch.is_grad_enabled()
+
+
+def test_what_a_factory_sets_for_the_process_is_put_back(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+
+    def build():
+        torch.set_float32_matmul_precision("high")
+        torch.use_deterministic_algorithms(True)
+        torch.backends.cudnn.benchmark = True
+        torch.set_default_device("cuda")
+        return nn.Linear(8, 8)
+
+    ss.preflight(nn.Linear(8, 8), ROWS)
+    before = global_state()
+    assert ss.preflight(build, ROWS, device="cuda").findings == []
+    assert global_state() == before
+
+
+@dataclass(slots=True)
+class Counter:
+    steps: int = 0
+
+
+class Annealed:
+    def __init__(self):
+        self.counter, self.average, self.log = Counter(), 0.0, []
+
+    def __call__(self, model, x):
+        self.counter.steps += 1
+        loss = model(x).mean() * self.counter.steps
+        self.average = 0.9 * self.average + 0.1 * loss.detach()
+        self.log.append(loss.detach())
+        return loss
+
+
+@pytest.mark.parametrize("form", [lambda o: o, lambda o: o.__call__, lambda o: lambda *a: o(*a)])
+def test_a_loss_with_a_state_of_its_own_is_put_back(form):
+    loss = Annealed()
+    assert ss.preflight(nn.Linear(8, 8), ROWS, loss=form(loss)).findings == []
+    assert vars(loss) == vars(Annealed())
+
+
+def test_no_fake_tensor_stays_in_the_closure_of_a_loss_or_a_hook():
+    model, baseline, features = nn.Linear(8, 8), 0.0, ["earlier"]
+    model.register_forward_hook(lambda module, inputs, output: features.append(output))
+
+    def loss(model, x):
+        nonlocal baseline
+        reward = model(x).mean()
+        baseline = 0.9 * baseline + 0.1 * reward.detach()
+        return reward - baseline
+
+    ss.preflight(model, ROWS, loss=loss)
+    assert (baseline, features) == (0.0, ["earlier"])
+
+
+def test_an_attribute_with_slots_is_put_back():
+    def forward(self, x):
+        self.counter.steps += 1
+        return self.fc(x)
+
+    model = Net(forward, fc=nn.Linear(8, 8), counter=Counter())
+    ss.preflight(model, ROWS)
+    assert model.counter == Counter()

@@ -39,21 +39,29 @@ class Caches:
         for (_, name), (owner, before) in self._before.items():
             now = (owner if isinstance(owner, dict) else vars(owner)).get(name, _UNSET)
             if now is before:
-                _empty(getattr(now, "__func__", now) if isinstance(owner, type) else now)
-            elif _holds_fakes(now):
+                drop_fakes(getattr(now, "__func__", now) if isinstance(owner, type) else now)
+            elif holds_fakes(now):
                 _put(owner, name, _materialised(now) if before is _UNSET else before)
 
 
-def _holds_fakes(value: object) -> bool:
+def holds_fakes(value: object) -> bool:
     return next(fakes_in(value, 2), None) is not None
 
 
-def _empty(cache: Any) -> None:
+def drop_fakes(cache: Any) -> None:
+    """Of a dict, a list or an `lru_cache`. Anything else is left as it is."""
     if isinstance(cache, dict) and len(cache) <= _MOST_ENTRIES:
         for key in [key for key, value in dict.items(cache) if _is_fake_entry(value)]:
             del cache[key]
+    elif isinstance(cache, list) and has_fake_entry(cache):
+        cache[:] = [entry for entry in cache if not _is_fake_entry(entry)]
     elif hasattr(type(cache), "cache_clear") and any(map(_is_fake_entry, _entries(cache))):
         cache.cache_clear()
+
+
+def has_fake_entry(cache: list[Any] | dict[Any, Any]) -> bool:
+    entries = dict.values(cache) if isinstance(cache, dict) else cache
+    return len(cache) <= _MOST_ENTRIES and any(map(_is_fake_entry, entries))
 
 
 def _entries(cache: object) -> Iterator[object]:
@@ -62,7 +70,7 @@ def _entries(cache: object) -> Iterator[object]:
 
 
 def _is_fake_entry(value: object) -> bool:
-    return isinstance(value, FakeTensor | tuple | list | dict) and _holds_fakes(value)
+    return isinstance(value, FakeTensor | tuple | list | dict) and holds_fakes(value)
 
 
 def _materialised(value: object) -> object:

@@ -1,21 +1,21 @@
 """Puts back whatever a run changed: the model's attributes, random generators, torch's settings."""
 
 import random
-import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import FunctionType, MethodType, SimpleNamespace
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shapesafe.dryrun.caches import drop_fakes, has_fake_entry, holds_fakes
+from shapesafe.dryrun.captures import attributes_of, captured, is_filled, is_users, slots_of
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.cuda import replaced
-from shapesafe.dryrun.sites import Owner, owner_of
 
 _MOST_ITEMS: Final = 10_000
 """A longer container is data, such as a vocabulary: it is restored but not searched."""
@@ -30,6 +30,16 @@ _SETTINGS: Final[tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...]] 
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+    (internals.chosen_default_device, internals.choose_default_device),
+    (internals.matmul_precision, internals.set_matmul_precision),
+    *(
+        (partial(getattr, owner, name), partial(setattr, owner, name))
+        for owner, name in [
+            (torch.backends.cudnn, "benchmark"),
+            (torch.backends.cudnn, "deterministic"),
+        ]
+    ),
 )
 
 
@@ -85,10 +95,16 @@ class Snapshot:
                 pending.extend(self._visit(value, holding))
 
     def add_captured(self, function: object) -> None:
-        """Add the modules and generators that a function can reach, but not its own logs."""
-        for value in _captured(function, set()):
+        """Add the state that a function can reach. Its logs only lose their fake tensors."""
+        for value in captured(function):
             if isinstance(value, nn.Module | Tensor) or _generator_state(value) is not None:
                 self.add(value)
+            elif isinstance(value, CellType):
+                self._undo.append(partial(_reset_if_fake, value, value.cell_contents))
+            elif isinstance(value, list | dict) and not has_fake_entry(value):
+                self._undo.append(partial(drop_fakes, value))
+            elif is_users(type(value)):
+                self._keep_attributes(value)
 
     def restore(self) -> None:
         for container, items in self._contents:
@@ -118,9 +134,15 @@ class Snapshot:
                 yield from ((v, within(f"[{k!r}]")) for k, v in pairs if type(v) not in _ATOMS)
         elif (undo := _generator_state(value) or _array_state(value)) is not None:
             self._undo.append(undo)
-        elif self._is_part_of_model(type(value)) and hasattr(value, "__dict__"):
-            self._contents.append((vars(value), _items(vars(value))))
-            yield from ((item, within(f".{name}")) for name, item in vars(value).items())
+        elif self._is_part_of_model(type(value)):
+            self._keep_attributes(value)
+            yield from ((item, within(f".{name}")) for name, item in attributes_of(value).items())
+
+    def _keep_attributes(self, value: object) -> None:
+        if isinstance(table := getattr(value, "__dict__", None), dict):
+            self._contents.append((table, _items(table)))
+        slots = slots_of(value).items()
+        self._undo += [partial(object.__setattr__, value, *slot) for slot in slots]
 
     def _visit_module(
         self, module: nn.Module, holding: Holding | None
@@ -156,10 +178,13 @@ class Snapshot:
         package = cls.__module__.partition(".")[0]
         if cls is SimpleNamespace or (package in self._packages and package != "torch"):
             return True
-        if package in sys.stdlib_module_names:
-            return False
-        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-        return file is None or owner_of(file) is Owner.USER
+        return is_users(cls)
+
+
+def _reset_if_fake(cell: CellType, before: object) -> None:
+    """A `nonlocal` running average would otherwise stay a tensor with no data."""
+    if is_filled(cell) and holds_fakes(cell.cell_contents):
+        cell.cell_contents = before
 
 
 def _items(container: Any) -> list[Any]:
@@ -202,34 +227,3 @@ def _array_state(value: object) -> Callable[[], object] | None:
     if type(value) is np.ndarray and value.flags.writeable and value.nbytes <= _MOST_ARRAY_BYTES:
         return partial(np.copyto, value, value.copy())
     return None
-
-
-def _captured(value: Any, seen: set[int]) -> Iterator[object]:
-    """A function's closure, defaults and the globals that it names, and so on for the user's."""
-    if id(value) in seen or (type(value) in _ATOMS and type(value) is not FunctionType):
-        return
-    seen.add(id(value))
-    yield value
-    parts: list[object] = []
-    if isinstance(value, partial):
-        parts = [value.func, *value.args, *value.keywords.values()]
-    elif isinstance(value, MethodType):
-        parts = [value.__func__, value.__self__, *getattr(value.__self__, "__dict__", {}).values()]
-    elif isinstance(value, FunctionType):
-        parts = [getattr(value, "__wrapped__", None), *(value.__defaults__ or ())]
-        if owner_of(value.__code__.co_filename) is not Owner.LIBRARY:
-            parts += _cell_contents(value)
-        if owner_of(value.__code__.co_filename) is Owner.USER:
-            parts += [value.__globals__.get(name) for name in value.__code__.co_names]
-    elif isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS:
-        parts = list(value.values() if isinstance(value, dict) else value)
-    for part in parts:
-        yield from _captured(part, seen)
-
-
-def _cell_contents(function: FunctionType) -> Iterator[object]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue

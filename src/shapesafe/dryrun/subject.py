@@ -82,7 +82,9 @@ class Subject:
         }
         self.snapshot.add(self.batch)
         self._in_batch = self.snapshot.tensors.keys() - self._own.keys()
-        self.snapshot.add_captured(self.loss)
+        hooks = [hook for module in self.model.modules() for hook in internals.hooks_of(module)]
+        for function in [self.loss, *hooks]:
+            self.snapshot.add_captured(function)
 
     @cached_property
     def inner(self) -> nn.Module:

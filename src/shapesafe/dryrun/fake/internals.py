@@ -91,6 +91,11 @@ def tensor_tables(module: nn.Module) -> tuple[dict[str, Any], dict[str, Any]]:
     return module._parameters, module._buffers
 
 
+def hooks_of(module: nn.Module) -> list[object]:
+    tables = module._forward_pre_hooks, module._forward_hooks, module._backward_hooks
+    return [hook for table in tables for hook in table.values()]
+
+
 def operator_named(name: str) -> Operator:
     """`sum.dim_IntList` or `matmul`."""
     packet, _, overload = name.partition(".")
@@ -171,6 +176,29 @@ def default_device_for(function: object) -> torch.device | None:
     """The device of `with torch.device(...)`, if this function makes a tensor on it."""
     device = _device.CURRENT_DEVICE
     return device if device is not None and function in _device._device_constructors() else None
+
+
+def chosen_default_device() -> torch.device | None:
+    """What was given to `torch.set_default_device`."""
+    context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    return None if context is None else torch.device(context.device)
+
+
+def choose_default_device(device: torch.device | None) -> None:
+    if device != chosen_default_device():  # Setting it again would end a `with torch.device`.
+        torch.set_default_device(device)
+
+
+def matmul_precision() -> str | None:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # It was set for each backend, and has no one value.
+        return None
+
+
+def set_matmul_precision(precision: str | None) -> None:
+    if precision is not None and precision != matmul_precision():
+        torch.set_float32_matmul_precision(precision)
 
 
 @contextmanager
