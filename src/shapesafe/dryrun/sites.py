@@ -122,9 +122,15 @@ def current_site() -> Site | None:
 def custom_function_site() -> Site | None:
     """The call of `apply`, if an autograd Function's forward is running."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_qualname != "Function.apply":
+    while frame is not None and not _starts_a_function(frame.f_code):
         frame = frame.f_back
-    return blamed_site(stack(frame))
+    return blamed_site(stack(frame and frame.f_back))
+
+
+def _starts_a_function(code: CodeType) -> bool:
+    """From torch 2.14 `apply` has no frame, so the static `forward` is the first."""
+    is_static = code.co_name == "forward" and code.co_varnames[:1] != ("self",)
+    return is_static or code.co_qualname == "Function.apply"
 
 
 def frame_outside_torch() -> FrameType:

@@ -30,6 +30,7 @@ _FLOAT32: Final = """
     upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d
     upsample_trilinear3d upsample_bicubic2d _upsample_bilinear2d_aa _upsample_bicubic2d_aa
+    linalg_matrix_sqrth
 """
 _FLOAT32_RESULT: Final = """
     sum sum.dim_IntList prod prod.dim_int cumsum cumprod softmax.int log_softmax.int
