@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from shapesafe.static.rules import all_rules
 from shapesafe.static.stubs.finder import BUILT_IN
 
@@ -51,6 +53,10 @@ _SYNTAX = {
     "__getitem__": "r = {0}[{1}]",
     "__setitem__": "r = {0}; r[{1}] = {2}",
 }
+
+REMOVED = set()
+if torch.__version__ >= "2.14":
+    REMOVED = {f"torch{owner}.{name}" for owner in ("", ".Tensor") for name in ("cholesky", "qr")}
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ def read_cases(path):
         arguments = line.strip().removeprefix("?")
         for name in (name for word in words for name in _forms(word)):
             cases.append(_case(name, arguments, exact=arguments == line.strip()))
-    return cases
+    return [case for case in cases if case.name not in REMOVED]
 
 
 def _forms(word):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.static.operators import oracle, variations
-from tests.static.operators.table import FILES, known_names, read_cases
+from tests.static.operators.table import FILES, REMOVED, known_names, read_cases
 
 # `make sweep-operators` raises this, to try every variation.
 SAMPLE = int(os.environ.get("OPERATOR_SAMPLE", "1500"))
@@ -26,7 +26,7 @@ def working(family):
 def test_every_operator_has_a_case_that_runs():
     covered = {case.name for family in FILES for case in working(family)}
     # These two need a GPU to run: test_findings.py has them.
-    assert known_names() - covered == {"torch.Tensor.cuda", "torch.Tensor.pin_memory"}
+    assert known_names() - covered - REMOVED == {"torch.Tensor.cuda", "torch.Tensor.pin_memory"}
 
 
 @families

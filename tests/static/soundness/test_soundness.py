@@ -31,6 +31,11 @@ def test_the_checker_is_right_about_random_programs_and_not_by_silence():
     assert counts["warnings"] > 10
 
 
+def test_programs_that_work_only_where_an_axis_is_short():
+    seeds = [798, 1101, 1374, 3198, 6286, 6708, 8296, 8606]
+    assert [describe(p, fault) for p, verdict in sweep(seeds) for fault in verdict.faults] == []
+
+
 def test_a_seed_always_gives_the_same_program():
     with warnings.catch_warnings(action="ignore"):
         assert generate(5).text == generate(5).text != generate(6).text

@@ -146,6 +146,8 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, turns: Step) -> 
         return _until(m, Signal.BREAK, whole)
     finally:
         m.frame.loops -= 1
+        if m.frame.module.is_main:
+            m.observations.assume_throughout(node, m.trail.supposed)
 
 
 def _turn(m: Machine, body: list[ast.stmt]) -> Signal | None:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -67,6 +67,12 @@ class Observations:
 
     def assume(self, node: ast.expr, conditions: Iterable[Condition]) -> None:
         self._assumed[node] = all_of(self._assumed.get(node, True), *conditions)
+
+    def assume_throughout(self, loop: ast.stmt, conditions: Sequence[Condition]) -> None:
+        """What the end of one turn supposed holds up the types at the start of the next."""
+        for node in self._assumed:
+            if loop.lineno <= node.lineno <= (loop.end_lineno or loop.lineno):
+                self.assume(node, conditions)
 
     def line(self, line: int, value: Value, facts: Facts, standing: Standing) -> None:
         if _holds_tensor(value):

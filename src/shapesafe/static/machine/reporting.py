@@ -96,7 +96,7 @@ class Reporter:
         assumed = frozenset([*([premise] if premise else []), *m.trail.guesses])
         earlier = self._failed_under.setdefault(draft.place.node, [])
         earlier.append((assumed, message))
-        if not assumed or any(_covers_all(case, (assumed, message)) for case in earlier):
+        if not assumed or _covers_all(earlier):
             self._add_error(draft)
         elif m.path.is_vague:
             return
@@ -148,6 +148,8 @@ class Reporter:
             if witness := find_failure(facts, doubtful.needs):
                 words = phrase(facts, doubtful.needs)
                 joint = "; this works, but " if words.startswith("not") else "; this works "
+                if self.run.premise and not isinstance(self.run.premise, Flag):
+                    witness = (find_success(Facts(), self.run.premise) or {}) | witness
                 self._add_warning(draft, joint + words, f"fails with {witness_text(witness)}")
 
     def _draft(self, m: Machine, code: Code, message: str) -> _Draft | None:
@@ -178,10 +180,14 @@ class Reporter:
         self._warnings.setdefault(key, draft.finding("warning", suffix, *more))
 
 
-def _covers_all(one: _Case, other: _Case) -> bool:
-    """Whether failing in both runs means failing always."""
-    parted = [test for test in one[0] if opposite(test) in other[0]]
-    return bool(parted) and (len(one[0]) == len(other[0]) == 1 or one[1] == other[1])
+def _covers_all(cases: list[_Case]) -> bool:
+    """Whether these failures mean failing always, as none of a run's assumptions mattered."""
+    lone = {test for assumed, _ in cases if len(assumed) == 1 for test in assumed}
+    if any(opposite(test) in lone for test in lone):
+        return True
+    alike = [assumed for assumed, message in cases if message == cases[-1][1]]
+    tried = {test for assumed in alike for test in assumed}
+    return any(all(opposite(test) in tried for test in assumed) for assumed in alike)
 
 
 def _is_reachable(m: Machine) -> bool:

@@ -80,6 +80,9 @@ class Site(Call):
             return
         path = m.path.assume(condition)
         if path is None or remaining is False:
+            if Facts().decide(condition) is None:  # what was only supposed is no proof
+                symbols = condition_symbols(condition)
+                m.trail.guesses += [s for s in m.trail.supposed if condition_symbols(s) & symbols]
             self.fail(code, _text(message))
         if not domain and doubt_of(remaining) is not Doubt.LOST:
             meaning = _meaning(remaining, m)

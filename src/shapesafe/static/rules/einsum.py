@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from shapesafe.spec.conditions import all_of, equal, unequal
+from shapesafe.spec.conditions import all_of, equal, negate, unequal
 from shapesafe.spec.sizes import Size
+from shapesafe.spec.witness import phrase
 from shapesafe.static.rules.arguments import (
     Part,
     parts_of,
@@ -107,8 +108,11 @@ def _dtype(
     lengths = (_bind(call, term, tensor)[0] for term, tensor in zip(terms, tensors, strict=True))
     is_product = all_of(*(unequal(own[label], 1) for own in lengths for label in sorted(shared)))
     one, other = dtypes
-    if one and other and one.members.isdisjoint(other.members):
-        call.guess(is_product)
+    if one and other and one.members.isdisjoint(other.members) and call.decide(is_product) is None:
+        message = f"{call.subject} needs tensors of one dtype, got {one} and {other}"
+        only = phrase(call.facts, negate(is_product))
+        call.warn("dtype", f"{message}; this works {only}, so convert one with `.to`", is_product)
+        return None
     if call.decide(is_product) is False or any(0 in parts_of(t.shape) for t in tensors):
         return None if has_integers else promote_types(*dtypes)
     return same_dtype(call, *tensors)

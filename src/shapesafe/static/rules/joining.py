@@ -250,6 +250,8 @@ def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
         return _pieces(call, tensor, axis, [call.unknown_size() for _ in range(number)])
     # A short axis gives fewer chunks than asked for, which code that unpacks them cannot take.
     last = size - piece * (number - 1)
+    if call.decide(at_least(last, 1)) is False:
+        return Many(reshaped(call, tensor, axis.replaced(call.unknown_size())))
     call.suppose(at_least(last, 1))
     return _pieces(call, tensor, axis, [*[piece] * (number - 1), last])
 

@@ -29,10 +29,11 @@ from shapesafe.static.rules.axes import (
 from shapesafe.static.rules.broadcasting import broadcast, require_expands, require_stretches
 from shapesafe.static.rules.call import Call, Message
 from shapesafe.static.rules.naming import function, function_and_method, method
-from shapesafe.static.rules.promotion import INDICES, restrict, to_complex, to_real
+from shapesafe.static.rules.promotion import restrict, to_complex, to_real
 from shapesafe.static.values import (
     COMPLEX,
     FLOATING,
+    INTEGRAL,
     Axes,
     DType,
     OpenShape,
@@ -302,7 +303,7 @@ def repeat_interleave(
     if is_size(repeats):
         total = call.facts.simplify(axis.size * read_length(call, repeats, "count"))
     elif isinstance(repeats, TensorValue):
-        restrict(call, repeats.dtype, INDICES, "counts")
+        restrict(call, repeats.dtype, INTEGRAL, "counts")  # narrow ones only from torch 2.14
         require_expands(call, repeats.shape, (axis.size,), "counts")
     return reshaped(call, tensor, axis.replaced(total))
 
