@@ -149,7 +149,7 @@ class Reporter:
                 words = phrase(facts, doubtful.needs)
                 joint = "; this works, but " if words.startswith("not") else "; this works "
                 if self.run.premise and not isinstance(self.run.premise, Flag):
-                    witness = (find_success(Facts(), self.run.premise) or {}) | witness
+                    witness = {**(find_success(Facts(), self.run.premise) or {}), **witness}
                 self._add_warning(draft, joint + words, f"fails with {witness_text(witness)}")
 
     def _draft(self, m: Machine, code: Code, message: str) -> _Draft | None:

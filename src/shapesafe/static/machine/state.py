@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from shapesafe.spec.conditions import Condition
+from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, Symbol
 from shapesafe.static.machine.frames import Frame, Signal
 from shapesafe.static.machine.observations import Observations
@@ -76,7 +76,7 @@ class Trail:
     """Tests whose outcomes gave different shapes, so that each is worth a run of its own."""
     guesses: list[Test] = field(default_factory=list)
     """What a rule took to hold, to be tried the other way too."""
-    supposed: list[Condition] = field(default_factory=list)
+    supposed: list[Comparison | Junction] = field(default_factory=list)
     """All that the inferred types rest on, beyond what the code needs."""
     called: set[Instance] = field(default_factory=set)
 
