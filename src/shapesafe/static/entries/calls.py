@@ -43,7 +43,10 @@ def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value
             variables[spec.vararg.arg] = Many()
         if spec.kwarg:
             variables[spec.kwarg.arg] = m.new_dict({REST: UNKNOWN})
-        return run_function(m, function, variables, receiver, bindings.copy())
+        result = run_function(m, function, variables, receiver, bindings.copy())
+        if m.trail.has_unread_guard:
+            m.reporter.run.doubtful.clear()
+        return result
 
     return call
 

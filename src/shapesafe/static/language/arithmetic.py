@@ -176,7 +176,9 @@ def _sizes(name: str, left: Size, right: Size) -> Value:
         return opaque(1) if isinstance(left, int) and left > 0 else UNKNOWN
     if name in ("lshift", "rshift") and isinstance(right, int) and 0 <= right < 64:
         return left * 2**right if name == "lshift" else left // 2**right
-    return left % 2 if name == "and" and right == 1 else opaque(None)
+    if name == "and" and isinstance(right, int) and right >= 0 and (right + 1).bit_count() == 1:
+        return left % (right + 1)
+    return opaque(None)
 
 
 def _floats(name: str, left: Value, right: Value) -> Value:

@@ -7,6 +7,7 @@ from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import code_text, subject_of
+from shapesafe.static.objects.truths import Doubt, Truth, doubt_of
 from shapesafe.static.values import UNKNOWN, Value
 
 _MAX_MESSAGE: Final = 200
@@ -39,6 +40,13 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     if isinstance(explanation, str) and explanation:
         message += f" ({' '.join(explanation.split())[:_MAX_MESSAGE]})"
     m.reporter.error(m, "shape", message)
+
+
+def note_guard(m: Machine, test: ast.expr, holds: Truth) -> None:
+    """A check of divisibility that we cannot follow may rule out any warning's example."""
+    if not isinstance(holds, bool) and doubt_of(holds) is not Doubt.CHOSEN and m.frame.reads_shapes:
+        parts = ast.walk(test)
+        m.trail.has_unread_guard |= any(isinstance(part, ast.Mod | ast.BitAnd) for part in parts)
 
 
 def _compares(test: ast.expr) -> bool:

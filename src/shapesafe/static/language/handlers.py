@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from shapesafe.static.language.assignment import assign
-from shapesafe.static.language.failures import reject
+from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.names import store
 from shapesafe.static.machine.branching import branch
 from shapesafe.static.machine.forgetting import forget_assigned
@@ -15,7 +15,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Context, External
 from shapesafe.static.objects.heap import MISSING, Instance
 from shapesafe.static.objects.truths import Doubt, Flag, Truth, lost
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.values import UNKNOWN, Device, Value
 
 _HANDLED: Final = Context((("handled", True),))
 _ANYTHING: Final = Context((("grad_enabled", None), ("autocast", UNKNOWN)))
@@ -44,6 +44,7 @@ def assert_statement(m: Machine, node: ast.Assert) -> None:
         text = explanation(m, node.msg)
         m.frame.node, m.frame.operands, m.frame.layers = node.test, (), ()
         reject(m, node.test, True, text)
+    note_guard(m, node.test, holds)
     assume(m, holds)
 
 
@@ -139,6 +140,8 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
     name = _names(getattr(item.context_expr, "func", None))[0] or ""
     if "raises" in name.lower() or name == "suppress":
         return _expecting_failure(m, node, index)
+    if isinstance(manager, Device) or _is_device(item.context_expr):
+        manager = Context((("default_device", manager if isinstance(manager, Device) else None),))
     has_protocol = isinstance(manager, Instance) and manager.cls.find("__enter__") is not MISSING
     if item.optional_vars:
         assign(
@@ -146,6 +149,11 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
         )
     with m.within(manager if isinstance(manager, Context) else _context_of(m, item.context_expr)):
         return with_statement(m, node, index + 1)
+
+
+def _is_device(node: ast.expr) -> bool:
+    """As in `with x.device:`, where we may have lost track of the device itself."""
+    return _names(node.func if isinstance(node, ast.Call) else node) == ["device"]
 
 
 def _context_of(m: Machine, node: ast.expr) -> Context:

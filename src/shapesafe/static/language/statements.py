@@ -7,7 +7,7 @@ from typing import Any, Final
 from shapesafe.static.language import assignment, handlers, loops, names, patterns
 from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
-from shapesafe.static.language.failures import reject
+from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.functions import define_function, return_value
 from shapesafe.static.language.recording import record_line
 from shapesafe.static.language.signatures import is_signature
@@ -52,10 +52,12 @@ def _return(m: Machine, node: ast.Return) -> Signal:
 
 def _if(m: Machine, node: ast.If) -> Signal | None:
     holds = m.test(node.test)
-    if isinstance(first := node.body[0], ast.Raise) and m.path.decide(holds):
-        text = handlers.explanation(m, first.exc)
-        m.frame.node, m.frame.operands, m.frame.layers = node.test, (), ()
-        reject(m, node.test, False, text)
+    if isinstance(first := node.body[0], ast.Raise):
+        note_guard(m, node.test, holds)
+        if m.path.decide(holds):
+            text = handlers.explanation(m, first.exc)
+            m.frame.node, m.frame.operands, m.frame.layers = node.test, (), ()
+            reject(m, node.test, False, text)
     return branch(m, holds, lambda: run(m, node.body), lambda: run(m, node.orelse))
 
 

@@ -37,6 +37,7 @@ from shapesafe.static.values import (
     Axes,
     Device,
     DType,
+    OpenShape,
     TensorValue,
     Value,
 )
@@ -106,11 +107,20 @@ def lift(m: Machine, value: Value) -> Value:
 
 def call_operator(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
     """Apply the rule of this dotted name, if there is one."""
+    if kwargs and "out" in kwargs:
+        _forget_shapes(m, lower(m, kwargs["out"]))
     rule = find_rule(name)
     if rule is None:
         note_lost_track(m, name, args)
         return UNKNOWN
     return operate(m, name, lambda call, a, k: apply_rule(rule, call, a, k), args, kwargs)
+
+
+def _forget_shapes(m: Machine, outputs: Value) -> None:
+    """An operator resizes what it is given as `out=`."""
+    for tensor in outputs if isinstance(outputs, tuple | list) else (outputs,):
+        if isinstance(tensor, TensorValue):
+            m.replace_tensor(tensor, replace(tensor, shape=OpenShape.unknown()))
 
 
 def operate(

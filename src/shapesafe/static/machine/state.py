@@ -79,6 +79,8 @@ class Trail:
     supposed: list[Comparison | Junction] = field(default_factory=list)
     """All that the inferred types rest on, beyond what the code needs."""
     called: set[Instance] = field(default_factory=set)
+    has_unread_guard: bool = False
+    """Whether the code has ruled out some sizes, and we cannot tell which."""
 
 
 class Machine(ABC):

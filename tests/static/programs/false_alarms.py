@@ -1,0 +1,29 @@
+"""Correct code that a less careful reading would complain of."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+
+def some_guard_by_bits(x: Float[Tensor, "batch 1 h 8"]):
+    assert x.size(2) & 3 == 0
+    return x + F.interpolate(F.max_pool2d(x, 4), scale_factor=4)
+
+
+def some_guard_by_tensor(x: Float[Tensor, "batch 1 h w"]):
+    if (torch.tensor(x.shape[2:]) % 4).any():
+        raise ValueError("both sides must be multiples of 4")
+    return x + F.interpolate(F.max_pool2d(x, 4), scale_factor=4)
+
+
+def good_default_device(x: Float[Tensor, "batch d"]):
+    with torch.device(x.device):
+        ones = torch.ones(x.size(1))
+    return x + ones
+
+
+def good_resized_output():
+    out = torch.empty(0)
+    torch.add(torch.ones(3), 1, out=out)
+    return out + torch.ones(3)
