@@ -271,7 +271,9 @@ def as_tensor(call: Call, data: Value, dtype: Value = None, device: Value = None
 
 @function("from_numpy")
 def from_numpy(call: Call, ndarray: Value) -> Value:
-    return TensorValue(OpenShape.unknown(), None, CPU, False)
+    """An array that the interpreter has followed arrives as a tensor."""
+    array = read_tensor(ndarray if isinstance(ndarray, TensorValue) else UNKNOWN)
+    return TensorValue(array.shape, array.dtype, CPU, False)
 
 
 @function(" ".join(_TYPED_CONSTRUCTORS))
