@@ -212,7 +212,10 @@ class TensorValue:
     saved_by: str | None = field(default=None, init=False)
     """The operator that made this tensor and keeps it for the backward pass."""
     order: tuple[int, ...] | None = field(default=None, init=False, repr=False)
-    """Each axis's place in memory, outermost first; (0, 1, ...) if it is contiguous."""
+    """Each axis's place in memory, outermost first; (0, 1, ...) if it is contiguous.
+
+    A place that no axis has is a gap, which a slice has left.
+    """
     first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
     """What this tensor was before it was changed in place."""
 

@@ -168,3 +168,90 @@ def bad_batches():
     data = torch.utils.data.TensorDataset(torch.ones(10, 8), torch.ones(10))
     for x, _ in torch.utils.data.DataLoader(data, batch_size=4):
         nn.Linear(7, 1)(x)  # error: shape
+
+
+class AddsInPlace(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.norm = nn.Linear(8, 8), nn.Linear(8, 8), nn.LayerNorm(8)
+
+    def forward(self, x: Float[Tensor, "batch n 8"]):
+        x = self.first(x)
+        x += self.second(x)  # warning: grad, overwrites the input of linear
+        x = self.first(x)
+        x += self.second(self.norm(x))  # warning: grad, overwrites the input of layer_norm
+        x = self.first(x)
+        x /= x.norm(dim=-1, keepdim=True)  # warning: grad, overwrites the input of norm
+        return x
+
+
+class AddsToTheResult(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(8, 8), nn.Linear(8, 8)
+
+    def forward(self, x: Float[Tensor, "batch n 8"]):
+        x = self.first(x)
+        if x.size(1) > 4:
+            y = self.second(x)
+        else:
+            x *= 2
+            y = self.second(x)
+        y += x
+        return y
+
+
+def bad_residual_in_place(x: Float[Tensor, "batch n 8"]):
+    AddsInPlace()(x).sum().backward()
+
+
+def good_residual_in_place(x: Float[Tensor, "batch n 8"]):
+    AddsToTheResult()(x).sum().backward()
+
+
+def some_view_of_shifted_logits(logits: Float[Tensor, "batch n 8"]):
+    return logits[:, :-1].view(-1, 8)  # warning: layout
+
+
+def good_views_of_slices(x: Float[Tensor, "batch n 8"]):
+    return x[1:].view(-1, 8), x[..., :4].view(-1, 4), x[:, 1:].view(len(x), -1), x[:, 1:] * 2
+
+
+def some_view_of_feature_map(x: Float[Tensor, "batch 3 h w"]):
+    features = nn.Conv2d(3, 4, 1)(x).relu()
+    return features.permute(0, 2, 3, 1).view(-1, 4)  # warning: layout
+
+
+def good_but_crossed_targets(q: Float[Tensor, "batch 4"], rewards: Float[Tensor, "batch"]):
+    return (rewards + q.amax(1, keepdim=True)).mean()  # warning: broadcast
+
+
+def crossed_targets(q: Float[Tensor, "batch 4"], rewards: Float[Tensor, "batch"]):
+    return F.mse_loss(q[:, 0], rewards + q.amax(1).unsqueeze(1))  # warning: broadcast
+
+
+def forgot_to_unpack(x: Float[Tensor, "n batch 8"]):
+    return x + nn.MultiheadAttention(8, 2)(x, x, x)  # error: shape, got a tuple of 2
+
+
+def some_condition(losses: Float[Tensor, "batch"]):
+    return 0 if losses > 1 else 1  # warning: shape, only when batch == 1
+
+
+class LooseTensors(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gates = [nn.Parameter(torch.ones(8))]  # warning: parameters, nn.ParameterList
+        self.scale = torch.ones((), requires_grad=True)  # warning: parameters, no parameter
+        self.shift = nn.Parameter(torch.ones(())) * 0.1  # warning: parameters, no parameter
+        self.bias = nn.Parameter(torch.ones(8) * 0.1).float()
+        self.groups = [self.bias]
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        return x * self.gates[0] * self.scale + self.shift
+
+
+def good_but_holds_loose_tensors(x: Float[Tensor, "batch 8"]):
+    model = LooseTensors()
+    assert [name for name, _ in model.named_parameters()] == ["bias"]
+    return model(x)

@@ -16,7 +16,7 @@ from shapesafe.static.machine.reporting import Run
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Contract, Function
 from shapesafe.static.objects.heap import MISSING, REST, Instance, Many
-from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, Value
+from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, TensorValue, Value
 
 
 def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value]:
@@ -34,6 +34,9 @@ def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value
     arguments = Arguments(m, bindings, device, is_thorough=contract.has_shapes)
     _name_axes(m, contract, bindings)
     given |= arguments.of_function(function, skip=len(given))
+    for value in given.values():
+        if isinstance(value, TensorValue) and value.rank is not None:
+            value.order = tuple(range(value.rank))  # a warning needs only one allowed input
     run.axes.update(bindings.axes.values())
     run.is_modular = run.is_modular or arguments.has_outline
 

@@ -1,39 +1,84 @@
-"""Trainable layers that `forward` uses and its module has not registered."""
+"""Trainable layers and tensors that `forward` uses and its module has not registered."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Final
 
 from shapesafe.static.entries.instances import effects_of
-from shapesafe.static.library.pytorch.tree import UNNAMED, instances, options, tensors
+from shapesafe.static.library.pytorch.tree import BUFFER, UNNAMED, instances, options, tensors
 from shapesafe.static.machine.join import elements
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.heap import REST, ClassValue, DictValue, Instance, ListValue, Place
 from shapesafe.static.values import TensorValue, Value
 
 _FATE: Final = "never trained, saved or moved"
+# A cast or a move that has nothing to change returns the parameter itself, so those are not here.
+_MEANT_TO_LEARN: Final = re.compile(
+    r"requires_grad(=True|_\((True)?\))|[*/] \S*Parameter\(|Parameter\(.*\)( [*/] [^()]*$|\.cuda\()"
+)
 
 
 def report_strays(m: Machine, root: Instance, start: int) -> None:
     """After a run of `forward`, which began when `start` was the next instance's serial."""
     tree = list(instances(m, root))
     used = sorted(m.trail.called.difference(tree), key=lambda layer: layer.serial)
-    if not used or any(REST in module.slots or UNNAMED in module.slots for module in tree):
+    if any(REST in module.slots or UNNAMED in module.slots for module in tree):
+        return
+    loose = [
+        (owner, name, tensor)
+        for owner in tree
+        if owner.cls.module and owner.cls.module.is_checked
+        for name, tensor in _loose_tensors(m, owner)
+    ]
+    if not (used or loose):
         return
     owned = {tensor for _, tensor in tensors(m, root, buffers=False).named}
+    for owner, name, tensor in loose:
+        if tensor not in owned and (place := _assignment(owner.cls, name)):
+            _report_tensor(m, place, name, tensor)
     strays = [layer for layer in used if any(t not in owned for t in _trainable(m, layer))]
     for owner in tree:
-        for name, value in owner.slots.items():
+        for key, value in owner.slots.items():
             # A layer that was handed in may well be registered elsewhere, and hidden on purpose.
-            held = [layer for layer in _held(m.settle(value)) if layer.serial > owner.serial]
-            if any(layer in strays for layer in held) and (place := _assignment(owner.cls, name)):
-                message = f"the layers in self.{name} are not registered, so they are {_FATE}"
+            layers = (one for one in _held(m.settle(value)) if isinstance(one, Instance))
+            held = [layer for layer in layers if layer.serial > owner.serial]
+            if any(layer in strays for layer in held) and (place := _assignment(owner.cls, key)):
+                message = f"the layers in self.{key} are not registered, so they are {_FATE}"
                 advice = "hold them in an nn.ModuleList or an nn.ModuleDict"
                 m.reporter.at(place, "warning", "parameters", f"{message}; {advice}")
     for layer in strays:
         if layer.serial > start and layer.made and _is_untouched(m, layer):
             message = f"this layer is made anew in each forward pass, so it is {_FATE}"
             m.reporter.at(layer.made, "warning", "parameters", f"{message}; make it in __init__")
+
+
+def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorValue]]:
+    """Parameters inside a list or a dict, and attributes that need a gradient and are none."""
+    for name, slot in owner.slots.items():
+        if not isinstance(name, str) or (BUFFER, name) in owner.slots:
+            continue
+        value = m.settle(slot)
+        if isinstance(value, TensorValue) and value.requires_grad and not value.is_parameter:
+            yield name, value
+        for tensor in map(m.settle, _held(value)):
+            if isinstance(tensor, TensorValue) and tensor.requires_grad and tensor.is_parameter:
+                yield name, tensor
+
+
+def _report_tensor(m: Machine, place: Place, name: str, tensor: TensorValue) -> None:
+    """Only for one that is made right there; any other may be registered elsewhere."""
+    first = place.node.lineno - 1
+    if tensor.is_parameter:
+        is_own = any("Parameter(" in line for line in place.source.lines[first : first + 5])
+        message = f"the parameters in self.{name} are not registered, so they are {_FATE}"
+        advice = "hold them in an nn.ParameterList or an nn.ParameterDict"
+    else:
+        is_own = bool(_MEANT_TO_LEARN.search(place.source.lines[first]))
+        message = f"self.{name} is no parameter, so it is {_FATE}"
+        advice = "wrap the whole value in nn.Parameter(...)"
+    if is_own:
+        m.reporter.at(place, "warning", "parameters", f"{message}; {advice}")
 
 
 def _trainable(m: Machine, layer: Instance) -> list[TensorValue]:
@@ -51,13 +96,13 @@ def _is_untouched(m: Machine, layer: Instance) -> bool:
     return not any(".weight" in line or "load_state_dict" in line for line in following)
 
 
-def _held(value: Value) -> Iterator[Instance]:
+def _held(value: Value) -> Iterator[Value]:
     if isinstance(value, ListValue):
         value = elements(value.items)
     elif isinstance(value, DictValue):
         value = tuple(value.slots.values())
     for item in value if isinstance(value, tuple) else ():
-        yield from (option for option in options(item) if isinstance(option, Instance))
+        yield from options(item)
 
 
 def _assignment(cls: ClassValue, name: object) -> Place | None:

@@ -71,6 +71,8 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
         return _constants(name, left, right)
     if {type(left), type(right)} in ({TensorValue, NamedResult}, {float, NamedResult}):
         return _refuse_record(m, left if isinstance(left, NamedResult) else right)
+    if {type(left), type(right)} == {TensorValue, tuple} and name != "mul":
+        return _refuse_tuple(m, left if isinstance(left, tuple) else right)
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
     if isinstance(left, Choice):
@@ -104,6 +106,14 @@ def _refuse_record(m: Machine, record: Value) -> Value:
     assert isinstance(record, NamedResult)
     got = f"got a tuple of {' and '.join(record.fields)}; take its .{record.fields[0]}"
     m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, {got}")
+    return UNKNOWN
+
+
+def _refuse_tuple(m: Machine, items: Value) -> Value:
+    """As in `x + self.attention(x, x, x)`."""
+    if isinstance(items, tuple) and items and isinstance(items[0], TensorValue):
+        got = f"got a tuple of {len(items)}; unpack it, or take its [0]"
+        m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, {got}")
     return UNKNOWN
 
 

@@ -8,6 +8,7 @@ from shapesafe.static.language import comprehensions, names
 from shapesafe.static.language.arguments import gather
 from shapesafe.static.language.arithmetic import NAMES, binary, concatenate, unary
 from shapesafe.static.language.assignment import assign
+from shapesafe.static.language.failures import require_one_truth
 from shapesafe.static.language.functions import define_function
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.recording import record_operation
@@ -19,7 +20,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, DictValue, Many, Spread
 from shapesafe.static.objects.truths import Truth, both, either, opposite
-from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, Value
+from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, TensorValue, Value
 
 _MAX_TEXT: Final = 10_000
 
@@ -33,7 +34,10 @@ def test(m: Machine, node: ast.expr) -> Truth:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return opposite(test(m, node.operand))
     if not isinstance(node, ast.BoolOp):
-        return truth(m, evaluate(m, node))
+        value = evaluate(m, node)
+        if isinstance(value, TensorValue):
+            require_one_truth(m, node, value)
+        return truth(m, value)
     return _test_all(m, node.values, isinstance(node.op, ast.And))
 
 

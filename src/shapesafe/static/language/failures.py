@@ -1,14 +1,18 @@
 """Failures of the Python code itself: its own checks, and errors such as a missing key."""
 
 import ast
+from contextlib import suppress
 from typing import Final
 
+from shapesafe.spec.conditions import all_of, equal
 from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.reporting import users_frame
+from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import code_text, subject_of
+from shapesafe.static.machine.wording import code_text, subject_of, value_text
 from shapesafe.static.objects.truths import Doubt, Truth, doubt_of
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.rules.call import Failed
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_MESSAGE: Final = 200
 
@@ -40,6 +44,17 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     if isinstance(explanation, str) and explanation:
         message += f" ({' '.join(explanation.split())[:_MAX_MESSAGE]})"
     m.reporter.error(m, "shape", message)
+
+
+def require_one_truth(m: Machine, test: ast.expr, tensor: TensorValue) -> None:
+    """`if tensor:` needs one element."""
+    if tensor.sizes:
+        m.frame.node, m.frame.operands, m.frame.layers = test, (), ()
+        got = value_text(m.path.facts, tensor)
+        message = f"a condition needs a tensor of one element, got {got}; use .any() or .all()"
+        is_one = all_of(*(equal(size, 1) for size in tensor.sizes))
+        with suppress(Failed):
+            Site(m, "torch.Tensor.__bool__").require(is_one, "shape", message)
 
 
 def note_guard(m: Machine, test: ast.expr, holds: Truth) -> None:

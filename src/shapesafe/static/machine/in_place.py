@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Final
 
 from shapesafe.static.machine.frames import Frame
+from shapesafe.static.machine.memory_order import is_contiguous
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Keywords
@@ -14,6 +15,8 @@ _SAVES_RESULT: Final = frozenset(
     {"relu", "relu_", "sigmoid", "sigmoid_", "tanh", "tanh_", "exp", "exp_", "sqrt", "softmax"}
     | {"log_softmax", "rsqrt"}
 )
+_SAVES_INPUT: Final = frozenset({"gelu", "silu", "layer_norm", "norm", "vector_norm", "std", "var"})
+_SAVES_INPUT_FOR_WEIGHT: Final = frozenset({"linear", "conv1d", "conv2d", "conv3d", "layer_norm"})
 _AUGMENTED: Final = frozenset(
     f"__i{name}__"
     for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
@@ -45,9 +48,22 @@ def after_operator(
         result = m.replace_tensor(first, result)
     elif result is first:
         result = replace(first)
+    elif _saves_input(m, short, first, args):
+        m.trail.saved[first] = short, m.path
     if short in _SAVES_RESULT and isinstance(result, TensorValue) and result.requires_grad:
         result.saved_by = short.rstrip("_")
     return result
+
+
+def _saves_input(m: Machine, short: str, tensor: TensorValue, args: Sequence[Value]) -> bool:
+    if short in _SAVES_INPUT_FOR_WEIGHT:
+        needs_it = any(isinstance(arg, TensorValue) and arg.requires_grad for arg in args[1:3])
+    else:
+        needs_it = short in _SAVES_INPUT and bool(tensor.requires_grad)
+    # Under autocast, or for a linear layer on permuted axes, what is kept is a copy.
+    may_be_permuted = tensor.rank != 2 and not is_contiguous(tensor)
+    is_copied = m.modes.autocast is not None or (short == "linear" and may_be_permuted)
+    return needs_it and bool(m.modes.grad_enabled) and not is_copied
 
 
 def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords) -> bool:
@@ -66,21 +82,31 @@ def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords)
 
 
 def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
-    if not (tensor.requires_grad and m.modes.grad_enabled and _is_within_forward(m.frame)):
+    if not (m.modes.grad_enabled and _is_within_forward(m.frame)):
         return
     site = Site(m, name)
-    if tensor.saved_by:
+    if role := _role_in_backward(m, tensor):
         site.warn(
             "grad",
-            f"{site.subject} overwrites the result of {tensor.saved_by}, which the backward pass "
-            "needs, so this works only without gradients; compute a new tensor instead",
+            f"{site.subject} overwrites {role}, which the backward pass needs, so this works "
+            "only without gradients; compute a new tensor instead",
         )
-    elif tensor.is_parameter and not name.startswith("torch.nn.init."):
+    elif tensor.is_parameter and tensor.requires_grad and not name.startswith("torch.nn.init."):
         site.warn(
             "grad",
             f"{site.subject} overwrites a trainable parameter, so this works only without "
             "gradients; compute a new tensor, or do it under torch.no_grad()",
         )
+
+
+def _role_in_backward(m: Machine, tensor: TensorValue) -> str | None:
+    if tensor.saved_by and tensor.requires_grad:
+        return f"the result of {tensor.saved_by}"
+    if tensor in m.trail.saved:
+        operator, path = m.trail.saved[tensor]
+        if m.path.branches[: len(path.branches)] == path.branches:
+            return f"the input of {operator}"
+    return None
 
 
 def _is_within_forward(frame: Frame | None) -> bool:

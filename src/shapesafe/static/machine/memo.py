@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Final
 
 from shapesafe.spec.sizes import Polynomial, is_opaque
+from shapesafe.static.machine.paths import Path
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import External, Function, Keywords
 from shapesafe.static.objects.heap import ClassValue, Instance
@@ -34,14 +35,23 @@ def remembered(
     key = (name, m.path.facts, id(m.modes), forms, *kwargs)
     if (known := m.memo.get(key)) is not None:
         m.operations += 1
+        for index, operator in known[2]:
+            if isinstance(tensor := m.settle(args[index]), TensorValue):
+                m.trail.saved[tensor] = operator, m.path
         return _copy(known[0])
-    before = _traces(m)
+    before, saved = _traces(m), [_saved(m, arg) for arg in args]
     result = compute()
     if isinstance(result, TensorValue) and result.sizes is not None and _traces(m) == before:
         is_new = not any(result is arg for arg in args) and result.remark is None
         if is_new and not result.is_parameter and not any(map(is_opaque, result.sizes)):
-            m.memo[key] = (_copy(result), m.modes)  # keeps the modes, and so their id, alive
+            now = (_saved(m, arg) for arg in args)
+            kept = [(at, new[0]) for at, new in enumerate(now) if new and new is not saved[at]]
+            m.memo[key] = (_copy(result), m.modes, kept)  # keeps the modes, and so their id, alive
     return result
+
+
+def _saved(m: Machine, value: Value) -> tuple[str, Path] | None:
+    return m.trail.saved.get(value) if type(value) is TensorValue else None
 
 
 def remembered_method(

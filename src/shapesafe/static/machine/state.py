@@ -79,6 +79,8 @@ class Trail:
     supposed: list[Comparison | Junction] = field(default_factory=list)
     """All that the inferred types rest on, beyond what the code needs."""
     called: set[Instance] = field(default_factory=set)
+    saved: dict[TensorValue, tuple[str, Path]] = field(default_factory=dict)
+    """The operands that are kept for the backward pass: by which operator, and on which path."""
     has_unread_guard: bool = False
     """Whether the code has ruled out some sizes, and we cannot tell which."""
 
@@ -105,7 +107,8 @@ class Machine(ABC):
         self.instances_made = 0
         self.variable_reads = 0
         """Counts the reads of globals that may hold something else next time."""
-        self.memo: dict[Hashable, tuple[TensorValue, Modes]] = {}
+        self.memo: dict[Hashable, tuple[TensorValue, Modes, list[tuple[int, str]]]] = {}
+        """A result, the modes that it was computed in, and which arguments were `saved`."""
         self.finished: set[ast.AST] = set()
         """The functions of no parameters that have been run from start to end."""
         self.axes: dict[str, Size] = {}

@@ -29,7 +29,7 @@ def with_remarks(result: TensorValue, *operands: Value) -> TensorValue:
 
 
 def note_crossing(call: Call, result: TensorValue, one: Value, other: Value) -> TensorValue:
-    """For a difference or a product, the two ways in which a loss meets its targets."""
+    """For a sum, a difference or a product, the ways in which a loss meets its targets."""
     if isinstance(one, TensorValue) and isinstance(other, TensorValue) and result.rank == 2:
         for row, column in ((one, other), (other, one)):
             match row.sizes, column.sizes:

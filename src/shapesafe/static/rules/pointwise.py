@@ -173,7 +173,7 @@ def isclose(
 @function_and_method("add")
 @method("__add__ __radd__")
 def add(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Value:
-    return elementwise(call, promote(call, input, other), input, other)
+    return note_crossing(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("sub subtract")

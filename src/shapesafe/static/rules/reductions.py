@@ -147,7 +147,8 @@ def logsumexp(call: Call, input: Value, dim: Value, keepdim: Value = False) -> V
 @function_and_method("amax amin")
 def amax(call: Call, input: Value, dim: Value = None, keepdim: Value = False) -> TensorValue:
     tensor = read_tensor(input)
-    return reshaped(call, tensor, reduced(call, tensor, dim, keepdim, needs_elements=True))
+    shape = reduced(call, tensor, dim, keepdim, needs_elements=True)
+    return call.result(shape, tensor.dtype, tensor)
 
 
 @function_and_method("aminmax")

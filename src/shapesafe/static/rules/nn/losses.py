@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shapesafe.spec.conditions import all_of, any_of, equal, greater
+from shapesafe.spec.conditions import Condition, all_of, any_of, equal, greater
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import number_kind, read_tensor, shape_text
 from shapesafe.static.rules.axes import locate
@@ -49,9 +49,18 @@ def _compared(call: Call, x: TensorValue, target: TensorValue) -> Shape:
                 f"{shape_text(call, target.shape)} to {shape_text(call, shape)}, comparing every "
                 "input with every target; give them one shape"
             ),
-            all_of(*stretched),
+            any_of(all_of(*stretched), _is_square_against_line(x.sizes, target.sizes)),
         )
     return shape
+
+
+def _is_square_against_line(one: tuple[Size, ...], other: tuple[Size, ...]) -> Condition:
+    """As `[batch]` against `[batch, batch]`, which an earlier `[batch] + [batch, 1]` has made."""
+    for square, line in ((one, other), (other, one)):
+        match square:
+            case (n, m) if n == m and not isinstance(n, int) and line in ((n,), (n, 1)):
+                return greater(n, 1)
+    return False
 
 
 def _mixed(call: Call, *tensors: TensorValue) -> DType | None:
