@@ -3,7 +3,11 @@
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
+
+
+def good_squeeze_of_fixed_channels(x: Float[Tensor, "batch d h w"]):
+    return nn.Linear(8, 8)(F.adaptive_avg_pool2d(x, 1).squeeze())
 
 
 def some_guard_by_bits(x: Float[Tensor, "batch 1 h 8"]):
