@@ -411,3 +411,14 @@ def initialises_with_care(self, x):
 def multiplies_in_groups(self, x):
     offsets = torch.tensor([1, len(x)], dtype=torch.int32, device=x.device)
     return F.grouped_mm(x, self.experts, offs=offsets).square()
+
+
+@case(ROWS, torch.rand(4, 4))
+def takes_an_adjacency_matrix(self, nodes, adjacency):
+    return adjacency @ self.fc(nodes)
+
+
+@case(ROWS, parts=lambda: nn.ModuleList(linear() for _ in range(3)))
+def draws_one_of_three_layers(self, x):
+    draw = torch.rand(())
+    return self.parts[0 if draw < 0.3 else 1 if draw < 0.6 else 2](x)

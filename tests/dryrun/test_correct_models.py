@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+from torch import nn
+from torch.nn.attention.flex_attention import flex_attention
 
 import shapesafe as ss
-from tests.dryrun.correct import CASES
+from tests.dryrun.correct import CASES, ROWS, SEQUENCES, Net
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -22,3 +24,28 @@ def test_its_factory_passes_on_cuda_under_autocast(name):
     build, inputs = CASES[name]
     report = ss.preflight(build, *inputs, device="cuda", autocast=torch.bfloat16)
     assert report.problems() == ""
+
+
+def test_an_exported_model_has_no_modes_to_switch():
+    model = torch.export.export(nn.Linear(8, 4), (ROWS,)).module()
+    assert ss.preflight(model, ROWS, device="cuda").problems() == ""
+
+
+def test_what_torch_refuses_only_on_the_cpu_is_no_error_on_cuda(report_of):
+    def forward(self, x):
+        heads = self.fc(x)[:, None]
+        return flex_attention(heads, heads, heads)
+
+    model = Net(forward, fc=nn.Linear(8, 16))
+    assert report_of(model, SEQUENCES, device="cuda").status == "inconclusive"
+
+
+def test_a_loss_that_calls_other_methods_need_not_work_in_eval_mode():
+    def encode(self, x):
+        return (self.fc(x), x) if self.training else self.fc(x)
+
+    def loss(model, x):
+        main, extra = model.forward(x)
+        return (main + extra).sum()
+
+    assert ss.preflight(Net(encode, fc=nn.Linear(8, 8)), ROWS, loss=loss).problems() == ""

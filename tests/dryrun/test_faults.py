@@ -16,12 +16,13 @@ def net(function):
     return Net(function, fc=nn.Linear(8, 8), table=nn.Embedding(4, 8), scale=torch.ones(8))
 
 
+BCE = F.binary_cross_entropy_with_logits
 # fmt: off
 ON_ANY_DEVICE = [
     ("shape", "expects 8 features, got 4", lambda m, x, y: m.fc(x.T)),  # here
-    ("shape", "sizes 8 and 4", lambda m, x, y: m.fc(x) + y),  # here
+    ("shape", "`+` cannot broadcast [batch, 8] with [batch]", lambda m, x, y: m.fc(x) + y),  # here
     ("shape", "view size", lambda m, x, y: m.fc(x).T.view(-1)),  # here
-    ("shape", "axis 1 has sizes", lambda m, x, y: torch.cat([m.fc(x), x[:, 1:]])),  # here
+    ("shape", "only along dim 0", lambda m, x, y: torch.cat([m.fc(x), x[:, 1:]])),  # here
     ("shape", "mask of shape", lambda m, x, y: m.fc(x)[x.T > 0]),  # here
     ("shape", "one truth value", lambda m, x, y: m.fc(x) if x > 0 else x),  # here
     ("shape", "has 4 rows", lambda m, x, y: m.table(y + 1)),  # here
@@ -30,6 +31,10 @@ ON_ANY_DEVICE = [
     ("shape", "has 4 entries", lambda m, x, y: m.fc(x)[torch.arange(5)]),  # here
     ("shape", "expanded", lambda m, x, y: x[:1].expand(4, 8).add_(m.fc(x))),  # here
     ("shape", "cannot write", lambda m, x, y: x[:1].clone().add_(m.fc(x))),  # here
+    ("shape", "got dim 2", lambda m, x, y: m.fc(x).softmax(2)),  # here
+    ("shape", "got dim -3", lambda m, x, y: m.fc(x).sort(-3)[0]),  # here
+    ("shape", "cannot draw 9", lambda m, x, y: m.fc(x).exp().multinomial(9)),  # here
+    ("shape", "a weight that", lambda m, x, y: BCE(m.fc(x), x, x[None])),  # here
     ("shape", "unpack", lambda m, x, y: [a for a, b, c in [m.fc(x).shape]]),  # here
     ("dtype", "float64", lambda m, x, y: m.fc(x.double())),  # here
     ("dtype", "bfloat16", lambda m, x, y: m.fc(x) @ x.T.bfloat16()),  # here

@@ -20,6 +20,7 @@ BROADCASTS = [
     lambda m, x, y: (m(x)[:, 0] - y.unsqueeze(1)).pow(2).mean(),  # here
     lambda m, x, y: -torch.min(m(x).exp() * y, m(x).clamp(0, 1) * y[:, None]).mean(),  # here
     lambda m, x, y: (m(x) - (y + 0.9 * m(x).detach())).pow(2).mean(),  # here
+    lambda m, x, y: torch.where(y > 0, m(x), 0).mean(),  # here
 ]
 CUTS = [
     lambda m, x, y: F.mse_loss(m(x).detach()[:, 0], y),  # here

@@ -39,7 +39,7 @@ def lenet(features):
     return Images(*layers, nn.Flatten(), nn.Linear(features, 10))
 
 
-@pytest.mark.parametrize("features", [16 * 5 * 5, 16 * 9 * 9])
+@pytest.mark.parametrize("features", [16 * 5 * 5, 16 * 9 * 9, 16 * 5 * 7])
 def test_open_axes_take_the_sizes_that_the_model_demands(features):
     report = ss.preflight(lenet(features))
     assert report.findings == []
@@ -77,7 +77,8 @@ def test_a_size_that_an_assert_demands_is_found():
 def test_a_sequence_longer_than_the_position_table(only_finding):
     warning = only_finding(Text(with_positions), sizes={"seq": 10})
     assert warning.severity == "warning"
-    assert warning.message.startswith("works only when seq <= 16: self.positions has 16 rows")
+    assert warning.message.startswith("self.positions has 16 rows")
+    assert "; this works only when seq <= 16 (" in warning.message
     assert only_finding(Text(with_positions), sizes={"seq": 17}).severity == "error"
     assert only_finding(Text(with_positions), torch.ones(2, 17).long()).severity == "error"
 
@@ -100,7 +101,7 @@ def test_sizes_too_small_for_a_layer_are_out_of_its_domain():
 TABLE = torch.ones(20, 8)
 # fmt: off
 LIMITS = [
-    ("does not work when batch == 1", lambda m, x: x.sum(1).squeeze().sum(1)),  # here
+    ("works, but not when batch == 1", lambda m, x: x.sum(1).squeeze().sum(1)),  # here
     ("works only when batch == 4", lambda m, x: x.view(4, x.size(1), 8)),  # here
     ("works only when batch % 2 == 0", lambda m, x: x.view(-1, 2, x.size(1), 8)),  # here
     ("works only when seq % 8 == 0", lambda m, x: x.unflatten(1, (-1, 8))),  # here
@@ -114,14 +115,14 @@ LIMITS = [
 def test_a_warning_says_for_which_sizes(only_finding, condition, function):
     finding = only_finding(Text(function), sizes={"batch": 4, "seq": 16})
     assert finding.severity == "warning"
-    assert finding.message.startswith(f"{condition}: ")
+    assert f"; this {condition} (" in finding.message
 
 
 def test_two_axes_that_must_be_equal(only_finding):
     def transposed(self, x):
         return x + x.transpose(0, 1)  # here
 
-    assert only_finding(Text(transposed)).message.startswith("works only when batch == seq")
+    assert "works only when batch == seq" in only_finding(Text(transposed)).message
 
 
 def test_without_annotations_the_leading_axis_varies(only_finding):
@@ -218,3 +219,10 @@ def test_dims_size_the_inputs_and_bind_the_result(report_of, decorate):
     (finding,) = report_of(lambda: Head(64, 10, 9)).findings
     assert "expected classes = 10" in finding.message
     assert finding.line == inspect.unwrap(Head.forward).__code__.co_firstlineno + 1
+
+
+def test_a_loop_that_takes_no_turn_is_below_the_models_sizes():
+    def forward(self, x):
+        return sum((x[:, step] for step in range(1, x.size(1))), torch.zeros(8))
+
+    assert ss.preflight(Text(forward)).problems() == ""

@@ -36,6 +36,7 @@ class Batch:
     only_optional: Sequence[str] = ()
     varied: Sequence[str]
     has_optional = False
+    has_square = False
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject = subject
@@ -82,6 +83,7 @@ class Batch:
         name = next((axis.name for axis in first_axes if isinstance(axis, Named)), _LEADING)
         if self._real.setdefault(name, size) == size:
             self.varied = [name]
+            self.has_square = len(tensors) > 1 and any(map(_is_square, tensors))
             for tensor in tensors:
                 self._axes.setdefault(id(tensor), {})[0] = Named(name)
 
@@ -92,6 +94,8 @@ class Batch:
             if choice.sizes != self._real:
                 for index, axis in self._axes.get(id(tensor), {}).items():
                     shape[index] = _size(axis, choice.sizes, shape[index])
+                if choice.square and _is_square(tensor):
+                    shape[1] = shape[0]
             if tuple(shape) != fake.spec.shape:
                 del run.twins[id(tensor)]
                 fake = run.allocate(Spec.dense(tuple(shape), fake.dtype, fake.spec.place))
@@ -103,6 +107,11 @@ class Batch:
             return fake
 
         return map_inputs(imitate, self._subject.batch), {}
+
+
+def _is_square(tensor: Tensor) -> bool:
+    """As a graph's adjacency matrix is, or the mask of a sequence that comes first."""
+    return tensor.dim() == 2 and tensor.size(0) == tensor.size(1)
 
 
 def _bind(contract: Contract, subject: Subject) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ the axis on the spot, or meets a true matrix, or takes a maximum, a softmax or a
 """
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
@@ -48,8 +49,9 @@ class Broadcasts:
         traits = outcome.call.traits
         if traits.name == "unsqueeze" or (traits.name == "view" and 1 in outputs[0].spec.shape):
             outputs[0].new_axis = self._run.site
-        if traits.pointwise and len(operands) == 2 and self._is_suspect(operands, outputs[0]):
-            exhibits = _exhibits(operands, ("left", "right"))
+        pairs = combinations(operands, 2) if traits.pointwise else ()
+        if suspects := next((pair for pair in pairs if self._is_suspect(pair, outputs[0])), None):
+            exhibits = _exhibits(suspects, ("left", "right"))
             self._suspects[outputs[0].block] = self._run.moments[-1], exhibits
         elif self._suspects and outputs and (traits.written or not traits.aliases):
             self._follow(outcome, operands, outputs[0])
@@ -89,12 +91,11 @@ class Broadcasts:
     def _report(self, moment: Moment, exhibits: tuple[Exhibit, ...]) -> None:
         left, right = (list(exhibit.spec.shape) for exhibit in exhibits)
         text = (
-            f"{expression_at(moment.site) or 'this'} broadcasts {left} against {right}, "
-            "so the loss compares each element with many others"
+            f"{expression_at(moment.site) or 'this'} broadcasts {left} and {right}, "
+            "comparing each element with many others in the loss; give them one shape"
         )
-        advice = "Give both sides one shape, as with .squeeze(-1)."
         module = self._names.get(id(moment.module), "")
-        problem = Problem(moment.site, "broadcast", text, module, exhibits, (advice,))
+        problem = Problem(moment.site, "broadcast", text, module, exhibits)
         self.found.setdefault(moment.site, problem)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from torch import Tensor, nn
 
+from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
 from shapesafe.dryrun.fake.errors import Mismatch, Refusal, Undecidable
 from shapesafe.dryrun.fake.functions import flattened
@@ -18,6 +19,7 @@ from shapesafe.dryrun.problems import Exhibit, Problem, expression_at, spell_mod
 from shapesafe.dryrun.sites import Owner, Site, assignment_of, blamed_site, is_ours, owner_of
 from shapesafe.dryrun.strays import explain_stray
 from shapesafe.dryrun.subject import Subject
+from shapesafe.dryrun.wording import reworded
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.findings import Code
@@ -43,6 +45,8 @@ class Failure:
     """The sizes that were in sight, among which is any that the model demands."""
     raised_at: Site | None = None
     """The innermost line outside torch, which may be a library's."""
+    cause: Mismatch | str = ""
+    """What went wrong, without the sizes that had no part in it."""
     sent_to_cpu: Site | None = None
     """Where a device variable left the tensor that is on the wrong device."""
 
@@ -64,6 +68,9 @@ _OF_THIS_MACHINE: Final = re.compile(
     r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
     r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
     r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
+)
+_NOT_ON_THE_CPU: Final = re.compile(
+    r"not (support|implement|available).* (on|for) (the )?CPU", re.I
 )
 _ABOUT_GRAD: Final = re.compile(r"requires?[ _]grad|backward|gradient|in-?place|differentia", re.I)
 _ASSERTS: Final = ("_assert", "_check", "handle_torch_function")
@@ -126,7 +133,8 @@ class Diagnosis:
         mismatch = error.mismatch if isinstance(error, Refusal) else None
         sites = (site for _, site in self._frames if owner_of(site.file) is not Owner.FRAMEWORK)
         kind, raised_at = self._kind(exhibits), next(sites, None)
-        failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at)
+        cause = mismatch or headline(error)
+        failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at, cause)
         if not (isinstance(error, Refusal) and "on one device" in str(error)):
             return failure
         tensors = [*fakes_in(self._fault.arguments), *self._fault.operands]
@@ -145,9 +153,11 @@ class Diagnosis:
         )
         if is_our_bug or isinstance(error, ImportError | MemoryError | OSError):
             return f"{type(error).__name__}: {headline(error)}"
-        if not (isinstance(error, Refusal) or self._is_guard()) and _OF_THIS_MACHINE.search(
-            str(error)
-        ):
+        if isinstance(error, Refusal) or self._is_guard():
+            return None
+        # torch's own Python code takes a stand-in for the CPU.
+        was_misled = is_accelerator(self._run.target) and _NOT_ON_THE_CPU.search(str(error))
+        if was_misled or _OF_THIS_MACHINE.search(str(error)):
             return f"it needs real data or a real GPU ({headline(error)})"
         return None
 
@@ -182,10 +192,11 @@ class Diagnosis:
             message = message.removesuffix(f"  [{code_of(error)}]")
             got = re.search(r"^\s+got:\s+(.*)$", str(error), re.MULTILINE)
             return f"{message}; it is {got[1]}" if got and got[1] not in message else message
-        if isinstance(error, Refusal):
-            return f"{self._actor()} {message}"
-        if self._fault.function is not None or self._frames[0][1] != self._site:
-            return f"{self._actor()} fails: {message}"
+        is_refusal = isinstance(error, Refusal)
+        if is_refusal or self._fault.function is not None or self._frames[0][1] != self._site:
+            complaint = message if is_refusal else f"fails: {message or type(error).__name__}"
+            shapes = [tensor.spec.shape for tensor in fakes_in(self._fault.arguments, 2)]
+            return f"{self._actor()} {reworded(complaint, self._fault.function, shapes)}"
         if isinstance(error, AssertionError):
             return f"the assertion fails{': ' if message else ''}{message}"
         return f"{type(error).__name__}: {message}"
@@ -202,10 +213,21 @@ class Diagnosis:
     def _actor(self) -> str:
         layers, written = self._layers_below_site(), expression_at(self._site)
         if layers and (len(layers) > 1 or not (written or "").startswith("self.")):
-            name = self._subject.names.get(id(layers[0]))
-            kind = type(layers[0]).__name__
-            return f"{spell_module(name)} ({kind})" if name else kind
+            name, kind = self._name_of(layers[0]), type(layers[0]).__name__
+            return kind if not name else name if name.startswith("self") else f"{name} ({kind})"
         return written or getattr(self._fault.function, "__name__", "this line").strip("_")
+
+    def _path_from_self(self, layer: nn.Module) -> tuple[object, str | None]:
+        """The `self` of the blamed line, and the layer's path from there if it has one."""
+        frames = (frame for frame, site in self._frames if site == self._site)
+        owner = next((frame.f_locals.get("self") for frame in frames), None)
+        paths = owner.named_modules() if isinstance(owner, nn.Module) else ()
+        return owner, next((path for path, module in paths if module is layer), None)
+
+    def _name_of(self, layer: nn.Module) -> str:
+        if path := self._path_from_self(layer)[1]:
+            return re.sub(r"\.(\d+)\b", r"[\1]", f"self.{path}")
+        return spell_module(self._subject.names.get(id(layer), ""))
 
     def _exhibits(self) -> tuple[Exhibit, ...]:
         given = [v for v in flattened(self._fault.arguments) if isinstance(v, FakeTensor)]
@@ -218,10 +240,15 @@ class Diagnosis:
                 named = [v for name, v in frame.f_locals.items() if name in words]
                 if not (given or isinstance(self._error, TensorTypeError)):
                     given = [value for value in named if isinstance(value, FakeTensor)]
+        # The layer's own line says more of its sizes than its weights do.
+        layers = self._layers_below_site()
+        hides_weights = code_of(self._error) == "shape" and layers and self._definition(layers[0])
         exhibits = []
         for number, tensor in enumerate(given[:_MOST_EXHIBITS], 1):
             original = self._run.original(tensor)
             holding = None if original is None else self._subject.holding(original)
+            if holding and hides_weights and holding.owner is layers[0]:
+                continue
             unnamed = "input" if number == 1 else f"tensor {number}"
             label = labels.get(id(tensor)) or (holding.path if holding else unnamed)
             origin = None if holding else tensor.block.origin
@@ -241,14 +268,14 @@ class Diagnosis:
         return tuple(notes)
 
     def _definition(self, layer: nn.Module) -> list[str]:
-        name = self._subject.names.get(id(layer))
+        name = self._name_of(layer)
         if not name or not layer.extra_repr():
             return []
-        parent, _, attribute = name.rpartition(".")
-        owner = next((m for m in self._modules if self._subject.names.get(id(m)) == parent), None)
-        site = assignment_of(owner, attribute)
+        owner, path = self._path_from_self(layer)
+        site = assignment_of(owner, path.partition(".")[0]) if path else None
+        package = "nn." * type(layer).__module__.startswith("torch.nn.")
         where = f", {site.seen_from(self._site.file)}" if site and self._site else ""
-        return [f"{spell_module(name)} = {type(layer).__name__}({layer.extra_repr()}){where}"]
+        return [f"{name} = {package}{type(layer).__name__}({layer.extra_repr()}){where}"]
 
     def _numbers(self) -> tuple[int, ...]:
         in_sight: list[Any] = [int(n) for n in re.findall(r"\b\d+\b", headline(self._error))]

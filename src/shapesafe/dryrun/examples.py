@@ -48,6 +48,7 @@ _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 class Examples:
     is_named = True
+    has_square = False
     varied: Sequence[str]
     chosen: Sequence[str]
     only_optional: Sequence[str]

@@ -48,6 +48,8 @@ class Choice:
     """Whether a dtype class that has both kinds, such as `Shaped`, takes integers."""
     rank: int = 1
     """Of variadic axes."""
+    square: bool = False
+    """Whether, with no annotations, a second axis as long as the leading one follows it."""
 
     def resized(self, sizes: Mapping[str, int]) -> "Choice":
         return replace(self, sizes={**self.sizes, **sizes})
@@ -61,6 +63,7 @@ class Inputs(Protocol):
     """The axes to try at other sizes."""
     alternatives: Sequence[Mapping[str, Any]]
     """Other values for the fields of `Choice`, should the first fail."""
+    has_square: bool
     has_optional: bool
     only_optional: Sequence[str]
     """The axes, of preflight's choice, that only optional inputs have."""

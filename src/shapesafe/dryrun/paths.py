@@ -88,7 +88,7 @@ def _is_one_fault(attempts: list[Attempt]) -> bool:
             return False
         if not failure.from_torch and (guesses.numbers or guesses.unfollowed):
             return False
-        faults.add((failure.problem.site, failure.problem.text))
+        faults.add((failure.problem.site, failure.cause or failure.problem.text))
     return len(faults) == 1
 
 

@@ -78,7 +78,7 @@ class Attempt:
     operators: int = 0
     """How far it came."""
     is_random: bool = False
-    """Whether Python or NumPy drew random numbers, which may have skipped layers."""
+    """Whether it drew random numbers that may have skipped layers."""
     layers: dict[str, LayerCall] = field(default_factory=dict)
     broadcasts: dict[Site | None, Problem] = field(default_factory=dict)
     missed: list[str] | None = None

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from shapesafe.spec.findings import Code, Finding, Severity
 from shapesafe.spec.tensor_type import describe_tensor
 
 Sizes = Mapping[str, int]
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.MatMult: "@"}
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,14 @@ def as_finding(
     """`home` stands in for a missing site. `others` are the same problem at other sizes."""
     site, sizes = problem.site or home, sizes or {}
     alike = [(at, p) for at, p in others if len(p.exhibits) == len(problem.exhibits)]
-    types, details = [], []
+    types, details, words = [], [], problem.text
     for index, exhibit in enumerate(problem.exhibits):
         runs = [(at, p.exhibits[index].spec) for at, p in [(sizes, problem), *alike]]
         runs = [({}, exhibit.spec)] if exhibit.is_weight else runs
         text = spell_type(runs, with_device=problem.code == "device")
+        # The text has the shape in numbers, where the static checker has the axes' names.
+        if named := re.search(r"\[.*\]", text):
+            words = words.replace(str(list(exhibit.spec.shape)), named[0])
         origin = f", from {exhibit.origin.seen_from(site.file)}" if exhibit.origin else ""
         details.append(f"{exhibit.label}: {text}{origin}")
         types += [] if exhibit.is_weight and problem.code == "shape" else [text]
@@ -80,7 +85,7 @@ def as_finding(
         " and ".join(types[:3]),
         spell_sizes(sizes),
     ]
-    message = problem.text + (f" ({'; '.join(filter(None, context))})" if any(context) else "")
+    message = words + (f" ({'; '.join(filter(None, context))})" if any(context) else "")
     finding = Finding(site.file, site.line, 1, severity, problem.code, message)
     return _underlined(replace(finding, details=(*details, *problem.notes)), site)
 
@@ -98,7 +103,7 @@ def _underlined(finding: Finding, site: Site) -> Finding:
 
 
 def expression_at(site: Site | None) -> str | None:
-    """What the user wrote there: the callee of a call, or else a short expression in full."""
+    """What the user wrote there: a callee, an operator's sign, or else a short expression."""
     if site is None or (span := site.span).start is None or span.end_line is None:
         return None
     lines = [line.encode() for line in linecache.getlines(site.file)[span.line - 1 : span.end_line]]
@@ -111,7 +116,11 @@ def expression_at(site: Site | None) -> str | None:
         node = ast.parse(f"({text})", mode="eval").body
     except SyntaxError:  # a statement, or the last call of a chain
         return f"`{text}`" if len(lines) == 1 and len(text) <= 40 else None
+    if isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
+        return f"`{_SIGNS[type(node.op)]}`"
     if not isinstance(node, ast.Call):
         return f"`{text}`" if len(text := ast.unparse(node)) <= 40 else None
     callee = ast.unparse(node.func)
-    return callee if callee.replace(".", "").isidentifier() else getattr(node.func, "attr", None)
+    if callee.replace(".", "").isidentifier():
+        return callee
+    return f"`.{node.func.attr}`" if isinstance(node.func, ast.Attribute) else None

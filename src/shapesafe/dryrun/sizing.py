@@ -12,6 +12,7 @@ from shapesafe.dryrun.step import attempt
 from shapesafe.spec.shapes import is_batch_axis
 
 _USUAL_SIZES: Final = (8, 32, 64, 224, 256, 16, 28, 96, 128, 384, 512, 60, 1024)
+_LEAST_HEIGHTS: Final = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _MOST_ATTEMPTS: Final = 150
 _MOST_OPERATORS: Final = 200_000
 _MOST_NUMBERS: Final = 12
@@ -48,6 +49,8 @@ class Search:
             if any(self._is_better(choice.resized(sizes)) for sizes in self._usual()):
                 return True
             if any(self._bisect(axes) for axes in self._groups()):
+                return True
+            if self._oblong():
                 return True
             if self._demanded:  # A size that got further may have done so by luck.
                 self._demanded.clear()
@@ -118,9 +121,20 @@ class Search:
             yield from (dict.fromkeys(group, size) for size in _USUAL_SIZES)
         yield dict.fromkeys(self._open(), _USUAL_SIZES[0])
 
-    def _bisect(self, axes: Sequence[str]) -> bool:
+    def _oblong(self) -> bool:
+        """An image that is not square. A height that pools down to 1 leaves all to the width."""
+        axes, base = [name for name in self._open() if not is_batch_axis(name)], self._best.failure
+        if len(axes) < 2 or base is None or base.mismatch is None:
+            return False
+        for height in _LEAST_HEIGHTS:
+            start = self._best.trial.choice.resized({axes[-2]: height})
+            if (failure := self._try(start).failure) and failure.place == base.place:
+                return self._bisect(axes[-1:], start)
+        return False
+
+    def _bisect(self, axes: Sequence[str], start: Choice | None = None) -> bool:
         """Grow these axes together until the layer gets too much, then close in."""
-        start, base = self._best.trial.choice, self._best.failure
+        start, base = start or self._best.trial.choice, self._best.failure
         if base is None or base.mismatch is None:
             return False
 

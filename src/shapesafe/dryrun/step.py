@@ -3,16 +3,16 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from shapesafe.dryrun.backward import Backward, cut_off
 from shapesafe.dryrun.broadcasts import Broadcasts
-from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind
+from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind, frames_of
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.run import Run
@@ -32,8 +32,8 @@ from shapesafe.runtime.errors import TensorTypeError
 
 
 class _Stop(Exception):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, kind: Kind = Kind.FAULT) -> None:
+        self.failure = Failure(problem, kind)
 
 
 def attempt(plan: Plan, trial: Trial) -> Attempt:
@@ -49,6 +49,11 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         stack.enter_context(step.layers.watching())
         step.perform()
     return step.result
+
+
+def _set_mode(model: nn.Module, training: bool) -> None:
+    with suppress(NotImplementedError):  # An exported model has only the mode that it was in.
+        model.train() if training else model.eval()
 
 
 class _Step:
@@ -68,7 +73,7 @@ class _Step:
             with torch.inference_mode(False), torch.enable_grad():
                 self._perform()
         except _Stop as stop:
-            result.failure = Failure(stop.problem)
+            result.failure = stop.failure
         except OutOfDomain as error:
             result.failure = Failure(Problem(None, "annotation", str(error)), Kind.GUARD)
         except Exception as error:
@@ -79,20 +84,20 @@ class _Step:
         if Phase.UPDATE in self._trial.phases:  # Only such a run is ever shown.
             self.layers.count_parameters()
         result.phase, result.operators = self._phase, self._run.operators
-        result.is_random = host_randomness() != randomness
+        result.is_random = host_randomness() != randomness or self._run.guesses.draws > 0
 
     def _perform(self) -> None:
         phases, model = self._trial.phases, self._subject.model
         self._subject.install(self._run)
         if not self._plan.keeps_modes:
-            model.train()
+            _set_mode(model, training=True)
         if Phase.FORWARD in phases:
             self._train()
         if Phase.SECOND_STEP in phases:
             self._train_again()
         if Phase.EVAL in phases:
             self._phase = Phase.EVAL
-            model.eval()
+            _set_mode(model, training=False)
             self._evaluate()
 
     def _train(self) -> None:
@@ -112,6 +117,7 @@ class _Step:
         loss = self._loss(output)
         del output
         self._descend(loss)
+        self._phase = Phase.BACKWARD
         self._check_registration(loss)
         self._measure()
 
@@ -163,7 +169,7 @@ class _Step:
         def forward() -> None:
             with self._subject.checker.watching():
                 if self._model_call is None:
-                    self._forward(self._inputs())
+                    self._forward_in_eval_mode()
                     return
                 args, kwargs = self._model_call.arguments()
                 with self._autocast():
@@ -179,6 +185,16 @@ class _Step:
             self._run.modules.clear()
             forward()
 
+    def _forward_in_eval_mode(self) -> None:
+        """A loss may be written for train mode alone, so only the model's own failures count."""
+        try:
+            self._forward(self._inputs())
+        except Exception as error:
+            owners = (frame.f_locals.get("self") for frame, _ in frames_of(error))
+            is_the_models = any(id(owner) in self._subject.names for owner in owners)
+            if is_the_models or self._subject.loss is None or self._plan.keeps_modes:
+                raise
+
     def _loss(self, output: Any) -> Tensor | None:
         """None if there is nothing to train."""
         subject = self._subject
@@ -188,7 +204,9 @@ class _Step:
             if parts := [t.sum().real.to(self._plan.target) for t in outputs if t.requires_grad]:
                 return sum(parts[1:], parts[0])
             if outputs and trains:
-                raise self._stop(cut_off(outputs[0], "the output is cut off from the parameters"))
+                problem = cut_off(outputs[0], "the output is cut off from the parameters")
+                # At a smaller size, a loop over an axis may have taken no turn.
+                raise self._stop(problem, Kind.TOO_SMALL)
             return None
         value = output[0] if isinstance(output, tuple) and len(output) == 2 else output
         try:
@@ -201,9 +219,9 @@ class _Step:
             raise self._stop(cut_off(loss, "the loss is cut off from the parameters"))
         return loss if loss.requires_grad else None
 
-    def _stop(self, problem: Problem) -> _Stop:
+    def _stop(self, problem: Problem, kind: Kind = Kind.FAULT) -> _Stop:
         entry = self._subject.loss or self._subject.inner.forward
-        return _Stop(replace(problem, site=problem.site or definition_of(entry)))
+        return _Stop(replace(problem, site=problem.site or definition_of(entry)), kind)
 
     def _make_optimizer(self) -> None:
         given, model = self._plan.optimizer, self._subject.model

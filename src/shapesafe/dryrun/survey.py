@@ -74,8 +74,8 @@ class Survey:
                 continue
             seen.add((problem.site, limit.condition))
             kept = [n for n, size in witness.sizes.items() if size != first.sizes[n]]
-            lead = f"works {limit.condition}".replace("works not", "does not work")
-            problem = replace(problem, text=f"{lead}: {_in_phase(problem, witness).text}")
+            works = f"this works {limit.condition}".replace("works not", "works, but not")
+            problem = replace(problem, text=f"{_in_phase(problem, witness).text}; {works}")
             self._add(problem, "warning", witness, self._same_failure(witness, kept))
         self._others = variation.passes
 

@@ -90,7 +90,13 @@ class Variation:
             for name, size in sizes.items()
         )
         choice = self._first.trial.choice.resized(sizes)
-        return self._run(choice, _THOROUGH if is_likely else Phase.FORWARD)
+        phases = _THOROUGH if is_likely else Phase.FORWARD
+        result, failure = self._run(choice, phases)
+        if failure is not None and self._plan.inputs.has_square:
+            square, _ = self._run(replace(choice, square=True), phases)
+            if square.failure is None:
+                return square, None
+        return result, failure
 
     def _vary(self, name: str, size: int) -> bool:
         result, failure = self._at({name: size})

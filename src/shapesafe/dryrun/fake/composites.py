@@ -11,6 +11,7 @@ from torch import Tensor
 
 from shapesafe.dryrun.fake import internals, recurrent, values
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
+from shapesafe.dryrun.fake.dtype_rules import wrong_indices
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
 from shapesafe.dryrun.fake.internals import aten, place_of
 from shapesafe.dryrun.fake.layout import dtype_name
@@ -90,7 +91,7 @@ def _can_fuse(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grouped: boo
 
 def _one_hot(run: Run, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:
     if labels.dtype != torch.int64:
-        raise Refusal(f"expects int64 class indices, got {dtype_name(labels.dtype)}", "dtype")
+        raise Refusal(wrong_indices("classes as int64", labels.dtype), "dtype")
     known = _known(labels)
     with internals.really():
         top = int(known.max()) if known is not None and known.numel() else None

@@ -106,10 +106,10 @@ def check_dtypes(call: Call) -> list[torch.dtype] | None:
     if family in _NORMS:
         _check_norm(call)
     if family.startswith(("embedding", "_embedding_bag")) and "backward" not in family:
-        _check_among(call.operands_of("indices", "offsets"), _INDICES, "indices")
+        _check_among(call.operands_of("indices", "offsets"), _INDICES, "indices as int32 or int64")
     if family in ("nll_loss_forward", "nll_loss2d_forward"):
         allowed = (torch.int64, torch.uint8) if family == "nll_loss_forward" else (torch.int64,)
-        _check_among(call.operands_of("target"), allowed, "class indices")
+        _check_among(call.operands_of("target"), allowed, "classes as int64")
     shrinkable = call.traits.pointwise or call.traits.reduction or family in _SHRINKABLE
     return _ask_the_kernel(call) if shrinkable and call.operands else None
 
@@ -127,7 +127,11 @@ def _check_alike(operands: list[Operand]) -> None:
 def _check_among(operands: list[Operand], allowed: tuple[torch.dtype, ...], role: str) -> None:
     for operand in operands:
         if operand.spec.dtype not in allowed:
-            raise _refuse(f"expects int64 {role}, got {dtype_name(operand.spec.dtype)}", operand)
+            raise _refuse(wrong_indices(role, operand.spec.dtype), operand)
+
+
+def wrong_indices(role: str, dtype: torch.dtype) -> str:
+    return f"expects {role}, got {dtype_name(dtype)}; convert them with `.long()`"
 
 
 def _check_supported(call: Call, first: Operand) -> None:

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Final
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.errors import Mismatch, Refusal
+from shapesafe.dryrun.fake.errors import IndexRefusal, Mismatch, Refusal
 
 
 def check_shapes(call: Call) -> None:
@@ -26,10 +26,15 @@ def _expect(expected: int, got: int, unit: str) -> None:
 def _broadcast(call: Call) -> None:
     inputs = [operand.spec.shape for operand in call.operands if operand.parameter != "out"]
     for left, right in combinations(inputs, 2):
-        for axis, (a, b) in enumerate(zip(left[::-1], right[::-1], strict=False), 1):
+        for a, b in zip(left[::-1], right[::-1], strict=False):
             if a != b and 1 not in (a, b):
-                message = f"cannot broadcast sizes {a} and {b} at axis {-axis}"
+                message = f"cannot broadcast {list(left)} with {list(right)}"
                 raise Refusal(message, mismatch=Mismatch(b, a, "elements"))
+
+
+def _broadcasts_to(source: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    pairs = zip(target[::-1], source[::-1], strict=False)
+    return len(source) <= len(target) and all(got in (size, 1) for size, got in pairs)
 
 
 def _written(call: Call) -> None:
@@ -37,8 +42,7 @@ def _written(call: Call) -> None:
         return
     target, *sources = (operand.spec for operand in call.operands)
     for source in sources:
-        pairs = zip(target.shape[::-1], source.shape[::-1], strict=False)
-        if len(source.shape) > len(target.shape) or any(b not in (a, 1) for a, b in pairs):
+        if not _broadcasts_to(source.shape, target.shape):
             raise Refusal(f"cannot write shape {list(source.shape)} into {list(target.shape)}")
     if target.is_expanded and call.traits.family not in ("fill", "masked_fill"):
         raise Refusal("cannot write to an expanded tensor, whose elements share memory")
@@ -75,8 +79,38 @@ def _cat(call: Call) -> None:
     for shape in shapes[1:]:
         for axis, (a, b) in enumerate(zip(shapes[0], shape, strict=True)):
             if a != b and axis != joined:
-                message = f"joins along axis {joined}, but axis {axis} has sizes {a} and {b}"
+                got = f"{list(shapes[0])} and {list(shape)}"
+                message = f"needs shapes that differ only along dim {joined}, got {got}"
                 raise Refusal(message, mismatch=Mismatch(a, b, "elements"))
+
+
+def _along_dim(call: Call) -> None:
+    shape, dim = call.operands[0].spec.shape, call.named.get("dim", -1)
+    if not -max(len(shape), 1) <= dim < max(len(shape), 1):
+        raise IndexRefusal(wrong_dim(dim, shape))
+
+
+def wrong_dim(dim: int, shape: tuple[int, ...]) -> str:
+    return f"got dim {dim}, but {list(shape)} has {spell_axes(len(shape))}"
+
+
+def spell_axes(count: int) -> str:
+    return f"{count} {'axis' if count == 1 else 'axes'}"
+
+
+def _multinomial(call: Call) -> None:
+    shape, count = call.operands[0].spec.shape, call.named["num_samples"]
+    if shape and count > shape[-1] and not call.named.get("replacement"):
+        raise Refusal(f"cannot draw {count} without replacement: {shape[-1]} is too small an axis")
+
+
+def _weighted_loss(call: Call) -> None:
+    """The weights multiply the losses in place."""
+    shape = call.operands[0].spec.shape
+    for operand in call.operands_of("weight", "pos_weight"):
+        if not _broadcasts_to(operand.spec.shape, shape):
+            wanted = f"a {operand.parameter} that broadcasts to {list(shape)}"
+            raise Refusal(f"expects {wanted}, got {list(operand.spec.shape)}")
 
 
 _RULES: Final[dict[str, Callable[[Call], None]]] = {
@@ -84,4 +118,7 @@ _RULES: Final[dict[str, Callable[[Call], None]]] = {
     "convolution": _convolution,
     "native_layer_norm": _layer_norm,
     "cat": _cat,
+    **dict.fromkeys(("_softmax", "_safe_softmax", "sort"), _along_dim),
+    "multinomial": _multinomial,
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), _weighted_loss),
 }
