@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Final
 
-from shapesafe.spec.conditions import condition_symbols
+from shapesafe.spec.conditions import Condition, condition_symbols
 from shapesafe.spec.sizes import Origin
 from shapesafe.static.machine.frames import Frame, Raised
+from shapesafe.static.machine.paths import Path
 from shapesafe.static.machine.reporting import Run
 from shapesafe.static.machine.state import Machine, Trail
 from shapesafe.static.objects.truths import Flag, Test, opposite
@@ -51,10 +52,15 @@ def run_cases(m: Machine, run: Run, first: Trail, cost: int, action: Callable[[]
     ]
     for premise in list(dict.fromkeys(premises))[: min(_MAX_REPEATS, _REPEAT_FUEL // max(cost, 1))]:
         with excursion(m):
-            if path := m.path.assume(premise):
+            if (path := m.path.assume(premise)) and _allows(path, run.fixes):
                 m.path = path
                 again = replace(run, premise=premise, fixes=list(run.fixes), doubtful=[])
                 run_once(m, again, 2 * cost + 100, action)
+
+
+def _allows(path: Path, fixes: list[Condition]) -> bool:
+    """`channels == 1` is no case to try if the model fixes them at 64."""
+    return all(path.decide(fix) is not False for fix in fixes)
 
 
 def _is_up_to_the_caller(test: Test) -> bool:
