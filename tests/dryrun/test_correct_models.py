@@ -49,3 +49,12 @@ def test_a_loss_that_calls_other_methods_need_not_work_in_eval_mode():
         return (main + extra).sum()
 
     assert ss.preflight(Net(encode, fc=nn.Linear(8, 8)), ROWS, loss=loss).problems() == ""
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has what this machine lacks")
+def test_what_needs_cudas_libraries_is_no_error(report_of):
+    def forward(self, x):
+        generator = torch.Generator(x.device)
+        return self.fc(x + torch.randn(8, generator=generator, device=x.device))
+
+    assert report_of(Net(forward, fc=nn.Linear(8, 8)), ROWS, device="cuda").status == "inconclusive"

@@ -102,10 +102,20 @@ def test_a_list_of_registered_layers_is_fine():
 
 
 def test_parameters_that_the_loss_never_reaches(only_finding):
-    model = Hiding(lambda: nn.Linear(8, 8), lambda extra, x: x + extra(x).detach())
+    model = Hiding(lambda: nn.Linear(8, 8), lambda extra, x: x)
     finding = only_finding(model, ROWS)
     assert finding.severity == "warning"
     assert "never reaches extra.weight, extra.bias" in finding.message
+
+
+@pytest.mark.parametrize("cut", [torch.Tensor.detach, torch.tensor])
+def test_the_line_that_cuts_some_parameters_off_is_blamed(only_finding, cut):
+    def forward(self, x):
+        features = self.body(x)
+        return self.head(cut(features))  # here
+
+    finding = only_finding(Net(forward, body=nn.Linear(8, 8), head=nn.Linear(8, 2)), ROWS)
+    assert "never reaches body.weight, body.bias" in finding.message
 
 
 def test_frozen_parameters_and_another_optimizers_need_no_gradient():

@@ -1,6 +1,7 @@
 """The sizes of the first run, and further ones."""
 
 import inspect
+import random
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -226,3 +227,52 @@ def test_a_loop_that_takes_no_turn_is_below_the_models_sizes():
         return sum((x[:, step] for step in range(1, x.size(1))), torch.zeros(8))
 
     assert ss.preflight(Text(forward)).problems() == ""
+
+
+def test_a_layer_fixes_an_image_that_pools_down_to_one_cell():
+    layers = nn.Conv2d(3, 4, 3, 4, 1), nn.Conv2d(4, 4, 3, 4, 1), nn.Flatten(), nn.Linear(4, 2)
+    assert ss.preflight(Images(*layers), sizes={"height": 16, "width": 16}).problems() == ""
+
+
+def test_a_random_crop_may_refuse_what_is_smaller_than_it():
+    def forward(self, x):
+        start = random.randint(0, x.size(1) - 4)
+        return x[:, start : start + 4]
+
+    assert ss.preflight(Text(forward), sizes={"seq": 6}).problems() == ""
+
+
+def test_a_list_takes_the_length_that_the_model_demands():
+    class Views(nn.Linear):
+        def forward(self, views: list[Float[Tensor, "batch 8"]]):
+            return super().forward(torch.cat(views, 1))
+
+    assert ss.preflight(Views(24, 2)).problems() == ""
+
+
+def test_a_tensor_of_any_dtype_may_be_a_mask():
+    class Masked(nn.Linear):
+        def forward(self, x: Float[Tensor, "batch 8"], mask: Shaped[Tensor, "batch 8"]):
+            return super().forward(x.masked_fill(mask, 0))
+
+    assert ss.preflight(Masked(8, 2)).problems() == ""
+
+
+def by_key(model, batch: dict[str, Float[Tensor, "batch 8"]]):
+    return model(batch["image"]).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"loss": by_key}, "gives no keys"),
+        ({"loss": lambda: 0}, "takes no arguments"),
+        ({"loss": F.mse_loss}, "not mse_loss"),
+        ({"optimizer": ss.Adam}, r"Pass Adam\(\)"),
+        ({"sizes": (4, 8)}, "sizes names the axes"),
+        ({"device": "cuda:999"}, "unknown device"),
+    ],
+)
+def test_a_slip_in_the_arguments_is_not_held_against_the_model(options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        inspect.unwrap(ss.preflight)(nn.Linear(8, 2), **options)

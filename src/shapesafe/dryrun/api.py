@@ -55,6 +55,7 @@ def preflight(
     """
     __tracebackhide__ = True
     _check_options(loss, optimizer, autocast)
+    _check_sizes(sizes)
     request = _Request(inputs, loss, optimizer, device, autocast)
     return _conclude(request.survey(model, sizes or {}, None), strict)
 
@@ -149,9 +150,16 @@ class _Request:
         return Report(name, [finding], device=str(self._device or CPU))
 
 
+def _check_sizes(sizes: object) -> None:
+    if not isinstance(sizes, Mapping | None):
+        raise TypeError(f'sizes names the axes, as in {{"batch": 8}}; got {sizes!r:.60}.')
+
+
 def _check_options(loss: object, optimizer: object, autocast: object) -> None:
     if autocast not in (None, torch.bfloat16, torch.float16):
         raise InputError(f"autocast is torch.bfloat16 or torch.float16, not {autocast!r}.")
+    if isinstance(optimizer, type) and issubclass(optimizer, Options):
+        raise TypeError(f"optimizer takes options, not their class. Pass {optimizer.__name__}().")
     if not isinstance(optimizer, Options | OptimizerState | None):
         raise TypeError(
             "optimizer takes options such as shapesafe.AdamW(), or an OptimizerState; got "
@@ -159,9 +167,10 @@ def _check_options(loss: object, optimizer: object, autocast: object) -> None:
         )
     if loss is not None and not callable(loss):
         raise TypeError(f"loss takes a function loss(model, *inputs), not a {type(loss).__name__}.")
-    if type(loss).__module__ == nn.MSELoss.__module__:
+    if getattr(loss, "__module__", None) in (nn.MSELoss.__module__, nn.functional.__name__):
+        name = getattr(loss, "__name__", type(loss).__name__)
         raise TypeError(
-            f"loss takes a function of the model and the inputs, not {type(loss).__name__}. "
+            f"loss takes a function of the model and the inputs, not {name}. "
             "Pass: lambda model, x, y: criterion(model(x), y)"
         )
 
@@ -171,7 +180,9 @@ def parse_device(device: str | torch.device) -> torch.device:
         parsed = torch.device(device)
     except (RuntimeError, TypeError):
         parsed = None
-    if parsed is None or parsed.type not in _DEVICE_TYPES:
+    # torch keeps the index in one byte, and lets a larger one wrap around.
+    has_wrapped = isinstance(device, str) and str(parsed) != device
+    if parsed is None or parsed.type not in _DEVICE_TYPES or has_wrapped:
         known = ", ".join(_DEVICE_TYPES)
         raise InputError(f"unknown device {str(device)!r}. Use one of {known}, or as in cuda:1.")
     return CPU if parsed.type == "cpu" else parsed

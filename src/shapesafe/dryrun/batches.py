@@ -36,6 +36,7 @@ class Batch:
     only_optional: Sequence[str] = ()
     varied: Sequence[str]
     has_optional = False
+    has_lists = False
     has_square = False
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:

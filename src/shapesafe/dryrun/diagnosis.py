@@ -61,7 +61,8 @@ _TOO_SMALL: Final = re.compile(
     r"|smaller than kernel|non-empty"
     r"|padding size should be less|wrapping around|k (out of|not in) range|maximum size for tensor"
     r"|must be at least one|sizes should be greater than 0|non-zero size|exceeds dimension size"
-    r"|index -?\d+ (is )?out of (bounds|range) for (dimension|tensor)|expected 0 < n_fft",
+    r"|index -?\d+ (is )?out of (bounds|range) for (dimension|tensor)|expected 0 < n_fft"
+    r"|empty range|'from' to be less than 'to'|low >= high",
     re.IGNORECASE,
 )
 _OF_THIS_MACHINE: Final = re.compile(
@@ -157,7 +158,8 @@ class Diagnosis:
             return None
         # torch's own Python code takes a stand-in for the CPU.
         was_misled = is_accelerator(self._run.target) and _NOT_ON_THE_CPU.search(str(error))
-        if was_misled or _OF_THIS_MACHINE.search(str(error)):
+        lacks_cuda = type(error) in (RuntimeError, AssertionError) and " CUDA " in str(error)
+        if was_misled or lacks_cuda or _OF_THIS_MACHINE.search(str(error)):
             return f"it needs real data or a real GPU ({headline(error)})"
         return None
 

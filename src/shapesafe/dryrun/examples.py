@@ -32,6 +32,7 @@ from shapesafe.runtime.hints import (
     EachHint,
     Field,
     Hint,
+    MappingHint,
     RecordHint,
     TensorHint,
     TupleHint,
@@ -78,13 +79,16 @@ class Examples:
         self.first = Choice(first, optional=needs_optional or not required)
         self.has_optional = len(required) < len(self._fields)
         self.only_optional = [name for name in self.chosen if name not in _axes_of(required)]
+        self.has_lists = any(isinstance(field.hint, EachHint) for field in required)
         self.alternatives = list(self._alternatives(sizes))
 
     def _alternatives(self, sizes: Mapping[str, int]) -> Iterator[Mapping[str, Any]]:
         if self.has_optional and not self.first.optional:
             yield {"optional": True}
         if any(map(_has_both_kinds, self._tensor_hints())):
-            yield {"integers": True}
+            yield from ({"dtype": dtype} for dtype in (torch.int64, torch.bool))
+        if self.has_lists:
+            yield from ({"length": length} for length in (1, 3, 4, 5, 6, 8))
         if any(is_variadic for name, is_variadic in self._axes.items() if name not in sizes):
             yield from ({"rank": rank} for rank in (2, 3, 0))
 
@@ -92,11 +96,22 @@ class Examples:
         contract = self._contract
         kinds = [parameter.kind for parameter in contract.signature.parameters.values()]
         pairs = list(zip(contract.parameters, kinds, strict=True))
+        if not pairs:
+            name = contract.place.short_name
+            raise InputError(f"{name} takes no arguments. A loss is loss(model, *inputs).")
         for field, kind in pairs[kinds[:1] != [_GATHERING[0]] :]:
-            if kind not in _GATHERING and has_tensor_type(field.hint):
+            what = f"the input `{field.name}` of {contract.place.short_name}"
+            lacks_keys = any(isinstance(part, MappingHint) for part in walk(field.hint))
+            is_required = kind not in _GATHERING and field.default is NO_DEFAULT
+            if kind not in _GATHERING and has_tensor_type(field.hint) and not lacks_keys:
                 yield field
-            elif kind not in _GATHERING and field.default is NO_DEFAULT:
-                raise self._unannotated(f"the input `{field.name}` of {contract.place.short_name}")
+            elif is_required and lacks_keys:
+                raise InputError(
+                    f"{what} is a mapping, whose annotation gives no keys. "
+                    "Make it a TypedDict, or pass an example: preflight(model, batch)."
+                )
+            elif is_required:
+                raise self._unannotated(what)
         if len(pairs) <= 2 and _GATHERING[0] in kinds:
             raise self._unannotated(f"the input of {type(self._subject.inner).__name__}")
 
@@ -127,7 +142,7 @@ class Examples:
         return [made.pop(name) for name in by_position], made
 
     def _example(self, run: Run, field: Field, bindings: Bindings, choice: Choice) -> Any:
-        preferred = torch.int64 if choice.integers else floating_dtype(self._subject.inner)
+        preferred = choice.dtype or floating_dtype(self._subject.inner)
 
         def plain(hint: TensorHint, path: str) -> TensorHint:
             fits = hint.dtypes is None or preferred in hint.dtypes
@@ -137,6 +152,8 @@ class Examples:
 
         try:
             value = build_example(_map_tensors(field.hint, plain, ""), bindings, field.name)
+            if isinstance(field.hint, EachHint):
+                value = type(value)(value[:1] * choice.length)
         except (ValueError, ZeroDivisionError) as error:
             raise OutOfDomain(str(error)) from None
         devices = {id(t): h.tensor_type.device for t, h in hinted_tensors(field.hint, value)}

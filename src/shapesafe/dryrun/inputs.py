@@ -44,8 +44,10 @@ class Choice:
     sizes: Mapping[str, int] = field(default_factory=dict)
     optional: bool = False
     """Whether annotated inputs that have a default are given too."""
-    integers: bool = False
-    """Whether a dtype class that has both kinds, such as `Shaped`, takes integers."""
+    dtype: torch.dtype | None = None
+    """For a dtype class that has several kinds, such as `Shaped`, if not a floating one."""
+    length: int = 2
+    """Of a list of tensors."""
     rank: int = 1
     """Of variadic axes."""
     square: bool = False
@@ -63,6 +65,8 @@ class Inputs(Protocol):
     """The axes to try at other sizes."""
     alternatives: Sequence[Mapping[str, Any]]
     """Other values for the fields of `Choice`, should the first fail."""
+    has_lists: bool
+    """Whether the number of some inputs is preflight's own choice."""
     has_square: bool
     has_optional: bool
     only_optional: Sequence[str]

@@ -66,6 +66,8 @@ class Trial:
     phases: Phase
     path: Path = field(default_factory=Path)
     most_operators: int | None = None
+    traces_cuts: bool = False
+    """Look for what cuts parameters off, and not for broadcasts."""
 
 
 @dataclass(eq=False)
@@ -83,6 +85,8 @@ class Attempt:
     broadcasts: dict[Site | None, Problem] = field(default_factory=dict)
     missed: list[str] | None = None
     """The parameters that got no gradient, if backward ran."""
+    cuts: dict[str, Site] = field(default_factory=dict)
+    """Where something computed from each parameter was last detached."""
     short_lived: list[Problem] = field(default_factory=list)
     """Parameters that `forward` itself made."""
     memory: Memory = field(default_factory=Memory)

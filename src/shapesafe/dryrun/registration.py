@@ -1,19 +1,23 @@
 """Trainable tensors that the optimizer would miss, and parameters that the loss misses."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.isolation import Holding
-from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.sites import Site, assignment_of
 from shapesafe.dryrun.subject import Subject
 from shapesafe.params import named_modules
 from shapesafe.params.losses import graph_nodes
 
 _MOST_NAMES = 4
+_DETACHING = (Tensor.detach, torch.detach, torch.tensor, Tensor.item)
 
 
 def unregistered(subject: Subject, tensor: Tensor) -> Problem | None:
@@ -53,18 +57,44 @@ def made_in_forward(run: Run, leaves: Iterable[Tensor]) -> Iterator[Problem]:
         yield Problem(site, "parameters", text, notes=("Make the layer in __init__.",))
 
 
-def unreached(subject: Subject, missed: Collection[str]) -> Iterator[Problem]:
-    """One warning for each line that defines some of these parameters."""
+class Cuts:
+    """Notes, for each parameter, the last line that detached something computed from it."""
+
+    def __init__(self, run: Run, model: nn.Module, found: dict[str, Site]) -> None:
+        self._run, self._model, self._found = run, model, found
+
+    def function(self, function: object, arguments: Sequence[Any]) -> None:
+        site, source = self._run.site, next(iter(arguments), None)
+        if function not in _DETACHING or site is None or not isinstance(source, Tensor):
+            return
+        with internals.no_torch_function():
+            leaves = {id(leaf) for _, leaf in graph_nodes(source)}
+        for name, module in named_modules(self._model):
+            for own, parameter in module.named_parameters(name, recurse=False):
+                if id(parameter) in leaves:
+                    self._found[own] = site
+
+    def operator(self, outcome: object, operands: object, outputs: object) -> None:
+        """Below autograd there is no graph to look at."""
+
+
+def unreached(
+    subject: Subject, missed: Collection[str], cuts: Mapping[str, Site]
+) -> Iterator[Problem]:
+    """One warning for each line that detaches, or else defines, some of these parameters."""
     modules = dict(named_modules(subject.model))
     by_site: dict[Site | None, list[str]] = {}
     for name in missed:
-        by_site.setdefault(_definition(modules, name), []).append(name)
+        by_site.setdefault(cuts.get(name) or _definition(modules, name), []).append(name)
     for site, names in by_site.items():
         more = len(names) - _MOST_NAMES
         listed = ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
         they, them = ("it", "it") if len(names) == 1 else ("they", "them")
         text = f"the loss never reaches {listed}, so {they} would not be trained"
         advice = f"Use {them}, remove {them}, or freeze {them} with requires_grad_(False)."
+        if names[0] in cuts:
+            text += f": {expression_at(site) or 'this line'} cuts {them} off"
+            advice = f"If that is meant, freeze {them} with requires_grad_(False)."
         yield Problem(site, "grad", text, notes=(advice,))
 
 

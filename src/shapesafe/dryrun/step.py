@@ -23,7 +23,7 @@ from shapesafe.dryrun.isolation import host_randomness
 from shapesafe.dryrun.layers import Layers
 from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.problems import Exhibit, Problem
-from shapesafe.dryrun.registration import made_in_forward, unregistered
+from shapesafe.dryrun.registration import Cuts, made_in_forward, unregistered
 from shapesafe.dryrun.sites import definition_of
 from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.params.losses import require_scalar
@@ -103,7 +103,8 @@ class _Step:
     def _train(self) -> None:
         broadcasts = Broadcasts(self._run, self._subject.names)
         self.result.broadcasts = broadcasts.found
-        self._run.watcher = broadcasts
+        cuts = Cuts(self._run, self._subject.model, self.result.cuts)
+        self._run.watcher = cuts if self._trial.traces_cuts else broadcasts
         try:
             with self._subject.checker.watching(), self._remembering_call():
                 output = self._forward(self._inputs())

@@ -138,7 +138,7 @@ class Survey:
         runs = [*verdict.passes, *self._others]
         misses = [run.missed for run in runs if run.missed is not None]
         always = set.intersection(*map(set, misses)) if misses else set()
-        if not always or any(run.is_random for run in runs):
+        if not always or self._plan.inputs.has_lists or any(run.is_random for run in runs):
             return
         missed = [name for name in misses[0] if name in always]
         if guesses := [guess for run in verdict.passes for guess in run.guesses.numbers]:
@@ -148,7 +148,8 @@ class Survey:
             )
             self._add(Problem(guesses[0].site, "inconclusive", text), "warning", verdict.shown)
             return
-        for problem in unreached(self._plan.subject, missed):
+        trial = replace(verdict.shown.trial, phases=Phase.FORWARD, traces_cuts=True)
+        for problem in unreached(self._plan.subject, missed, attempt(self._plan, trial).cuts):
             self._findings.append(as_finding(problem, "warning", self._home))
 
     def _add_broadcasts(self, first: Attempt) -> None:

@@ -108,8 +108,12 @@ class Variation:
 
     def _is_free(self, name: str) -> bool:
         """If it is not, the model fixes this axis, give or take what pooling rounds away."""
-        first = self._sizes[name]
-        return any(1 < size <= first // 2 or size >= 2 * first for size in self._works[name])
+        first, works = self._sizes[name], self._works[name]
+        if any(size >= 2 * first for size in works):
+            return True
+        larger = [failure for size, (_, failure) in self._fails[name].items() if size > first]
+        is_pooled = bool(larger) and all(map(_survives_halving, larger))
+        return not is_pooled and any(1 < size <= first // 2 for size in works)
 
     def _must_be_free(self, name: str) -> bool:
         if self._plan.inputs.is_named:
@@ -166,6 +170,13 @@ class Variation:
             witness, failure = self._at(sizes)
             if failure is not None:
                 yield Limit(f"not when {spell_sizes(sizes)}", witness, failure)
+
+
+def _survives_halving(failure: Failure) -> bool:
+    """Whether a smaller size would pass only because a map shrinks to one cell, which a layer
+    counts the same and which broadcasts."""
+    mismatch = failure.mismatch
+    return mismatch is not None and (mismatch.unit != "elements" or min(mismatch[:2]) < 4)
 
 
 def _other_sizes(name: str, size: int) -> list[int]:
