@@ -43,3 +43,16 @@ def good_shapes():
     c = torch.tensor(np.random.normal(size=grid.shape)[0])  # type is float64[4]
     d = torch.ones(len(list(np.linspace(0, 1, 6)[2:])))  # type is float32[4]
     return a, b, c, d, grid[::-1]
+
+
+def good_reshaped_in_place():
+    one, other = np.zeros(12), np.zeros((3, 4))
+    one.shape = (4, 3)
+    other.resize((4, 3))
+    return torch.ones(4, 3) + torch.from_numpy(one) + torch.from_numpy(other)
+
+
+def good_tables():
+    rates = np.array([[p / np.power(100, j / 4) for j in range(4)] for p in range(3)])
+    narrow = torch.FloatTensor(rates)  # type is float32[3, 4]
+    return narrow + torch.tensor(np.triu(rates, k=1))  # type is float64[3, 4]

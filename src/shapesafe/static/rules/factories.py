@@ -296,7 +296,7 @@ def _legacy_shape(call: Call, args: tuple[Value, ...]) -> Shape:
     """`Tensor(2, 3)` and `Tensor(x.shape)` take sizes, and `Tensor([2, 3])` takes data."""
     if len(args) != 1 or is_size(args[0]):
         return read_shape(call, *args) if args else (0,)
-    if isinstance(args[0], list):
+    if isinstance(args[0], list | TensorValue):
         return _describe(call, args[0])[0]
     raise NotUnderstood
 

@@ -53,7 +53,9 @@ def _array(m: Machine, tensor: Value, dtype: DType | None) -> Value:
 
 
 def _tensor_of(value: Value) -> TensorValue | None:
-    tensor = value.slots.get(_TENSOR) if isinstance(value, Instance) else None
+    """None also once the program has set the array's `shape`."""
+    slots = value.slots if isinstance(value, Instance) else {}
+    tensor = None if "shape" in slots else slots.get(_TENSOR)
     return tensor if isinstance(tensor, TensorValue) else None
 
 
@@ -117,10 +119,9 @@ def from_data(m: Machine, data: Value, dtype: Value = None) -> Value:
 
 
 def _is_spelt_out(data: Value) -> bool:
-    """A float that we have not worked out may be one of NumPy's own, of any width."""
     if isinstance(data, tuple | list):
         return all(map(_is_spelt_out, data))
-    return isinstance(data, int | float)
+    return number_kind(data) in (bool, int, float)
 
 
 @native(ARRAY, "astype")
@@ -131,6 +132,16 @@ def astype(m: Machine, array: Instance, dtype: Value) -> Value:
 @native(ARRAY, "reshape")
 def reshape(m: Machine, array: Instance, *shape: Value) -> Value:
     return _like_torch(m, "Tensor.reshape", array, *shape)
+
+
+@native(ARRAY, "resize", spread=True)
+def resize(m: Machine, array: Instance, /, *args: Value, **options: Value) -> None:
+    m.store.write(array, "shape", UNKNOWN)
+
+
+@native("numpy", "triu tril")
+def triangle(m: Machine, array: Value, k: Value = 0) -> Value:
+    return _like_torch(m, "triu", array) if _tensor_of(array) else UNKNOWN
 
 
 @native_property(ARRAY, "T")
@@ -147,8 +158,10 @@ def shape_of_array(m: Machine, array: Instance) -> Value:
 def _combined(m: Machine, name: str, one: Value, other: Value, *, divides: bool = False) -> Value:
     tensors = [tensor for side in (one, other) if (tensor := _tensor_of(side))]
     kinds = [number_kind(lower(m, side)) for side in (one, other) if not _tensor_of(side)]
-    if not tensors or not set(kinds) <= {int, float}:
+    if not set(kinds) <= {int, float}:
         return UNKNOWN
+    if not tensors:
+        return SOME_FLOAT if float in kinds else UNKNOWN
     dtypes = {tensor.dtype for tensor in tensors}
     dtype = None
     if dtypes <= {INT64, FLOAT32, _FLOAT64}:
@@ -246,5 +259,5 @@ def _converter(name: str) -> Callable[..., Value]:
 NATIVES["numpy.stack"], NATIVES["numpy.concatenate"] = _joiner("stack"), _joiner("cat")
 for _name in ("sin", "cos", "exp", "log", "sqrt", "tanh"):
     NATIVES[f"numpy.{_name}"] = _elementwise(_name)
-for _name in ("from_numpy", "tensor", "as_tensor"):
+for _name in ("from_numpy", "tensor", "as_tensor", "Tensor", "FloatTensor", "LongTensor"):
     native("torch", _name, spread=True)(_converter(_name))
