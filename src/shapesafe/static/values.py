@@ -216,6 +216,8 @@ class TensorValue:
 
     A place that no axis has is a gap, which a slice has left.
     """
+    counts_to: Size | None = field(default=None, init=False, repr=False)
+    """`n`, if the tensor holds every number of `range(n)`."""
     first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
     """What this tensor was before it was changed in place."""
 

@@ -31,3 +31,18 @@ def good_resized_output():
     out = torch.empty(0)
     torch.add(torch.ones(3), 1, out=out)
     return out + torch.ones(3)
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.step = nn.Linear(8, 1)
+
+    def forward(self, x: Float[Tensor, "batch 8"]):
+        if not self.training:
+            x[:, :1] = self.step(x)
+        return self.step(x)
+
+
+def good_decoding_in_place(x: Float[Tensor, "batch 8"]):
+    return Decoder().eval()(x)

@@ -255,3 +255,40 @@ def good_but_holds_loose_tensors(x: Float[Tensor, "batch 8"]):
     model = LooseTensors()
     assert [name for name, _ in model.named_parameters()] == ["bias"]
     return model(x)
+
+
+class Thresholded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.score = nn.Linear(8, 1)
+
+    def forward(self, x: Float[Tensor, "batch 8"], y: Float[Tensor, "batch 1"]):
+        return F.mse_loss((self.score(x) > 0).float(), y)  # warning: grad, cut off
+
+
+class Accuracy(Thresholded):
+    @torch.no_grad()
+    def forward(self, x: Float[Tensor, "batch 8"], y: Float[Tensor, "batch 1"]):
+        return ((self.score(x) > 0) == y).float().mean()
+
+
+def bad_loss_of_decisions(x: Float[Tensor, "batch 8"], y: Float[Tensor, "batch 1"]):
+    Thresholded()(x, y).backward()
+
+
+def good_metric(x: Float[Tensor, "batch 8"], y: Float[Tensor, "batch 1"]):
+    return Accuracy()(x, y)
+
+
+def bad_short_table():
+    return nn.Embedding(8, 4)(torch.arange(0, 12)[None, :].expand(2, -1))  # error: shape, 8 rows
+
+
+def good_short_table():
+    positions, table = torch.arange(12), nn.Embedding(8, 4)
+    first = table(positions[:8]), table(positions % 8)
+    return first, table(positions.clamp_(max=7)), table(positions)
+
+
+def bad_call_of_a_list(x: Float[Tensor, "batch 8"]):
+    return nn.ModuleList([nn.Linear(8, 8)])(x)  # error: shape, cannot be called

@@ -1,7 +1,7 @@
 """The call from which a function is checked on its own."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 from shapesafe.spec.shapes import Named
 from shapesafe.spec.sizes import symbol
@@ -19,10 +19,33 @@ from shapesafe.static.objects.heap import MISSING, REST, Instance, Many
 from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, TensorValue, Value
 
 
-def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value]:
+@dataclass
+class Entry:
+    m: Machine
+    function: Function
+    arguments: dict[str, Value]
+    receiver: Value
+    bindings: Bindings
+    result: Value = UNKNOWN
+    """That of the latest run."""
+
+    def __call__(self) -> None:
+        m, spec = self.m, self.function.node.args
+        variables: dict[Hashable, Value] = dict(self.arguments.items())
+        if spec.vararg:
+            variables[spec.vararg.arg] = Many()
+        if spec.kwarg:
+            variables[spec.kwarg.arg] = m.new_dict({REST: UNKNOWN})
+        self.result = UNKNOWN  # in case it raises
+        self.result = run_function(m, self.function, variables, self.receiver, self.bindings.copy())
+        if m.trail.has_unread_guard:
+            m.reporter.run.doubtful.clear()
+
+
+def prepare_call(m: Machine, function: Function, run: Run) -> Entry:
     """Make the arguments once, so that every run of the call has the same symbols."""
     contract, instance = contract_of(m, function), run.instance
-    names, spec = parameter_names(function), function.node.args
+    names = parameter_names(function)
     receiver = _receiver(function, instance) if names else MISSING
     given: dict[str, Value] = {} if receiver is MISSING else {names[0]: receiver}
     device = None
@@ -39,19 +62,7 @@ def prepare_call(m: Machine, function: Function, run: Run) -> Callable[[], Value
             value.order = tuple(range(value.rank))  # a warning needs only one allowed input
     run.axes.update(bindings.axes.values())
     run.is_modular = run.is_modular or arguments.has_outline
-
-    def call() -> Value:
-        variables: dict[Hashable, Value] = dict(given.items())
-        if spec.vararg:
-            variables[spec.vararg.arg] = Many()
-        if spec.kwarg:
-            variables[spec.kwarg.arg] = m.new_dict({REST: UNKNOWN})
-        result = run_function(m, function, variables, receiver, bindings.copy())
-        if m.trail.has_unread_guard:
-            m.reporter.run.doubtful.clear()
-        return result
-
-    return call
+    return Entry(m, function, given, receiver, bindings)
 
 
 def _receiver(function: Function, instance: Instance | None) -> Value:

@@ -8,6 +8,7 @@ from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.entries import budgets
 from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
 from shapesafe.static.entries.calls import prepare_call
+from shapesafe.static.entries.detached import report_detached_loss
 from shapesafe.static.entries.instances import age, home_of, methods_of, overridable
 from shapesafe.static.entries.runs import excursion, run_cases, run_once
 from shapesafe.static.entries.strays import report_strays
@@ -160,6 +161,8 @@ class Survey:
                 run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
             self._check_definitions(m.trail)
             own = _plain_methods(cls, annotated)
+            # What another file's base class offers is checked there, not again for each subclass.
+            annotated = [f for f in annotated if f.home.module.is_main or f.name == "forward"]
             if made:
                 self._check_methods(made[0], [*annotated, *own], Standing.ANY_INSTANCE)
 
@@ -225,6 +228,7 @@ class Survey:
                 trail, cost = m.trail, fuel - m.fuel
                 if instance and function.name == "forward":
                     report_strays(m, instance, before)
+                    report_detached_loss(m, instance, action)
                 if instance:
                     self._check_definitions(trail)
                 else:

@@ -13,6 +13,7 @@ from shapesafe.static.machine.in_place import after_operator
 from shapesafe.static.machine.memo import remembered
 from shapesafe.static.machine.memory_order import follow_order
 from shapesafe.static.machine.observations import has_known_shape
+from shapesafe.static.machine.positions import follow_positions
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
@@ -146,7 +147,10 @@ def operate(
     if isinstance(result, TensorValue):
         if "memory_format" not in options:
             follow_order(m, name, given, result)
-        return _placed_by_variable(m, result, [*given[1:2], options.get("device")])
+        result = _placed_by_variable(m, result, [*given[1:2], options.get("device")])
+        if not options.keys() & {"start", "end", "step"}:
+            follow_positions(m, name, given, result)
+        return result
     return lift(m, result)
 
 

@@ -43,7 +43,7 @@ def after_operator(
         if not isinstance(result, TensorValue):
             shape = OpenShape.unknown() if short in _CHANGES_FORM else first.shape
             result = replace(first, shape=shape, requires_grad=first.requires_grad or None)
-        elif short in _SAVES_RESULT and result is first:
+        elif result is first and (short in _SAVES_RESULT or first.counts_to is not None):
             result = replace(first)
         result = m.replace_tensor(first, result)
     elif result is first:
@@ -82,7 +82,7 @@ def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords)
 
 
 def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
-    if not (m.modes.grad_enabled and _is_within_forward(m.frame)):
+    if not (m.modes.grad_enabled and _forward_frame(m.frame)):
         return
     site = Site(m, name)
     if role := _role_in_backward(m, tensor):
@@ -102,17 +102,24 @@ def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
 def _role_in_backward(m: Machine, tensor: TensorValue) -> str | None:
     if tensor.saved_by and tensor.requires_grad:
         return f"the result of {tensor.saved_by}"
-    if tensor in m.trail.saved:
+    # Decoding in eval mode often fills in a tensor that it has read, and never goes backward.
+    if tensor in m.trail.saved and not _is_evaluating(m):
         operator, path = m.trail.saved[tensor]
         if m.path.branches[: len(path.branches)] == path.branches:
             return f"the input of {operator}"
     return None
 
 
-def _is_within_forward(frame: Frame | None) -> bool:
+def _is_evaluating(m: Machine) -> bool:
+    frame = _forward_frame(m.frame)
+    training = m.attribute(frame.receiver, "training") if frame else True
+    return m.path.decide(m.truth(training)) is False
+
+
+def _forward_frame(frame: Frame | None) -> Frame | None:
     """Other code, such as sampling, often runs with autograd on and never goes backward."""
     while frame:
         if frame.function and frame.function.name == "forward" and not frame.module.is_stub:
-            return True
+            break
         frame = frame.parent
-    return False
+    return frame

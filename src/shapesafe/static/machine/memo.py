@@ -85,7 +85,7 @@ def _copy(tensor: TensorValue) -> TensorValue:
     twin = TensorValue(
         tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.layout
     )
-    twin.saved_by, twin.order = tensor.saved_by, tensor.order
+    twin.saved_by, twin.order, twin.counts_to = tensor.saved_by, tensor.order, tensor.counts_to
     return twin
 
 
@@ -98,7 +98,7 @@ def _form(m: Machine, value: Value, depth: int) -> Hashable:
     if kind is TensorValue and isinstance(tensor := m.settle(value), TensorValue):
         parts = tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.layout
         if tensor.remark is None:
-            return (*parts, tensor.is_parameter, tensor.saved_by, tensor.order)
+            return (*parts, tensor.is_parameter, tensor.saved_by, tensor.order, tensor.counts_to)
     elif depth < _MAX_DEPTH:
         if isinstance(value, Instance):
             return (

@@ -14,6 +14,7 @@ from shapesafe.static.machine.branching import choose
 from shapesafe.static.machine.join import elements, summarise
 from shapesafe.static.machine.likeness import alike, element_of
 from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.heap import (
     MISSING,
@@ -69,6 +70,14 @@ def run_in_order(m: Machine, container: Instance, input: Value) -> Value:
     for layer in layers:
         input = m.call(m.settle(layer), (input,), {})
     return input
+
+
+@native((*_LISTS[1:], *_DICTS), "forward", spread=True)
+def refuse_call(m: Machine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
+    if container.cls.module is None:
+        what = f"{Site(m, container.cls.name).subject} is a {container.cls.name}"
+        m.reporter.error(m, "shape", f"{what}, which cannot be called; call its items")
+    return UNKNOWN
 
 
 def _run_any_number(m: Machine, layers: Many, value: Value, passes: int = _MAX_PASSES) -> Value:

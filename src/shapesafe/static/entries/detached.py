@@ -1,0 +1,53 @@
+"""A `forward` that returns a loss which none of the module's parameters can lower."""
+
+import ast
+from dataclasses import replace
+
+from shapesafe.static.entries import budgets
+from shapesafe.static.entries.calls import Entry
+from shapesafe.static.entries.runs import excursion, run_once
+from shapesafe.static.library.pytorch.tree import tensors
+from shapesafe.static.machine.reporting import Run
+from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Context
+from shapesafe.static.objects.heap import Instance, Place
+from shapesafe.static.values import FLOATING, TensorValue, Value
+
+
+def report_detached_loss(m: Machine, module: Instance, entry: Entry) -> None:
+    """After a run of `forward`. One that switches autograd off itself computes a metric."""
+    node, source = entry.function.node, entry.function.home.module.source
+    if not (_may_be_detached(m.settle(entry.result)) and isinstance(node, ast.FunctionDef)):
+        return
+    last, text = node.body[-1], ast.unparse(node)
+    if not isinstance(last, ast.Return) or "no_grad" in text or "inference_mode" in text:
+        return
+    layers = (layer for layer in m.trail.called if layer is not module)
+    if any(_learns(m, layer) for layer in layers) and _is_detached_on_plain_data(m, entry):
+        message = (
+            "this loss is cut off from the parameters, so backward() fails; .detach(), .item(), "
+            "torch.tensor(), argmax and comparisons all leave the graph"
+        )
+        m.reporter.at(Place(source, last), "warning", "grad", message)
+
+
+def _may_be_detached(loss: Value) -> bool:
+    if not isinstance(loss, TensorValue) or loss.rank != 0 or loss.requires_grad:
+        return False
+    return loss.dtype is not None and loss.dtype.members <= FLOATING.members
+
+
+def _learns(m: Machine, layer: Instance) -> bool:
+    found = (tensor for _, tensor in tensors(m, layer, buffers=False).named)
+    return any(isinstance(tensor, TensorValue) and tensor.requires_grad for tensor in found)
+
+
+def _is_detached_on_plain_data(m: Machine, entry: Entry) -> bool:
+    """An argument may require a gradient, so the first run cannot tell."""
+    with excursion(m), m.within(Context((("muted", True),))):
+        for value in entry.arguments.values():
+            if isinstance(value, TensorValue) and value.requires_grad is None:
+                m.replace_tensor(value, replace(value, requires_grad=False))
+        run_once(m, Run(), budgets.MODEST, entry)
+        loss = m.settle(entry.result)
+        return isinstance(loss, TensorValue) and loss.requires_grad is False
