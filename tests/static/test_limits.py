@@ -49,3 +49,17 @@ def test_a_fault_of_ours_is_not_swallowed(tmp_path, monkeypatch):
     program = "import torch\ntry:\n    torch.ones(2)\nexcept Exception:\n    pass"
     with pytest.raises(TypeError, match="a fault in a rule"):
         analyse(write(tmp_path, {"main.py": program})[0])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for i in rates:\n for j in rates:\n  for k in rates: x = x * k",
+        "for i in torch.ones(60, 60, 60):\n for j in i:\n  for k in j: x = x * k",
+        "y = [[[x * k for k in range(200)] for j in range(200)] for i in range(200)]",
+    ],
+)
+def test_nested_loops_leave_budget_for_what_follows(tmp_path, code):
+    program = f"import torch\nx, rates = torch.ones(2), [0.5] * 200\n{code}\n"
+    program += "def same(x): return x\nsame(torch.ones(2)) + torch.ones(3)  # error: shape\n"
+    assert mismatches(write(tmp_path, {"main.py": program})[0]) == []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
+from shapesafe.static.language.loops import is_spent
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import set_entry
 from shapesafe.static.machine.branching import choose
@@ -13,7 +14,7 @@ from shapesafe.static.machine.likeness import element_of
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items, Many, Scope
 from shapesafe.static.objects.truths import Doubt, Flag, both
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.values import UNKNOWN, Scalar, TensorValue, Value
 
 
 def sequence(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Value:
@@ -49,8 +50,10 @@ class _Collector:
             return None
         items = m.iterate(m.evaluate(clauses[0].iter))
         if isinstance(items, tuple):
+            fuel, made = m.fuel, m.instances_made
             for done, item in enumerate(items):
-                if m.fuel <= 0 or len(self.items) > MAX_ITEMS:
+                is_plain = isinstance(item, int | float | Scalar | TensorValue)
+                if is_spent(m, fuel, made, is_plain=is_plain) or len(self.items) > MAX_ITEMS:
                     items = summarise(m, items[done:])
                     break
                 self._step(clauses, item)

@@ -16,7 +16,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.store import Mark
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Many, Mutable, Scope
 from shapesafe.static.objects.truths import Doubt, Flag, lost
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.values import UNKNOWN, Scalar, TensorValue, Value
 
 Step: TypeAlias = Callable[[], Signal | None]
 
@@ -26,6 +26,16 @@ _WHILE_FUEL: Final = 1_500
 _CHEAP_FUEL: Final = 50
 _REPETITION_FUEL: Final = 400
 """A loop that only counts, as over epochs, is not unrolled beyond this cost."""
+_NUMBERS_FUEL: Final = 3_000
+
+
+def is_spent(m: Machine, fuel: int, made: int, *, is_plain: bool) -> bool:
+    """Whether to stop unrolling a loop that began with this much fuel and this many instances.
+
+    Only one over plain numbers or tensors stops early: layers differ, and each is worth a look.
+    """
+    is_dear = fuel - m.fuel > _NUMBERS_FUEL and m.instances_made == made
+    return m.fuel <= 0 or (is_dear and is_plain)
 
 
 def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
@@ -42,7 +52,8 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
             for done, item in enumerate(items):
                 is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
                 is_long = is_dear and len(items) - done > _MAX_PASSES and type(item) is int
-                if m.fuel <= 0 or (is_long and _only_counts(node)):
+                is_plain = isinstance(item, float | Scalar | TensorValue)
+                if is_spent(m, fuel, made, is_plain=is_plain) or (is_long and _only_counts(node)):
                     rest = summarise(m, items[done:])
                     break
                 mark = m.store.mark() if done == 0 and type(item) is int else None

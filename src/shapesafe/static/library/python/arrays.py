@@ -226,7 +226,7 @@ def accumulate(m: Machine, array: Value, axis: Value = None) -> Value:
 @native(ARRAY, "__iter__")
 def elements(m: Machine, array: Instance) -> Value:
     tensor = _tensor_of(array)
-    count = tensor.size(0) if tensor else None
+    count = tensor.size(0) if tensor and tensor.rank == 1 else None
     if isinstance(count, int) and count <= MAX_ITEMS:
         return (item(m, array, 0),) * count
     return Many(item(m, array, 0))
