@@ -11,8 +11,9 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# One thread a worker: more would only fight over the cores.
 test: lint lint-examples docs bytecode
-	$(BIN)/pytest --quiet --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
 
 lint: $(READY)
 	$(BIN)/ruff check .
