@@ -1,5 +1,8 @@
 """What cannot be decided is inconclusive: never a pass, never an error."""
 
+import random
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -84,3 +87,25 @@ def test_an_operator_with_no_fake_form_is_not_run(only_finding):
         return self.fc(opaque(x))  # here
 
     assert only_finding(net(forward), ROWS).code == "inconclusive"
+
+
+DRAWS = [lambda: torch.rand(()), lambda: random.random(), lambda: np.random.rand()]
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_a_branch_that_is_seldom_drawn_is_run(only_finding, draw):
+    def forward(self, x):
+        return self.fc(x[:, 1:] if draw() < 0.001 else x)  # here
+
+    assert only_finding(Net(forward, fc=nn.Linear(8, 8)), ROWS).severity == "error"
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_layer_drop_is_not_taken_to_drop_every_layer(report_of, draw):
+    def forward(self, x):
+        for layer in self.layers:
+            x = x if draw() < 0.1 else layer(x)
+        return x
+
+    model = Net(forward, layers=nn.ModuleList(nn.Linear(8, 8) for _ in range(6)))
+    assert report_of(model, ROWS).problems() == ""

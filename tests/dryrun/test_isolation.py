@@ -102,7 +102,10 @@ def test_training_is_bit_identical_with_and_without(finish):
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a signal")
 @pytest.mark.parametrize("delay", [0.001, 0.004, 0.01, 0.03])
-def test_a_real_interrupt_at_any_moment(delay):
+def test_a_real_interrupt_at_any_moment(request, delay):
+    # A shell's background job ignores the signal, and the loop below would never end.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     model = nn.Sequential(*(nn.Linear(8, 8) for _ in range(30)))
     ss.preflight(model, ROWS)
     before, parameters = global_state(), list(model.parameters())

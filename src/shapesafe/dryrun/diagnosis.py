@@ -47,6 +47,8 @@ class Failure:
     """The innermost line outside torch, which may be a library's."""
     cause: Mismatch | str = ""
     """What went wrong, without the sizes that had no part in it."""
+    is_cut_off: bool = False
+    """Nothing raised, but the loss reaches no parameter."""
     sent_to_cpu: Site | None = None
     """Where a device variable left the tensor that is on the wrong device."""
 

@@ -34,7 +34,10 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
     pending, attempts = deque([Path()]), list[Attempt]()
     while pending and len(attempts) < MOST_PATHS:
         path = pending.popleft()
-        attempts.append(latest := run_once(plan, replace(trial, path=path)))
+        latest = run_once(plan, replace(trial, path=path))
+        if _dropped_every_layer(latest) and any(other.failure is None for other in attempts):
+            continue
+        attempts.append(latest)
         if latest.failure and (not _guess(latest.guesses) or latest.failure.kind is Kind.UNDECIDED):
             return Verdict(attempts, latest, latest.failure)
         pending.extend(_other_paths(latest.guesses))
@@ -46,6 +49,12 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
         return Verdict(attempts, *failed[0])
     shown = next((attempt for attempt in live if attempt.failure is None), live[0])
     return Verdict(attempts, shown, _doubt(live, unfinished=bool(pending)))
+
+
+def _dropped_every_layer(attempt: Attempt) -> bool:
+    """All draws are low at once, which real ones as good as never are."""
+    guesses, failure = attempt.guesses, attempt.failure
+    return guesses.path.alternate and guesses.draws > 1 and bool(failure and failure.is_cut_off)
 
 
 def _other_paths(guesses: Guesses) -> list[Path]:

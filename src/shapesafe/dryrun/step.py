@@ -14,6 +14,7 @@ from shapesafe.dryrun.backward import Backward, cut_off
 from shapesafe.dryrun.broadcasts import Broadcasts
 from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind, frames_of
 from shapesafe.dryrun.fake.devices import is_accelerator
+from shapesafe.dryrun.fake.draws import steered_draws
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import fakes_in
@@ -32,8 +33,8 @@ from shapesafe.runtime.errors import TensorTypeError
 
 
 class _Stop(Exception):
-    def __init__(self, problem: Problem, kind: Kind = Kind.FAULT) -> None:
-        self.failure = Failure(problem, kind)
+    def __init__(self, problem: Problem) -> None:
+        self.failure = Failure(problem, is_cut_off=problem.code == "grad")
 
 
 def attempt(plan: Plan, trial: Trial) -> Attempt:
@@ -47,6 +48,7 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         plan.attempts += 1
         stack.enter_context(plan.subject.faked(run))
         stack.enter_context(step.layers.watching())
+        stack.enter_context(steered_draws(run))
         step.perform()
     return step.result
 
@@ -205,9 +207,7 @@ class _Step:
             if parts := [t.sum().real.to(self._plan.target) for t in outputs if t.requires_grad]:
                 return sum(parts[1:], parts[0])
             if outputs and trains:
-                problem = cut_off(outputs[0], "the output is cut off from the parameters")
-                # At a smaller size, a loop over an axis may have taken no turn.
-                raise self._stop(problem, Kind.TOO_SMALL)
+                raise self._stop(cut_off(outputs[0], "the output is cut off from the parameters"))
             return None
         value = output[0] if isinstance(output, tuple) and len(output) == 2 else output
         try:
@@ -220,9 +220,9 @@ class _Step:
             raise self._stop(cut_off(loss, "the loss is cut off from the parameters"))
         return loss if loss.requires_grad else None
 
-    def _stop(self, problem: Problem, kind: Kind = Kind.FAULT) -> _Stop:
+    def _stop(self, problem: Problem) -> _Stop:
         entry = self._subject.loss or self._subject.inner.forward
-        return _Stop(replace(problem, site=problem.site or definition_of(entry)), kind)
+        return _Stop(replace(problem, site=problem.site or definition_of(entry)))
 
     def _make_optimizer(self) -> None:
         given, model = self._plan.optimizer, self._subject.model
