@@ -1,6 +1,7 @@
 """`preflight`, and the single run that `train` makes before its first step."""
 
 import inspect
+import linecache
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -101,6 +102,7 @@ class _Request:
 
     def survey(self, source: object, sizes: Mapping[str, int], phases: Phase | None) -> Report:
         """Make one run of these phases, or with None all runs."""
+        linecache.checkcache()  # a file may have been edited and reloaded since it was last shown
         caller = frame_outside_torch()
         home = Site(caller.f_code, caller.f_lasti)
         with ExitStack() as stack:

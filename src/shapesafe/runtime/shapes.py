@@ -5,6 +5,7 @@ from typing import Any
 
 from shapesafe.runtime.bindings import Bindings, Mismatch
 from shapesafe.runtime.torch_internals import surely
+from shapesafe.spec import misfits
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import argument_names, axis_names, evaluate, parse_expression
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Shape, Single, Symbolic, Variadic
@@ -17,7 +18,7 @@ def match_shape(
     if not shape.admits_rank(rank):
         wanted = f"at least {least}" if shape.variadic else least
         noun = "axis" if rank == 1 else "axes"
-        return Mismatch("shape", "has {} {}, expected {}", rank, noun, wanted)
+        return Mismatch("shape", misfits.RANK, rank, noun, wanted)
     for axes, start in ((shape.before, 0), (shape.after, rank - len(shape.after))):
         for offset, axis in enumerate(axes):
             mismatch = _match_axis(axis, sizes[start + offset], start + offset, path, bindings)
@@ -51,7 +52,7 @@ def _match_axis(
             return None
     if not surely(size != expected) or (axis.broadcast and not surely(size != 1)):
         return None
-    template = "has size {} on axis {}, expected {}{}" + (" or 1" if axis.broadcast else "")
+    template = misfits.SIZE + (" or 1" if axis.broadcast else "")
     return Mismatch("shape", template, size, index, name, expected)
 
 
@@ -97,8 +98,7 @@ def _match_variadic(
         or (not stretchable and _differ(common, earlier))
     ):
         verb = "broadcast with" if axis.broadcast or stretchable else "equal"
-        template = "has sizes {} for {}, which do not {} {}"
-        return Mismatch("shape", template, list(sizes), key, verb, list(earlier))
+        return Mismatch("shape", misfits.VARIADIC, list(sizes), key, verb, list(earlier))
     if stretchable:
         bindings.values[key] = common
         bindings.stretchable[key] = axis.broadcast

@@ -10,6 +10,7 @@ from shapesafe.runtime.bindings import Bindings, Mismatch
 from shapesafe.runtime.hints import ArrayHint, TensorHint
 from shapesafe.runtime.shapes import match_shape
 from shapesafe.runtime.torch_internals import is_grad_flag_hidden
+from shapesafe.spec import misfits
 from shapesafe.spec.tensor_type import TensorType
 
 _LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
@@ -20,7 +21,7 @@ def match_tensor(
 ) -> Mismatch | None:
     expected = hint.tensor_type
     if hint.dtypes is not None and tensor.dtype not in hint.dtypes:
-        return Mismatch("dtype", "has dtype {}, expected {}", tensor.dtype, expected.dtype.name)
+        return Mismatch("dtype", misfits.DTYPE, tensor.dtype, expected.dtype.name)
     if has_sizes(tensor):
         mismatch = match_shape(expected.shape, tensor.shape, path, bindings)
         if mismatch is not None:
@@ -36,7 +37,7 @@ def match_array(hint: ArrayHint, array: Any, path: str, bindings: Bindings) -> M
     is_of_dtype = is_dynamo_compiling() or isinstance(array, hint.kind)  # not traceable
     if not is_of_dtype:
         name = hint.text.partition("[")[0]
-        return Mismatch("dtype", "has dtype {}, expected {}", array.dtype, name)
+        return Mismatch("dtype", misfits.DTYPE, array.dtype, name)
     return match_shape(hint.shape, array.shape, path, bindings)
 
 
@@ -56,7 +57,7 @@ def _match_dtype_var(
     bound = bindings.values[key]
     if tensor.dtype == bound or _autocast_mixes(tensor, bound):
         return None
-    template = "has dtype {}, expected {} like {}"
+    template = misfits.DTYPE + misfits.LIKE
     return Mismatch("dtype", template, tensor.dtype, bound, bindings.origins[key])
 
 
@@ -75,7 +76,7 @@ def _match_device(
         return None
     device = tensor.device
     if expected.device is not None and not expected.device.admits(device.type, device.index):
-        return Mismatch("device", "is on {}, expected {}", device, expected.device)
+        return Mismatch("device", misfits.DEVICE, device, expected.device)
     if expected.device_var is None:
         return None
     key = f"device {expected.device_var.name}"
@@ -83,7 +84,7 @@ def _match_device(
         bindings.bind(key, device, path)
     if device == bindings.values[key]:
         return None
-    template = "is on {}, expected {} like {}"
+    template = misfits.DEVICE + misfits.LIKE
     return Mismatch("device", template, device, bindings.values[key], bindings.origins[key])
 
 
@@ -93,10 +94,10 @@ def _match_grad(
     if expected.grad is None or tensor.requires_grad == expected.grad.required:
         return None
     if not expected.grad.required:
-        return Mismatch("grad", "requires grad, expected NoGrad")
+        return Mismatch("grad", misfits.HAS_GRAD)
     if (bindings.in_result and not torch.is_grad_enabled()) or is_grad_flag_hidden():
         return None
-    return Mismatch("grad", "does not require grad, expected Grad")
+    return Mismatch("grad", misfits.NEEDS_GRAD)
 
 
 def _match_layout(
@@ -104,4 +105,4 @@ def _match_layout(
 ) -> Mismatch | None:
     if expected.layout is None or tensor.layout == getattr(torch, expected.layout.name):
         return None
-    return Mismatch("layout", "has layout {}, expected {}", tensor.layout, expected.layout.name)
+    return Mismatch("layout", misfits.LAYOUT, tensor.layout, expected.layout.name)

@@ -201,6 +201,6 @@ class _Matcher:
         admitted = members is None or any(t.dtype.admits(m) for t in types for m in members)
         self.call.fail(
             "shape" if admitted else "dtype",
-            f"{what} should be {' or '.join(map(str, types))}, "
-            f"but it is {tensor_text(self.call, value)}",
+            f"{what} fits none of its alternatives: it is {tensor_text(self.call, value)}, "
+            f"annotated {' | '.join(map(str, types))}",
         )

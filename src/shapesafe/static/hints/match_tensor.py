@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from shapesafe.spec import misfits
 from shapesafe.spec.conditions import Condition, any_of, equal
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Single, Symbolic, Variadic
@@ -12,7 +13,7 @@ from shapesafe.static.hints.bindings import Bindings
 from shapesafe.static.hints.trial import doubt
 from shapesafe.static.hints.wording import size_text, tensor_text
 from shapesafe.static.rules.arguments import shape_text
-from shapesafe.static.rules.axes import count, require_sizes
+from shapesafe.static.rules.axes import require_sizes
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue
@@ -34,7 +35,9 @@ class TensorMatch:
         self._gradient(is_result)
         layout, wanted = self.tensor.layout, self.expected.layout
         if wanted and layout:
-            self._need(layout == wanted.name, "layout", lambda: f"its layout is {layout}")
+            self._need(
+                layout == wanted.name, "layout", lambda: misfits.LAYOUT.format(layout, wanted.name)
+            )
         elif wanted:
             doubt(self.call)
 
@@ -49,7 +52,7 @@ class TensorMatch:
 
     def _sentence(self, reason: str) -> str:
         actual = tensor_text(self.call, self.tensor)
-        return f"{self.what} should be {self.expected}, but it is {actual}: {reason}"
+        return f"{self.what} {reason}: it is {actual}, annotated {self.expected}"
 
     def _need(self, condition: Condition, code: Code, reason: Callable[[], str]) -> None:
         if code == "shape":
@@ -61,6 +64,9 @@ class TensorMatch:
         origin = self.bindings.origins.get(key)
         return f" (from {origin})" if origin else ""
 
+    def _like(self, key: str) -> str:
+        return misfits.LIKE.format(self.bindings.origins.get(key, key))
+
     def _shape(self) -> None:
         shape, wanted = self.tensor.shape, self.expected.shape
         least = len(wanted.before) + len(wanted.after)
@@ -70,8 +76,10 @@ class TensorMatch:
                 doubt(self.call)
         else:
             possible = wanted.admits_rank(len(shape))
-        needed = "at least " * bool(wanted.variadic) + count(least, "axis", "axes")
-        self._need(possible, "shape", lambda: f"it needs {needed}")
+        has = "at least " * isinstance(shape, OpenShape) + str(_fixed_axes(shape))
+        noun = "axis" if _fixed_axes(shape) == 1 else "axes"
+        needed = "at least " * bool(wanted.variadic) + str(least)
+        self._need(possible, "shape", lambda: misfits.RANK.format(has, noun, needed))
         for index, axis in wanted.positions:
             size = self.tensor.size(index)
             if size is None and not wanted.variadic:
@@ -121,8 +129,9 @@ class TensorMatch:
     ) -> None:
         def reason() -> str:
             value = size_text(self.call, wanted)
-            label = f"{name} = {value}" if name and name != value else value
-            return f"axis {index} is {size_text(self.call, size)}, not {label}{self._from(name)}"
+            label = f"{name} = " if name and name != value else ""
+            found = size_text(self.call, size)
+            return misfits.SIZE.format(found, index, label, value) + self._from(name)
 
         self._need(_agree(size, wanted, stretches, wanted_stretches), "shape", reason)
 
@@ -150,8 +159,9 @@ class TensorMatch:
         self, key: str, run: Shape, bound: Shape, stretches: bool, bound_stretches: bool
     ) -> None:
         def reason() -> str:
-            texts = shape_text(self.call, run), shape_text(self.call, bound)
-            return f"{key} is {texts[0]}, not {texts[1]}{self._from(key)}"
+            found, wanted = shape_text(self.call, run), shape_text(self.call, bound)
+            verb = "broadcast with" if stretches or bound_stretches else "equal"
+            return misfits.VARIADIC.format(found, key, verb, wanted) + self._from(key)
 
         if _has_more_axes(run, bound):
             self._need(bound_stretches, "shape", reason)
@@ -173,15 +183,15 @@ class TensorMatch:
             return
         if wanted.members is not None:
             if dtype.members.isdisjoint(wanted.members):
-                actual = tensor_text(self.call, self.tensor)
-                self.call.fail("dtype", f"{self.what} should be {wanted}, but it is {actual}")
+                self.call.fail("dtype", self._sentence(misfits.DTYPE.format(dtype, wanted)))
             dtype = self._narrow(dtype, wanted.members)
         if variable:
             bound = self.bindings.dtypes.get(variable.name)
             if bound and bound != dtype:
                 key = repr(variable)
                 shared = not dtype.members.isdisjoint(bound.members)
-                self._need(shared, "dtype", lambda: f"{key} is {bound}{self._from(key)}")
+                reason = misfits.DTYPE.format(dtype, bound) + self._like(key)
+                self._need(shared, "dtype", lambda: reason)
                 members = self._narrow(dtype, bound.members).members
                 dtype = DType(members, bound.variable or dtype.variable)
             self.bindings.origins.setdefault(repr(variable), self.what)
@@ -202,10 +212,14 @@ class TensorMatch:
             return
         if wanted and device.kind is None:
             where = "the CPU" if wanted.kind == "cpu" else wanted
-            self.call.warn("device", lambda: self._sentence(f"that holds only on {where}"))
+            self.call.warn("device", lambda: self._sentence(f"fits only on {where}"))
         elif wanted:
             same_index = None in (wanted.index, device.index) or wanted.index == device.index
-            self._need(device.kind == wanted.kind and same_index, "device", lambda: f"on {device}")
+            self._need(
+                device.kind == wanted.kind and same_index,
+                "device",
+                lambda: misfits.DEVICE.format(device, wanted),
+            )
         if variable:
             key, bound = repr(variable), self.bindings.devices.setdefault(variable.name, device)
             self.bindings.origins.setdefault(key, self.what)
@@ -213,7 +227,7 @@ class TensorMatch:
                 self._need(
                     bound.kind == device.kind,
                     "device",
-                    lambda: f"on {device}, while {key} is {bound}{self._from(key)}",
+                    lambda: misfits.DEVICE.format(device, bound) + self._like(key),
                 )
             self.call.common_device(TensorValue((), None, bound), self.tensor, scalars=False)
 
@@ -224,8 +238,8 @@ class TensorMatch:
         if flag is None:
             doubt(self.call)
         else:
-            state = "requires" if flag else "does not require"
-            self._need(flag == wanted.required, "grad", lambda: f"it {state} a gradient")
+            reason = misfits.HAS_GRAD if flag else misfits.NEEDS_GRAD
+            self._need(flag == wanted.required, "grad", lambda: reason)
 
 
 def _agree(size: Size, wanted: Size, stretches: bool, wanted_stretches: bool) -> Condition:

@@ -50,7 +50,7 @@ class Model(nn.Module):
         return self.layer(x)  # error: shape, self.layer.self_attn expects 64 features, got 32
 
     def int_activation(self, x: Int[Tensor, "b"]):
-        return self.act(x)  # error: dtype, should be Float, but it is int[b]
+        return self.act(x)  # error: dtype, has dtype int, expected Float
 
 
 def heads() -> None:
