@@ -186,8 +186,11 @@ def _covers_all(cases: list[_Case]) -> bool:
     if any(opposite(test) in lone for test in lone):
         return True
     alike = [assumed for assumed, message in cases if message == cases[-1][1]]
-    tried = {test for assumed in alike for test in assumed}
-    return any(all(opposite(test) in tried for test in assumed) for assumed in alike)
+    for assumed in alike:
+        flips = [{test for test in assumed if opposite(test) in other} for other in alike]
+        if all({test} in flips for test in assumed):
+            return True
+    return False
 
 
 def _is_reachable(m: Machine) -> bool:
