@@ -71,6 +71,7 @@ _OF_THIS_MACHINE: Final = re.compile(
     r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
     r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
     r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
+    r"|CUDA driver|CUDA error"
 )
 _NOT_ON_THE_CPU: Final = re.compile(
     r"not (support|implement|available).* (on|for) (the )?CPU", re.I

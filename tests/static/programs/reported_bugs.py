@@ -292,3 +292,8 @@ def good_short_table():
 
 def bad_call_of_a_list(x: Float[Tensor, "batch 8"]):
     return nn.ModuleList([nn.Linear(8, 8)])(x)  # error: shape, cannot be called
+
+
+class HitRate(Thresholded):
+    def forward(self, x: Float[Tensor, "batch 8"], y: Float[Tensor, "batch 1"]):
+        return ((self.score(x) > 0) == y).float().mean()

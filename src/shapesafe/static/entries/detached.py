@@ -1,6 +1,7 @@
 """A `forward` that returns a loss which none of the module's parameters can lower."""
 
 import ast
+import re
 from dataclasses import replace
 
 from shapesafe.static.entries import budgets
@@ -13,6 +14,8 @@ from shapesafe.static.objects.callables import Context
 from shapesafe.static.objects.heap import Instance, Place
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
+_NAMES_A_LOSS = re.compile("loss|cross_entropy|criterion", re.IGNORECASE)
+
 
 def report_detached_loss(m: Machine, module: Instance, entry: Entry) -> None:
     """After a run of `forward`. One that switches autograd off itself computes a metric."""
@@ -22,6 +25,8 @@ def report_detached_loss(m: Machine, module: Instance, entry: Entry) -> None:
     last, text = node.body[-1], ast.unparse(node)
     if not isinstance(last, ast.Return) or "no_grad" in text or "inference_mode" in text:
         return
+    if not _NAMES_A_LOSS.search(ast.unparse(last)):
+        return  # any other number may be a metric, which needs no gradient
     layers = (layer for layer in m.trail.called if layer is not module)
     if any(_learns(m, layer) for layer in layers) and _is_detached_on_plain_data(m, entry):
         message = (
