@@ -198,7 +198,7 @@ def contract_of(
         default = NO_DEFAULT if parameter.default is parameter.empty else parameter.default
         parameters.append(Field(name, hint, default))
     # A decorator such as `contextmanager` returns something else than the annotation says.
-    is_result_kept = _kind(function) == _kind(inner)
+    is_result_kept = stream_kind(function) == stream_kind(inner)
     result = read("the result", signature.return_annotation) if is_result_kept else Unchecked()
 
     private = repeated_records([*(parameter.hint for parameter in parameters), result])
@@ -253,7 +253,8 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(function)
 
 
-def _kind(function: object) -> tuple[bool, ...]:
+def stream_kind(function: object) -> tuple[bool, ...]:
+    """Whether it is a generator, a coroutine or an async generator function."""
     tests = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     return tuple(test(function) for test in tests)
 

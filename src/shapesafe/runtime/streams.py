@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.call_source import binder
-from shapesafe.runtime.contract import Contract
+from shapesafe.runtime.contract import Contract, stream_kind
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import EachHint, UnionHint
 
@@ -22,8 +22,7 @@ T = TypeVar("T")
 
 
 def is_stream(function: object) -> bool:
-    tests = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-    return any(test(function) for test in tests)
+    return any(stream_kind(function))
 
 
 class _Calls:
