@@ -208,3 +208,21 @@ def test_comparing_and_searching_go_by_identity():
     assert (params.count(model.head.bias), others.count(model.head.bias)) == (1, 0)
     with pytest.raises(ValueError, match="not in the tuple"):
         others.index(model.head.bias)
+
+
+class Forwarding(nn.DataParallel):
+    """The subclass that people write to reach their model's attributes."""
+
+
+@pytest.mark.parametrize("wrap", [Forwarding, torch.optim.swa_utils.AveragedModel])
+def test_set_dims_reaches_a_wrapped_model(wrap):
+    @ss.checked
+    class Head(nn.Module):
+        def __init__(self, classes: ss.Dim):
+            super().__init__()
+
+        def forward(self, x: ss.Float[torch.Tensor, "classes"]):
+            return x
+
+    model = ss.set_dims(wrap(Head(3)), classes=5)
+    assert model.module(torch.ones(5)).shape == (5,)

@@ -9,7 +9,8 @@ from torch.optim import Optimizer
 
 from shapesafe.params import ParameterType, Signature, internals
 from shapesafe.params.errors import mismatch
-from shapesafe.params.naming import Held, held_parameters, model_name, named_modules, unwrap
+from shapesafe.params.naming import Held, held_parameters, model_name, named_modules
+from shapesafe.runtime.torch_internals import unwrap
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:

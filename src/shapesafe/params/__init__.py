@@ -6,10 +6,11 @@ from shapesafe.params.errors import ParameterMismatchError
 from shapesafe.params.gradients import grad
 from shapesafe.params.install import call_with, replace_parameters, update_parameters
 from shapesafe.params.losses import require_loss
-from shapesafe.params.naming import named_modules, plain_name, unwrap
+from shapesafe.params.naming import named_modules, plain_name
 from shapesafe.params.reverse import value_and_grad, vjp
 from shapesafe.params.signature import ParameterType, Signature
 from shapesafe.params.tuples import Dependent, Gradients, Parameters, flatten_parameters
+from shapesafe.runtime.torch_internals import unwrap
 
 __all__ = [
     "Dependent",

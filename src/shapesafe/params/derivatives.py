@@ -12,7 +12,7 @@ from shapesafe.params.gradients import zeros_without_memory
 from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.matching import COMPUTE
-from shapesafe.params.naming import describe, unwrap
+from shapesafe.params.naming import describe
 from shapesafe.params.point import (
     Carrier,
     Point,
@@ -24,6 +24,7 @@ from shapesafe.params.point import (
 from shapesafe.params.structures import detached
 from shapesafe.params.tuples import ByParameter, M, Tensors
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.torch_internals import unwrap
 
 P = ParamSpec("P")
 Aux = TypeVar("Aux")

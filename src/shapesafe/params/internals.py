@@ -1,8 +1,4 @@
-"""Every use of torch's private names in this package.
-
-Classes are looked up in `sys.modules`: nothing can be an instance of a class that was never
-imported, and importing Dynamo or DTensor takes a second.
-"""
+"""Every use of torch's private names in this package."""
 
 import functools
 import sys
@@ -18,11 +14,10 @@ from torch.nn.utils.weight_norm import WeightNorm
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree
 
+from shapesafe.runtime.torch_internals import COMPILED, is_instance
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_COMPILED = ("torch._dynamo.eval_frame", "OptimizedModule")
-_CHECKPOINTED = ("torch.distributed.algorithms._checkpoint.checkpoint_wrapper", "ActivationWrapper")
 
 
 def untraced(fn: Callable[P, R]) -> Callable[P, R]:
@@ -34,10 +29,6 @@ def untraced(fn: Callable[P, R]) -> Callable[P, R]:
         return (opaque if "torch._dynamo" in sys.modules else fn)(*args, **kwargs)
 
     return call
-
-
-def _is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 # These are the module's own tables, not copies. TorchScript's only resemble dicts, hence Any.
@@ -62,33 +53,22 @@ def member_ids(modules: Iterable[nn.Module]) -> list[int]:
     return ids
 
 
-def wrapped_child(module: nn.Module) -> str | None:
-    """The attribute under which a wrapper keeps the user's module; None for any other module."""
-    if isinstance(module, nn.parallel.DistributedDataParallel | nn.DataParallel):
-        return "module"
-    if _is_instance(module, *_COMPILED):
-        return "_orig_mod"
-    if _is_instance(module, *_CHECKPOINTED):
-        return "_checkpoint_wrapped_module"
-    return None
-
-
 def is_compiled(module: nn.Module) -> bool:
-    return _is_instance(module, *_COMPILED) or module._compiled_call_impl is not None
+    return is_instance(module, *COMPILED) or module._compiled_call_impl is not None
 
 
 def is_sharded(tensor: Tensor) -> bool:
-    return _is_instance(tensor, "torch.distributed.tensor", "DTensor")
+    return is_instance(tensor, "torch.distributed.tensor", "DTensor")
 
 
 def is_fake(tensor: Tensor) -> bool:
     """Whether it has no data and stands for a tensor that has: preflight's kind, or torch's."""
     stand_in: bool = getattr(type(tensor), "is_stand_in", False)
-    return stand_in or _is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
+    return stand_in or is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
 
 
 def is_fsdp(module: nn.Module) -> bool:
-    return _is_instance(module, "torch.distributed.fsdp", "FSDPModule")
+    return is_instance(module, "torch.distributed.fsdp", "FSDPModule")
 
 
 def sharded_originals(module: nn.Module) -> dict[int, Tensor]:

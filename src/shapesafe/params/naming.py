@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
+from shapesafe.runtime.torch_internals import unwrap, wrapped_child
 
 
 @dataclass
@@ -24,16 +25,9 @@ class Held:
         return self.names[0]
 
 
-def unwrap(model: nn.Module) -> nn.Module:
-    """The user's module inside any `torch.compile`, DDP or activation-checkpoint wrappers."""
-    while (attribute := internals.wrapped_child(model)) is not None:
-        model = internals.child_table(model)[attribute]
-    return model
-
-
 def wrappers(model: nn.Module) -> Iterator[nn.Module]:
     """What `unwrap` takes off, outermost first."""
-    while (attribute := internals.wrapped_child(model)) is not None:
+    while (attribute := wrapped_child(model)) is not None:
         yield model
         model = internals.child_table(model)[attribute]
 
@@ -43,7 +37,7 @@ def plain_name(model: nn.Module, name: str) -> str:
     kept = []
     module: nn.Module | None = model
     for segment in name.split("."):
-        if module is not None and segment == internals.wrapped_child(module):
+        if module is not None and segment == wrapped_child(module):
             module = internals.child_table(module)[segment]
             continue
         kept.append(segment)

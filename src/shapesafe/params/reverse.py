@@ -11,7 +11,7 @@ from shapesafe.params import internals
 from shapesafe.params.gradients import grad, unshared
 from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar, require_visible_graph
-from shapesafe.params.naming import describe, unwrap
+from shapesafe.params.naming import describe
 from shapesafe.params.point import (
     Carrier,
     Point,
@@ -24,6 +24,7 @@ from shapesafe.params.signature import ParameterType
 from shapesafe.params.structures import detached, tensors_in
 from shapesafe.params.tuples import Dependent, Gradients, M, Tensors
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.torch_internals import unwrap
 
 P = ParamSpec("P")
 Aux = TypeVar("Aux")

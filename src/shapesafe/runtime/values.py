@@ -20,7 +20,7 @@ from shapesafe.runtime.hints import Hint, repeated_records, shapes_in
 from shapesafe.runtime.matching import is_size, match
 from shapesafe.runtime.reading import Reader
 from shapesafe.runtime.scopes import Scope
-from shapesafe.runtime.torch_internals import run_while_tracing
+from shapesafe.runtime.torch_internals import run_while_tracing, unwrap
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Named, Symbolic, Variadic
@@ -125,7 +125,7 @@ def set_dims(model: T, /, **sizes: int) -> T:
     model.head = nn.Linear(128, 5)
     set_dims(model, classes=5)
     """
-    inner = _unwrapped(model)
+    inner = _holder_of_dims(model)
     known = {*dims_of(inner), *_declared_dims(type(inner))}
     for name in sizes:
         if name not in known:
@@ -136,14 +136,14 @@ def set_dims(model: T, /, **sizes: int) -> T:
     return model
 
 
-def _unwrapped(model: object) -> object:
-    """Look through torch's own wrappers of one module, such as DDP and `torch.compile`."""
-    while isinstance(model, nn.Module) and type(model).__module__.startswith("torch."):
-        children = list(model.children())
-        if len(children) != 1 or _declared_dims(type(model)):
-            break
-        model = children[0]
-    return model
+def _holder_of_dims(model: object) -> object:
+    """Also looks into torch's containers of one module, such as an `AveragedModel`."""
+    if not isinstance(model, nn.Module):
+        return model
+    inner = unwrap(model)
+    children = list(inner.children())
+    is_container = len(children) == 1 and type(inner).__module__.startswith("torch.")
+    return _holder_of_dims(children[0]) if is_container else inner
 
 
 def _declared_dims(cls: type) -> set[str]:
