@@ -1,8 +1,10 @@
 """The static checker's speed and memory, each against a peer measured in the same run. Linux."""
 
 import argparse
+import ast
 import compileall
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -19,8 +21,9 @@ import shapesafe
 MODEL = Path(__file__).parent / "cases" / "translator.py"
 CHECK = [sys.executable, "-m", "shapesafe", "check"]
 MYPY = [sys.executable, "-m", "mypy"]
-# Edited in turn: a model, one that other models build on, and a layer that nearly all use.
-EDITS = ("models/convnext.py", "models/vision_transformer.py", "layers/mlp.py")
+EDITS = 40
+# Beside the random edits, the worst kind: to the classes that most other files use.
+SHARED = {"models/vision_transformer.py": "VisionTransformer", "layers/mlp.py": "Mlp"}
 
 
 @dataclass(frozen=True)
@@ -95,17 +98,50 @@ def plugin(folder: Path) -> None:
     compare("cold mypy with the plugin, against without", ours, peer, 1.1)
 
 
+def functions_in(node: ast.AST) -> list[ast.FunctionDef]:
+    return [one for one in ast.walk(node) if isinstance(one, ast.FunctionDef)]
+
+
+def edit_and_check(folder: Path, file: Path, function: ast.FunctionDef) -> Cost:
+    """Add a statement to the function, before its last one."""
+    last = function.body[-1]
+    line = min(node.lineno for node in (last, *getattr(last, "decorator_list", ())))
+    lines = file.read_text().split("\n")
+    lines.insert(line - 1, " " * last.col_offset + "edited = True")
+    file.write_text("\n".join(lines))
+    ast.parse(file.read_text())  # a file that does not parse would be checked in no time
+    return measure([*CHECK, "timm"], folder)
+
+
+def after_edits(folder: Path, cold: Cost) -> None:
+    draw = random.Random(0)
+    files = sorted((folder / "timm").rglob("*.py"))
+    files = [file for file in files if functions_in(ast.parse(file.read_text()))]
+    costs = {}
+    for file in draw.sample(files, EDITS):
+        function = draw.choice(functions_in(ast.parse(file.read_text())))
+        costs[f"{function.name} in {file.name}"] = edit_and_check(folder, file, function)
+    ranked = sorted(costs, key=lambda edit: costs[edit].seconds)
+    within = sum(cost.seconds <= cold.seconds / 10 for cost in costs.values())
+    print(f"timm after an edit to a random function: {within} of {EDITS} within the target")
+    compare("the median edit, against cold", costs[ranked[EDITS // 2]], cold, 1 / 10)
+    compare(f"the slowest, to {ranked[-1]}", costs[ranked[-1]], cold, 1 / 10)
+    for name, cls in SHARED.items():
+        file = folder / "timm" / name
+        [node] = [
+            one for one in ast.parse(file.read_text()).body if getattr(one, "name", "") == cls
+        ]
+        again = edit_and_check(folder, file, functions_in(node)[0])
+        compare(f"timm after an edit to the constructor of {cls}", again, cold, 1 / 10)
+
+
 def scale(folder: Path, libraries: Path) -> None:
     shutil.copytree(libraries / "timm", folder / "timm")
-    cold, peer = alternate([*CHECK, "timm"], [*MYPY, "timm"], folder, 1)
+    cold, peer = alternate([*CHECK, "timm"], [*MYPY, "timm"], folder, 3)
     compare("timm cold, against cold mypy", cold, peer, 1 / 4)
     measure([*CHECK, "timm"], folder)
     compare("timm unchanged, against cold", measure([*CHECK, "timm"], folder), cold, 1 / 10)
-    for name in EDITS:
-        with (folder / "timm" / name).open("a") as file:
-            file.write("\nEDITED = True\n")
-        again = measure([*CHECK, "timm"], folder)
-        compare(f"timm after an edit to {name}, against cold", again, cold, 1 / 10)
+    after_edits(folder, cold)
     for name in ("torchvision", "timm", "transformers"):
         library = libraries / name
         lines = sum(file.read_bytes().count(b"\n") for file in library.rglob("*.py"))

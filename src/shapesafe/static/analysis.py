@@ -15,6 +15,7 @@ from shapesafe.static.imports.sources import Shelf
 from shapesafe.static.interpreter import Interpreter
 from shapesafe.static.machine.observations import Observations, Statistics
 from shapesafe.static.project.garbage import collection_paused
+from shapesafe.static.project.results import Grounds
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import Source
 from shapesafe.static.stubs import StubFinder
@@ -29,17 +30,23 @@ class Analysis:
     types: dict[int, str]
     """The tensors assigned or returned on each line, if that was asked for."""
     statistics: Statistics
-    dependencies: frozenset[Path]
-    """Every other file that was read, or looked for and not found."""
+    grounds: Grounds
+
+    @property
+    def dependencies(self) -> frozenset[Path]:
+        """Every file that was read, or looked for and not found."""
+        return self.grounds.sought.union(self.grounds.whole, self.grounds.parts)
 
 
 class Analyzer:
     """Checks files one by one. Only parsed source is kept between them, so order plays no part."""
 
-    def __init__(self, settings: Settings, checked: frozenset[Path]) -> None:
+    def __init__(
+        self, settings: Settings, checked: frozenset[Path], shelf: Shelf | None = None
+    ) -> None:
         self._settings = settings
         self._checked = checked
-        self._shelf = Shelf()
+        self._shelf = shelf or Shelf()
         self._stubs = StubFinder(settings.stubs)
 
     def check(self, source: Source, *, with_types: bool = False) -> Analysis:
@@ -50,9 +57,7 @@ class Analyzer:
             Survey(interpreter).check_module()
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
-        return Analysis(
-            findings, observations.types, observations.statistics, frozenset(loader.dependencies)
-        )
+        return Analysis(findings, observations.types, observations.statistics, loader.grounds())
 
 
 @contextmanager

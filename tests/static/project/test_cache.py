@@ -63,6 +63,99 @@ def test_an_edit_reaches_the_importers_and_no_further(project, analysed):
     assert analysed == ["model.py", "widths.py"]
 
 
+SHARED = """\
+BASE = 8
+TABLE = {"width": 0}
+
+def keep(function):
+    return function
+
+@keep
+def width():
+    return BASE + TABLE["width"]
+
+def unused():
+    return 1
+"""
+WRONG = SHARED.replace("BASE = 8", "BASE = 9")
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        SHARED.replace("return 1", "return 2"),
+        f"# A comment moves every line.\n{SHARED}",
+        f"{SHARED}OTHER = 9\n",
+    ],
+)
+def test_an_edit_to_an_unused_definition_reaches_no_importer(project, analysed, edited):
+    project.write({"model.py": IMPORTER, "widths.py": SHARED})
+    project.places()
+    project.write({"widths.py": edited})
+    analysed.clear()
+    assert project.places() == []
+    assert analysed == ["widths.py"]
+    project.write({"widths.py": edited.replace("BASE = 8", "BASE = 9")})
+    assert project.places() == [("model.py", IMPORTER_LINE)]
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        WRONG,
+        SHARED.replace("return function", "return lambda: 9"),
+        SHARED.replace("@keep", "@(\n    lambda function: lambda: 9\n)"),
+        SHARED.replace("def unused", "def width"),
+        f"{SHARED}BASE += 1\n",
+        f"{SHARED}TABLE['width'] = 1\n",
+        f"{SHARED}from nine import *\n",
+    ],
+)
+def test_whatever_a_used_definition_rests_on_counts(project, edited):
+    project.write({"model.py": IMPORTER, "widths.py": SHARED, "nine.py": widths(9)})
+    assert project.places() == []
+    project.write({"widths.py": edited})
+    assert project.places() == [("model.py", IMPORTER_LINE)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (WRONG.replace("return 1", "global BASE; BASE = 8"), WRONG),
+        (f"{WRONG}def broken(:\n", WRONG),
+        (f"BASE = 9\nBASE = 8\n{widths('BASE')}", f"BASE = 8\nBASE = 9\n{widths('BASE')}"),
+        (widths("BASE"), f"BASE = 9\n{widths('BASE')}"),
+    ],
+)
+def test_a_finding_comes_and_goes_with_an_edit_outside_the_function(project, before, after):
+    for text, found in ((before, []), (after, [("model.py", IMPORTER_LINE)]), (before, [])):
+        project.write({"model.py": IMPORTER, "widths.py": text})
+        assert project.places("model.py") == found
+
+
+@pytest.mark.parametrize("before", ["", f"__all__ = []\n{widths(9)}"])
+def test_a_name_that_a_star_import_begins_to_bring_counts(project, before):
+    project.write({"model.py": IMPORTER, "widths/__init__.py": "from .inner import *"})
+    project.write({"widths/inner.py": before})
+    assert project.places() == []
+    project.write({"widths/inner.py": widths(9)})
+    assert project.places() == [("model.py", IMPORTER_LINE)]
+
+
+def test_findings_follow_the_lines_of_another_file(project):
+    project.write({"caller.py": CALLER, "library.py": LIBRARY})
+    assert project.places() == [("library.py", 6)]
+    project.write({"library.py": f"\n{LIBRARY}"})
+    assert project.places() == [("library.py", 7)]
+
+
+def test_a_folder_that_appears_is_a_package(project):
+    project.write({"model.py": IMPORTER.replace("from widths", "from sizes.widths")})
+    assert project.places("model.py") == []
+    project.write({"sizes/widths.py": widths(9)})
+    assert project.places("model.py") == [("model.py", IMPORTER_LINE)]
+
+
 def test_a_dependency_of_a_dependency_counts_for_every_importer(project):
     files = {"a.py": IMPORTER, "b.py": IMPORTER, "widths.py": "from inner import width"}
     project.write(files | {"inner.py": widths(8)})

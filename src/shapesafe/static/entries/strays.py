@@ -68,13 +68,12 @@ def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorVal
 
 def _report_tensor(m: Machine, place: Place, name: str, tensor: TensorValue) -> None:
     """Only for one that is made right there; any other may be registered elsewhere."""
-    first = place.node.lineno - 1
     if tensor.is_parameter:
-        is_own = any("Parameter(" in line for line in place.source.lines[first : first + 5])
+        is_own = any("Parameter(" in line for line in _lines_from(place, 5))
         message = f"the parameters in self.{name} are not registered, so they are {_FATE}"
         advice = "hold them in an nn.ParameterList or an nn.ParameterDict"
     else:
-        is_own = bool(_MEANT_TO_LEARN.search(place.source.lines[first]))
+        is_own = bool(_MEANT_TO_LEARN.search(place.source.line(place.node.lineno)))
         message = f"self.{name} is no parameter, so it is {_FATE}"
         advice = "wrap the whole value in nn.Parameter(...)"
     if is_own:
@@ -92,8 +91,15 @@ def _is_untouched(m: Machine, layer: Instance) -> bool:
     is_built_in = bool(layer.cls.module and layer.cls.module.is_stub)
     if made is None or not is_built_in or "Norm" in layer.cls.name:
         return False
-    following = made.source.lines[made.node.lineno - 1 : made.node.lineno + 10]
-    return not any(".weight" in line or "load_state_dict" in line for line in following)
+    return not any(".weight" in line or "load_state_dict" in line for line in _lines_from(made, 11))
+
+
+def _lines_from(place: Place, count: int) -> tuple[str, ...]:
+    """Never those of the next top-level statement, which the cache does not watch."""
+    first = place.node.lineno
+    ends = (node.end_lineno or node.lineno for node in place.source.tree.body)
+    end = next(end for end in ends if end >= first)
+    return place.source.lines[first - 1 : min(first - 1 + count, end)]
 
 
 def _held(value: Value) -> Iterator[Value]:

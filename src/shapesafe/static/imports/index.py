@@ -3,12 +3,12 @@
 import ast
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from shapesafe.static.project.sources import Source
 
-_GLOBAL = re.compile(r"^[ \t]+global[ \t]+([^#\n]+)", re.MULTILINE)
+_GLOBAL = re.compile(r"(?:^[ \t]|[;:])[ \t]*global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)", re.MULTILINE)
 _SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
 _CHANGE = re.compile(
     r"^[ \t]+(?:\w+ = )?(\w+)(?:\[.*\](?: [-+|]?= |\.\w+\()"
@@ -31,7 +31,7 @@ class Index:
     def rebound(self) -> frozenset[str]:
         """The globals that some function assigns. Reading the text is far quicker than the tree."""
         lists = _GLOBAL.findall(self.source.text) if "global " in self.source.text else []
-        return frozenset(name.strip() for names in lists for name in names.split(","))
+        return frozenset(name for names in lists for name in re.findall(r"\w+", names))
 
     @cached_property
     def filled(self) -> frozenset[str]:
@@ -43,6 +43,21 @@ class Index:
         """Whether its annotations are worth reading, if it is not among the checked files."""
         text = self.source.text
         return "jaxtyping" in text or "shapesafe" in text or bool(_SHAPED.search(text))
+
+    def excerpt(self, names: Iterable[str], *, with_lines: bool) -> Iterator[str]:
+        """All that an analysis which asks for only these globals can learn from the file."""
+        yield str(self.uses_shapes)
+        positions = {position for position, _ in self.stars}
+        for name in names:
+            positions.update(self.writers.get(name, ()))
+            yield f"{name} {name in self.rebound} {name in self.filled}"
+        for position in sorted(positions):
+            node = self.source.tree.body[position]
+            decorators = getattr(node, "decorator_list", ())
+            first = min(part.lineno for part in (node, *decorators))
+            lines = self.source.lines[first - 1 : node.end_lineno]
+            yield f"{first if with_lines else ''} {node.col_offset} {len(lines)}"
+            yield from lines
 
     def may_shadow(self, submodule: str) -> bool:
         """As `from .alexnet import *` does, with the function `alexnet`."""

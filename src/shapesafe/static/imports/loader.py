@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Final, final
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.imports.index import Index
 from shapesafe.static.imports.modules import Module
 from shapesafe.static.imports.sources import Shelf
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.heap import MISSING
+from shapesafe.static.project.results import Grounds
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import Source
 from shapesafe.static.stubs import StubFinder
@@ -63,10 +63,10 @@ class Loader:
         stubs: StubFinder,
     ) -> None:
         self.stubs = stubs
-        self.dependencies: set[Path] = set()
-        """Every file that was read, or looked for in vain."""
         self.statements_run = 0
         self.broken_stubs: list[Finding] = []
+        self._sought: set[Path] = set()
+        self._scanned: set[Path] = set()
         self._characters = 0
         self._checked = checked
         self._shelf = shelf
@@ -74,11 +74,22 @@ class Loader:
         self._installed = settings.search_path
         top, name = self._top_of(source.path)
         self._local = tuple(dict.fromkeys([top, settings.root, settings.root / "src"]))
-        self.main = Module(Index(source), name, is_checked=True, is_stub=False)
+        self.main = Module(shelf.index_of(source), name, is_checked=True, is_stub=False)
         self.main.is_main = True
         self._modules: dict[Path, Module | None] = {source.path: self.main}
         self._found: dict[tuple[Path, str], Value] = {}
         self._searching: set[tuple[Module, str]] = set()
+
+    def grounds(self) -> Grounds:
+        """What has been learnt from other files so far."""
+        whole, parts = set(self._scanned), {}
+        for path, module in self._modules.items():
+            # At the limit, the length of each file matters too.
+            if not module or module.is_main or self._characters > _MAX_CHARACTERS:
+                whole.add(path)
+            elif not module.is_stub:
+                parts[path] = (module.index, sorted(module.asked))
+        return Grounds(frozenset(self._sought), frozenset(whole), parts)
 
     def absolute(self, name: str, importer: Module) -> Value:
         """The module of this dotted name; an `External` if there is no source to read."""
@@ -119,7 +130,7 @@ class Loader:
             value = self.from_stubs(m, module.name, name)
         if value is not MISSING:
             return value
-        if isinstance(module, Module) and not module.index.may_shadow(name):
+        if isinstance(module, Module) and not module.may_shadow(name):
             value = self.submodule(module, name)
         key = (module, name)
         if value is MISSING and isinstance(module, Module) and key not in self._searching:
@@ -151,8 +162,7 @@ class Loader:
             )
         if not isinstance(module, Module) or (module, name) in self._searching:
             return MISSING
-        exported = module.index.exported
-        if name.startswith("_") if exported is None else name not in exported:
+        if not module.exports(name):
             return MISSING
         self._searching.add((module, name))
         try:
@@ -166,7 +176,10 @@ class Loader:
         if node.level != 1 or importer.is_stub or not self._is_file(file):
             return True
         text = self._shelf.text(file)
-        return name.encode() in text or b"import *" in text or not name.isascii()
+        if name.encode() in text or b"import *" in text or not name.isascii():
+            return True
+        self._scanned.add(file)
+        return False
 
     def from_stubs(self, m: Machine, module: str, name: str) -> Value:
         for path in self.stubs.find_all(module):
@@ -208,7 +221,7 @@ class Loader:
                 found = self._package(folder / name, dotted)
             elif self._is_file(file := folder / f"{name}.py"):
                 found = self._load(file, dotted) or UNKNOWN
-            elif (folder / name).is_dir():
+            elif self._is_folder(folder / name):
                 found = Namespace(folder / name, dotted)
             self._found[folder, name] = found
         return self._found[folder, name]
@@ -221,7 +234,6 @@ class Loader:
         if path not in self._modules:
             if self._characters > _MAX_CHARACTERS and not is_stub:
                 return None
-            self.dependencies.add(path)
             index = self._shelf.index(path)
             if index is None and is_stub:  # any other file's own check reports it
                 self.broken_stubs.append(self._shelf.faults[path])
@@ -232,8 +244,12 @@ class Loader:
         return self._modules[path]
 
     def _is_file(self, path: Path) -> bool:
-        self.dependencies.add(path)
+        self._sought.add(path)
         return self._shelf.is_file(path)
+
+    def _is_folder(self, path: Path) -> bool:
+        self._sought.add(path)
+        return path.is_dir()
 
     def _top_of(self, path: Path) -> tuple[Path, str]:
         """The folder that holds the file's outermost package, and the file's dotted name."""

@@ -41,6 +41,8 @@ class Module:
         self.is_stub = is_stub
         self.is_main = False
         self.scope = Scope(_BEFORE_ALL, {}, None, self)
+        self.asked: set[str] = set()
+        """Each global that was looked for. Only an edit to these can matter to this analysis."""
         self._results: dict[int, Scope | None] = {}
         self._final: dict[str, Value] = {}
 
@@ -51,6 +53,7 @@ class Module:
 
     def lookup(self, m: Machine, name: str, before: int | None = None) -> Value:
         """A global's value at the end, or before a top-level statement; or else MISSING."""
+        self.asked.add(name)
         if name in self.scope.slots:
             return self.scope.slots[name]
         if before is None and name in self._final:
@@ -61,6 +64,19 @@ class Module:
         if before is None and None not in self._results.values():
             self._final[name] = value
         return value
+
+    def is_set_once(self, name: str) -> bool:
+        self.asked.add(name)
+        return len(self.index.writers.get(name, ())) == 1 and name not in self.index.rebound
+
+    def may_shadow(self, submodule: str) -> bool:
+        self.asked.add(submodule)
+        return self.index.may_shadow(submodule)
+
+    def exports(self, name: str) -> bool:
+        self.asked.add("__all__")
+        exported = self.index.exported
+        return not name.startswith("_") if exported is None else name in exported
 
     def _search(self, m: Machine, name: str, before: int | None) -> Value:
         own = [] if self.is_main else self.index.writers.get(name, [])

@@ -20,6 +20,10 @@ class Shelf:
         self.faults: dict[Path, Finding] = {}
         self._exists: dict[Path, bool] = {}
 
+    def __reduce__(self) -> tuple[type["Shelf"], tuple[()]]:
+        """A new worker parses sooner than it unpickles."""
+        return Shelf, ()
+
     def is_file(self, path: Path) -> bool:
         if path not in self._exists:
             self._exists[path] = path.is_file()
@@ -30,6 +34,14 @@ class Shelf:
             return path.read_bytes()
         except OSError:
             return b""
+
+    def read(self, path: Path) -> Source | Finding:
+        index = self.index(path)
+        return index.source if index else self.faults[path]
+
+    def index_of(self, source: Source) -> Index:
+        index = self._indexes.get(source.path)
+        return index if index and index.source is source else Index(source)
 
     def index(self, path: Path) -> Index | None:
         """None if the file cannot be read or parsed; `faults` then says why."""

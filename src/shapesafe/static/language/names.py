@@ -28,9 +28,8 @@ def load(m: Machine, node: ast.Name) -> Value:
 
 
 def _is_constant(scope: Scope, name: str, value: Value) -> bool:
-    index = scope.module.index
-    is_set_once = len(index.writers.get(name, ())) == 1 and name not in index.rebound
-    return isinstance(value, int | float | str) and is_set_once and name.isupper()
+    is_plain = isinstance(value, int | float | str)
+    return is_plain and name.isupper() and scope.module.is_set_once(name)
 
 
 def _global(m: Machine, scope: Scope, name: str) -> Value:

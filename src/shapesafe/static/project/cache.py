@@ -1,24 +1,28 @@
 """Each file's result, kept between runs for as long as nothing that it rests on has changed.
 
 An entry is a digest and a JSON document. The digest covers that document, shapesafe itself, the
-settings, the stubs and every file that the analysis read or looked for, so one comparison finds an
-entry that is stale, damaged or foreign. Entries are replaced whole, so runs may overlap.
+settings, the stubs, the file and which other files exist, so one comparison finds an entry that is
+stale, damaged or foreign. Of an imported module, only the definitions that were used count: an edit
+elsewhere in it leaves the entry good. Entries are replaced whole, so runs may overlap.
 """
 
 import hashlib
 import json
 import os
+import stat
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from shapesafe.spec.findings import Finding, Revealed
-from shapesafe.static.project.results import Coverage, FileResult
+from shapesafe.static.imports.index import Index
+from shapesafe.static.imports.sources import Shelf
+from shapesafe.static.project.results import Coverage, FileResult, Grounds
 from shapesafe.static.project.settings import Settings
 
 _PACKAGE = Path(__file__).parents[2]
@@ -31,11 +35,15 @@ _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789
 class Cache:
     """The cache as one run sees it. Made before any file is analysed."""
 
-    def __init__(self, folder: Path, settings: Settings, checked: frozenset[Path]) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings, checked: frozenset[Path], shelf: Shelf
+    ) -> None:
         self._folder = folder
+        self._shelf = shelf
         self._started = time.time_ns()
         self._checked = {str(path) for path in checked}
-        self._states: dict[str, str] = {}
+        self._kinds: dict[str, str] = {}
+        self._contents: dict[str, str] = {}
         self._edited_meanwhile: set[str] = set()
         programs = _programs([*_OWN_FOLDERS, *settings.stubs])
         context = [sys.version, repr((settings.root, settings.stubs, settings.search_path))]
@@ -43,38 +51,78 @@ class Cache:
 
     def load(self, path: Path) -> FileResult | None:
         try:
-            digest, _, body = self._entry(path).read_text("ascii").partition("\n")
+            digest, _, body = self._file_for(path).read_text("ascii").partition("\n")
             entry = json.loads(body)
-            if digest != self._seal(path, body, entry["dependencies"]):
+            if digest != self._seal(path, body, entry):
                 return None
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             return None
+        parts = entry["parts"]
+        edited = [file for file, part in parts.items() if part["content"] != self._content(file)]
+        for file in edited:
+            index, names = self._shelf.index(Path(file)), parts[file]["names"]
+            if not index or parts[file]["excerpt"] != _excerpt(index, names, entry["findings"]):
+                return None
+            parts[file]["content"] = self._content(file)
+        if edited:  # so that the next run need not parse them
+            self._save(path, entry)
         coverage = Coverage(entry["known"], entry["total"], Counter(entry["lost_in"]))
         return FileResult(path, tuple(map(_finding, entry["findings"])), coverage)
 
-    def store(self, result: FileResult, dependencies: Iterable[Path]) -> None:
-        files = sorted({str(result.path), *map(str, dependencies)})
-        entry = {"dependencies": files, "findings": [*map(asdict, result.findings)]}
-        body = json.dumps(entry | vars(result.coverage))
-        digest = self._seal(result.path, body, files)
-        if self._edited_meanwhile.isdisjoint(files):
-            with suppress(OSError):  # a read-only or full disk costs only time
-                self._write(self._entry(result.path), f"{digest}\n{body}")
+    def store(self, result: FileResult, grounds: Grounds) -> None:
+        parts = {
+            str(path): {
+                "content": self._content(str(path)),
+                "names": names,
+                "excerpt": _excerpt(index, names, result.findings),
+            }
+            for path, (index, names) in grounds.parts.items()
+        }
+        entry = {
+            "sought": sorted(map(str, grounds.sought)),
+            "whole": sorted(map(str, grounds.whole)),
+            "parts": parts,
+            "findings": [*map(asdict, result.findings)],
+        }
+        self._save(result.path, entry | vars(result.coverage))
 
-    def _entry(self, path: Path) -> Path:
+    def _save(self, path: Path, entry: dict[str, Any]) -> None:
+        body = json.dumps(entry)
+        digest = self._seal(path, body, entry)
+        if self._edited_meanwhile.isdisjoint([*entry["sought"], *entry["whole"], *entry["parts"]]):
+            with suppress(OSError):  # a read-only or full disk costs only time
+                self._write(self._file_for(path), f"{digest}\n{body}")
+
+    def _file_for(self, path: Path) -> Path:
         return self._folder / _digest([str(path)])[:32]
 
-    def _seal(self, path: Path, body: str, dependencies: Iterable[str]) -> str:
-        return _digest([self._context, str(path), body, *map(self._state, dependencies)])
+    def _seal(self, path: Path, body: str, entry: dict[str, Any]) -> str:
+        kinds = map(self._kind, [*entry["sought"], *entry["whole"], *entry["parts"]])
+        return _digest(
+            [self._context, str(path), body, *kinds, *map(self._content, entry["whole"])]
+        )
 
-    def _state(self, file: str) -> str:
-        if (state := self._states.get(file)) is None:
-            # Whether a file is among those checked decides where its failures are reported.
-            state = self._states[file] = f"{_content(file)} {file in self._checked}"
-            with suppress(OSError):  # the analysis may have read an older text than we just did
-                if os.path.isfile(file) and os.stat(file).st_ctime_ns > self._started:
+    def _kind(self, file: str) -> str:
+        if (kind := self._kinds.get(file)) is None:
+            try:
+                status = os.stat(file)
+            except OSError:
+                kind = "missing"
+            else:
+                # Whether a file is among those checked decides where its failures are reported.
+                kind = f"{stat.S_IFMT(status.st_mode)} {file in self._checked}"
+                if status.st_ctime_ns > self._started and stat.S_ISREG(status.st_mode):
                     self._edited_meanwhile.add(file)
-        return state
+            self._kinds[file] = kind
+        return kind
+
+    def _content(self, file: str) -> str:
+        if (content := self._contents.get(file)) is None:
+            content = self._contents[file] = _content(file)
+            # The analysis may have read an older text than we just did, so look at its time again.
+            self._kinds.pop(file, None)
+            self._kind(file)
+        return content
 
     def _write(self, entry: Path, text: str) -> None:
         if not self._folder.is_dir():
@@ -87,6 +135,11 @@ class Cache:
             draft.replace(entry)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _excerpt(index: Index, names: Iterable[str], findings: Sized) -> str:
+    """Findings quote line numbers, so with any, it also matters where the definitions are."""
+    return _digest(index.excerpt(names, with_lines=len(findings) > 0))
 
 
 def _finding(row: dict[str, Any]) -> Finding:
@@ -109,7 +162,7 @@ def _programs(roots: Iterable[Path]) -> Iterator[str]:
 def _content(file: str) -> str:
     """Contents, not times: these survive a fresh checkout, and show an edit within one tick."""
     if not os.path.isfile(file):
-        return "folder" if os.path.isdir(file) else "missing"
+        return "missing"
     try:
         with open(file, "rb") as stream:
             return hashlib.sha256(stream.read()).hexdigest()

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shapesafe.spec.findings import Finding
+from shapesafe.static.imports.sources import Shelf
 from shapesafe.static.project.cache import Cache
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.faults import describe_fault
-from shapesafe.static.project.garbage import collection_paused
+from shapesafe.static.project.garbage import collection_by_hand, keep, sweep
 from shapesafe.static.project.results import Coverage, FileResult, Outcome, combine
 from shapesafe.static.project.settings import Settings
-from shapesafe.static.project.sources import read_source
 
 if TYPE_CHECKING:
     from shapesafe.static.analysis import Analyzer
@@ -36,6 +36,7 @@ class Options:
     """The interpreter whose installed packages are read."""
 
 
+@collection_by_hand()
 def check_files(
     files: Mapping[Path, Settings],
     options: Options,
@@ -59,14 +60,15 @@ def _check_project(
     paths: Sequence[Path], settings: Settings, checked: frozenset[Path], options: Options
 ) -> Iterator[FileResult]:
     settings = replace(settings, search_path=find_search_path(settings.root, options.python))
-    cache = Cache(options.cache_folder, settings, checked) if options.cache_folder else None
+    shelf = Shelf()
+    cache = Cache(options.cache_folder, settings, checked, shelf) if options.cache_folder else None
     stale = []
     for path in paths:
         if cache and (result := cache.load(path)):
             yield result
         else:
             stale.append(path)
-    check = _FileChecker(settings, checked, cache)
+    check = _FileChecker(settings, checked, shelf, cache)
     jobs = min(options.jobs or _useful_jobs(stale), len(stale))
     if jobs > 1:
         from shapesafe.static.project.workers import check_in_parallel
@@ -88,19 +90,25 @@ def _useful_jobs(paths: Sequence[Path]) -> int:
 class _FileChecker:
     """Analyses one file after another, and stores each result."""
 
-    def __init__(self, settings: Settings, checked: frozenset[Path], cache: Cache | None) -> None:
+    def __init__(
+        self, settings: Settings, checked: frozenset[Path], shelf: Shelf, cache: Cache | None
+    ) -> None:
         self._settings = settings
         self._checked = checked
+        self._shelf = shelf
         self._cache = cache
         self._analyzer: Analyzer | None = None
 
-    @collection_paused()
     def __call__(self, path: Path) -> FileResult:
-        source = read_source(path)
+        if self._analyzer:
+            sweep()
+        source = self._shelf.read(path)
         if isinstance(source, Finding):
             return FileResult(path, (source,))
         try:
-            analysis = self._ready_analyzer().check(source)
+            analyzer = self._ready_analyzer()
+            keep()
+            analysis = analyzer.check(source)
         except Exception as error:
             self._analyzer = None  # it may have been left half way through something
             return FileResult(path, fault=describe_fault(error, source))
@@ -108,7 +116,7 @@ class _FileChecker:
         coverage = Coverage(statistics.known, statistics.total, statistics.lost_in)
         result = FileResult(path, tuple(analysis.findings), coverage)
         if self._cache:
-            self._cache.store(result, analysis.dependencies)
+            self._cache.store(result, analysis.grounds)
         return result
 
     def _ready_analyzer(self) -> "Analyzer":
@@ -116,5 +124,5 @@ class _FileChecker:
         from shapesafe.static.analysis import Analyzer
 
         if self._analyzer is None:
-            self._analyzer = Analyzer(self._settings, self._checked)
+            self._analyzer = Analyzer(self._settings, self._checked, self._shelf)
         return self._analyzer

@@ -1,11 +1,12 @@
 """What checking one file gives, in the form that the cache and the workers pass on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding
+from shapesafe.static.imports.index import Index
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,17 @@ class Coverage:
     total: int = 0
     lost_in: Counter[str] = field(default_factory=Counter)
     """How often each function was given a tensor and lost track of it."""
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a result rests on, apart from the stubs, the settings and shapesafe itself."""
+
+    sought: frozenset[Path]
+    """Of these it matters only whether they are there."""
+    whole: frozenset[Path]
+    parts: Mapping[Path, tuple[Index, Sequence[str]]]
+    """Modules, each with the globals that were asked for."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
+from shapesafe.static.project.garbage import collection_paused
 from shapesafe.static.project.results import FileResult
 from shapesafe.static.project.settings import UsageError
 
@@ -56,5 +57,6 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
+@collection_paused()
 def _check_batch(files: Sequence[Path]) -> list[FileResult]:
     return [_check(file) for file in files]
