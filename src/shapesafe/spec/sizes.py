@@ -86,10 +86,13 @@ class Polynomial:
     __slots__ = ("_hash", "symbols", "terms", "weight")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        atoms = [atom for monomial in terms for atom in monomial]
         self.terms = terms
-        self.symbols: frozenset[Symbol] = frozenset().union(*(atom.symbols for atom in atoms))
-        self.weight: int = sum(atom.weight for atom in atoms)
+        self.symbols: frozenset[Symbol] = frozenset()
+        self.weight: int = 0
+        for monomial in terms:
+            for atom in monomial:
+                self.symbols |= atom.symbols
+                self.weight += atom.weight
         self._hash = hash(frozenset(terms.items()))
 
     def __hash__(self) -> int:
@@ -104,7 +107,7 @@ class Polynomial:
         return size_text(self)
 
     def __add__(self, other: "Size") -> "Size":
-        return from_terms([*self.terms.items(), *terms(other).items()])
+        return from_terms([*self.terms.items(), *terms(other).items()]) if other else self
 
     def __mul__(self, other: "Size") -> "Size":
         if isinstance(other, int):
@@ -119,7 +122,8 @@ class Polynomial:
         return self * -1
 
     def __sub__(self, other: "Size") -> "Size":
-        return self + -other
+        negated = [(monomial, -c) for monomial, c in terms(other).items()]
+        return from_terms([*self.terms.items(), *negated]) if negated else self
 
     def __rsub__(self, other: "Size") -> "Size":
         return -self + other
@@ -163,7 +167,8 @@ def from_terms(parts: Iterable[tuple[Monomial, int]]) -> Size:
     total: dict[Monomial, int] = {}
     for monomial, coefficient in parts:
         total[monomial] = total.get(monomial, 0) + coefficient
-    total = {monomial: c for monomial, c in total.items() if c}
+    if 0 in total.values():
+        total = {monomial: c for monomial, c in total.items() if c}
     if not any(total):
         return total.get((), 0)
     result = Polynomial(total)

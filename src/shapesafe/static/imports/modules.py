@@ -4,12 +4,11 @@ import ast
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path as FilePath
+from pathlib import Path
 from typing import Final, final
 
 from shapesafe.static.imports.index import Index
 from shapesafe.static.machine.frames import Frame, Raised
-from shapesafe.static.machine.paths import Path
 from shapesafe.static.machine.state import Machine, Modes, Trail
 from shapesafe.static.machine.store import Store
 from shapesafe.static.objects.heap import (
@@ -27,6 +26,7 @@ _STATEMENT_FUEL: Final = 3_000
 _MAX_STARS: Final = 150
 _CLOCK_SPAN: Final = 1_000_000
 _BEFORE_ALL: Final = -(2**62)
+_AT_IMPORT: Final = Modes(muted=True)
 
 
 @final
@@ -47,7 +47,7 @@ class Module:
         self._final: dict[str, Value] = {}
 
     @property
-    def folder(self) -> FilePath | None:
+    def folder(self) -> Path | None:
         """Where its submodules are, if it is a package."""
         return self.source.path.parent if self.source.path.stem == "__init__" else None
 
@@ -130,7 +130,7 @@ def apart(m: Machine) -> Iterator[None]:
     saved = m.frame, m.store, m.path, m.modes, m.trail, m.fuel, m.surprises
     m.loader.statements_run += 1
     m.store = Store(-_CLOCK_SPAN * m.loader.statements_run)
-    m.path, m.modes, m.trail, m.fuel = Path(), Modes(muted=True), Trail(), _STATEMENT_FUEL
+    m.path, m.modes, m.trail, m.fuel = m.empty_path, _AT_IMPORT, Trail(), _STATEMENT_FUEL
     try:
         yield
     finally:

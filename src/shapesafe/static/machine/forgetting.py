@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable
+from functools import lru_cache
 
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Bound, Function, Partial
@@ -63,7 +64,7 @@ def _empty(m: Machine, target: ListValue | DictValue | Instance) -> None:
 def _forget_captured(m: Machine, function: Function) -> None:
     """A callback, such as a hook, may fill a list or set a variable of the function around it."""
     scope = function.closure
-    for node in ast.walk(function.node):
+    for node in _touching_variables(function.node):
         match node:
             case ast.Nonlocal(names=names):
                 for name in names:
@@ -75,6 +76,17 @@ def _forget_captured(m: Machine, function: Function) -> None:
                     _empty(m, captured)
 
 
+@lru_cache(maxsize=1024)
+def _touching_variables(whole: ast.AST) -> list[ast.AST]:
+    """Picked out once, as a loop is widened many times."""
+    return [
+        node
+        for node in ast.walk(whole)
+        if isinstance(node, ast.Attribute | ast.Subscript | ast.Nonlocal)
+        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    ]
+
+
 def _variable(scope: Scope, name: str) -> Value:
     while name not in scope.slots and scope.parent:
         scope = scope.parent
@@ -84,7 +96,7 @@ def _variable(scope: Scope, name: str) -> Value:
 def forget_assigned(m: Machine, nodes: Iterable[ast.AST]) -> None:
     """Forget the variables that this code assigns, and the containers that it may change."""
     scope = m.frame.scope
-    for node in (part for whole in nodes for part in ast.walk(whole)):
+    for node in (part for whole in nodes for part in _touching_variables(whole)):
         match node:
             case ast.Name(id=name, ctx=ast.Store()):
                 m.store.write(scope, name, UNKNOWN)

@@ -95,7 +95,7 @@ class Machine(ABC):
         self.reporter = reporter
         self.observations = observations
         self.store = Store()
-        self.path = Path()
+        self.path = self.empty_path = Path()
         self.modes = Modes()
         self.trail = Trail()
         self.fuel = 0

@@ -13,7 +13,7 @@ from shapesafe.static.project.garbage import collection_paused
 from shapesafe.static.project.results import FileResult
 from shapesafe.static.project.settings import UsageError
 
-# Neighbours share imports, which a worker parses once; small batches keep the workers even.
+# Neighbours share imports, which a worker parses once.
 _BATCH_FILES = 8
 
 _check: Callable[[Path], FileResult]
@@ -30,8 +30,7 @@ def check_in_parallel(
         return
     others = set(multiprocessing.active_children())
     try:
-        starts = range(0, len(files), _BATCH_FILES)
-        batches = [pool.submit(_check_batch, files[at : at + _BATCH_FILES]) for at in starts]
+        batches = [pool.submit(_check_batch, batch) for batch in _batches(files, jobs)]
         for batch in as_completed(batches):
             yield from batch.result()
     except BrokenProcessPool:
@@ -42,6 +41,14 @@ def check_in_parallel(
         raise
     finally:
         pool.shutdown()
+
+
+def _batches(files: Sequence[Path], jobs: int) -> Iterator[Sequence[Path]]:
+    """They shrink towards the end, so that the workers finish together."""
+    while files:
+        size = max(1, min(_BATCH_FILES, len(files) // (4 * jobs)))
+        yield files[:size]
+        files = files[size:]
 
 
 def _start_worker(check: Callable[[Path], FileResult]) -> None:
