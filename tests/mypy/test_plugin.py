@@ -16,6 +16,7 @@ from tests.static.project.sample import (
     BROKEN,
     CALLER,
     CORRECT,
+    HEADER,
     IMPORTER,
     LIBRARY,
     RISKY,
@@ -53,9 +54,10 @@ def mypy(folder, *arguments):
 
 @pytest.fixture(scope="module")
 def standard_library_cache(tmp_path_factory):
+    """Also the one run in which parallel workers start with no cache to load."""
     folder = tmp_path_factory.mktemp("mypy")
     write(folder, {"mypy.ini": CONFIG, "first.py": BROKEN})
-    assert mypy(folder, "first.py") == (1, ["first.py:6:12 error shape"])
+    assert mypy(folder, "first.py", "--num-workers", "2") == (1, ["first.py:6:12 error shape"])
     return folder / ".mypy_cache"
 
 
@@ -115,6 +117,36 @@ def test_ignores_are_used_and_unused_ones_reported(folder):
         assert mypy(folder, ".") == (1, ["correct.py:6 error unused-ignore"])
 
 
+def test_each_module_gets_its_own_findings_under_its_own_options(folder):
+    script = f"{HEADER}\ntorch.ones(2) + torch.ones(3)\n"  # no function for mypy to enter
+    config = f"{CONFIG}[mypy-legacy]\nignore_errors = True\n[mypy-lax]\ndisable_error_code = shape"
+    programs = {
+        "mypy.ini": config,
+        "a.py": f"{script}import b\n",
+        "b.py": f"{script}import a\n",
+        "legacy.py": BROKEN,
+        "lax.py": script,
+        "inline.py": f"# mypy: ignore-errors\n{BROKEN}",
+        "coded.py": f'# mypy: disable-error-code="shape"\n{script}',
+        "whole.py": f"# type: ignore\n{BROKEN}",
+    }
+    write(folder, programs)
+    assert mypy(folder, ".") == (1, ["a.py:5:1 error shape", "b.py:5:1 error shape"])
+
+
+def test_a_module_named_with_dash_m_is_checked_though_it_is_installed(folder):
+    write(folder, {"src/p/__init__.py": "", "src/p/py.typed": "", "src/p/model.py": BROKEN})
+    status, output = run(folder, "-m", "p.model", PYTHONPATH=str(folder / "src"))
+    assert status == 1
+    assert "model.py:6:12: error: `@` cannot multiply" in output
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python parses it")
+def test_syntax_that_only_mypy_can_parse_is_a_warning(folder):
+    write(folder, {"new.py": "def same[T](x: T) -> T: return x"})
+    assert "new.py:1:9: note: warning: no shape checks here" in run(folder, "new.py")[1]
+
+
 def test_settings_apply(folder):
     write(folder, {"risky.py": RISKY})
     assert mypy(folder, ".") == (0, ["risky.py:6:12 note shape"])
@@ -141,7 +173,11 @@ def sabotage(folder):
 def test_a_cold_run_leaves_the_analysis_to_another_process(folder):
     sabotage(folder)
     write(folder, {"model.py": BROKEN})
-    assert mypy(folder, "model.py", "--cache-dir", os.devnull) == (1, ["model.py:6:12 error shape"])
+    (scratch := folder / "scratch").mkdir()
+    status, output = run(folder, "model.py", "--cache-dir", os.devnull, TMPDIR=str(scratch))
+    assert status == 1
+    assert "model.py:6:12: error: `@` cannot multiply" in output
+    assert not [*scratch.iterdir()]
 
 
 def test_an_internal_fault_stops_mypy(folder):

@@ -1,6 +1,7 @@
 """Runs the static checker once for a run of mypy, and hands each module its findings."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from shapesafe.mypy.internals import Build, stop
 from shapesafe.spec.findings import Finding
 from shapesafe.static.project.checker import Options, check_files
 from shapesafe.static.project.discovery import discover
+from shapesafe.static.project.ignores import is_wholly_ignored
 from shapesafe.static.project.settings import UsageError
 from shapesafe.static.project.sources import read_listing
 
@@ -32,27 +34,35 @@ class ShapePlugin(Plugin):
         self._findings: dict[Path, list[Finding]] = {}
         self._strict: set[Path] = set()
         self._head_start: HeadStart | None = None
+        self._scratch: TemporaryDirectory[str] | None = None
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         """Called before type checking. A warm mypy has asked for the findings by now."""
         super().set_modules(modules)
-        is_cold = not self._findings and not self.options.fine_grained_incremental
+        if self.options.fine_grained_incremental:
+            return
+        named = self._named_modules  # attaches to the build while that is still possible
         # Parallel workers each load the plugin, and already use the other cores.
-        if is_cold and not self.options.num_workers and self._named_modules:
-            self._head_start = HeadStart(self._named_modules, self._run_options)
+        if named and not self._findings and not self.options.num_workers:
+            if not self._keeps_cache:
+                self._scratch = TemporaryDirectory(ignore_cleanup_errors=True)
+            self._head_start = HeadStart(named, self._run_options())
 
     def report_config_data(self, ctx: ReportConfigContext) -> list[str] | None:
         """The findings, so that mypy looks at a module again whenever they change.
 
         It would not otherwise: a dependency's body is no part of what mypy tracks.
         """
-        findings = self._findings_in(ctx.path)
+        findings = self._findings_in(ctx.id, ctx.path)
         return [f"{finding!r} {self._is_error(finding)}" for finding in findings] or None
 
     def get_additional_indirect_deps(self, file: MypyFile) -> set[str]:
         """Report here: it is called once a module, before mypy looks for unused ignores."""
-        if findings := self._findings_in(file.path):
+        findings = self._findings_in(file.fullname, file.path)
+        # For a comment above all code, mypy drops the code and keeps no record of the comment.
+        if findings and not is_wholly_ignored(Path(file.path)):
             listing = read_listing(Path(file.path))
+            self._build.enter(file, "\n".join(listing.lines))
             for finding in findings:
                 shown = shorten_paths(finding, Path.cwd())
                 self._build.report(shown, listing.line(finding.line), self._is_error(finding))
@@ -66,23 +76,25 @@ class ShapePlugin(Plugin):
     def _named_modules(self) -> list[str]:
         return sorted(filter(_is_module, self._build.sources))
 
-    @cached_property
+    @property
+    def _keeps_cache(self) -> bool:
+        return self.options.incremental and self.options.cache_dir != os.devnull
+
     def _run_options(self) -> Options:
-        folder = self.options.cache_dir
-        if not self.options.incremental or folder == os.devnull:
-            self._scratch = TemporaryDirectory(ignore_cleanup_errors=True)
-            folder = self._scratch.name
-        return Options(Path(folder, "shapesafe"), jobs=1, python=self.options.python_executable)
+        folder = Path(self.options.cache_dir, "shapesafe") if self._keeps_cache else None
+        if self._scratch:
+            folder = Path(self._scratch.name)
+        return Options(folder, jobs=1, python=self.options.python_executable)
 
     def _is_error(self, finding: Finding) -> bool:
         strict = Path(finding.file) in self._strict
         return finding.severity == "error" or (strict and finding.severity == "warning")
 
-    def _findings_in(self, file: str) -> list[Finding]:
+    def _findings_in(self, module: str, file: str) -> list[Finding]:
         if self.options.fine_grained_incremental:
             return [] if os.getenv("SHAPESAFE_DISABLE") == "1" else stop(_NO_DAEMON)
         named = file in self._build.sources
-        if not _is_module(file) or (not named and self._build.is_library(file)):
+        if not _is_module(file) or (not named and self._build.is_library(module, file)):
             return []
         path = Path(file).resolve()
         if path not in self._findings:
@@ -96,9 +108,13 @@ class ShapePlugin(Plugin):
             self._head_start.wait()
         try:
             files = discover(paths, force_exclude=True)
-            outcome = check_files(files, self._run_options)
+            outcome = check_files(files, self._run_options())
         except UsageError as error:
             stop(str(error))
+        finally:
+            if self._scratch:  # mypy exits without running finalizers
+                self._scratch.cleanup()
+                self._scratch = None
         # mypy has no module in which to report a broken stub.
         homeless = [finding for finding in outcome.findings if Path(finding.file) not in files]
         if fatal := [*outcome.faults, *homeless]:
@@ -106,7 +122,14 @@ class ShapePlugin(Plugin):
         self._strict |= {path for path, settings in files.items() if settings.strict}
         self._findings |= {path: [] for path in paths}
         for finding in outcome.findings:
-            self._findings[Path(finding.file)].append(finding)
+            self._findings[Path(finding.file)].append(_softened(finding))
+
+
+def _softened(finding: Finding) -> Finding:
+    """mypy has a parser of its own, so what it lets pass is syntax newer than this Python's."""
+    if finding.code != "syntax":
+        return finding
+    return replace(finding, severity="warning", message=f"no shape checks here: {finding.message}")
 
 
 def _is_module(file: str) -> bool:

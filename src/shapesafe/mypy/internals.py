@@ -4,9 +4,12 @@ import gc
 from typing import NoReturn, get_args
 
 from mypy.build import BuildManager, is_silent_import_module
+from mypy.config_parser import parse_mypy_comments
 from mypy.errorcodes import ErrorCode, error_codes
 from mypy.errors import CompileError
+from mypy.nodes import MypyFile
 from mypy.options import Options
+from mypy.util import get_mypy_comments
 
 from shapesafe.spec.findings import Code, Finding
 
@@ -23,7 +26,10 @@ def stop(message: str) -> NoReturn:
 
 
 class Build:
-    """The run of mypy that these options belong to."""
+    """The run of mypy that these options belong to.
+
+    Make it early: a parallel worker soon freezes its objects, which hides them from `gc`.
+    """
 
     def __init__(self, options: Options) -> None:
         # Plugins are given neither the list of files nor a way to report outside an expression.
@@ -37,11 +43,22 @@ class Build:
         """The files that mypy was asked to check."""
         return self._manager.source_set.source_paths
 
-    def is_library(self, path: str) -> bool:
-        return is_silent_import_module(self._manager, path)
+    def is_library(self, module: str, path: str) -> bool:
+        is_named = module in self._manager.source_set.source_modules  # `-m` gives no path
+        return not is_named and is_silent_import_module(self._manager, path)
+
+    def enter(self, file: MypyFile, text: str) -> None:
+        """Direct reports to this module, under its own options and `# mypy:` comments.
+
+        mypy may still be pointing at another module, if this one has no function to check.
+        """
+        options = self._manager.options.clone_for_module(file.fullname)
+        if comments := get_mypy_comments(text):
+            options = options.apply_changes(parse_mypy_comments(comments, options)[0])
+        self._manager.errors.set_file(file.path, file.fullname, options)
 
     def report(self, finding: Finding, line_text: str, is_error: bool) -> None:
-        """Report in the module that mypy is finishing, subject to its ignore comments."""
+        """Report in the module last entered, subject to its ignore comments."""
         message = finding.message
         if finding.severity == "warning" and not is_error:
             message = f"warning: {message}  [{finding.code}]"  # mypy shows no code on a note

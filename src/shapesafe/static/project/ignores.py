@@ -22,8 +22,8 @@ def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
         if not isinstance(source, Source) or "ignore" not in source.text:
             kept += in_file
             continue
-        comments, first_statement = _ignore_comments(source)
-        if any(line < first_statement and not codes for line, codes in comments.items()):
+        comments, silences_file = _ignore_comments(source)
+        if silences_file:
             continue
         for finding in in_file:
             codes = comments.get(source.line_of(finding))
@@ -32,12 +32,19 @@ def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
     return kept
 
 
-def _ignore_comments(source: Source) -> tuple[dict[int, list[str]], int]:
-    """The codes named on each line that has such a comment, and the first line of code."""
+def is_wholly_ignored(path: Path) -> bool:
+    """Whether a bare comment stands above all code."""
+    source = read_source(path)
+    return isinstance(source, Source) and _ignore_comments(source)[1]
+
+
+def _ignore_comments(source: Source) -> tuple[dict[int, list[str]], bool]:
+    """The codes named on each line that has such a comment, and whether one silences the file."""
     tokens = list(tokenize.generate_tokens(io.StringIO(source.text).readline))
     comments = {
         token.start[0]: (match["codes"] or "").replace(",", " ").split()
         for token in tokens
         if token.type == tokenize.COMMENT and (match := re.fullmatch(_IGNORE, token.string))
     }
-    return comments, next(token.start[0] for token in tokens if token.type not in _NOT_CODE)
+    first_code = next(token.start[0] for token in tokens if token.type not in _NOT_CODE)
+    return comments, any(line < first_code and not codes for line, codes in comments.items())
