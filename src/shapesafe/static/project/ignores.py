@@ -4,11 +4,11 @@ import io
 import re
 import tokenize
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.project.sources import Listing, Source, read_listing, read_source
 
 _IGNORE = r"#\s*type:\s*ignore\s*(?:\[(?P<codes>[^\[\]#]*)\])?\s*(?:#.*)?"
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
@@ -17,9 +17,10 @@ _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
 def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
     """The findings, which come sorted by file, that no comment silences."""
     kept: list[Finding] = []
-    for file, in_file in groupby(findings, key=lambda finding: finding.file):
-        source = read_source(Path(file))
-        if not isinstance(source, Source) or "ignore" not in source.text:
+    for file, group in groupby(findings, key=lambda finding: finding.file):
+        path, in_file = Path(file), list(group)
+        source = read_source(path) if _may_ignore(read_listing(path), in_file) else None
+        if not isinstance(source, Source):
             kept += in_file
             continue
         comments, silences_file = _ignore_comments(source)
@@ -36,6 +37,13 @@ def is_wholly_ignored(path: Path) -> bool:
     """Whether a bare comment stands above all code."""
     source = read_source(path)
     return isinstance(source, Source) and _ignore_comments(source)[1]
+
+
+def _may_ignore(listing: Listing, findings: Iterable[Finding]) -> bool:
+    """Saves parsing the file, which would be much of a run that the cache answers."""
+    head = takewhile(lambda line: not line.lstrip()[:1].isalpha(), listing.lines)
+    own = (listing.line(listing.line_of(finding)) for finding in findings)
+    return any("ignore" in line for line in (*head, *own))
 
 
 def _ignore_comments(source: Source) -> tuple[dict[int, list[str]], bool]:
