@@ -1,3 +1,4 @@
+import pickle
 from inspect import unwrap
 
 import pytest
@@ -35,6 +36,22 @@ def torch_factors(make, count):
 )
 def test_schedules_follow_torch(ours, theirs):
     assert [ours(step) for step in range(15)] == pytest.approx(torch_factors(theirs, 15))
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        schedules.exponential(0.9),
+        schedules.inverse_time(0.5, 2, staircase=True),
+        schedules.polynomial(4, power=2),
+        schedules.piecewise_constant({3: 0.1}),
+        schedules.warmup(2),
+        schedules.warmup(2, then=schedules.cosine(3)),
+    ],
+)
+def test_a_schedule_can_be_sent_to_another_process(schedule):
+    sent = pickle.loads(pickle.dumps(schedule))
+    assert list(map(sent, range(6))) == list(map(schedule, range(6)))
 
 
 def test_smooth_and_stepped_decay():

@@ -9,7 +9,8 @@ The step is the number of updates made so far. It runs on across epochs and resu
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -30,14 +31,14 @@ def exponential(rate: float, steps: int = 1, *, staircase: bool = False) -> Sche
     """Multiply by `rate` every `steps` steps: smoothly, or in jumps with `staircase`."""
     _check_factor("rate", rate)
     _check_steps("steps", steps)
-    return lambda step: math.pow(rate, step // steps if staircase else step / steps)
+    return partial(_exponential, rate, steps, staircase)
 
 
 def inverse_time(rate: float, steps: int = 1, *, staircase: bool = False) -> Schedule:
     """`1 / (1 + rate * step / steps)`: smoothly, or in jumps with `staircase`."""
     _check_factor("rate", rate)
     _check_steps("steps", steps)
-    return lambda step: 1 / (1 + rate * (step // steps if staircase else step / steps))
+    return partial(_inverse_time, rate, steps, staircase)
 
 
 def polynomial(steps: int, *, power: float = 1.0, end: float = 0.0) -> Schedule:
@@ -45,14 +46,14 @@ def polynomial(steps: int, *, power: float = 1.0, end: float = 0.0) -> Schedule:
     _check_steps("steps", steps)
     _check_factor("power", power)
     _check_factor("end", end)
-    return lambda step: end + (1 - end) * math.pow(1 - min(step / steps, 1), power)
+    return partial(_polynomial, steps, power, end)
 
 
 def cosine(steps: int, *, end: float = 0.0) -> Schedule:
     """Fall from 1 to `end` along half a cosine over `steps` steps, then stay there."""
     _check_steps("steps", steps)
     _check_factor("end", end)
-    return lambda step: end + (1 - end) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+    return partial(_cosine, steps, end)
 
 
 def piecewise_constant(factors: Mapping[int, float]) -> Schedule:
@@ -63,8 +64,7 @@ def piecewise_constant(factors: Mapping[int, float]) -> Schedule:
         _check_steps("each step", step, least=0)
         _check_factor(f"the factor at step {step}", factor)
     starts = sorted(factors)
-    levels = [1.0, *(factors[start] for start in starts)]
-    return lambda step: levels[bisect_right(starts, step)]
+    return partial(_piecewise_constant, starts, [1.0, *(factors[start] for start in starts)])
 
 
 def warmup(steps: int, then: Schedule | None = None) -> Schedule:
@@ -75,8 +75,33 @@ def warmup(steps: int, then: Schedule | None = None) -> Schedule:
     _check_steps("steps", steps, least=0)
     if then is not None and not callable(then):
         raise TypeError(f"then must be a schedule, such as cosine(1000), got {then!r}.")
-    after: Schedule = then or (lambda step: 1.0)
-    return lambda step: after(0) * (step + 1) / steps if step < steps else after(step - steps)
+    return partial(_warmup, steps, then or piecewise_constant({}))
+
+
+# A partial can be pickled, unlike a closure. Unlike an object with fields, it adds nothing to the
+# state_dict of torch's LambdaLR.
+def _exponential(rate: float, steps: int, staircase: bool, step: int) -> float:
+    return math.pow(rate, step // steps if staircase else step / steps)
+
+
+def _inverse_time(rate: float, steps: int, staircase: bool, step: int) -> float:
+    return 1 / (1 + rate * (step // steps if staircase else step / steps))
+
+
+def _polynomial(steps: int, power: float, end: float, step: int) -> float:
+    return end + (1 - end) * math.pow(1 - min(step / steps, 1), power)
+
+
+def _cosine(steps: int, end: float, step: int) -> float:
+    return end + (1 - end) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+
+
+def _piecewise_constant(starts: Sequence[int], levels: Sequence[float], step: int) -> float:
+    return levels[bisect_right(starts, step)]
+
+
+def _warmup(steps: int, then: Schedule, step: int) -> float:
+    return then(0) * (step + 1) / steps if step < steps else then(step - steps)
 
 
 def _check_steps(name: str, value: object, least: int = 1) -> None:

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from torch import nn
@@ -156,3 +158,8 @@ def test_bad_regularizers_are_refused_before_step_1(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(model, **options)
     assert_identical(model, before)
+
+
+def test_penalties_and_constraints_can_be_sent_to_another_process():
+    options = {"loss": ss.penalize(mse, l2=0.1), "callbacks": [ss.Constraint("*", ss.max_norm(1))]}
+    assert_identical(fit(**pickle.loads(pickle.dumps(options))).model, fit(**options).model)
