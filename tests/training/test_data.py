@@ -207,3 +207,28 @@ def test_a_sampler_too_long_to_list_is_read_as_far_as_needed(count):
     dataset = TensorDataset(*examples())
     sampler = RandomSampler(dataset, replacement=True, num_samples=count)
     assert fit(data=DataLoader(dataset, 5, sampler=sampler), steps=3).step == 3
+
+
+@pytest.mark.parametrize("batch_size", [None, 22])
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+def test_a_loss_that_writes_to_its_batch_leaves_the_data_alone(batch_size, convert):
+    def trained(double):
+        data = tuple(map(convert, examples()))
+        run = fit(
+            loss=lambda model, x, y: mse(model, double(x, 2), y),
+            data=data,
+            validation=data,
+            batch_size=batch_size,
+            epochs=3,
+        )
+        assert_identical(torch.as_tensor(data[0]), examples()[0])
+        return run.history
+
+    assert trained(torch.Tensor.mul_) == trained(torch.mul)
+
+
+def test_a_whole_batch_that_requires_grad_gets_its_gradient():
+    x, y = examples()
+    expected = ss.grad(mse(plain_model(), x.requires_grad_(), y), x)
+    fit(data=(x, y))
+    assert_identical(x.grad, expected)

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 from shapesafe.training.data.columns import Columns, is_columns
 from shapesafe.training.data.indexed import LoaderSource, TensorSource
 from shapesafe.training.data.source import Source, count_of
-from shapesafe.training.data.streams import StreamSource
+from shapesafe.training.data.streams import StreamSource, WholeSource
 from shapesafe.training.randomness import derive_seed
 from shapesafe.training.settings import Settings
 
@@ -56,7 +56,7 @@ def _open(data: Any, name: str, batch_size: int | None, seed: int, shuffle: bool
         columns = Columns(data, name)
         _refuse_empty(columns, name)
         if batch_size is None:
-            return StreamSource([columns.whole()], name, seed)
+            return WholeSource([columns.whole()], name, seed)
         return TensorSource(columns, name, seed, batch_size, shuffle)
     if batch_size is not None and isinstance(data, IterableDataset):
         data = DataLoader(data, batch_size)

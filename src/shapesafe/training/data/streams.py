@@ -6,8 +6,10 @@ from itertools import chain
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
+from shapesafe.params.structures import map_tensors
 from shapesafe.training.data import batches
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.source import Piece, Source, count_of, extremes
@@ -99,3 +101,16 @@ class StreamSource(Source):
             return Piece(batch)
         size = batches.size_of(batch)
         return Piece(batches.take(batch, self.share.rows(size)), self.share.is_idle(size))
+
+
+class WholeSource(StreamSource):
+    """The user's tensors as one batch. Each pass gets copies, since a loss may write to them."""
+
+    def read(self, epoch: int, start: int) -> Iterator[Piece]:
+        for piece in super().read(epoch, start):
+            yield piece._replace(batch=map_tensors(_copied, piece.batch))
+
+
+def _copied(tensor: Tensor) -> Tensor:
+    """A leaf that requires grad stays one, and autograd refuses writes to it."""
+    return tensor if tensor.requires_grad and tensor.is_leaf else tensor.clone()
