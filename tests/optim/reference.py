@@ -20,7 +20,10 @@ def loss(model):
 
 
 def plain_optimizer(options, parameters):
-    return getattr(torch.optim, kind(options))(parameters, **options.as_dict())
+    arguments = options.as_dict()
+    if isinstance(options, ss.LBFGS):
+        assert not arguments.pop("maximize")  # torch 2.13 lacks it
+    return getattr(torch.optim, kind(options))(parameters, **arguments)
 
 
 def plain_step(model, optimizer, loss):

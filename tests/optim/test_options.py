@@ -18,16 +18,13 @@ def make(cls, *args, **options):
     return made
 
 
-NEW_IN_TORCH_2_14 = {("LBFGS", "maximize")}
-
-
 @pytest.mark.parametrize("cls", CLASSES)
 def test_every_option_of_torch_is_here_with_its_default(cls):
     theirs = inspect.signature(getattr(torch.optim, cls.__name__)).parameters
-    assert cls().as_dict() == {
+    assert cls().as_dict() == {"maximize": False} | {  # torch 2.13's LBFGS lacks it
         name: option.default
         for name, option in theirs.items()
-        if name not in NO_EFFECT_ON_THE_RESULT and (cls.__name__, name) not in NEW_IN_TORCH_2_14
+        if name not in NO_EFFECT_ON_THE_RESULT
     }
 
 

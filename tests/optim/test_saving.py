@@ -159,3 +159,14 @@ def test_a_models_state_dict_is_not_an_optimizers():
     model = MLP()
     with pytest.raises(ValueError, match="not an optimizer's state_dict"):
         ss.init_optimizer(ss.Adam(), model).load_state_dict(model.state_dict())
+
+
+def test_lbfgs_saved_before_it_had_maximize_goes_on_minimizing():
+    pair = Pair(ss.LBFGS(lr=0.1, max_iter=3), MLP())
+    pair.step()
+    saved = pair.state.state_dict()
+    del saved["options"]["maximize"], saved["param_groups"][0]["maximize"]
+    pair.state = ss.init_optimizer(ss.LBFGS(maximize=True), pair.ours)
+    pair.state.load_state_dict(saved)
+    assert not pair.state.options.maximize
+    pair.step()

@@ -1,6 +1,7 @@
 """Each optimizer, under each of its options, follows torch.optim's default implementation."""
 
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -213,3 +214,27 @@ def test_reentrant_checkpointing_hides_the_parameters_from_the_graph():
         return torch.utils.checkpoint.checkpoint(model, x, use_reentrant=True).sum()
 
     Pair(ss.Adam(), MLP()).step(saving)
+
+
+@pytest.mark.parametrize("line_search", [None, "strong_wolfe"])
+def test_lbfgs_maximizes_as_torch_minimizes_the_negative(line_search):
+    pair = Pair(ss.LBFGS(lr=0.5, max_iter=3, line_search_fn=line_search), MLP())
+    model = pair.ours
+    state = ss.init_optimizer(dataclasses.replace(pair.state.options, maximize=True), model)
+
+    def closure():
+        state.zero_grad()
+        value = -loss(model)
+        value.backward()
+        return value.detach()
+
+    for step in (
+        lambda: state.backward_step(lambda model: -loss(model)),
+        lambda: state.torch_optimizer.step(closure),
+        lambda: state.torch_optimizer.step(closure=closure),
+    ):
+        before = -loss(model)
+        assert step() == before
+        plain_step(pair.theirs, pair.optimizer, loss)
+        assert_same_weights(model, pair.theirs)
+        torch.testing.assert_close(model.head.bias.grad, -pair.theirs.head.bias.grad)

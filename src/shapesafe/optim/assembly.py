@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from shapesafe.optim import rates
+from shapesafe.optim import lbfgs, rates
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.options import LBFGS, Options
-from shapesafe.params.internals import is_sharded
 from shapesafe.params.naming import Held
 
 
@@ -32,8 +31,8 @@ def build(
     chosen = [*overridden, options]
     optimizer: Optimizer
     if isinstance(options, LBFGS):
-        require_one_vector(members)
-        optimizer = torch.optim.LBFGS(members[0], **chosen[0].as_dict())
+        lbfgs.require_one_vector(members)
+        optimizer = lbfgs.make(members[0], chosen[0].as_dict())
     else:
         groups = [chosen[at].as_dict() | {"params": params} for at, params in enumerate(members)]
         optimizer = type(options).torch_class(groups, **options.as_dict())
@@ -41,18 +40,6 @@ def build(
     optimizer.state.clear()
     start_accumulators(optimizer)
     return optimizer
-
-
-def require_one_vector(members: Sequence[Sequence[Tensor]]) -> None:
-    if len(members) > 1:
-        raise ValueError("LBFGS treats all parameters as one vector, so it takes no groups")
-    if any(map(is_sharded, members[0])):
-        raise ValueError("LBFGS treats all parameters as one vector, so they cannot be sharded")
-    if len(devices := {str(parameter.device) for parameter in members[0]}) > 1:
-        raise ValueError(
-            "LBFGS treats all parameters as one vector, so they must be on one device; "
-            f"they are on {' and '.join(sorted(devices))}"
-        )
 
 
 def start_accumulators(optimizer: Optimizer) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from shapesafe.optim import fusion, internals, saved
+from shapesafe.optim import fusion, internals, lbfgs, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.params.internals import untraced
 from shapesafe.runtime.errors import TensorTypeError
@@ -53,15 +53,19 @@ class Guard:
             self._forget_history_on_freezing(optimizer)
         # With a closure, the gradients do not exist yet. The optimizer itself is args[0].
         if len(args) > 1 and callable(args[1]):
-            return (args[0], partial(self._evaluate, optimizer, args[1]), *args[2:]), kwargs
+            return (args[0], self._watched(optimizer, args[1]), *args[2:]), kwargs
         if closure := kwargs.get("closure"):
-            return args, kwargs | {"closure": partial(self._evaluate, optimizer, closure)}
+            return args, kwargs | {"closure": self._watched(optimizer, closure)}
         self._prepare_gradients(optimizer)
         return None
 
     @untraced
     def _before_scaler_step(self) -> None:
         self.check()
+
+    def _watched(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
+        watched = partial(self._evaluate, optimizer, closure)
+        return lbfgs.Negated(watched, optimizer) if lbfgs.needs_negating(optimizer) else watched
 
     def _evaluate(
         self, optimizer: Optimizer, closure: Callable[..., Any], *args: Any, **kwargs: Any
@@ -102,6 +106,9 @@ class Guard:
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         fusion.announce_writes(optimizer)
+        for closure in (*args, *kwargs.values()):
+            if isinstance(closure, lbfgs.Negated):
+                closure.undo()
 
     def _after_saving(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> None:
         for group, packed in zip(optimizer.param_groups, state_dict["param_groups"], strict=True):

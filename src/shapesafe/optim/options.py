@@ -158,6 +158,7 @@ class LBFGS(Options):
     tolerance_change: float = 1e-9
     history_size: int = 100
     line_search_fn: Literal["strong_wolfe"] | None = None
+    maximize: bool = False
 
 
 @final

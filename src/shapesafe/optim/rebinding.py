@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from shapesafe.optim import assembly, internals, rates
+from shapesafe.optim import assembly, internals, lbfgs, rates
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.params import ParameterType
 from shapesafe.params.internals import is_sharded
@@ -44,7 +44,7 @@ def rebind(optimizer: Optimizer, old: Binding, held: Sequence[Held], place: Plac
     if not members[-1]:
         members.pop()
     if isinstance(optimizer, torch.optim.LBFGS):
-        assembly.require_one_vector(members)
+        lbfgs.require_one_vector(members)
         # Its one history is a flat vector over the whole list.
         if [id(inherited.get(tensor)) for tensor in members[0]] != list(map(id, formers)):
             inherited = {}

@@ -1,7 +1,6 @@
 """An optimizer together with the parameters that it was made for."""
 
 import copy
-import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -268,9 +267,9 @@ class OptimizerState(Generic[O, M]):
             self._optimizer.defaults.update(self._options.as_dict())
 
     def _saved_options(self, state_dict: Mapping[str, Any]) -> O:
-        if isinstance(self._options, Adopted):
+        if isinstance(self._options, Adopted) or "options" not in state_dict:
             return self._options
-        return dataclasses.replace(self._options, **state_dict.get("options", {}))
+        return type(self._options)(**state_dict["options"])  # one added since takes its default
 
     @property
     def _kind(self) -> str:
