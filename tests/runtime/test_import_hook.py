@@ -158,6 +158,20 @@ def test_the_pytest_option(pytester):
     pytester.runpytest("--shapesafe-packages=torch").stderr.fnmatch_lines(["*imported before*"])
 
 
+def test_the_pytest_option_says_when_it_checks_nothing(pytester):
+    (pytester.mkpydir("hooked") / "model.py").write_text("")
+    pytester.mkpydir("unused")
+    pytester.makepyfile("import hooked.model\ndef test(): ...")
+    pytester.syspathinsert()
+    result = pytester.runpytest("--shapesafe-packages=hooked,unused,hoked,hooked.model.f")
+    result.assert_outcomes(passed=1, warnings=2)
+    result.stdout.fnmatch_lines(["* hoked goes unchecked: there is no such package*"])
+    result = pytester.runpytest(
+        "--shapesafe-packages=hooked", "--jaxtyping-packages=hooked,beartype.beartype"
+    )
+    result.stdout.fnmatch_lines(["* hooked goes unchecked: another import hook*"])
+
+
 def test_these_tests_run_under_the_hook():
     with pytest.raises(TensorTypeError, match="flatten_parameters: model is 3"):
         shapesafe.flatten_parameters(3)

@@ -434,3 +434,52 @@ def test_a_checked_closure_is_freed_without_the_collector():
 def test_checked_refuses_what_is_no_definition():
     with pytest.raises(TypeError, match="not a Linear"):
         checked(nn.Linear(1, 1))
+
+
+def test_the_keyword_only_mark_is_no_field():
+    @checked
+    @dataclasses.dataclass
+    class Record:
+        _: dataclasses.KW_ONLY
+        x: Vector
+
+    assert len(Record(x=ones(2)).x) == 2
+    with pytest.raises(TensorTypeError):
+        Record(x=ones(2, 2))
+
+
+def test_anything_can_be_compared_for_equality():
+    @checked
+    class Size:
+        def __eq__(self, other: "Size") -> bool:
+            return isinstance(other, Size) or NotImplemented
+
+    assert [None, 3, Size()].index(Size()) == 2
+
+
+@pytest.mark.parametrize("was_called", [False, True])
+def test_a_scripts_checked_class_goes_through_cloudpickle(was_called):
+    cloudpickle = pytest.importorskip("cloudpickle")
+
+    @checked
+    class Scale(nn.Module):
+        def __init__(self, n: Dim) -> None:
+            super().__init__()
+
+        def forward(self, x: Vector, by: list[int] = [2]) -> Vector:  # noqa: B006
+            return x * by[0]
+
+        def copies(self, x: Vector) -> Iterator[Vector]:
+            yield x
+
+    model = Scale(3)
+    if was_called:
+        model(ones(3)), next(model.copies(ones(3)))
+    copy = cloudpickle.loads(cloudpickle.dumps(model))
+    # The class itself is recognised in this process, so its methods are also sent alone.
+    forward, copies = cloudpickle.loads(cloudpickle.dumps((Scale.forward, Scale.copies)))
+    assert forward is not Scale.forward
+    assert copy(ones(3)).tolist() == forward(copy, ones(3)).tolist() == [2, 2, 2]
+    for call in (lambda: forward(copy, ones(4)), lambda: next(copies(copy, ones(4)))):
+        with pytest.raises(TensorTypeError, match="expected n = 3"):
+            call()

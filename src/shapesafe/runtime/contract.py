@@ -19,7 +19,6 @@ from shapesafe.runtime.blame import Place, explain, explain_briefly
 from shapesafe.runtime.dims import ORIGIN, bind_dims, dims_of
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.hints import (
-    NO_DEFAULT,
     BeartypeHint,
     ClassHint,
     EachHint,
@@ -29,6 +28,7 @@ from shapesafe.runtime.hints import (
     RecordHint,
     Unchecked,
     UnionHint,
+    has_tensor_type,
     repeated_records,
 )
 from shapesafe.runtime.matching import is_dim, is_size, match
@@ -157,6 +157,22 @@ class Contract:
             _warn_once(self.place, "an axis", reason)
 
 
+class LazyContract:
+    """A contract that is read when first wanted, by when the names in its annotations exist."""
+
+    def __init__(self, read: Callable[[], Contract]) -> None:
+        self._read = read
+        self._contract: Contract | None = None
+
+    def __call__(self) -> Contract:
+        self._contract = self._contract or self._read()
+        return self._contract
+
+    def __getstate__(self) -> dict[str, Contract]:
+        """For cloudpickle, which copies a script's functions. `read` holds all its globals."""
+        return {"_contract": self()}
+
+
 def contract_of(
     function: Callable[..., Any],
     scope: Scope | None = None,
@@ -195,8 +211,9 @@ def contract_of(
     parameters = []
     for name, parameter in signature.parameters.items():
         hint = fields[name] if name in fields else _read_parameter(parameter, read)
-        default = NO_DEFAULT if parameter.default is parameter.empty else parameter.default
-        parameters.append(Field(name, hint, default))
+        if inner.__name__ in ("__eq__", "__ne__") and not has_tensor_type(hint):
+            hint = Unchecked()  # Python compares with anything, as in `x in items`
+        parameters.append(Field(name, hint, parameter.default))
     # A decorator such as `contextmanager` returns something else than the annotation says.
     is_result_kept = stream_kind(function) == stream_kind(inner)
     result = read("the result", signature.return_annotation) if is_result_kept else Unchecked()
@@ -233,16 +250,8 @@ def _plain_record(cls: object) -> type | None:
 def is_generated(function: object) -> bool:
     """Whether `dataclass` or `NamedTuple` wrote this function."""
     code = getattr(function, "__code__", None)
-    return (
-        code is not None
-        and code.co_filename == "<string>"
-        and code.co_name
-        in (
-            "__init__",
-            "__new__",
-            "<lambda>",
-        )
-    )
+    names = ("__init__", "__new__", "<lambda>")
+    return code is not None and code.co_filename == "<string>" and code.co_name in names
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

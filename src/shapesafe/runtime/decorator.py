@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.runtime.contract import contract_of, is_generated, signature_of
+from shapesafe.runtime.contract import LazyContract, contract_of, is_generated, signature_of
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.reading import is_record
 from shapesafe.runtime.scopes import annotations_of, scope_at_definition, type_parameters
@@ -112,7 +112,7 @@ class _Decorator:
             members = {**vars(self.cls), **type_parameters(self.cls), self.cls.__name__: self.cls}
             scope = replace(scope, members={**scope.members, **members})
         read = functools.partial(contract_of, function, scope, self.cls, self.lenient)
-        wrapper = wrap_stream(function, read) if is_stream(function) else wrap(function, read)
+        wrapper = (wrap_stream if is_stream(function) else wrap)(function, LazyContract(read))
         setattr(wrapper, _MARK, True)
         for name in dir(type(function)):  # such as a cached function's `cache_clear`
             if not name.startswith("_"):

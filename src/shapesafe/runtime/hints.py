@@ -1,5 +1,6 @@
 """An annotation as the checks see it: a small tree with tensor types at its leaves."""
 
+import inspect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import torch
 from shapesafe.spec.shapes import Shape
 from shapesafe.spec.tensor_type import TensorType
 
-NO_DEFAULT: Final = object()
+NO_DEFAULT: Final = inspect.Parameter.empty  # a class, so it is still itself after pickling
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,17 @@ class ImportHook:
         self.uninstall()
 
 
+def rewritten_by_others(package: str) -> list[str]:
+    """The package's modules that another hook has loaded, for a module has only one loader."""
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if f"{name}.".startswith(f"{package}.")
+        and isinstance(loader := getattr(module, "__loader__", None), SourceFileLoader)
+        and type(loader) not in (_Loader, SourceFileLoader)
+    ]
+
+
 class _Loader(SourceFileLoader):
     """Caches its bytecode under a name of its own, which a plain import never reads."""
 

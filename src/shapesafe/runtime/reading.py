@@ -268,6 +268,7 @@ def _is_not_checkable(annotation: object) -> bool:
     return (
         annotation is object
         or annotation is Ellipsis
+        or annotation is dataclasses.KW_ONLY
         or special_name(annotation) in _NOT_CHECKABLE
         or isinstance(annotation, typing.ParamSpec | typing.TypeVarTuple | list | tuple)
     )

@@ -52,7 +52,7 @@ def _match_axis(
             return None
     if not surely(size != expected) or (axis.broadcast and not surely(size != 1)):
         return None
-    template = misfits.SIZE + (" or 1" if axis.broadcast else "")
+    template = misfits.SIZE + (misfits.OR_ONE if axis.broadcast else "")
     return Mismatch("shape", template, size, index, name, expected)
 
 

@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.call_source import binder
-from shapesafe.runtime.contract import Contract, stream_kind
+from shapesafe.runtime.contract import LazyContract, stream_kind
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import EachHint, UnionHint
 
@@ -26,15 +26,18 @@ def is_stream(function: object) -> bool:
 
 
 class _Calls:
-    def __init__(self, read: Callable[[], Contract]) -> None:
-        self.contract = contract = functools.cache(read)
-        self.bind = functools.cache(lambda: binder(contract()))
+    def __init__(self, contract: LazyContract) -> None:
+        self.contract = contract
+
+    @functools.cached_property
+    def bind(self) -> Callable[..., dict[str, Any]]:
+        return binder(self.contract())
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bindings | None:
         if is_dynamo_compiling():
             return None
         try:
-            arguments = self.bind()(*args, **kwargs)
+            arguments = self.bind(*args, **kwargs)
         except TypeError:  # the function itself will say what is wrong with this call
             return None
         return _blaming(self.contract().check_arguments, arguments)
@@ -67,8 +70,8 @@ def _blaming(check: Callable[..., T], *arguments: object) -> T:
         raise
 
 
-def wrap_stream(function: Callable[..., Any], read: Callable[[], Contract]) -> Callable[..., Any]:
-    calls = _Calls(read)
+def wrap_stream(function: Callable[..., Any], contract: LazyContract) -> Callable[..., Any]:
+    calls = _Calls(contract)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         bindings = calls.start(args, kwargs)

@@ -15,7 +15,7 @@ from typing import Any
 from torch.compiler import is_dynamo_compiling
 
 from shapesafe.runtime.call_source import GLOBALS, STATE, call_source, compile_function, is_bare
-from shapesafe.runtime.contract import Contract
+from shapesafe.runtime.contract import Contract, LazyContract
 from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.errors import AnnotationError
 
@@ -33,14 +33,19 @@ _swapping = threading.Lock()
 class _State:
     """What one wrapper has built so far."""
 
-    def __init__(self, function: Callable[..., Any], read: Callable[[], Contract]) -> None:
+    def __init__(self, function: Callable[..., Any], contract: LazyContract) -> None:
         self.function = function
-        self.contract = functools.cache(read)
+        self.contract = contract
         self.wrapper: Callable[[], FunctionType | None] = lambda: None
         self.eager: FunctionType | None = None
         self.traced: Any = None
         self.constants: tuple[object, ...] = ()
         self.is_tracing = is_dynamo_compiling
+        _states[id(self)] = self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """For cloudpickle, with which joblib, Ray and submitit send a script's functions."""
+        return _State, (self.function, self.contract), {"constants": self.constants}
 
     def prepare_eager(self) -> Callable[..., Any]:
         wrapper = self.wrapper()
@@ -79,10 +84,9 @@ def _prepare_traced(key: int) -> str:
     return ""
 
 
-def wrap(function: Callable[..., Any], read: Callable[[], Contract]) -> Callable[..., Any]:
-    """A wrapper that checks each call against the contract that `read` gives."""
-    state = _State(function, read)
-    _states[id(state)] = state
+def wrap(function: Callable[..., Any], contract: LazyContract) -> Callable[..., Any]:
+    """A wrapper that checks each call against the contract."""
+    state = _State(function, contract)
     names = inspect.unwrap(function).__globals__
     wrapper = FunctionType(_own_code(_STUB, function), names, closure=(CellType(state),))
     state.wrapper = weakref.ref(wrapper)  # a cycle would keep a closure's tensors alive

@@ -4,6 +4,8 @@ from typing import Final
 
 RANK: Final = "has {} {}, expected {}"
 SIZE: Final = "has size {} on axis {}, expected {}{}"
+OR_ONE: Final = " or 1"
+"""Follows SIZE, on an axis that may broadcast."""
 VARIADIC: Final = "has sizes {} for {}, which do not {} {}"
 DTYPE: Final = "has dtype {}, expected {}"
 DEVICE: Final = "is on {}, expected {}"
