@@ -46,3 +46,18 @@ class Decoder(nn.Module):
 
 def good_decoding_in_place(x: Float[Tensor, "batch 8"]):
     return Decoder().eval()(x)
+
+
+def good_variable_rebound_after_a_helper(x: Float[Tensor, "batch 8"]):
+    def project(scale):
+        return nn.Linear(8, 2)(x) * scale
+
+    x = project(2)
+    return x  # type is float32[batch, 2]
+
+
+def good_one_warning_for_one_tensor(x: Float[Tensor, "batch 8"]):
+    ramp = torch.arange(8)
+    x = x + ramp  # warning: device, only on the CPU
+    x = x * ramp
+    return x - torch.ones(8)  # warning: device, only on the CPU

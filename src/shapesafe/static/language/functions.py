@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache
 from typing import Final
 
@@ -59,6 +60,23 @@ def define_function(m: Machine, node: FunctionNode) -> Function:
             waits = is_top_level and not module.is_main and not isinstance(default, ast.Constant)
             function.defaults[name] = default if waits else m.evaluate(default)
     return function
+
+
+def at_any_time(m: Machine, function: Function) -> Function:
+    """An inner function as it is checked on its own: not with its variables' last values."""
+    outer, scope = m.frame.function, function.closure
+    if outer is None or scope.parent is None:
+        return function
+    later = [name for name, line in _assignments(outer.node) if line >= function.node.lineno]
+    rebound = [name for name in later if name in scope.slots or later.count(name) > 1]
+    unknown = Scope(m.store.clock, dict.fromkeys(rebound, UNKNOWN), scope, scope.module)
+    return replace(function, closure=unknown) if rebound else function
+
+
+@lru_cache(maxsize=64)
+def _assignments(node: FunctionNode) -> list[tuple[str, int]]:
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    return [(name.id, name.lineno) for name in names if isinstance(name.ctx, ast.Store)]
 
 
 def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:

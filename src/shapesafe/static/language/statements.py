@@ -8,7 +8,7 @@ from shapesafe.static.language import assignment, handlers, loops, names, patter
 from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
 from shapesafe.static.language.failures import note_guard, reject
-from shapesafe.static.language.functions import define_function, return_value
+from shapesafe.static.language.functions import at_any_time, define_function, return_value
 from shapesafe.static.language.recording import record_line
 from shapesafe.static.language.signatures import is_signature
 from shapesafe.static.machine.branching import branch
@@ -72,7 +72,7 @@ def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
             function.overloads = (*earlier.overloads, earlier)
     function, value = decorate_function(m, function, node.decorator_list)
     if scope.module.is_main:
-        m.trail.definitions.append(function)
+        m.trail.definitions.append(at_any_time(m, function))
     if scope.is_class and scope.cls:
         scope.cls.methods.append(function)
     names.store(m, node.name, value)

@@ -8,7 +8,7 @@ from shapesafe.spec.conditions import Condition, all_of, negate
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code, Finding, Severity
 from shapesafe.spec.sizes import Size
-from shapesafe.spec.witness import find_failure, find_success, phrase, witness_text
+from shapesafe.spec.witness import Witness, find_failure, find_success, phrase, witness_text
 from shapesafe.static.machine.frames import Frame
 from shapesafe.static.machine.observations import Standing
 from shapesafe.static.machine.state import Machine
@@ -122,13 +122,16 @@ class Reporter:
         if draft := self._draft(m, code, message):
             self.run.doubtful.append(_Doubtful(draft, needs, m.path.facts))
 
-    def warning(self, m: Machine, code: Code, message: str, when: Condition) -> None:
+    def warning(self, m: Machine, code: Code, message: str, when: Condition) -> bool:
+        """Whether it became a finding."""
         if m.modes.is_quiet or m.path.is_vague or not _is_reachable(m):
-            return
+            return False
         witness = {} if m.path.decide(when) else find_success(m.path.facts, when)
-        if witness is not None and (draft := self._draft(m, code, message)):
-            example = [f"for example with {witness_text(witness)}"] if witness else []
-            self._add_warning(draft, "", *example)
+        if witness is None or (draft := self._draft(m, code, message)) is None:
+            return False
+        example = [f"for example with {self._example(witness)}"] if witness else []
+        self._add_warning(draft, "", *example)
+        return True
 
     def at(self, place: Place, severity: Severity, code: Code, message: str) -> None:
         """A finding that holds on every path."""
@@ -148,9 +151,13 @@ class Reporter:
             if witness := find_failure(facts, doubtful.needs):
                 words = phrase(facts, doubtful.needs)
                 joint = "; this works, but " if words.startswith("not") else "; this works "
-                if self.run.premise and not isinstance(self.run.premise, Flag):
-                    witness = {**(find_success(Facts(), self.run.premise) or {}), **witness}
-                self._add_warning(draft, joint + words, f"fails with {witness_text(witness)}")
+                self._add_warning(draft, joint + words, f"fails with {self._example(witness)}")
+
+    def _example(self, witness: Witness) -> str:
+        """With the sizes that this run takes for granted."""
+        if self.run.premise and not isinstance(self.run.premise, Flag):
+            witness = {**(find_success(Facts(), self.run.premise) or {}), **witness}
+        return witness_text(witness)
 
     def _draft(self, m: Machine, code: Code, message: str) -> _Draft | None:
         frame = users_frame(m)
@@ -187,8 +194,8 @@ def _covers_all(cases: list[_Case]) -> bool:
         return True
     alike = [assumed for assumed, message in cases if message == cases[-1][1]]
     for assumed in alike:
-        flips = [{test for test in assumed if opposite(test) in other} for other in alike]
-        if all({test} in flips for test in assumed):
+        differences = [other - assumed for other in alike]
+        if all({opposite(test)} in differences for test in assumed):
             return True
     return False
 

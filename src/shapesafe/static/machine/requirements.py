@@ -1,5 +1,6 @@
 """Turns what an operator needs into an error, a warning, a new fact or silence."""
 
+from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NoReturn
 
@@ -20,7 +21,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import subject_of
 from shapesafe.static.objects.truths import Doubt, doubt_of
 from shapesafe.static.rules.call import Call, Failed, Message
-from shapesafe.static.values import Device, DType, Unknown
+from shapesafe.static.values import Device, DType, TensorValue, Unknown
 
 
 class _Meaning(IntEnum):
@@ -40,6 +41,8 @@ class Site(Call):
     def __init__(self, m: Machine, name: str) -> None:
         self._m = m
         self.name = name
+        self._asked: tuple[Condition, ...] = ()
+        """What the rule has had decided while something was only supposed."""
 
     @property
     def subject(self) -> str:
@@ -67,7 +70,10 @@ class Site(Call):
         return self._m.modes.default_dtype
 
     def decide(self, condition: Condition) -> bool | None:
-        return self._m.path.decide(condition)
+        m = self._m
+        if m.trail.supposed:
+            self._asked += (condition,)
+        return m.path.decide(condition)
 
     def require(
         self, condition: Condition, code: Code, message: Message, *, domain: bool = False
@@ -80,9 +86,7 @@ class Site(Call):
             return
         path = m.path.assume(condition)
         if path is None or remaining is False:
-            if Facts().decide(condition) is None:  # what was only supposed is no proof
-                symbols = condition_symbols(condition)
-                m.trail.guesses += [s for s in m.trail.supposed if condition_symbols(s) & symbols]
+            self._asked += (condition,)
             self.fail(code, _text(message))
         if not domain and doubt_of(remaining) is not Doubt.LOST:
             meaning = _meaning(remaining, m)
@@ -94,13 +98,25 @@ class Site(Call):
         m.path = path
 
     def fail(self, code: Code, message: str) -> NoReturn:
-        self._m.reporter.error(self._m, code, message)
+        m = self._m
+        for condition in self._asked if m.trail.supposed else ():
+            if Facts().decide(condition) is None:  # what was only supposed is no proof
+                symbols = condition_symbols(condition)
+                m.trail.guesses += [s for s in m.trail.supposed if condition_symbols(s) & symbols]
+        m.reporter.error(m, code, message)
         raise Failed
 
     def warn(self, code: Code, message: Message, when: Condition = True) -> None:
         if self.decide(when) is not False:
             self._m.reporter.remarks += 1
             self._m.reporter.warning(self._m, code, _text(message), when)
+
+    def warn_misplaced(self, tensors: Sequence[TensorValue], message: str) -> None:
+        m = self._m
+        m.reporter.remarks += 1
+        culprits = {tensor.first_form or tensor for tensor in tensors}
+        if not culprits <= m.trail.misplaced and m.reporter.warning(m, "device", message, True):
+            m.trail.misplaced |= culprits
 
     def unknown_size(self, minimum: int | None = 0) -> Size:
         return opaque(minimum)

@@ -81,6 +81,8 @@ class Trail:
     called: set[Instance] = field(default_factory=set)
     saved: dict[TensorValue, tuple[str, Path]] = field(default_factory=dict)
     """The operands that are kept for the backward pass: by which operator, and on which path."""
+    misplaced: set[TensorValue] = field(default_factory=set)
+    """The tensors that a warning has said to be on the wrong device."""
     has_unread_guard: bool = False
     """Whether the code has ruled out some sizes, and we cannot tell which."""
 

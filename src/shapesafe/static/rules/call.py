@@ -135,6 +135,10 @@ class Call(ABC):
     def suppose(self, condition: Condition) -> None:  # noqa: B027
         """Go on as if this held, with no finding and no second run. `reveal_type` says so."""
 
+    def warn_misplaced(self, tensors: Sequence[TensorValue], message: str) -> None:
+        """Warn that these are not where the inputs are, unless that has been said of them."""
+        self.warn("device", message)
+
     def result(self, shape: Shape, dtype: DType | None, *operands: Value) -> TensorValue:
         """A tensor computed from the tensors among `operands`, which must share a device."""
         tensors = [operand for operand in operands if isinstance(operand, TensorValue)]
@@ -173,11 +177,11 @@ class Call(ABC):
             return None if placed or any(t.device is None for t in tensors) else first
         device = known[0]
         for other in known[1:]:
-            device = self._meet(device, other)
+            device = self._meet(device, other, placed)
         unsure = any(t.device is None for t in tensors) and device.movable
         return None if unsure else device
 
-    def _meet(self, one: Device, other: Device) -> Device:
+    def _meet(self, one: Device, other: Device, tensors: list[TensorValue]) -> Device:
         if one == other:
             return one
         if one.kind and other.kind:
@@ -192,8 +196,8 @@ class Call(ABC):
                 self.warn("device", f"{mix}, so it works only when they are the same")
         elif not fixed.movable:
             where = "the CPU" if fixed.kind == "cpu" else str(fixed)
-            self.warn(
-                "device",
+            self.warn_misplaced(
+                [tensor for tensor in tensors if tensor.device == fixed],
                 f"{self.subject} mixes a tensor on {where} with one on {free}, so it works only "
                 f"on {where}; make it with `device=x.device`, or register it as a buffer",
             )
