@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import dataclasses
 import functools
 import gc
@@ -436,6 +437,45 @@ def test_checked_refuses_what_is_no_definition():
         checked(nn.Linear(1, 1))
 
 
+def test_the_usual_hint_for_deepcopys_memo_allows_the_key_that_torch_adds():
+    @checked
+    class Shared:
+        def __deepcopy__(self, memo: dict[int, typing.Any]) -> "Shared":
+            return self
+
+    shared = Shared()
+    assert copy.deepcopy([ones(1), shared])[1] is shared
+    with pytest.raises(TensorTypeError, match="memo"):
+        shared.__deepcopy__({"wrong": 1})
+
+
+def test_parameters_show_before_the_first_call():
+    @checked
+    def f(x: Vector, n: int = 2, *, flag: bool = True) -> None: ...
+
+    assert inspect.getfullargspec(f) == inspect.getfullargspec(f.__wrapped__)
+    assert f.__code__.co_varnames[:3] == ("x", "n", "flag")
+    assert (f.__defaults__, f.__kwdefaults__) == ((2,), {"flag": True})
+
+
+def test_a_checked_wrapper_takes_the_signature_that_wraps_gives_it():
+    def forward(x, mask=None):
+        return x
+
+    @functools.wraps(forward)
+    @checked  # where the import hook puts it
+    def logged(*args: object, **kwargs: object) -> Tensor:
+        return forward(*args, **kwargs)
+
+    @functools.wraps(forward)
+    @checked
+    def streamed(*args: object, **kwargs: object) -> Iterator[Tensor]:
+        yield forward(*args, **kwargs)
+
+    assert len(logged(ones(2))) == len(next(streamed(ones(2)))) == 2
+    assert inspect.signature(logged) == inspect.signature(streamed) == inspect.signature(forward)
+
+
 def test_the_keyword_only_mark_is_no_field():
     @checked
     @dataclasses.dataclass
@@ -475,11 +515,11 @@ def test_a_scripts_checked_class_goes_through_cloudpickle(was_called):
     model = Scale(3)
     if was_called:
         model(ones(3)), next(model.copies(ones(3)))
-    copy = cloudpickle.loads(cloudpickle.dumps(model))
+    twin = cloudpickle.loads(cloudpickle.dumps(model))
     # The class itself is recognised in this process, so its methods are also sent alone.
     forward, copies = cloudpickle.loads(cloudpickle.dumps((Scale.forward, Scale.copies)))
     assert forward is not Scale.forward
-    assert copy(ones(3)).tolist() == forward(copy, ones(3)).tolist() == [2, 2, 2]
-    for call in (lambda: forward(copy, ones(4)), lambda: next(copies(copy, ones(4)))):
+    assert twin(ones(3)).tolist() == forward(twin, ones(3)).tolist() == [2, 2, 2]
+    for call in (lambda: forward(twin, ones(4)), lambda: next(copies(twin, ones(4)))):
         with pytest.raises(TensorTypeError, match="expected n = 3"):
             call()

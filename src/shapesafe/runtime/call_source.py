@@ -9,7 +9,7 @@ from typing import Any
 
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.codegen import PREFIX, Checks, NotStraight
-from shapesafe.runtime.contract import Contract
+from shapesafe.runtime.contract import Contract, signature_of
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import Unchecked
 
@@ -34,17 +34,23 @@ def call_source(
     """The `def` line, its arguments as passed on, the body, and the objects that it names."""
     checks = Checks(contract, traced)
     names = list(contract.signature.parameters)
-    if is_bare(function):
-        declared, passed = _spell_parameters(contract.signature)
-        body = []
-    else:  # another decorator may change the arguments, so they go through as they came
-        declared = passed = f"*{PREFIX}args, **{PREFIX}kwargs"
+    declared, passed = parameters_of(function)
+    body = []
+    if not is_bare(function):
         body = [
             f"try: [{', '.join(names)}] = {checks.name(binder(contract))}({passed}).values()",
             f"except {checks.name(TypeError)}: return {checks.name(function)}({passed})",
         ]
     body += _body(checks, f"{checks.name(function)}({passed})", _spell_dict({n: n for n in names}))
     return f"def checked({declared}):", passed, body, checks.constants
+
+
+def parameters_of(function: Callable[..., Any]) -> tuple[str, str]:
+    """Those of the function's wrapper, as its `def` declares them and as it passes them on."""
+    if is_bare(function):
+        return _spell_parameters(signature_of(function))
+    # Another decorator may change the arguments, so they go through as they came.
+    return (f"*{PREFIX}args, **{PREFIX}kwargs",) * 2
 
 
 def _body(checks: Checks, call: str, arguments: str) -> list[str]:

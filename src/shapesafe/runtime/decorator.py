@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.runtime.contract import LazyContract, contract_of, is_generated, signature_of
+from shapesafe.runtime.contract import LazyContract, contract_of, is_generated
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.reading import is_record
 from shapesafe.runtime.scopes import annotations_of, scope_at_definition, type_parameters
@@ -117,5 +117,4 @@ class _Decorator:
         for name in dir(type(function)):  # such as a cached function's `cache_clear`
             if not name.startswith("_"):
                 setattr(wrapper, name, getattr(function, name))
-        wrapper.__signature__ = signature_of(function)  # type: ignore[attr-defined]
         return wrapper

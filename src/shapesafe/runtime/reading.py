@@ -282,7 +282,8 @@ def _is_unpacked(annotation: object) -> bool:
 def _is_plain(annotation: object, parts: Sequence[Hint]) -> bool:
     """Whether beartype can take the whole annotation: no tensors, and no names left to resolve."""
     for part in (inner for outer in parts for inner in walk(outer)):
-        if has_tensor_type(part) or isinstance(part, Unchecked | RecursiveHint):
+        is_unread = isinstance(part, Unchecked) and part.text not in ("Any", "object")
+        if has_tensor_type(part) or is_unread or isinstance(part, RecursiveHint):
             return False
         is_bare_tensor = isinstance(part, ClassHint) and torch.Tensor in part.classes
         if is_bare_tensor and get_origin(annotation) is not Annotated:

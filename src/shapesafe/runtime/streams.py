@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.call_source import binder
-from shapesafe.runtime.contract import LazyContract, stream_kind
+from shapesafe.runtime.contract import LazyContract, signature_of, stream_kind
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import EachHint, UnionHint
 
@@ -120,7 +120,11 @@ def wrap_stream(function: Callable[..., Any], contract: LazyContract) -> Callabl
         finally:
             await inner.aclose()
 
+    wrapper: Any = async_generator if inspect.isasyncgenfunction(function) else generator
     if inspect.iscoroutinefunction(function):
-        return functools.update_wrapper(coroutine, function)
-    is_async = inspect.isasyncgenfunction(function)
-    return functools.update_wrapper(async_generator if is_async else generator, function)
+        wrapper = coroutine
+    signature = signature_of(function)
+    # For `getfullargspec`. One with `*args` may be on its way to `wraps`, which this would defeat.
+    if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
+        wrapper.__signature__ = signature
+    return functools.update_wrapper(wrapper, function)

@@ -14,7 +14,14 @@ from typing import Any
 
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.runtime.call_source import GLOBALS, STATE, call_source, compile_function, is_bare
+from shapesafe.runtime.call_source import (
+    GLOBALS,
+    STATE,
+    call_source,
+    compile_function,
+    is_bare,
+    parameters_of,
+)
 from shapesafe.runtime.contract import Contract, LazyContract
 from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.errors import AnnotationError
@@ -22,11 +29,7 @@ from shapesafe.spec.errors import AnnotationError
 # The wrapper has the function's own globals, where TorchScript and `torch.library` look names
 # up. All that is ours comes through its one free variable.
 _WHEN_TRACED = f"if {STATE}.is_tracing(): return {STATE}.call_traced({{}})"
-_STUB = [
-    "def stub(*args, **kwargs):",
-    _WHEN_TRACED.format("*args, **kwargs"),
-    f"return {STATE}.prepare_eager()(*args, **kwargs)",
-]
+_STUB = ["def stub({0}):", _WHEN_TRACED.format("{1}"), f"return {STATE}.prepare_eager()({{1}})"]
 _swapping = threading.Lock()
 
 
@@ -59,7 +62,6 @@ class _State:
         with _swapping:
             if not self.constants:
                 self.constants = tuple(constants.values())
-                _copy_defaults(self.function, wrapper)
                 wrapper.__code__ = code
         return wrapper
 
@@ -88,7 +90,11 @@ def wrap(function: Callable[..., Any], contract: LazyContract) -> Callable[..., 
     """A wrapper that checks each call against the contract."""
     state = _State(function, contract)
     names = inspect.unwrap(function).__globals__
-    wrapper = FunctionType(_own_code(_STUB, function), names, closure=(CellType(state),))
+    # It has real parameters: a `__signature__` would outlive a later `functools.wraps`.
+    declared, passed = parameters_of(function)
+    code = _own_code([line.format(declared, passed) for line in _STUB], function)
+    wrapper = FunctionType(code, names, closure=(CellType(state),))
+    _copy_defaults(function, wrapper)
     state.wrapper = weakref.ref(wrapper)  # a cycle would keep a closure's tensors alive
     return functools.update_wrapper(wrapper, function)
 
