@@ -1,5 +1,6 @@
 """One tensor against one annotation."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -129,9 +130,12 @@ class TensorMatch:
     ) -> None:
         def reason() -> str:
             value = size_text(self.call, wanted)
-            label = f"{name} = " if name and name != value else ""
-            found = size_text(self.call, size)
-            return misfits.SIZE.format(found, index, label, value) + self._from(name)
+            # The caller may have an axis of the same name, and "n = n-1" would be nonsense.
+            is_clear = name not in ("", value, *re.findall(r"\w+", value))
+            label = f"{name} = " if is_clear else ""
+            axis = index % self.tensor.rank if self.tensor.rank else index
+            misfit = misfits.SIZE.format(size_text(self.call, size), axis, label, value)
+            return misfit + misfits.OR_ONE * stretches + self._from(name)
 
         self._need(_agree(size, wanted, stretches, wanted_stretches), "shape", reason)
 
