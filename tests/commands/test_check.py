@@ -46,7 +46,8 @@ def test_json_holds_findings_and_nothing_else(project):
 
 def test_github_paths_start_at_the_repository(project, monkeypatch):
     project.write({"sub/model.py": BROKEN})
-    monkeypatch.setenv("GITHUB_WORKSPACE", str(project.folder))
+    (project.folder / "link").symlink_to(project.folder)
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(project.folder / "link"))
     monkeypatch.chdir("sub")
     status, out, _ = project.run("check", "--output", "github")
     [line] = out.splitlines()

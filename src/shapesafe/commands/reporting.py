@@ -20,9 +20,10 @@ def print_findings(findings: Sequence[Finding], output: str) -> None:
     listing_of = lru_cache(maxsize=1)(read_listing)
     colour = wants_colour()
     here = Path.cwd()
+    repository = Path(os.getenv("GITHUB_WORKSPACE", here)).resolve()  # as findings' paths are
     for finding in findings:
         if output == "github":  # annotations are placed by their path in the repository
-            say(render_github(shorten_paths(finding, Path(os.getenv("GITHUB_WORKSPACE", here)))))
+            say(render_github(shorten_paths(finding, repository)))
         elif output == "json":
             say(render_json(shorten_paths(finding, here)))
         else:
