@@ -11,7 +11,6 @@ import torch
 
 import shapesafe as ss
 from shapesafe.cli import main
-from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.findings import Code
 
 ROOT = Path(__file__).parents[2]
@@ -73,7 +72,7 @@ def test_the_tour_is_clean_but_for_the_mistakes_that_it_catches(tmp_path, monkey
 
 def test_the_reference_has_every_public_name():
     text = (ROOT / "docs/api.md").read_text()
-    listed = {*re.findall(r"^::: shapesafe\.(\w+)$", text, re.MULTILINE), *DTYPE_CLASSES}
+    listed = set(re.findall(r"^::: shapesafe\.(\w+)$", text, re.MULTILINE))
     assert set(ss.__all__) <= listed | set(re.findall(r"`(\w+)`", text))
 
 
