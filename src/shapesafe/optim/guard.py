@@ -24,12 +24,13 @@ class Guard:
         self._checked = False
         self._optimizer = weakref.ref(optimizer)
         self._frozen = _frozen_positions(optimizer)
-        optimizer.register_step_pre_hook(self._before_step)
-        optimizer.register_step_post_hook(self._after_step)
-        optimizer.register_state_dict_post_hook(self._after_saving)
-        optimizer.register_load_state_dict_pre_hook(self._before_loading)
+        core = internals.core_of(optimizer)
+        core.register_step_pre_hook(self._before_step)
+        core.register_step_post_hook(self._after_step)
+        core.register_state_dict_post_hook(self._after_saving)
+        core.register_load_state_dict_pre_hook(self._before_loading)
         internals.before_scaler_step(optimizer, self._before_scaler_step)
-        internals.refresh_lbfgs(optimizer)
+        internals.refresh_lbfgs(core)
 
     def check(self, model: nn.Module | None = None) -> None:
         optimizer = self._optimizer()
@@ -118,7 +119,9 @@ class Guard:
 
     def _before_loading(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
         self.check()
-        return saved.aligned(state_dict, optimizer, self.binding)
+        return saved.aligned(
+            state_dict, self._optimizer() or optimizer, self.binding
+        )  # its wrapper
 
 
 def guard(optimizer: Optimizer, binding: Binding, chooses_kernels: bool) -> Guard:

@@ -1,7 +1,8 @@
 """Every use of torch's private names in this package."""
 
 import copy
-from collections import defaultdict
+import random
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container
 
 import torch
@@ -35,20 +36,50 @@ def before_scaler_step(optimizer: Optimizer, callback: Callable[[], None]) -> No
     vars(optimizer)[_SCALER_FLAG] = _Tripwire(value, callback)
 
 
-def blank_copy(optimizer: Optimizer, keep: Container[int]) -> Optimizer:
-    """The same class and options over the parameters with these ids, without state or hooks."""
-    blank = copy.copy(optimizer)  # only `defaults`, `state` and `param_groups` come along
+def core_of(optimizer: Optimizer) -> Optimizer:
+    """The optimizer that has the hooks and the moments.
+
+    A wrapper such as timm's Lookahead skips `Optimizer.__init__`, and leaves both to another one.
+    """
+    if hasattr(optimizer, "_optimizer_load_state_dict_pre_hooks"):
+        return optimizer
+    for inner in _inner_optimizers(optimizer).values():
+        if inner.param_groups is optimizer.param_groups:
+            return core_of(inner)
+    raise TypeError(
+        f"{type(optimizer).__name__} never calls Optimizer.__init__, and shares its param_groups "
+        "with no optimizer that does, so its steps cannot be checked. Add the call to its __init__."
+    )
+
+
+def blank_copy(optimizer: Optimizer, keep: Container[int], with_state: bool) -> Optimizer:
+    """The same class and options over the parameters with these ids, without hooks."""
+    # Not `copy.copy`: a class's `__setstate__` may rewrite the state, which is the original's.
+    blank = object.__new__(type(optimizer))
     for name, value in vars(optimizer).items():
-        if name not in ("step", GUARD):  # a scheduler's `step` is bound to the original
-            vars(blank).setdefault(name, value)
-    blank.defaults = dict(optimizer.defaults)
-    blank.state = defaultdict(dict)
+        if name.startswith("_optimizer_") and name.endswith("_hooks"):
+            vars(blank)[name] = OrderedDict()
+        elif name not in ("step", GUARD):  # a scheduler's `step` is bound to the original
+            is_mutable = isinstance(value, dict | list | set | random.Random)
+            vars(blank)[name] = copy.copy(value) if is_mutable else value
+    inner = _inner_optimizers(optimizer)
+    vars(blank).update({name: blank_copy(each, keep, with_state) for name, each in inner.items()})
+    entries = optimizer.state.items() if with_state else ()
+    blank.state = defaultdict(dict, {key: copy.copy(entry) for key, entry in entries})
     blank.param_groups = [
         copy.deepcopy({key: value for key, value in group.items() if key != "params"})
         | {"params": [parameter for parameter in group["params"] if id(parameter) in keep]}
         for group in optimizer.param_groups
     ]
+    for name, each in inner.items():
+        for shared in "defaults", "state", "param_groups":
+            if getattr(each, shared) is getattr(optimizer, shared):
+                setattr(vars(blank)[name], shared, getattr(blank, shared))
     return blank
+
+
+def _inner_optimizers(optimizer: Optimizer) -> dict[str, Optimizer]:
+    return {name: each for name, each in vars(optimizer).items() if isinstance(each, Optimizer)}
 
 
 def refresh_lbfgs(optimizer: Optimizer) -> None:

@@ -188,7 +188,8 @@ def _number(option: str, value: object) -> float:
             "bind them to a model with init_optimizer(options, model)"
         )
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{option} must be a number, got {value!r}")
+        hint = ". To keep a tensor, adopt a torch optimizer" if torch.is_tensor(value) else ""
+        raise TypeError(f"{option} must be a number, got {value!r}{hint}")
     if not math.isfinite(value):
         raise ValueError(f"{option} must be finite, got {value}")
     return float(value)

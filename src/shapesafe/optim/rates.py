@@ -42,11 +42,16 @@ def set_lr(optimizer: Optimizer, lr: object) -> None:
         # A ratio follows a change made by hand, but must not drift with rounding.
         if base and not math.isclose(group["lr"], base * group.get(RATIO, math.nan)):
             group[RATIO] = float(group["lr"]) / base
-        new = rate * group.setdefault(RATIO, 1.0)
+    assign(optimizer, [rate * group.setdefault(RATIO, 1.0) for group in optimizer.param_groups])
+
+
+def assign(optimizer: Optimizer, rates: Sequence[float]) -> None:
+    """Sets every group's rate at once, since groups may share one tensor. That stays the same."""
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
         if isinstance(group["lr"], Tensor):
-            group["lr"].fill_(new)
+            group["lr"].fill_(rate)
         else:
-            group["lr"] = new
+            group["lr"] = rate
 
 
 def set_momentum(optimizer: Optimizer, momentum: object) -> None:

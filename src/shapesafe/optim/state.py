@@ -17,7 +17,7 @@ from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.guard import guard
 from shapesafe.optim.options import Adopted, FirstOrder, Options
 from shapesafe.params import Signature
-from shapesafe.params.internals import untraced
+from shapesafe.params.internals import is_fake, untraced
 from shapesafe.params.losses import may_reach, require_loss, unreached_error
 from shapesafe.params.naming import held_parameters, model_name
 
@@ -47,6 +47,9 @@ class OptimizerState(Generic[O, M]):
         self._guard = guard(optimizer, binding, chooses_kernels=not isinstance(options, Adopted))
         closure = inspect.signature(type(optimizer).step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
+        # Unlike torch's, some optimizers fill their state in `__init__` and cannot step without.
+        core = internals.core_of(optimizer)
+        self._needs_state = bool(core.state) and not type(core).__module__.startswith("torch.optim")
 
     @property
     def options(self) -> O:
@@ -225,13 +228,14 @@ class OptimizerState(Generic[O, M]):
         place: rebinding.Placement = partial(group_index, self._selectors)
         if isinstance(self._options, Adopted):
             place = rebinding.with_relatives(self._optimizer, old)
-        rebinding.rebind(self._optimizer, old, held, place)
+        rebinding.rebind(internals.core_of(self._optimizer), old, held, place)
         self._guard.binding = Binding(model, held)
         return cast("OptimizerState[O, Other]", self)
 
     def twin(self, model: Other) -> "OptimizerState[O, Other]":
         """A new state for a model with the same names: the same groups and rates, no moments."""
-        optimizer = internals.blank_copy(self._optimizer, keep=self._guard.binding.names)
+        with_state = self._needs_state and any(map(is_fake, model.parameters()))  # in a preflight
+        optimizer = internals.blank_copy(self._optimizer, self._guard.binding.names, with_state)
         twin: OptimizerState[O, M] = OptimizerState(
             self._options, optimizer, self._guard.binding, self._selectors
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from shapesafe.optim.rates import assign
 from shapesafe.schedules import Schedule
 
 # The base rate and the factor whose product is the group's rate. Kept in the group, they are
@@ -20,20 +21,21 @@ def apply_schedule(optimizer: Optimizer, schedule: Schedule, step: int) -> None:
     """
     factor = schedule_factor(schedule, step)
     for group in optimizer.param_groups:
-        rate = float(group["lr"])
-        base, last = group.get(_SCHEDULED, (rate, 1.0))
-        if rate != base * last:
-            base = rate / (last or 1.0)
-        group[_SCHEDULED], group["lr"] = (base, factor), base * factor
+        base, last = group.get(_SCHEDULED, (float(group["lr"]), 1.0))
+        if group["lr"] != base * last:  # a tensor compares at its own precision
+            base = float(group["lr"]) / (last or 1.0)
+        group[_SCHEDULED] = base, factor
+    assign(optimizer, [group[_SCHEDULED][0] * factor for group in optimizer.param_groups])
 
 
 def forget_schedule(optimizer: Optimizer) -> None:
     """Undo an earlier run's schedule, which may have left the rates at 0."""
-    for group in optimizer.param_groups:
-        if _SCHEDULED in group:
-            base, last = group.pop(_SCHEDULED)
-            if group["lr"] == base * last:
-                group["lr"] = base
+    if any(_SCHEDULED in group for group in optimizer.param_groups):
+        rates = []
+        for group in optimizer.param_groups:
+            base, last = group.pop(_SCHEDULED, (float(group["lr"]), 1.0))
+            rates.append(base if group["lr"] == base * last else float(group["lr"]))
+        assign(optimizer, rates)
 
 
 def schedule_factor(schedule: Schedule, step: int) -> float:
