@@ -180,3 +180,14 @@ class TestCallWith:
     def test_a_meta_model_runs_on_real_tensors(self):
         other, x = MLP(), torch.randn(4)
         assert torch.equal(ss.call_with(MLP().to("meta"), ss.to_dependent(other), x), other(x))
+
+
+def test_common_slips_come_with_advice():
+    model = nn.BatchNorm1d(2)
+    params = ss.flatten_parameters(model)
+    with pytest.raises(ss.ParameterMismatchError, match=r"a\.map\(torch\.add, b\)"):
+        ss.update_parameters(model, params + params)
+    with pytest.raises(ss.ParameterMismatchError, match="leave out buffers"):
+        ss.update_parameters(model, model.state_dict())
+    with pytest.raises(ss.TensorTypeError, match=r'output\["loss"\]'):
+        ss.value_and_grad(lambda model: {"loss": model.weight.sum()})(model)

@@ -73,7 +73,7 @@ ILL_TYPED = [
     ({"callbacks": [ss.EarlyStopping]}, "Pass an instance"),
     ({"callbacks": [print]}, "not a Callback"),
     ({"optimizer": torch.optim.Adam(plain_model().parameters())}, "pass adopt"),
-    ({"optimizer": ss.Adam}, "takes options such as"),
+    ({"optimizer": ss.Adam}, "must be given as options"),
     ({"loss": None}, "loss must be a function"),
 ]
 

@@ -78,7 +78,8 @@ def _require_options(options: object) -> None:
         raise TypeError("init_optimizer takes options; for a torch optimizer, use adopt")
     if not isinstance(options, Options):
         raise TypeError(
-            f"init_optimizer takes options such as shapesafe.Adam(lr=1e-3), got {describe(options)}"
+            "the optimizer must be given as options, such as shapesafe.Adam(lr=1e-3), "
+            f"got {describe(options)}"
         )
 
 

@@ -1,6 +1,6 @@
 """Gradients as values, typed by the parameter list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 import torch
@@ -39,6 +39,13 @@ def grad(
 def grad(
     loss: Tensor, params: Tensor, create_graph: bool = False, retain_graph: bool | None = None
 ) -> Tensor: ...
+@overload
+def grad(
+    loss: Tensor,
+    params: Iterator[Tensor],
+    create_graph: bool = False,
+    retain_graph: bool | None = None,
+) -> tuple[Tensor, ...]: ...
 @overload
 def grad(
     loss: Tensor, params: S, create_graph: bool = False, retain_graph: bool | None = None

@@ -1,6 +1,6 @@
 """What a loss must be before anything is differentiated."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -21,6 +21,8 @@ def require_scalar(loss: object) -> Tensor:
         )
     if not isinstance(loss, Tensor):
         advice = " Of (loss, aux), give only the loss here." if isinstance(loss, tuple) else ""
+        if isinstance(loss, Mapping) and "loss" in loss:
+            advice = ' Take the loss out of it: output["loss"].'
         raise TensorTypeError(f"the loss must be a scalar tensor, got {describe(loss)}.{advice}")
     if loss.numel() != 1:
         raise TensorTypeError(

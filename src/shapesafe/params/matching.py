@@ -36,9 +36,11 @@ def align(
         found = dict(enumerate(tensors))
         if len(found) != len(parameters):
             names = ", ".join(roster.names[:8]) + (", ..." if len(parameters) > 8 else "")
-            raise mismatch(
-                headline, [f"expected {len(parameters)} tensors ({names}), got {len(found)}"]
-            )
+            advice = "Give one for each parameter, frozen ones too, and a tied weight once."
+            if len(found) == 2 * len(parameters):
+                advice = "+ joins two tuples. To add their tensors, use a.map(torch.add, b)."
+            count = f"expected {len(parameters)} tensors ({names}), got {len(found)}"
+            raise mismatch(headline, [count], advice)
     else:
         raise TypeError(
             f"{what} must be a tuple with one for each parameter, or a dict by name; "
@@ -55,7 +57,12 @@ def align(
         else:
             aligned.append(value)
     if problems:
-        raise mismatch(headline, problems)
+        advice = (
+            "Make them from the same module that you pass as the model, and leave out buffers, "
+            "which a state_dict includes."
+        )
+        has_strangers = isinstance(tensors, Mapping) and tensors.keys() - roster.positions.keys()
+        raise mismatch(headline, problems, advice if has_strangers else "")
     return aligned
 
 

@@ -140,7 +140,9 @@ class PlainSequence(Protocol):
     def __mul__(self, times: int, /) -> object: ...
 
 
-Tensors: TypeAlias = TensorTuple[M, Tensor] | PlainSequence | Mapping[str, Tensor]
+Tensors: TypeAlias = (
+    TensorTuple[M, Tensor] | PlainSequence | Iterator[Tensor] | Mapping[str, Tensor] | M
+)
 
 
 class Parameters(TensorTuple[M, nn.Parameter]):

@@ -1,13 +1,16 @@
 """A seeded split into training and validation data."""
 
-from typing import Any, TypeVar, overload
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypeVar, overload
 
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset, Subset
 
 from shapesafe.training.data.columns import Columns, is_columns
 from shapesafe.training.data.sources import is_indexed
 
+Column: TypeAlias = torch.Tensor | NDArray[Any]
 T = TypeVar("T")
 Tensors = TypeVar(
     "Tensors", bound=torch.Tensor | tuple[torch.Tensor, ...] | dict[str, torch.Tensor]
@@ -15,9 +18,21 @@ Tensors = TypeVar(
 
 
 @overload
-def split_data(
+def split_data(  # type: ignore[overload-overlap]  # it only keeps more of the type
     data: Tensors, validation: float = 0.2, *, seed: int = 0
 ) -> tuple[Tensors, Tensors]: ...
+@overload
+def split_data(
+    data: tuple[Column, ...], validation: float = 0.2, *, seed: int = 0
+) -> tuple[tuple[torch.Tensor, ...], tuple[torch.Tensor, ...]]: ...
+@overload
+def split_data(
+    data: Mapping[str, Column], validation: float = 0.2, *, seed: int = 0
+) -> tuple[dict[str, torch.Tensor], dict[str, torch.Tensor]]: ...
+@overload
+def split_data(
+    data: NDArray[Any], validation: float = 0.2, *, seed: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]: ...
 @overload
 def split_data(
     data: Dataset[T], validation: float = 0.2, *, seed: int = 0
