@@ -274,3 +274,28 @@ def test_follows_the_models_device(path):
     ss.load_checkpoint(path, model, state := ss.init_optimizer(ss.Adam(), model))
     assert state.state_dict()["state"]["0.bias"]["exp_avg"].is_cuda
     assert_identical(model.cpu(), run.model)
+
+
+def test_a_module_may_resize_its_buffers_as_it_loads(tmp_path):
+    saved, loaded = (torch.ao.quantization.PerChannelMinMaxObserver() for _ in range(2))
+    saved(torch.arange(6.0).view(3, 2))
+    ss.save_checkpoint(tmp_path / "file", saved)
+    ss.load_checkpoint(tmp_path / "file", loaded)
+    assert loaded.max_val.tolist() == [1, 3, 5]
+
+
+def test_a_module_that_does_not_resize_after_all_is_left_as_it_was(tmp_path):
+    class Table(nn.Linear):
+        def __init__(self, size):
+            super().__init__(2, 2)
+            self.register_buffer("table", torch.zeros(size))
+
+        def _load_from_state_dict(self, *args):
+            super()._load_from_state_dict(*args)
+
+    ss.save_checkpoint(tmp_path / "file", Table(3))
+    model = Table(4)
+    weight = model.weight.clone()
+    with pytest.raises(ss.CheckpointError, match="size mismatch for table"):
+        ss.load_checkpoint(tmp_path / "file", model)
+    assert torch.equal(model.weight, weight)

@@ -73,8 +73,7 @@ def update_parameters(model: M, tensors: Tensors[M]) -> M:
         ]
         for target, source in zip(targets, sources, strict=True):
             target.copy_(source)
-    for module in model.modules():
-        internals.drop_gathered_copies(module)
+    internals.reshard(model)  # gathered copies would miss the change
     return model
 
 

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,19 +16,18 @@ from torch.utils import _pytree
 
 from shapesafe.runtime.torch_internals import COMPILED, is_instance
 
-P = ParamSpec("P")
-R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def untraced(fn: Callable[P, R]) -> Callable[P, R]:
+def untraced(fn: F) -> F:
     """Makes `fn` a plain graph break within `torch.compile`, which cannot trace our bookkeeping."""
     opaque = _disable_dynamo(fn)
 
     @functools.wraps(fn)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+    def call(*args: Any, **kwargs: Any) -> Any:
         return (opaque if "torch._dynamo" in sys.modules else fn)(*args, **kwargs)
 
-    return call
+    return cast(F, call)
 
 
 # These are the module's own tables, not copies. TorchScript's only resemble dicts, hence Any.
@@ -87,17 +86,22 @@ def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
     }
 
 
-def drop_gathered_copies(module: nn.Module) -> None:
-    """An FSDP2 root keeps them after a forward pass, and would miss a change to its shards."""
-    if is_fsdp(module):
-        sharded: Any = module
-        sharded.reshard()
+def reshard(model: nn.Module) -> None:
+    """Puts FSDP2's shards back: a forward pass with no backward leaves gathered copies in place."""
+    modules: list[Any] = list(filter(is_fsdp, model.modules()))
+    for module in modules:
+        module.reshard()
 
 
 def forget_cached_weights(module: nn.Module) -> None:
     """Recurrent layers keep a list of the weights last used, which would outlive a loan."""
     if isinstance(module, nn.RNNBase):
         module._update_flat_weights()
+
+
+def loads_in_its_own_way(module: nn.Module) -> bool:
+    """Then it may resize its buffers to fit, as quantization's observers do. torch.nn's do not."""
+    return not type(module)._load_from_state_dict.__module__.startswith("torch.nn.")
 
 
 def runs_python(node: object) -> bool:

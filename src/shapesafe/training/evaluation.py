@@ -2,6 +2,7 @@
 
 import torch
 
+from shapesafe.params.internals import reshard
 from shapesafe.training.data.batches import size_of
 from shapesafe.training.data.feed import Feed
 from shapesafe.training.history import Means
@@ -9,7 +10,6 @@ from shapesafe.training.objective import as_floats
 from shapesafe.training.placement import Modes, Placement
 from shapesafe.training.randomness import globals_preserved
 from shapesafe.training.replicas import Replica
-from shapesafe.training.shards import reshard
 from shapesafe.training.world import World
 
 

@@ -2,16 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
-from shapesafe.params.internals import is_fsdp, is_sharded
-
-
-def reshard(model: nn.Module) -> None:
-    """Put the shards back: a forward pass with no backward leaves whole parameters in place."""
-    modules: list[Any] = list(filter(is_fsdp, model.modules()))
-    for module in modules:
-        module.reshard()
+from shapesafe.params.internals import is_sharded
 
 
 def local_part(tensor: Any) -> Tensor:

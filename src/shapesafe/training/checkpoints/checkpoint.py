@@ -25,13 +25,15 @@ from shapesafe.training.world import World
 
 PathLike: TypeAlias = str | os.PathLike[str]
 State: TypeAlias = OptimizerState[Any, Any]
+# Checked when used: to mypy, a variable that holds a model and a scheduler is a dict of objects.
+Extra: TypeAlias = Mapping[str, Any]
 
 
 def save_checkpoint(
     path: PathLike,
     model: nn.Module,
     state: State | None = None,
-    extra: Mapping[str, Stateful] | None = None,
+    extra: Extra | None = None,
     trainable_only: bool = False,
 ) -> None:
     """Save the model's parameters and buffers, and optionally more, to one safetensors file.
@@ -48,7 +50,7 @@ def load_checkpoint(
     path: PathLike,
     model: nn.Module,
     state: State | None = None,
-    extra: Mapping[str, Stateful] | None = None,
+    extra: Extra | None = None,
 ) -> None:
     """Load a checkpoint, in place and by name, into the objects given, on their own devices.
 
@@ -135,11 +137,11 @@ class Checkpoint:
         self.check(model, state, extra)
         # Whatever can still refuse goes first, while only it would have to be put back.
         pairs = sorted(
-            self._pairs(model, state, extra), key=lambda p: not sections.may_refuse(p[2])
+            self._pairs(model, state, extra), key=lambda p: not sections.may_refuse(*p[1:])
         )
         with ExitStack() as undo:
             for label, section, holder in pairs:
-                if sections.may_refuse(holder):
+                if sections.may_refuse(section, holder):
                     undo.callback(holder.load_state_dict, copy.deepcopy(holder.state_dict()))
                 try:
                     sections.load(section, holder)

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shapesafe.params import ParameterType, Signature, plain_name
+from shapesafe.params import ParameterType, Signature, named_modules, plain_name
+from shapesafe.params.internals import loads_in_its_own_way, reshard
 from shapesafe.params.naming import held_parameters, model_name
 from shapesafe.training.checkpoints.values import copy_of
-from shapesafe.training.shards import reshard, shard_like
+from shapesafe.training.shards import shard_like
 
 
 def module_section(model: nn.Module, trainable_only: bool = False) -> dict[str, Any]:
@@ -48,13 +49,14 @@ def module_problems(section: Mapping[str, Any], model: nn.Module) -> Iterator[st
     """Every reason why `section` cannot be loaded into `model`."""
     held = held_parameters(model)
     saved, omitted, own = section["state"], section["omitted"], _plain_state(model)
+    resized = _left_to_resize(section, model)
     for name, value in own.items():
         if name in omitted:
             if list(value.shape) != omitted[name]:
                 yield f"{name}: saved beside shape {omitted[name]}, but is {_show(value)} here"
         elif name not in saved:
             yield f"{name}: is {_show(value)} here, but is not in the checkpoint"
-        elif _show(value) != _show(saved[name]) and not _is_extra_state(name):
+        elif _show(value) != _show(saved[name]) and not (name in resized or _is_extra_state(name)):
             yield f"{name}: saved as {_show(saved[name])}, but is {_show(value)} here"
         elif isinstance(value, Tensor) and value.is_meta:
             yield f"{name}: is on the meta device, which keeps no values. Call to_empty() first"
@@ -83,13 +85,26 @@ def load_module(section: Mapping[str, Any], model: nn.Module) -> None:
     model.load_state_dict(state, strict=not section["omitted"])
 
 
-def may_refuse(model: nn.Module) -> bool:
+def may_refuse(section: Mapping[str, Any], model: nn.Module) -> bool:
     """Whether loading runs code of the user's, which may fail although the signature fits."""
-    return any(
+    return bool(_left_to_resize(section, model)) or any(
         getattr(type(module), method) is not getattr(nn.Module, method)
         for module in model.modules()
         for method in ("set_extra_state", "load_state_dict")
     )
+
+
+def _left_to_resize(section: Mapping[str, Any], model: nn.Module) -> set[str]:
+    """The buffers that were saved in another shape, which only their module can judge."""
+    return {
+        name
+        for path, module in named_modules(model)
+        if loads_in_its_own_way(module)
+        for name, buffer in module.named_buffers(path, recurse=False)
+        if isinstance(saved := section["state"].get(name), Tensor)
+        and saved.dtype == buffer.dtype
+        and saved.shape != buffer.shape
+    }
 
 
 def _plain_state(model: nn.Module) -> dict[str, Any]:

@@ -41,10 +41,10 @@ def problems(section: Mapping[str, Any], holder: Stateful) -> Iterator[str]:
     return iter([f"saved from {was}, but is of type {type(holder).__name__} here"])
 
 
-def may_refuse(holder: Stateful) -> bool:
+def may_refuse(section: Mapping[str, Any], holder: Stateful) -> bool:
     """Whether loading can fail although `problems` found none."""
     if isinstance(holder, nn.Module):
-        return modules.may_refuse(holder)
+        return modules.may_refuse(section, holder)
     return not isinstance(holder, OptimizerState)
 
 
