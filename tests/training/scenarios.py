@@ -192,6 +192,17 @@ def wrapped_file(folder):
     return model.state_dict()
 
 
+def odd_buffers():
+    """One that DDP is told to ignore, and one that has gaps in memory."""
+    model = plain_model()
+    model.register_buffer("own", torch.tensor(RANK))
+    model.register_buffer("strided", torch.zeros(6)[::2])
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["own"])
+    drift = on(batch_end=lambda run: model.strided.fill_(RANK + 1))
+    fit(DistributedDataParallel(model), steps=1, callbacks=[drift])
+    return model.own.item(), model.strided.tolist()
+
+
 def scenarios(folder):
     for name in SAME_SCRIPT:  # the first of these has `train` make the process group
         yield f"ddp {name}", lambda name=name: same_script(name)
@@ -212,6 +223,7 @@ def scenarios(folder):
         ),
     )
     yield "batch norm", lambda: outcome(fit(noisy_model(), data=batches(23), validation=batches()))
+    yield "odd buffers", odd_buffers
     yield "one stops", lambda: fit(epochs=3, callbacks=[on(batch_end=ss.Run.stop)] * RANK).step
     yield "printed", printed
     yield "ddp resume", lambda: resumed(folder / "ddp", SOURCES["loader"])

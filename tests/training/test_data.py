@@ -6,6 +6,7 @@ import torch
 from torch.nn.utils.rnn import pack_sequence
 from torch.utils.data import (
     DataLoader,
+    DistributedSampler,
     RandomSampler,
     Subset,
     TensorDataset,
@@ -232,3 +233,16 @@ def test_a_whole_batch_that_requires_grad_gets_its_gradient():
     expected = ss.grad(mse(plain_model(), x.requires_grad_(), y), x)
     fit(data=(x, y))
     assert_identical(x.grad, expected)
+
+
+def test_set_epoch_reaches_the_sampler_of_a_wrapped_loader():
+    dataset = TensorDataset(*examples())
+    loader = DataLoader(dataset, 11, sampler=DistributedSampler(dataset, num_replicas=1, rank=0))
+
+    class Prefetching:
+        sampler = property(lambda self: loader.sampler)
+
+        def __iter__(self):
+            return iter(loader)
+
+    assert_identical(fit(data=Prefetching(), epochs=2).model, fit(data=loader, epochs=2).model)

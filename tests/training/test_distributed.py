@@ -65,6 +65,8 @@ def check_results_match_one_process(both, subtests):
 
 
 def check_the_work_is_shared(both, subtests):
+    with subtests.test("odd buffers"):
+        assert list(both["odd buffers"]) == [(0, [1, 1, 1]), (1, [1, 1, 1])]
     rows = sorted(examples(20)[0][:, 0].tolist())
     with subtests.test("rows"):
         first, second = both["rows"]

@@ -48,10 +48,15 @@ class Replica:
 
     def share_buffers(self) -> None:
         """Give every process the first one's running statistics, which are those that are saved."""
-        if self._world.size > 1:
-            for buffer in self.model.buffers():
-                if not is_sharded(buffer):
-                    distributed.broadcast(buffer, src=0)
+        if self._world.size == 1:
+            return
+        private = set() if self._ddp is None else _ignored_buffers(self._ddp)
+        for buffer in self.model.buffers():
+            if not is_sharded(buffer) and id(buffer) not in private:
+                shared = buffer.contiguous()  # the backends send raw memory
+                distributed.broadcast(shared, src=0)
+                if shared is not buffer and not torch.equal(shared, buffer):
+                    buffer.copy_(shared)
 
     def _trainable_ids(self) -> list[int]:
         if self._world.size == 1:
@@ -95,6 +100,12 @@ def _with_ddp(objective: Objective) -> DistributedDataParallel:
     device = next(objective.parameters()).device
     objective.never_used = nn.Parameter(torch.zeros(1, device=device))
     return DistributedDataParallel(objective, find_unused_parameters=True)
+
+
+def _ignored_buffers(ddp: Any) -> set[int]:
+    """The ids of those that the user has told DDP to leave to each process."""
+    named = ddp.module.named_buffers()
+    return {id(buffer) for name, buffer in named if name in ddp.parameters_to_ignore}
 
 
 def _is_ddp(module: nn.Module) -> bool:

@@ -3,6 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -151,5 +152,12 @@ def _owners(data: object) -> Iterator[Any]:
         if owner is not None and id(owner) not in seen:
             seen.add(id(owner))
             yield owner
-            members = getattr(owner, "__dict__", {})
-            waiting += [members.get(name) for name in ("dataset", "sampler", "batch_sampler")]
+            waiting += [_member(owner, name) for name in ("dataset", "sampler", "batch_sampler")]
+
+
+def _member(owner: object, name: str) -> object:
+    """A loader's wrapper has properties for these. A `__getattr__` may answer to any name."""
+    if isinstance(getattr(type(owner), name, None), property):
+        with suppress(AttributeError, NotImplementedError):
+            return getattr(owner, name)
+    return getattr(owner, "__dict__", {}).get(name)
