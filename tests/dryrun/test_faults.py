@@ -17,6 +17,7 @@ def net(function):
 
 
 BCE = F.binary_cross_entropy_with_logits
+LOWEST = torch.finfo(torch.float32).min
 # fmt: off
 ON_ANY_DEVICE = [
     ("shape", "expects 8 features, got 4", lambda m, x, y: m.fc(x.T)),  # here
@@ -44,6 +45,7 @@ ON_ANY_DEVICE = [
     ("dtype", "bool", lambda m, x, y: m.fc(x).masked_fill(x, 0)),  # here
     ("dtype", "bool", lambda m, x, y: m.fc(x) * (1 - (x > 0))),  # here
     ("dtype", "float16", lambda m, x, y: m.fc(x).half().masked_fill(x > 0, -1e9)),  # here
+    ("dtype", "into bfloat16", lambda m, x, y: x.bfloat16().masked_fill(x > 0, LOWEST)),  # here
     ("dtype", "got int64", lambda m, x, y: F.unfold(y.view(1, 1, 2, 2), 2)),  # here
     ("dtype", "cast", lambda m, x, y: y.clone().add_(m.fc(x)[:, 0])),  # here
     ("grad", "leaf", lambda m, x, y: m.fc.weight.mul_(2)),  # here

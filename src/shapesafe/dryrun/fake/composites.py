@@ -143,6 +143,12 @@ def _fourier_along_one(
     return result
 
 
+def _ctc_loss(run: Run, proceed: Kernel, scores: Tensor, targets: Tensor, *rest: Any) -> Any:
+    """The lengths may be on any device, but torch sees to that only for real tensors."""
+    lengths = [tensor.to(place_of(scores)) for tensor in rest[:2]]
+    return proceed(scores, targets, *lengths, *rest[2:])
+
+
 def _pack_backward(run: Run, proceed: Kernel, grad: Tensor, shape: Any, *_: Any) -> Tensor:
     return grad.new_empty(shape)
 
@@ -151,6 +157,7 @@ COMPOSITES: Final[dict[str, Kernel]] = {
     "dropout": _dropout,
     "scaled_dot_product_attention": _attention,
     "one_hot": _one_hot,
+    "ctc_loss.Tensor": _ctc_loss,
     "tensor_split.tensor_indices_or_sections": _tensor_split,
     "_pad_packed_sequence": _pad_packed,
     "_pack_padded_sequence_backward": _pack_backward,

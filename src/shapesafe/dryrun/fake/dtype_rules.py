@@ -82,7 +82,6 @@ _ABOUT_DTYPES: Final = re.compile(
 _MISSING_KERNEL: Final = re.compile(r"not implemented for '(\w+)'")
 _EXOTIC: Final = ("ComplexHalf", "Float8", "UInt")
 _MORE_ON_CUDA: Final = _names("abs trace histc")
-_LARGEST_HALF: Final = torch.finfo(torch.float16).max
 _FILLS: Final = {
     **dict.fromkeys(("full", "full_like", "new_full"), "fill_value"),
     **dict.fromkeys(("fill", "masked_fill", "index_fill", "constant_pad_nd"), "value"),
@@ -97,7 +96,7 @@ def check_dtypes(call: Call) -> list[torch.dtype] | None:
     """Raise `Refusal`, or return the dtypes of the results if the real kernel gave them."""
     family = call.traits.family
     if call.operands:
-        _check_alike(call.operands_of(*_ONE_DTYPE.get(family, ())))
+        _check_alike(call.operands_of(*_of_one_dtype(call)))
         _check_supported(call, call.operands[0])
     if family.startswith("_fft_") and call.operands[0].spec.dtype == torch.bfloat16:
         raise _refuse("has no bfloat16 kernel", call.operands[0])
@@ -112,6 +111,14 @@ def check_dtypes(call: Call) -> list[torch.dtype] | None:
         _check_among(call.operands_of("target"), allowed, "classes as int64")
     shrinkable = call.traits.pointwise or call.traits.reduction or family in _SHRINKABLE
     return _ask_the_kernel(call) if shrinkable and call.operands else None
+
+
+def _of_one_dtype(call: Call) -> tuple[str, ...]:
+    on_cpu = call.traits.family == "convolution" and not call.on_accelerator
+    # Some of the CPU's kernels for these convert the bias, and the sizes choose the kernel.
+    if on_cpu and (call.named["transposed"] or len(call.named["weight"].shape) == 5):
+        return "input", "weight"
+    return _ONE_DTYPE.get(call.traits.family, ())
 
 
 def _refuse(message: str, *culprits: Operand) -> Refusal:
@@ -170,9 +177,11 @@ def _check_fill(call: Call) -> None:
     value = call.named.get(_FILLS[call.traits.family])
     dtype = call.named.get("dtype") or (call.operands[0].spec.dtype if call.operands else None)
     shape = call.named["size"] if "size" in call.named else call.operands[0].spec.shape
-    is_too_large = isinstance(value, int | float) and _LARGEST_HALF < abs(value) < math.inf
-    if dtype == torch.float16 and is_too_large and math.prod(shape) > 1:
-        raise _refuse(f"cannot put {value:g} into float16. Use torch.finfo(x.dtype).min or .max")
+    if dtype not in (*_HALVES, torch.float32) or not isinstance(value, int | float):
+        return
+    if torch.finfo(dtype).max < abs(value) < math.inf and math.prod(shape) > 1:
+        advice = "Use torch.finfo(x.dtype).min or .max"
+        raise _refuse(f"cannot put {value:g} into {dtype_name(dtype)}. {advice}")
 
 
 def _tiny(spec: Spec) -> Tensor:
