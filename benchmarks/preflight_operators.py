@@ -6,7 +6,9 @@ torch's record of them. Each operator runs in a process of its own, as some samp
 """
 
 import argparse
+import gc
 import multiprocessing
+import sys
 import warnings
 from collections import Counter
 from itertools import islice
@@ -15,7 +17,6 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.machine import running
@@ -23,6 +24,7 @@ from shapesafe.dryrun.fake.run import Run
 
 CUDA = stand_in(torch.device("cuda"))
 SAMPLES = 6
+PATIENCE = 120  # seconds for one operator
 DTYPES = (torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.bool)
 
 
@@ -113,6 +115,8 @@ def judge_cpu(op):
 
 
 def judge_cuda(op):
+    if op.name == "tensor_split":  # Its samples keep their indices on the CPU, and ours would not.
+        return
     for dtype in DTYPES:
         try:
             found = list(samples(op, dtype))
@@ -136,8 +140,10 @@ def main():
     parser.add_argument("names", nargs="*", help="only the operators whose names contain these")
     names = parser.parse_args().names
     warnings.simplefilter("ignore")
-    with internals.eager():
-        torch.set_num_threads(1)
+    torch.set_num_threads(1)
+    # What torch imports and registers on first use is then inherited by every process.
+    list(judge_cpu(next(op for op in op_db if op.name == "addmm")))
+    gc.freeze()
     context, totals = multiprocessing.get_context("fork"), Counter()
     for op in op_db:
         if op.name.startswith(("_", "jiterator", "torch.ops")) or not any(
@@ -149,19 +155,22 @@ def main():
         process.start()
         sender.close()
         try:
-            rows = receiver.recv()
+            rows = receiver.recv() if receiver.poll(PATIENCE) else [("process", "timed out", "")]
         except EOFError:
             rows = [("process", "crashed", "")]
+        process.kill()
         process.join()
         totals.update((group, outcome) for group, outcome, _ in rows)
         examples = {(group, outcome): text for group, outcome, text in rows}
         for (group, outcome), text in examples.items():
             if outcome not in ("right", "undecided"):
                 print(
-                    f"{outcome:11} {group:13} {op.full_name}: {text.replace('torch.', '')!r:.260}"
+                    f"{outcome:11} {group:13} {op.full_name}: {text.replace('torch.', '')!r:.260}",
+                    flush=True,
                 )
     for (group, outcome), count in sorted(totals.items()):
         print(f"{group:13} {outcome:11} {count:6}")
+    sys.exit(any(outcome in ("false alarm", "timed out") for _, outcome in totals))
 
 
 if __name__ == "__main__":
