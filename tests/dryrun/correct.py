@@ -422,3 +422,44 @@ def takes_an_adjacency_matrix(self, nodes, adjacency):
 def draws_one_of_three_layers(self, x):
     draw = torch.rand(())
     return self.parts[0 if draw < 0.3 else 1 if draw < 0.6 else 2](x)
+
+
+@case(SEQUENCES, TOKENS, fc=lambda: nn.Linear(8, 20))
+def keeps_ctc_lengths_on_the_cpu(self, x, text):
+    scores, lengths = self.fc(x).log_softmax(-1).transpose(0, 1), torch.full((len(x),), 6)
+    return F.ctc_loss(scores, text.cpu(), lengths, lengths // 2)
+
+
+@case()
+def draws_an_index(self, x):
+    scales = (0.5,)
+    return self.fc(x) * scales[int(torch.empty(1).uniform_(0.0, len(scales)).item())]
+
+
+@case()
+def has_torch_validate_a_variance(self, x):
+    return F.gaussian_nll_loss(self.fc(x), x, self.fc(x).exp())
+
+
+@case()
+def describes_bad_data_before_raising(self, x):
+    if (x > 100).any():
+        row = x[:1][torch.where(x > 100)[0][0]]
+        raise ValueError(f"out of range: {row.cpu().numpy()}")
+    return self.fc(x)
+
+
+@case(ROWS, ("a", "bb", "c", "dd"))
+def takes_a_name_for_each_sample(self, x, names):
+    return self.fc(x) * x.new_tensor([len(name) for name in names])[:, None]
+
+
+@case(ROWS, np.ones(4, "float32"))
+def takes_an_array_with_the_batch(self, x, weights):
+    return self.fc(x) * torch.as_tensor(weights, device=x.device)[:, None]
+
+
+@case()
+def compares_storages(self, x):
+    assert x.untyped_storage().data_ptr() != self.fc.weight.untyped_storage().data_ptr()
+    return self.fc(x)

@@ -1,5 +1,7 @@
 """No false alarm, and nothing left undecided, on programs that run for real."""
 
+import io
+
 import pytest
 import torch
 from torch import nn
@@ -58,3 +60,43 @@ def test_what_needs_cudas_libraries_is_no_error(report_of):
         return self.fc(x + torch.randn(8, generator=generator, device=x.device))
 
     assert report_of(Net(forward, fc=nn.Linear(8, 8)), ROWS, device="cuda").status == "inconclusive"
+
+
+def test_a_leading_axis_may_be_time_over_which_a_loop_takes_no_turn():
+    def loss(model, x):
+        steps = torch.zeros_like(x)
+        for time in range(1, len(x)):
+            steps[time] = model(x[time])
+        return steps.sum()
+
+    assert ss.preflight(nn.Linear(8, 8), SEQUENCES, loss=loss).problems() == ""
+
+
+def test_anomaly_detection_has_no_values_to_look_at():
+    with torch.autograd.detect_anomaly():
+        assert ss.preflight(nn.Linear(8, 8), ROWS).problems() == ""
+        assert torch.is_anomaly_enabled()
+
+
+def test_the_cpu_converts_the_bias_of_a_transposed_convolution(report_of):
+    model, x = nn.ConvTranspose2d(1, 1, 3).double(), torch.ones(2, 1, 4, 4).double()
+    model.bias = nn.Parameter(torch.ones(1))
+    model(x).sum().backward()
+    assert ss.preflight(model, x).problems() == ""
+    assert report_of(model, x, device="cuda").findings[0].code == "dtype"
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize(("location", "assign"), [("cpu", False), ("cpu", True), ("cuda", True)])
+def test_a_factory_may_load_weights(location, assign, zipped):
+    file = io.BytesIO()
+    torch.save(nn.Linear(8, 8).state_dict(), file, _use_new_zipfile_serialization=zipped)
+
+    def build():
+        file.seek(0)
+        model, weights = nn.Linear(8, 8), torch.load(file, location, weights_only=True)
+        assert weights["bias"].device.type == location
+        model.load_state_dict(weights, assign=assign)
+        return model.double()
+
+    assert ss.preflight(build, ROWS.double(), device="cuda").problems() == ""

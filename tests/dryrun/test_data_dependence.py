@@ -1,11 +1,17 @@
 """What cannot be decided is inconclusive: never a pass, never an error."""
 
+import math
+import operator
+import os
+import pdb
 import random
+import sys
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 import shapesafe as ss
 from tests.dryrun.correct import ROWS, Net
@@ -26,6 +32,17 @@ UNDECIDABLE = [
     lambda m, x: m.fc(x[:, : x.argmax().item()]),  # here
     lambda m, x: m.fc(torch.from_numpy(x.numpy())),  # here
     lambda m, x: m.fc(x) * sum([not (a := x.sum()), not a, not a, not a, not a]),  # here
+    lambda m, x: m.fc(x) * [1.0][int(x.sigmoid().mean().item())],  # here
+    lambda m, x: m.fc(x) * [1.0][math.floor(x.sigmoid().mean().item())],  # here
+    lambda m, x: m.fc(x) * math.log(1 - x.sigmoid().mean().item()),  # here
+    lambda m, x: F.dropout(m.fc(x), 1.5 * x.sigmoid().mean().item()),  # here
+    lambda m, x: m.fc(torch.arange(x.max().item())),  # here
+    # These need what only the job has, or real memory.
+    lambda m, x: m.fc(x) / torch.distributed.get_world_size(),  # here
+    lambda m, x: m.fc(x) * int(os.environ["SHAPESAFE_TESTS_RANK"]),  # here
+    lambda m, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (m.fc(x),)),  # here
+    lambda m, x: m.fc(torch.from_dlpack(torch.utils.dlpack.to_dlpack(x))),  # here
+    lambda m, x: m.fc(x) * operator.methodcaller("data_ptr")(x),  # here
 ]
 # fmt: on
 
@@ -109,3 +126,21 @@ def test_layer_drop_is_not_taken_to_drop_every_layer(report_of, draw):
 
     model = Net(forward, layers=nn.ModuleList(nn.Linear(8, 8) for _ in range(6)))
     assert report_of(model, ROWS).problems() == ""
+
+
+@pytest.mark.parametrize("way", ["sys.exit", "exit", "debugger"])
+def test_a_guess_neither_ends_the_process_nor_opens_a_debugger(way):
+    def forward(self, x):
+        if x.isnan().any():
+            {"sys.exit": sys.exit, "exit": exit, "debugger": pdb.Pdb().set_trace}[way]()
+        return self.fc(x)
+
+    assert ss.preflight(net(forward), ROWS).problems() == ""
+
+
+def test_an_exit_that_is_certain_is_an_error(only_finding):
+    def forward(self, x):
+        sys.exit("no")  # here
+
+    finding = only_finding(net(forward), ROWS)
+    assert (finding.severity, finding.message[:26]) == ("error", "sys.exit stops the program")

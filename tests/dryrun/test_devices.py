@@ -1,5 +1,6 @@
 """What the user's code sees of a GPU that is not there."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -55,6 +56,46 @@ def test_the_users_own_autocast_works():
             return self.fc(x)
 
     assert ss.preflight(net(forward), ROWS, device="cuda").findings == []
+
+
+def test_the_usual_calls_into_cuda_are_answered():
+    def forward(self, x):
+        start, end, side = torch.cuda.Event(), torch.cuda.Event(), torch.cuda.Stream()
+        torch.cuda.reset_peak_memory_stats()
+        start.record()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side), torch.cuda.device(x.device), torch.cuda.nvtx.range("fc"):
+            y = self.fc(x) + torch.ones(8, device=torch.accelerator.current_accelerator())
+        with torch.random.fork_rng([x.device]):
+            y = y + torch.cuda.FloatTensor(np.ones(8)) + torch.ones(8).type(torch.cuda.FloatTensor)
+        end.record()
+        torch.accelerator.synchronize()
+        assert isinstance(y, torch.cuda.FloatTensor) and not isinstance(y, torch.cuda.LongTensor)
+        assert torch.version.cuda.split(".") and torch.backends.cudnn.version() > 7000
+        return y
+
+    def members():
+        return torch.cuda.Event, torch.cuda.FloatTensor, torch.version.cuda, type(torch.cuda)
+
+    before = members()
+    assert ss.preflight(net(forward), ROWS, device="cuda").problems() == ""
+    assert members() == before
+
+
+def test_data_goes_to_the_default_device():
+    def forward(self, x):
+        with torch.device("cuda"):
+            return self.fc(x) + torch.tensor([1.0]) + torch.as_tensor([1.0])
+
+    assert ss.preflight(net(forward), ROWS, device="cuda").problems() == ""
+
+
+def test_the_stray_is_shown_among_many_tensors(only_finding):
+    def forward(self, x):
+        return self.attend(x, x, x, attn_mask=torch.zeros(4, 4))  # here
+
+    finding = only_finding(Net(forward, attend=nn.MultiheadAttention(8, 2)), ROWS, device="cuda")
+    assert "float32[4, 4] on cpu" in finding.message.replace("batch", "4")
 
 
 def test_a_factory_may_move_its_model():

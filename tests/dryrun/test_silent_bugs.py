@@ -133,3 +133,18 @@ def test_a_layer_made_in_forward(only_finding):
 
     finding = only_finding(Net(forward, fc=nn.Linear(8, 8)), ROWS, device="cuda")
     assert (finding.severity, finding.code) == ("warning", "parameters")
+
+
+class WarmsUp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.step, self.fc, self.late = 0, nn.Linear(8, 8), nn.Linear(8, 8)
+        self.forgotten = nn.Linear(8, 8)  # here
+
+    def forward(self, x):
+        self.step += 1
+        return self.late(self.fc(x)) if self.step > 1000 else self.fc(x)
+
+
+def test_a_layer_that_waits_for_a_warm_up_is_not_called_unreached(only_finding):
+    assert "reaches forgotten.weight, forgotten.bias, so" in only_finding(WarmsUp, ROWS).message

@@ -117,6 +117,9 @@ class _Request:
                 model = stack.enter_context(built(factory, run, self._checker))
             except Undecidable as error:
                 return self._unbuilt(error, factory, home)
+            except RuntimeError as error:
+                error.add_note("If the model can be built for real, build it and pass the model.")
+                raise
             return self._survey(model, sizes, phases, home)
 
     def _survey(

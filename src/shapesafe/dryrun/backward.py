@@ -51,7 +51,7 @@ class Backward:
     def _starting(self, number: int, gradients: object) -> None:
         self._node = number
 
-    def blame(self, error: Exception, failure: Failure) -> Failure:
+    def blame(self, error: BaseException, failure: Failure) -> Failure:
         """Move a failure to the forward line, unless the user's own code raised it."""
         if self._node is None or failure.problem.site is not None:
             return failure
@@ -67,7 +67,10 @@ class Backward:
                 return Failure(self._changed_in_place(write, moment))
         if "a second time" in str(error):
             text = f"the graph of {actor} was freed by an earlier backward pass, and is used again"
-            advice = "A tensor kept from an earlier step needs .detach()."
+            advice = (
+                "A tensor kept from an earlier step needs .detach(), "
+                "and a loss function must not call .backward() itself."
+            )
             return Failure(Problem(moment.site, "grad", text, module, notes=(advice,)))
         message = headline(error) if isinstance(error, Refusal) else f"fails: {headline(error)}"
         operands = self._run.fault.operands if self._run.fault else ()

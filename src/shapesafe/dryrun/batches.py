@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
+import numpy as np
 from torch import Tensor
 
+from shapesafe.dryrun.captures import leaves_of
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.inputs import (
@@ -15,10 +17,11 @@ from shapesafe.dryrun.inputs import (
     contract_for,
     entry_of,
     hinted_tensors,
-    leaves_of,
     map_inputs,
 )
+from shapesafe.dryrun.isolation import Snapshot
 from shapesafe.dryrun.subject import Subject
+from shapesafe.params.structures import tensors_in
 from shapesafe.runtime.contract import Contract
 from shapesafe.runtime.dims import dims_of
 from shapesafe.runtime.hints import DimHint
@@ -41,6 +44,8 @@ class Batch:
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject = subject
+        self._as_given = Snapshot(apart_from=subject.snapshot.modules)
+        self._as_given.add_batch(subject.batch)
         contract = contract_for(entry_of(subject))
         arguments = _bind(contract, subject)
         leaves = list(leaves_of(subject.batch))
@@ -74,10 +79,7 @@ class Batch:
     def _vary_leading_axis(self, tensors: list[Tensor], leaves: list[object]) -> None:
         self.varied = []
         size = tensors[0].size(0)
-        # A list may hold one item for each sample, and a number may be their count.
-        has_samples = any(
-            type(leaf) is list or (type(leaf) is int and leaf == size) for leaf in leaves
-        )
+        has_samples = any(_may_follow(leaf, size) for leaf in leaves)
         if has_samples or any(tensor.size(0) != size for tensor in tensors):
             return
         first_axes = (self._axes.get(id(tensor), {}).get(0) for tensor in tensors)
@@ -107,7 +109,15 @@ class Batch:
                 fake.block.values = None
             return fake
 
+        self._as_given.restore()  # Each step gets a new batch, whatever the last did to its own.
         return map_inputs(imitate, self._subject.batch), {}
+
+
+def _may_follow(value: object, size: int) -> bool:
+    """Whether it may hold an item for each sample, or be their count, and cannot be resized."""
+    if type(value) is tuple:
+        return len(value) == size and not tensors_in(value)
+    return type(value) in (list, np.ndarray) or (type(value) is int and value == size)
 
 
 def _is_square(tensor: Tensor) -> bool:

@@ -1,11 +1,12 @@
-"""What a loss, a hook or a factory can reach, other than through its arguments."""
+"""What a batch holds, and what a loss, a hook or a factory can reach without its arguments."""
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from functools import partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType
-from typing import Final
+from typing import Any, Final
 
 from torch import Tensor, nn
 
@@ -77,3 +78,18 @@ def slots_of(value: object) -> dict[str, object]:
 
 def attributes_of(value: object) -> dict[str, object]:
     return {**getattr(value, "__dict__", {}), **slots_of(value)}
+
+
+def leaves_of(value: Any) -> Iterator[object]:
+    """Everything that is not a container, and each plain list and tuple."""
+    if type(value) in (list, tuple):
+        yield value
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, member.name, None) for member in fields(value)]
+    elif not isinstance(value, list | tuple):
+        yield value
+        return
+    for item in value:
+        yield from leaves_of(item)

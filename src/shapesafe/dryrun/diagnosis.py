@@ -1,6 +1,7 @@
 """Turns an exception from a run into a problem in the user's words."""
 
 import dis
+import os
 import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
 from shapesafe.dryrun.fake.errors import Mismatch, Refusal, Undecidable
-from shapesafe.dryrun.fake.functions import flattened
+from shapesafe.dryrun.fake.functions import flattened, has_unknown_float
 from shapesafe.dryrun.fake.run import Fault, Run
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
 from shapesafe.dryrun.problems import Exhibit, Problem, expression_at, spell_module
@@ -28,7 +29,7 @@ from shapesafe.spec.findings import Code
 class Kind(Enum):
     FAULT = auto()
     GUARD = auto()
-    """The model's own `assert` or `raise`."""
+    """The model's own `assert`, `raise` or `exit`."""
     TOO_SMALL = auto()
     """Below what a layer can take at all."""
     UNDECIDED = auto()
@@ -71,8 +72,13 @@ _OF_THIS_MACHINE: Final = re.compile(
     r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
     r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
     r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
-    r"|CUDA driver|CUDA error"
+    r"|CUDA driver|CUDA error|invalid type object"
 )
+# What a failure within one of these modules says that this machine lacks.
+_NEEDS: Final = {
+    ("torch.cuda", "torch.accelerator", "torch.nn.parallel.data_parallel"): "a real GPU",
+    ("torch.distributed.distributed_c10d",): "the other processes of the job",
+}
 _NOT_ON_THE_CPU: Final = re.compile(
     r"not (support|implement|available).* (on|for) (the )?CPU", re.I
 )
@@ -113,11 +119,11 @@ def code_of(error: BaseException) -> Code:
 
 
 class Diagnosis:
-    def __init__(self, error: Exception, run: Run, subject: Subject) -> None:
+    def __init__(self, error: BaseException, run: Run, subject: Subject) -> None:
         fault = run.fault
         # TorchScript raises an error of its own, which quotes ours.
         if fault and fault.error is not error and "TorchScript" in str(error):
-            error = fault.error.with_traceback(error.__traceback__)  # type: ignore[assignment]
+            error = fault.error.with_traceback(error.__traceback__)
         self._error, self._run, self._subject = error, run, subject
         self._fault = fault if fault and fault.error is error else Fault(error)
         self._frames = frames_of(error)
@@ -128,16 +134,17 @@ class Diagnosis:
     def failure(self) -> Failure:
         error = self._error
         path = next((self._subject.names[id(m)] for m in self._modules if self._is_own(m)), "")
+        sites = (site for _, site in self._frames if owner_of(site.file) is not Owner.FRAMEWORK)
+        raised_at = next(sites, None)
         if (reason := self._why_undecided()) is not None:
             text = f"cannot go on past {expression_at(self._site) or 'this line'}: {reason}"
-            return Failure(Problem(self._site, "inconclusive", text, path), Kind.UNDECIDED)
+            problem = Problem(self._site, "inconclusive", text, path)
+            return Failure(problem, Kind.UNDECIDED, raised_at=raised_at)
         exhibits = self._exhibits()
         problem = Problem(self._site, code_of(error), self._text(), path, exhibits, self._notes())
         from_torch = self._fault.function is not None or isinstance(error, TensorTypeError)
         mismatch = error.mismatch if isinstance(error, Refusal) else None
-        sites = (site for _, site in self._frames if owner_of(site.file) is not Owner.FRAMEWORK)
-        kind, raised_at = self._kind(exhibits), next(sites, None)
-        cause = mismatch or headline(error)
+        kind, cause = self._kind(exhibits), mismatch or headline(error)
         failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at, cause)
         if not (isinstance(error, Refusal) and "on one device" in str(error)):
             return failure
@@ -159,12 +166,29 @@ class Diagnosis:
             return f"{type(error).__name__}: {headline(error)}"
         if isinstance(error, Refusal) or self._is_guard():
             return None
+        frame = next((f for f, site in self._frames if not is_ours(site.file)), self._frames[0][0])
+        for modules, need in _NEEDS.items():
+            if frame.f_globals.get("__name__", "").startswith(modules):
+                return f"it needs {need}"
+        if isinstance(error, KeyError) and frame.f_locals.get("self") is os.environ:
+            return f"the environment variable {error} is not set here"
+        if "HigherOrderOperator" in str(error):
+            return "it compiles the functions that it is given"
+        if self._is_about_a_placeholder():
+            return "it depends on a number read from a tensor, which is not known without data"
         # torch's own Python code takes a stand-in for the CPU.
         was_misled = is_accelerator(self._run.target) and _NOT_ON_THE_CPU.search(str(error))
         lacks_cuda = type(error) in (RuntimeError, AssertionError) and " CUDA " in str(error)
         if was_misled or lacks_cuda or _OF_THIS_MACHINE.search(str(error)):
             return f"it needs real data or a real GPU ({headline(error)})"
         return None
+
+    def _is_about_a_placeholder(self) -> bool:
+        """As `math.log(1 - p.item())` is, or a rate of dropout that is out of range."""
+        error = self._error
+        if isinstance(error, ArithmeticError) or "math domain" in str(error):
+            return self._run.guesses.has_placeholders
+        return isinstance(error, ValueError) and has_unknown_float(self._fault.arguments)
 
     def _kind(self, exhibits: tuple[Exhibit, ...]) -> Kind:
         if self._is_guard():
@@ -175,6 +199,8 @@ class Diagnosis:
     def _is_guard(self) -> bool:
         if isinstance(self._error, Refusal | TensorTypeError | AnnotationError):
             return False
+        if isinstance(self._error, SystemExit):
+            return True
         frames = [(f, s) for f, s in self._frames if not is_ours(s.file)]
         if not frames:
             return False
@@ -197,6 +223,8 @@ class Diagnosis:
             message = message.removesuffix(f"  [{code_of(error)}]")
             got = re.search(r"^\s+got:\s+(.*)$", str(error), re.MULTILINE)
             return f"{message}; it is {got[1]}" if got and got[1] not in message else message
+        if isinstance(error, SystemExit):
+            return f"{expression_at(self._site) or 'this line'} stops the program"
         is_refusal = isinstance(error, Refusal)
         if is_refusal or self._fault.function is not None or self._frames[0][1] != self._site:
             complaint = message if is_refusal else f"fails: {message or type(error).__name__}"
@@ -249,7 +277,10 @@ class Diagnosis:
         layers = self._layers_below_site()
         hides_weights = code_of(self._error) == "shape" and layers and self._definition(layers[0])
         exhibits = []
-        for number, tensor in enumerate(given[:_MOST_EXHIBITS], 1):
+        numbered = list(enumerate(given, 1))
+        if len(given) > _MOST_EXHIBITS and code_of(self._error) == "device":
+            numbered.sort(key=lambda pair: pair[0] > 1 and pair[1].spec.on_accelerator)
+        for number, tensor in numbered[:_MOST_EXHIBITS]:
             original = self._run.original(tensor)
             holding = None if original is None else self._subject.holding(original)
             if holding and hides_weights and holding.owner is layers[0]:

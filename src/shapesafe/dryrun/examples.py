@@ -119,7 +119,8 @@ class Examples:
     def _unannotated(what: str) -> InputError:
         return InputError(
             f"{what} has neither a tensor annotation nor an example. Annotate it, as in "
-            'Float[Tensor, "batch 3 32 32"], or pass examples: preflight(model, x, ...).'
+            'Float[Tensor, "batch 3 32 32"], or give a loss whose inputs are annotated, or pass '
+            "examples: preflight(model, x, ...)."
         )
 
     def _tensor_hints(self) -> list[TensorHint]:

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Final, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from shapesafe.dryrun.captures import leaves_of
 from shapesafe.dryrun.fake.internals import is_transformed
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.subject import Subject
@@ -167,18 +168,3 @@ class SavedCall:
 
 def _copied(values: Sequence[Any], source: Run, target: Run) -> list[Any]:
     return map_inputs(lambda t: target.imitate(t) if source.owns(t) else t, values)
-
-
-def leaves_of(value: Any) -> Iterator[object]:
-    """Everything that is not a container, and each list."""
-    if type(value) is list:
-        yield value
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, member.name, None) for member in fields(value)]
-    elif not isinstance(value, list | tuple):
-        yield value
-        return
-    for item in value:
-        yield from leaves_of(item)

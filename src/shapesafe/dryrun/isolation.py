@@ -1,8 +1,9 @@
 """Puts back whatever a run changed: the model's attributes, random generators, torch's settings."""
 
 import random
+import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import CellType, FunctionType, SimpleNamespace
@@ -13,7 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.dryrun.caches import drop_fakes, has_fake_entry, holds_fakes
-from shapesafe.dryrun.captures import attributes_of, captured, is_filled, is_users, slots_of
+from shapesafe.dryrun.captures import (
+    attributes_of,
+    captured,
+    is_filled,
+    is_users,
+    leaves_of,
+    slots_of,
+)
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.cuda import replaced
 
@@ -75,10 +83,10 @@ class Snapshot:
     In place, because the model may share a list with a hook or a closure.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, apart_from: Iterable[object] = ()) -> None:
         self.tensors: dict[int, tuple[Tensor, Holding | None]] = {}
         self.modules: list[nn.Module] = []
-        self._seen: dict[int, object] = {}
+        self._seen = {id(value): value for value in apart_from}
         self._packages: set[str] = set()
         self._contents: list[tuple[Any, list[Any]]] = []
         self._undo: list[Callable[[], object]] = []
@@ -94,6 +102,12 @@ class Snapshot:
                 self._seen[id(value)] = value
                 pending.extend(self._visit(value, holding))
 
+    def add_batch(self, batch: object) -> None:
+        """An input may be of a library's class, as a batch of graphs is."""
+        for leaf in leaves_of(batch):
+            self._packages |= _packages_of(type(leaf))
+        self.add(batch)
+
     def add_captured(self, function: object) -> None:
         """Add the state that a function can reach. Its logs only lose their fake tensors."""
         for value in captured(function):
@@ -105,6 +119,8 @@ class Snapshot:
                 self._undo.append(partial(drop_fakes, value))
             elif is_users(type(value)):
                 self._keep_attributes(value)
+            else:
+                self._keep_real(value)
 
     def restore(self) -> None:
         for container, items in self._contents:
@@ -137,6 +153,14 @@ class Snapshot:
         elif self._is_part_of_model(type(value)):
             self._keep_attributes(value)
             yield from ((item, within(f".{name}")) for name, item in attributes_of(value).items())
+        else:
+            self._keep_real(value)
+
+    def _keep_real(self, value: object) -> None:
+        """A library's object may keep a tensor that it moved or computed, as a scheduler does."""
+        is_pythons = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+        if not is_pythons and isinstance(table := getattr(value, "__dict__", None), dict):
+            self._undo.append(partial(_reset_fakes, table, dict(table)))
 
     def _keep_attributes(self, value: object) -> None:
         if isinstance(table := getattr(value, "__dict__", None), dict):
@@ -175,10 +199,23 @@ class Snapshot:
 
     def _is_part_of_model(self, cls: type) -> bool:
         """Not a logger, a queue or a connection, which other threads may be changing."""
-        package = cls.__module__.partition(".")[0]
-        if cls is SimpleNamespace or (package in self._packages and package != "torch"):
-            return True
-        return is_users(cls)
+        is_related = not self._packages.isdisjoint(_packages_of(cls))
+        return cls is SimpleNamespace or is_related or is_users(cls)
+
+
+def _packages_of(cls: type) -> set[str]:
+    """Also of its bases, since a class that is made on the fly may have no package."""
+    packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    return packages - sys.stdlib_module_names - {"torch"}
+
+
+def _reset_fakes(table: dict[str, object], before: dict[str, object]) -> None:
+    for name, value in list(table.items()):
+        if value is not before.get(name) and holds_fakes(value):
+            if name in before:
+                table[name] = before[name]
+            else:
+                del table[name]
 
 
 def _reset_if_fake(cell: CellType, before: object) -> None:

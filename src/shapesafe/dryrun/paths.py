@@ -1,5 +1,8 @@
 """Runs data-dependent code each way that it can go, and says what that proves."""
 
+import ast
+import linecache
+import re
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import Final
@@ -8,10 +11,12 @@ from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.fake.guesses import Guess, Guesses, Path
 from shapesafe.dryrun.plan import Attempt, Plan, Trial
 from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.sites import Site
 from shapesafe.dryrun.step import attempt as run_once
 
 MOST_PATHS: Final = 16
 _GUARD_LINES: Final = 5
+_RAISES: Final = re.compile(r"raise\b|assert False|torch\._assert\(False|(sys\.)?exit\(")
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,9 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
         if _dropped_every_layer(latest) and any(other.failure is None for other in attempts):
             continue
         attempts.append(latest)
-        if latest.failure and (not _guess(latest.guesses) or latest.failure.kind is Kind.UNDECIDED):
-            return Verdict(attempts, latest, latest.failure)
+        failure = None if _is_ruled_out(latest) else latest.failure
+        if failure and (not _guess(latest.guesses) or failure.kind is Kind.UNDECIDED):
+            return Verdict(attempts, latest, failure)
         pending.extend(_other_paths(latest.guesses))
 
     # An `assert` on values says that the data never takes that path.
@@ -78,13 +84,25 @@ def _guess(guesses: Guesses) -> Guess | None:
 
 def _is_ruled_out(attempt: Attempt) -> bool:
     failure, test = attempt.failure, attempt.guesses.latest
-    if failure is None or failure.kind is not Kind.GUARD or test is None:
+    raised = failure.raised_at if failure else None
+    if failure is None or test is None or raised is None or raised.code is not test.code:
         return False
-    raised = failure.raised_at
-    return (
-        raised is not None
-        and raised.code is test.code
-        and (-_GUARD_LINES <= raised.line - test.line <= _GUARD_LINES)
+    is_near = abs(raised.line - test.line) <= _GUARD_LINES
+    return (is_near and failure.kind is Kind.GUARD) or _is_on_the_way_out(test, raised)
+
+
+def _is_on_the_way_out(test: Site, failed: Site) -> bool:
+    """Whether it failed within an `if` that only reports bad data, and then raises."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(test.file)))
+    except SyntaxError:  # The file was edited since it was imported.
+        return False
+    return any(
+        node.lineno <= test.line < failed.line <= (node.body[-1].end_lineno or 0)
+        and test.line < node.body[0].lineno
+        and _RAISES.match(ast.unparse(node.body[-1]))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.If)
     )
 
 

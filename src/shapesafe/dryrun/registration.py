@@ -1,5 +1,7 @@
 """Trainable tensors that the optimizer would miss, and parameters that the loss misses."""
 
+import dis
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +13,7 @@ from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.isolation import Holding
 from shapesafe.dryrun.problems import Problem, expression_at
-from shapesafe.dryrun.sites import Site, assignment_of
+from shapesafe.dryrun.sites import Site, assignment_of, definition_of
 from shapesafe.dryrun.subject import Subject
 from shapesafe.params import named_modules
 from shapesafe.params.losses import graph_nodes
@@ -78,6 +80,31 @@ class Cuts:
         """Below autograd there is no graph to look at."""
 
 
+def awaits_its_turn(subject: Subject, parameter: str, called: Collection[str]) -> bool:
+    """Whether code names a layer that never ran, after a test such as `step > warmup`."""
+    modules, parts = dict(named_modules(subject.model)), parameter.split(".")
+    for depth, attribute in enumerate(parts):
+        path = ".".join(parts[: depth + 1])
+        if not any(f"{name}.".startswith(f"{path}.") for name in called):
+            classes = type(modules.get(".".join(parts[:depth]))).__mro__
+            methods = [f for cls in classes for name, f in vars(cls).items() if name != "__init__"]
+            return any(_names_after_a_count(f, attribute) for f in [*methods, subject.loss])
+    return False
+
+
+def _names_after_a_count(function: object, attribute: str) -> bool:
+    if (definition := definition_of(function)) is None:
+        return False
+    has_counted = False
+    for instruction in dis.get_instructions(definition.code):
+        if instruction.opname.endswith("_OP") and re.search("[<>%]", instruction.argrepr):
+            line = Site(definition.code, instruction.offset).source_line
+            has_counted |= not line.lstrip().startswith("assert")
+        elif has_counted and instruction.argval == attribute:
+            return True
+    return False
+
+
 def unreached(
     subject: Subject, missed: Collection[str], cuts: Mapping[str, Site]
 ) -> Iterator[Problem]:
@@ -91,7 +118,10 @@ def unreached(
         listed = ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
         they, them = ("it", "it") if len(names) == 1 else ("they", "them")
         text = f"the loss never reaches {listed}, so {they} would not be trained"
-        advice = f"Use {them}, remove {them}, or freeze {them} with requires_grad_(False)."
+        advice = (
+            f"Unless a later step uses {them}, remove {them} or freeze {them} with "
+            "requires_grad_(False)."
+        )
         if names[0] in cuts:
             text += f": {expression_at(site) or 'this line'} cuts {them} off"
             advice = f"If that is meant, freeze {them} with requires_grad_(False)."

@@ -15,6 +15,7 @@ from shapesafe.dryrun.broadcasts import Broadcasts
 from shapesafe.dryrun.diagnosis import Diagnosis, Failure, Kind, frames_of
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.draws import steered_draws
+from shapesafe.dryrun.fake.exits import harmless_exits
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import fakes_in
@@ -49,6 +50,7 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         stack.enter_context(plan.subject.faked(run))
         stack.enter_context(step.layers.watching())
         stack.enter_context(steered_draws(run))
+        stack.enter_context(harmless_exits(run))
         step.perform()
     return step.result
 
@@ -78,7 +80,7 @@ class _Step:
             result.failure = stop.failure
         except OutOfDomain as error:
             result.failure = Failure(Problem(None, "annotation", str(error)), Kind.GUARD)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             failure = Diagnosis(error, self._run, self._subject).failure()
             result.failure = self._backward.blame(error, failure)
         if result.failure is None and (undecided := self._run.undecided):  # The model caught it.

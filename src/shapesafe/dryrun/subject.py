@@ -25,15 +25,22 @@ def built(
     factory: Callable[[], object], run: Run, checker: AnnotationChecker
 ) -> Iterator[nn.Module]:
     """The factory's model, with fake tensors. A module that it borrows is given back unchanged."""
+
+    def twin(tensor: Tensor) -> Tensor:
+        return tensor if nn.parameter.is_lazy(tensor) else run.twin(tensor)
+
     borrowed = Snapshot()
     borrowed.add_captured(factory)
     try:
         with global_state_kept(), running(run), checker.watching():
             for module in borrowed.modules:
-                _replace_tensors(
-                    run, module, lambda t: t if nn.parameter.is_lazy(t) else run.twin(t)
-                )
+                _replace_tensors(run, module, twin)
             model = factory()
+            if isinstance(model, nn.Module) and any(id(t) in run.twins for t in _tensors(model)):
+                # It came from a file, and `.to` has changed only the twins of its tensors.
+                borrowed.add(model)
+                for module in model.modules():
+                    _replace_tensors(run, module, twin)
         if not isinstance(model, nn.Module):
             name = getattr(factory, "__name__", "the factory")
             got = "None" if model is None else f"a {type(model).__name__}"
@@ -41,6 +48,10 @@ def built(
         yield model
     finally:
         borrowed.restore()
+
+
+def _tensors(model: nn.Module) -> Iterator[Tensor]:
+    return chain(model.parameters(), model.buffers())
 
 
 def _replace_tensors(run: Run, module: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:
@@ -56,7 +67,7 @@ class NoModuleError(TypeError):
 
 def device_of(model: nn.Module) -> torch.device:
     """Where the model is. One on the meta device has yet to be put somewhere."""
-    devices = (tensor.device for tensor in chain(model.parameters(), model.buffers()))
+    devices = (tensor.device for tensor in _tensors(model))
     return next((device for device in devices if device.type != "meta"), CPU)
 
 
@@ -80,7 +91,7 @@ class Subject:
             for table in internals.tensor_tables(module)
             for tensor in table.values()
         }
-        self.snapshot.add(self.batch)
+        self.snapshot.add_batch(self.batch)
         self._in_batch = self.snapshot.tensors.keys() - self._own.keys()
         hooks = [hook for module in self.model.modules() for hook in internals.hooks_of(module)]
         for function in [self.loss, *hooks]:

@@ -9,7 +9,7 @@ from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.paths import Verdict, explore
 from shapesafe.dryrun.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.problems import Problem, as_finding, spell_type
-from shapesafe.dryrun.registration import unreached
+from shapesafe.dryrun.registration import awaits_its_turn, unreached
 from shapesafe.dryrun.report import Layer, Report
 from shapesafe.dryrun.sites import Site
 from shapesafe.dryrun.sizing import Search
@@ -149,7 +149,10 @@ class Survey:
             self._add(Problem(guesses[0].site, "inconclusive", text), "warning", verdict.shown)
             return
         trial = replace(verdict.shown.trial, phases=Phase.FORWARD, traces_cuts=True)
-        for problem in unreached(self._plan.subject, missed, attempt(self._plan, trial).cuts):
+        subject, cuts = self._plan.subject, attempt(self._plan, trial).cuts
+        called = {name for run in runs for name in run.layers}
+        missed = [n for n in missed if n in cuts or not awaits_its_turn(subject, n, called)]
+        for problem in unreached(subject, missed, cuts):
             self._findings.append(as_finding(problem, "warning", self._home))
 
     def _add_broadcasts(self, first: Attempt) -> None:

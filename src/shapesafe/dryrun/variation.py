@@ -80,7 +80,8 @@ class Variation:
             has_shrunk = any(size < self._sizes[name] for name, size in choice.sizes.items())
             faults = (Kind.FAULT,) if has_shrunk else (Kind.FAULT, Kind.TOO_SMALL)
             is_fault = failure is not None and failure.kind in faults
-            if failure and failure.is_cut_off and has_shrunk and self._plan.subject.loss is None:
+            is_stated = self._plan.subject.loss is not None and self._plan.inputs.is_named
+            if failure and failure.is_cut_off and has_shrunk and not is_stated:
                 is_fault = False  # A loop over the axis took no turn.
             self._results[key] = result, failure if is_fault else None
         return self._results[key]

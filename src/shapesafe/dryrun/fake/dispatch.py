@@ -153,8 +153,10 @@ class FakeDispatch(internals.DispatchMode):
         if traits.family in values.INDEXING:
             values.check_indices(outcome.call, operands)
         values.propagate(outcome, operands, outputs)
-        if traits.family == "rand" and outputs[0].spec.numel == 1:
-            values.store(outputs[0], torch.full(outputs[0].spec.shape, run.guesses.draw()))
+        if traits.family in ("rand", "uniform") and _is_one_number(outputs[0]):
+            low, high = outcome.call.named.get("from", 0), outcome.call.named.get("to", 1)
+            drawn = low + run.guesses.draw() * (high - low)
+            values.store(outputs[0], torch.full(outputs[0].spec.shape, drawn))
         elif traits.family in ("all", "_is_all_true"):
             outputs[0].likely = True
 
@@ -168,7 +170,7 @@ class FakeDispatch(internals.DispatchMode):
         return data, dynamic.expand_masks(self.run, fakes), *rest
 
     def _set(self, tensor: Tensor, source: Any = None, *geometry: Any) -> FakeTensor:
-        """`set_`, with which `torch.load` builds its tensors."""
+        """`set_`, which builds a tensor on the bytes of a file."""
         target = self._fake(tensor)
         if not isinstance(source, Tensor):
             empty = torch.empty(0, dtype=target.spec.dtype, device=getattr(source, "device", None))
@@ -178,6 +180,12 @@ class FakeDispatch(internals.DispatchMode):
         internals.reshape_wrapper(target, spec.shape, spec.strides, spec.offset)
         target.block = fake.block
         return target
+
+
+def _is_one_number(tensor: FakeTensor) -> bool:
+    """Not a part of a larger tensor, nor a weight that is being initialised."""
+    is_alone = tensor.block.nbytes == tensor.spec.dtype.itemsize
+    return is_alone and tensor.spec.numel == 1 and not tensor.requires_grad
 
 
 def _fill(result: Any, outputs: Any) -> Any:

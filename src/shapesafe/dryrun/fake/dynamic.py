@@ -13,16 +13,16 @@ from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.device_rules import check_devices
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
-from shapesafe.dryrun.fake.guesses import UnknownFloat
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.sites import calling_module
 
 Handler = Callable[[Run, Call, Sequence[FakeTensor]], Any]
 _SELECTED: Final = "the number of elements selected"
 
 
-def read_number(run: Run, tensor: FakeTensor) -> bool | int | float | complex:
+def read_number(run: Run, tensor: FakeTensor) -> Any:
     """`tensor.item()`"""
     if tensor.spec.numel != 1:
         raise Refusal(f"needs a tensor with one element, got {tensor.spec.numel}")
@@ -30,12 +30,20 @@ def read_number(run: Run, tensor: FakeTensor) -> bool | int | float | complex:
         return real.item()
     dtype = tensor.spec.dtype
     if dtype == torch.bool:
-        return run.guesses.branch(tensor.likely)
+        return read_truth(run, tensor)
     if dtype.is_complex:
         raise Undecidable("it reads the value of a complex tensor")
     if dtype.is_floating_point:
-        return UnknownFloat(1.0, run.guesses)
+        return run.guesses.unknown(1.0)
     return run.guesses.integer(run.site)
+
+
+def read_truth(run: Run, tensor: FakeTensor) -> bool:
+    """Of a tensor with no values. torch's losses and distributions ask only to validate."""
+    asker = calling_module()
+    if asker == "torch.nn.functional" or (tensor.likely and asker.startswith("torch.")):
+        return tensor.likely
+    return run.guesses.branch(tensor.likely)
 
 
 def count_selected(run: Run, mask: FakeTensor) -> int:
@@ -177,6 +185,12 @@ def _grouped_product(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Fa
     return _new(run, shape, left.dtype, left.place)
 
 
+def _suppress(run: Run, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+    check_devices(call)
+    kept = run.guesses.count(operands[1].spec.numel, run.site, "the number of boxes kept")
+    return _new(run, [kept], torch.int64, call.place)
+
+
 def _equal(run: Run, call: Call, operands: Sequence[FakeTensor]) -> bool:
     alike = call.traits.name == "allclose" or operands[0].spec.shape == operands[1].spec.shape
     return alike and run.guesses.branch(likely=True)
@@ -190,6 +204,7 @@ HANDLERS: Final[dict[str, Handler]] = {
     "bincount": _exact(_bincount),
     "repeat_interleave": _exact(_repeat_interleave),
     "_pack_padded_sequence": _pack,
+    "torchvision::nms": _suppress,
     "_grouped_mm": _grouped_product,
     "_ctc_loss": _ctc_loss,
     "_ctc_loss_backward": _like_scores,

@@ -1,7 +1,7 @@
 """Sees each call that the model makes into torch, above autograd."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
 import torch
@@ -10,7 +10,8 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 
 from shapesafe.dryrun.fake import internals, interrupts, sparse
 from shapesafe.dryrun.fake.devices import CPU
-from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownInt
+from shapesafe.dryrun.fake.errors import Undecidable
+from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownNumber
 from shapesafe.dryrun.fake.placing import PLACING, call_placed
 from shapesafe.dryrun.fake.reading import READERS
 from shapesafe.dryrun.fake.run import Run
@@ -27,6 +28,7 @@ _UNTOUCHED: Final = (torch.device, internals.parse_to)
 _BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 # These are Python, and call `torch.tensor` with a stand-in, which would be lost.
 _MAKE_TENSORS: Final = (torch.unravel_index,)
+_SIZED_BY_FLOATS: Final = (torch.arange, nn.functional.interpolate)
 
 
 class FakeFunctions(TorchFunctionMode):
@@ -76,6 +78,8 @@ class FakeFunctions(TorchFunctionMode):
             return READERS[function](self.run, *args, **kwargs)
         if function in (Tensor.to, Tensor.cuda) and nn.parameter.is_lazy(args[0]):
             return args[0]
+        if function in _SIZED_BY_FLOATS and has_unknown_float([*args, *kwargs.values()]):
+            raise Undecidable("a number read from a tensor decides the size of the result")
         if function in sparse.METHODS and args[0].layout != torch.strided:
             return sparse.call_method(function, args[0])
         if kwargs.get("device") is None and (default := internals.default_device_for(function)):
@@ -83,7 +87,8 @@ class FakeFunctions(TorchFunctionMode):
         if function in PLACING or "device" in kwargs:
             return call_placed(self.run, function, args, kwargs)
         if function in _BACKWARDS or function in _MAKE_TENSORS:
-            with self:
+            # Anomaly detection would look for NaN in every gradient.
+            with self, torch.autograd.set_detect_anomaly(False):
                 return redispatch_function(function, types, args, kwargs)  # type: ignore[no-untyped-call]
         return function(*args, **kwargs)
 
@@ -138,6 +143,10 @@ def flattened(values: Any) -> Iterator[Any]:
             yield value
 
 
+def has_unknown_float(arguments: Sequence[object]) -> bool:
+    return any(isinstance(argument, UnknownFloat) for argument in flattened(arguments))
+
+
 def _trace_origin(run: Run, args: Any, result: Any) -> None:
     """Note where a result left the GPU or the graph, and forget values made of placeholders."""
     if type(result) is not FakeTensor:
@@ -148,7 +157,7 @@ def _trace_origin(run: Run, args: Any, result: Any) -> None:
     if result.requires_grad:
         return
     for argument in flattened(args):
-        if isinstance(argument, UnknownFloat | UnknownInt):
+        if isinstance(argument, UnknownNumber):
             result.block.values = None
             result.cut = result.cut or run.site
         elif type(argument) is FakeTensor and result.cut is None:

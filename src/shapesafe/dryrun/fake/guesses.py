@@ -1,13 +1,14 @@
 """Answers to questions about values that a fake run does not have."""
 
 import dis
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from shapesafe.dryrun.fake.errors import Undecidable
-from shapesafe.dryrun.sites import Site, Span, frame_outside_torch
+from shapesafe.dryrun.sites import Site, Span, current_site, frame_outside_torch
 
 _WHILE_TURNS: Final = 4
 _OTHER_TURNS: Final = 512
@@ -44,6 +45,8 @@ class Guesses:
     unfollowed: Guess | None = None
     """A guessed number that became a plain one, and that may have steered the code."""
     draws: int = 0
+    has_placeholders: bool = False
+    """Whether a number was read from a tensor that has no values."""
     latest: Site | None = None
     """Of the last branch."""
     _turns: dict[tuple[Branch, int], int] = field(default_factory=dict)
@@ -70,9 +73,14 @@ class Guesses:
         self.numbers.append(Guess(site, subject))
         return most * 2 // 3 if self.path.alternate else most
 
-    def integer(self, site: Site | None) -> "UnknownInt":
+    def integer(self, site: Site | None) -> Any:
         self.numbers.append(Guess(site, "an integer read from a tensor"))
-        return UnknownInt(2 if self.path.alternate else 1, self)
+        return self.unknown(2 if self.path.alternate else 1)
+
+    def unknown(self, placeholder: float) -> Any:
+        number = (UnknownInt if isinstance(placeholder, int) else UnknownFloat)(placeholder)
+        number.guesses, self.has_placeholders = self, True
+        return number
 
     def draw(self) -> float:
         """One uniform random number, at either end of its range, as `if rand() < p` needs."""
@@ -91,30 +99,22 @@ def _is_test(instruction: str) -> bool:
     return instruction == "COMPARE_OP" or "IF_TRUE" in instruction or "IF_FALSE" in instruction
 
 
-class UnknownFloat(float):
+class UnknownNumber:
     """What `.item()` gives. It can be logged and computed with; a comparison is a guess."""
 
     guesses: Guesses
 
-    def __new__(cls, placeholder: float, guesses: Guesses) -> "UnknownFloat":
-        number = super().__new__(cls, placeholder)
-        number.guesses = guesses
-        return number
-
-    def __reduce__(self) -> tuple[type[float], tuple[float]]:
-        return float, (float.__float__(self),)
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return type(plain := _plain(self)), (plain,)
 
 
-class UnknownInt(int):
-    guesses: Guesses
+class UnknownFloat(UnknownNumber, float):
+    def __int__(self) -> int:
+        return int.__int__(self.guesses.integer(current_site()))
 
-    def __new__(cls, placeholder: int, guesses: Guesses) -> "UnknownInt":
-        number = super().__new__(cls, placeholder)
-        number.guesses = guesses
-        return number
 
-    def __reduce__(self) -> tuple[type[int], tuple[int]]:
-        return int, (int.__int__(self),)
+class UnknownInt(UnknownNumber, int):
+    pass
 
 
 def _plain(number: Any) -> Any:
@@ -123,12 +123,12 @@ def _plain(number: Any) -> Any:
     return int.__int__(number) if isinstance(number, UnknownInt) else number
 
 
-def _compare(self: UnknownFloat | UnknownInt, other: object = 0) -> Any:
+def _compare(self: UnknownNumber, other: object = 0) -> Any:
     return self.guesses.branch() if isinstance(other, int | float) else NotImplemented
 
 
 def _arithmetic(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(self: UnknownFloat | UnknownInt, *others: object) -> Any:
+    def method(self: UnknownNumber, *others: object) -> Any:
         if not all(isinstance(other, int | float) for other in others):
             return NotImplemented
         operands = [_plain(number) for number in (self, *others)]
@@ -136,9 +136,9 @@ def _arithmetic(function: Callable[..., Any], reflected: bool = False) -> Callab
             result = function(*(reversed(operands) if reflected else operands))
         except ArithmeticError:  # of the placeholder, not of the real value
             result = 1.0
-        if isinstance(result, int):
-            return UnknownInt(result, self.guesses)
-        return UnknownFloat(result.real, self.guesses)
+        if isinstance(result, int) and isinstance(self, float):  # Rounded, it can be a size.
+            return self.guesses.integer(current_site())
+        return self.guesses.unknown(result.real)
 
     return method
 
@@ -149,5 +149,5 @@ for _class in (UnknownFloat, UnknownInt):
     for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
         setattr(_class, f"__{_name}__", _arithmetic(getattr(operator, _name)))
         setattr(_class, f"__r{_name}__", _arithmetic(getattr(operator, _name), reflected=True))
-    for _name, _function in (("neg", operator.neg), ("abs", abs), ("round", round)):
-        setattr(_class, f"__{_name}__", _arithmetic(_function))
+    for _function in (operator.neg, abs, round, math.floor, math.ceil, math.trunc):
+        setattr(_class, f"__{_function.__name__}__", _arithmetic(_function))

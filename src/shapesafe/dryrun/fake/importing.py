@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from shapesafe.dryrun.fake import cuda, internals
 from shapesafe.dryrun.fake.devices import stand_in
+from shapesafe.dryrun.fake.loading import real_loading
 from shapesafe.dryrun.fake.machine import running
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -22,6 +23,7 @@ def importing_for(device: torch.device | None) -> Iterator[None]:
     with ExitStack() as stack:
         if device is not None and device.type == "cuda":
             stack.enter_context(cuda.seemingly_present(device))
+            stack.enter_context(real_loading())
             stack.enter_context(_FakeOnGpu(Run(stand_in(device))))
         yield
 
@@ -37,7 +39,8 @@ class _FakeOnGpu(TorchFunctionMode):
         if function is internals.can_share_data:
             # `Module.to` must replace a real parameter: it cannot be given fake data.
             return isinstance(args[0], FakeTensor) == isinstance(args[1], FakeTensor)
-        devices = [kwargs.get("device"), *(args[1:2] if function is Tensor.to else ())]
+        named = kwargs.get("device") or internals.default_device_for(function)
+        devices = [named, *(args[1:2] if function is Tensor.to else ())]
         is_sent = function is Tensor.cuda or any(str(d).startswith("cuda") for d in devices)
         if function in (torch.device, internals.parse_to) or not (
             is_sent or _has_fake([*args, *kwargs.values()])

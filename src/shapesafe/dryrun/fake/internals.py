@@ -24,6 +24,13 @@ parse_to: Any = _C._nn._parse_to
 can_share_data: Any = torch._has_compatible_shallow_copy_type
 TensorBase: Any = _C.TensorBase
 
+# Each takes a file and a `map_location`. The first two are the halves of `torch.load`.
+FILE_READERS = (
+    (torch.serialization, "_load"),
+    (torch.serialization, "_legacy_load"),
+    (torch.jit, "load"),
+)
+
 # A key that no backend uses. It sits above autograd, where composite operators are still whole.
 _HOOK_KEY = "AutocastIPU"
 

@@ -12,6 +12,7 @@ from shapesafe.dryrun.fake.composites import COMPOSITES
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.dispatch import FakeDispatch
 from shapesafe.dryrun.fake.functions import FakeFunctions
+from shapesafe.dryrun.fake.loading import real_loading
 from shapesafe.dryrun.fake.run import Run
 
 # Parts of torch that a run replaces belong to the whole process.
@@ -29,6 +30,7 @@ def running(run: Run) -> Iterator[None]:
         stack.callback(_runs.pop)
         if is_accelerator(run.target):
             stack.enter_context(cuda.seemingly_present(shown(run.target)))
+        stack.enter_context(real_loading())
         stack.enter_context(_hooks().active())
         stack.enter_context(FakeDispatch(run))
         stack.enter_context(FakeFunctions(run))

@@ -50,6 +50,10 @@ class Block:
         self.charged = ledger.allocate(nbytes, place)
         self.born = ledger.clock
 
+    def address(self) -> int:
+        """Its own, and beyond all real memory."""
+        return (1 << 62) + id(self)
+
     def __del__(self) -> None:
         # An interrupt can arrive before the block was charged.
         if charged := vars(self).get("charged"):

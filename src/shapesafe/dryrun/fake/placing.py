@@ -11,14 +11,16 @@ from shapesafe.dryrun.fake.devices import CPU, is_accelerator, shown, stand_in
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
+from shapesafe.dryrun.sites import Owner, owner_of
 
 # These build a real tensor from Python data, and only then hand it to the dispatcher.
 _FROM_DATA: Final = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new)
-PLACING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type, Tensor.pin_memory, *_FROM_DATA})
+_WITHOUT_EFFECT: Final = (Tensor.pin_memory, Tensor.share_memory_)
+PLACING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type, *_WITHOUT_EFFECT, *_FROM_DATA})
 
 
 def call_placed(run: Run, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    if function is Tensor.pin_memory:
+    if function in _WITHOUT_EFFECT:
         return args[0]
     if function is Tensor.type:
         return _type(run, *args, **kwargs)
@@ -58,7 +60,12 @@ def _place(run: Run, device: str | int | torch.device) -> torch.device:
 
 def _is_variable(run: Run, device: object) -> bool:
     """Whether the CPU was named neither by a literal nor as another tensor's device."""
-    return device is not CPU and run.site is not None and "cpu" not in run.site.code.co_consts
+    if device is CPU or run.site is None:
+        return False
+    code = run.site.code
+    # A library that asks is told that there is no GPU.
+    fell_back = "is_available" in code.co_names and owner_of(run.site.file) is Owner.LIBRARY
+    return fell_back or "cpu" not in code.co_consts
 
 
 def _from_data(
@@ -69,6 +76,8 @@ def _from_data(
     if args and isinstance(args[-1], FakeTensor) and function is not Tensor.new:
         return function(*args, **kwargs | {"device": place})
     others = {k: v for k, v in kwargs.items() if k not in ("device", "requires_grad", "pin_memory")}
+    if internals.default_device_for(function):
+        others["device"] = CPU
     unknown: list[FakeTensor] = []
     data = [_as_real(value, unknown) if type(value) in (list, tuple) else value for value in args]
     result = function(*data, **others).to(place or CPU)

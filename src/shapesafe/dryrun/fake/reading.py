@@ -8,13 +8,12 @@ from torch import Tensor
 
 from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import CPU
-from shapesafe.dryrun.fake.dynamic import read_number
+from shapesafe.dryrun.fake.dynamic import read_number, read_truth
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
-from shapesafe.dryrun.fake.guesses import Guess, UnknownFloat, UnknownInt
+from shapesafe.dryrun.fake.guesses import Guess, UnknownNumber
 from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
-from shapesafe.dryrun.sites import calling_module
 
 
 def _item(run: Run, tensor: FakeTensor) -> Any:
@@ -25,20 +24,13 @@ def _item(run: Run, tensor: FakeTensor) -> Any:
 def _truth(run: Run, tensor: FakeTensor) -> bool:
     if tensor.spec.numel != 1:
         raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
-    if tensor.block.values is None:
-        # torch asks only to validate, as its distributions do.
-        if tensor.likely and calling_module().startswith("torch."):
-            return True
-        return run.guesses.branch(tensor.likely)
-    return bool(_item(run, tensor))
+    return read_truth(run, tensor) if tensor.block.values is None else bool(_item(run, tensor))
 
 
 def _plain(kind: type[int] | type[float]) -> Callable[[Run, FakeTensor], int | float]:
     def convert(run: Run, tensor: FakeTensor) -> int | float:
         number = _item(run, tensor)
-        if isinstance(number, UnknownFloat) and kind is int:
-            number = run.guesses.integer(run.site)
-        if isinstance(number, UnknownFloat | UnknownInt):
+        if isinstance(number, UnknownNumber):
             run.guesses.lose_sight(run.site)
         return kind(number)
 

@@ -162,6 +162,8 @@ class Run:
                 vars(fake).update({k: v for k, v in vars(tensor).items() if not hasattr(fake, k)})
             is_constant = not (is_parameter or tensor.requires_grad or tensor.is_meta)
             if source is not None and is_constant and tensor.layout == torch.strided:
+                if source.numel() and not source.untyped_storage().data_ptr():
+                    raise Undecidable("compiled code needs the tensor's memory")
                 values.store(fake, source)
             fake.requires_grad = tensor.requires_grad
         if is_parameter:

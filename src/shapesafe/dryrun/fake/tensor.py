@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.dryrun.fake import internals
+from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
 from shapesafe.dryrun.fake.memory import Block
-from shapesafe.dryrun.sites import Site, calling_module
+from shapesafe.dryrun.sites import Site, caller, calling_module
 
 _SEE_DEVICES: Final = ("torch.amp.autocast_mode", "torch.cuda.amp")
 
@@ -23,7 +24,7 @@ def device_for_caller(spec: Spec) -> torch.device:
 
 
 class FakeTensor(Tensor):
-    """Under a `Machine`, it takes part in operators and autograd as a real tensor does."""
+    """Within `machine.running`, it takes part in operators and autograd as a real tensor does."""
 
     spec: Spec
     block: Block
@@ -81,15 +82,22 @@ class FakeTensor(Tensor):
     def is_sparse(self) -> bool:  # type: ignore[override]
         return self.block.layout == torch.sparse_coo
 
+    def record_stream(self, s: object) -> None:
+        pass
+
     def data_ptr(self) -> int:
-        # Libraries compare these to find tied weights.
-        return id(self.block) + self.spec.offset * self.spec.dtype.itemsize
+        """Libraries compare these to find tied weights. Compiled code would read or write there."""
+        if "data_ptr" not in caller().f_code.co_names:
+            raise Undecidable("compiled code needs the tensor's memory")
+        return self.block.address() + self.spec.offset * self.spec.dtype.itemsize
 
     def untyped_storage(self) -> torch.UntypedStorage:
         # The wrapper's own storage points nowhere, and reading it would crash.
         with internals.really():
             bytes_ = torch.empty(self.block.nbytes, dtype=torch.uint8, device="meta")
-            return bytes_.untyped_storage()
+            storage = bytes_.untyped_storage()
+        vars(storage)["data_ptr"] = self.block.address
+        return storage
 
     def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
         copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
