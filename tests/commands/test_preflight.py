@@ -76,6 +76,33 @@ def test_a_file_that_picks_its_device_passes_on_cuda(preflight, target):
     assert out.endswith("Preflight of Net on cuda at batch=3: passed\n")
 
 
+SCRIPT = """\
+import argparse, torch
+from jaxtyping import Float
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--width", type=int, default=8)
+WIDTH = parser.parse_args().width
+torch.save(torch.ones(WIDTH), "mean.pt")
+MEAN = torch.load("mean.pt", map_location="cuda", weights_only=True)
+with torch.device("cuda"):
+    SCALE = torch.tensor([2.0])
+
+def build():
+    return torch.nn.Linear(WIDTH, 1)
+
+def loss(model, x: Float[torch.Tensor, "batch 8"]):
+    return model((x - MEAN) * SCALE).sum()
+"""
+
+
+def test_a_script_that_parses_options_and_fills_the_gpu(preflight, tmp_path, monkeypatch):
+    (tmp_path / "a_model.py").write_text(SCRIPT)
+    monkeypatch.setattr(sys, "argv", ["shapesafe", "preflight"])
+    assert preflight("a_model.py:build --loss loss --device cuda --strict")[0] == 0
+    assert sys.argv == ["shapesafe", "preflight"]
+
+
 def test_an_error_is_one_json_line_and_nothing_else(preflight):
     status, out, err = preflight("a_model.py:wrong --output json")
     row = json.loads(out)

@@ -19,6 +19,7 @@ from shapesafe.commands.reporting import exit_status, print_findings
 from shapesafe.commands.terminal import say
 from shapesafe.dryrun import PreflightError, Report, preflight
 from shapesafe.dryrun.api import parse_device
+from shapesafe.dryrun.fake.cuda import replaced
 from shapesafe.dryrun.fake.importing import importing_for
 from shapesafe.dryrun.inputs import InputError
 from shapesafe.dryrun.sites import Owner, owner_of
@@ -37,7 +38,9 @@ _OPTIMIZERS: dict[str, optim.Options] = {
 
 def run(arguments: argparse.Namespace) -> int:
     # What the user's code prints must not mix with JSON.
-    with redirect_stdout(sys.stdout if arguments.output == "text" else sys.stderr):
+    output = sys.stdout if arguments.output == "text" else sys.stderr
+    # A script that parses its own options gets their defaults, and not ours.
+    with redirect_stdout(output), replaced(sys, "argv", [arguments.target.rpartition(":")[0]]):
         try:
             report = _preflight(arguments)
         except PreflightError as error:
