@@ -41,6 +41,8 @@ def test_a_finding_names_its_cell(project, saved):
         ("if x:\n    !echo (\nelse:\n    %env A=1", "if x:\n    pass\nelse:\n    pass"),
         ("files = !ls", "files = get_ipython()"),
         ("best = %timeit -o f()", "best = get_ipython()"),
+        ("d['py'] = !ls\nn: list = !ls", "d['py'] = get_ipython()\nn: list = get_ipython()"),
+        (">>> if x:\n...     y = 1", "if x:\n    y = 1"),
         ("%time y = f(x)", "if 1: y = f(x)"),
         ("!pip install \\\n  torch\nx = 1", "pass\n\nx = 1"),
         ("torch.cat?\n??torch.cat", "pass\npass"),

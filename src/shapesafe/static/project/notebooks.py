@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 # The bodies of other cell magics are not Python, or do not run in the notebook's namespace.
 _PYTHON_CELL_MAGICS = {"time", "capture", "prun", "debug"}
-_ASSIGNED_MAGIC = r"(\s*[\w.,()\[\] ]+=\s*)[%!]"
+_ASSIGNED_MAGIC = r"""(\s*[\w.,:()\[\]'" ]+=\s*)[%!]"""
 _HELP_OR_MAGIC = r"\s*([%!?/,;]|[\w.*\[\]]+\?\??\s*$)"
 _BARE_MAGIC = (
     r"\s*(pip|conda|mamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|env|run|load_ext|autoreload|matplotlib"
@@ -79,9 +79,12 @@ def _cell_lines(number: int, source: object) -> list[str]:
         raise NotebookError(f"cell {number} of this notebook is damaged: its source is not text")
     source = source.encode(errors="replace").decode()  # JSON allows lone surrogates
     lines = re.split(r"\r\n|\r|\n", source)
-    # IPython removes the first line's indentation from the whole cell.
+    # IPython removes the first line's indentation from the whole cell, and pasted prompts.
     first = next((line for line in lines if line.strip()), "")
-    return [line.removeprefix(_indentation(first)) for line in lines]
+    lines = [line.removeprefix(_indentation(first)) for line in lines]
+    if first.lstrip().startswith(">>>"):
+        return [re.sub(r"^(>>>|\.\.\.)( |$)", "", line) for line in lines]
+    return lines
 
 
 def _to_python(number: int, lines: list[str]) -> Cell:
