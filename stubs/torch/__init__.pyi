@@ -47,3 +47,5 @@ def cholesky(
 def cholesky_inverse(
     input: Inexact[Tensor, "*batch n n", DTypeVar("t")], upper: bool = False
 ) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
+
+spmm = mm

@@ -1,24 +1,53 @@
-"""The distributions that policies and autoencoders sample from."""
+"""The distributions that policies, autoencoders and augmentations sample from.
+
+Their base class is not described, so whatever is missing here is unknown.
+"""
 
 import torch
+from torch.distributions.distribution import Distribution
 
-class Normal:
-    def __init__(self, loc, scale, validate_args=None):
-        self.loc = self.scale = self.mean = self.stddev = torch.as_tensor(loc + scale)
+class _Elementwise(Distribution):
+    """One number for each element of its parameters, which `_like` has the type of."""
+
+    def _take(self, one, other=0):
+        self._like = torch.as_tensor(one + other + 0.0)
+        return self._like
+
+    @property
+    def mean(self):
+        return self._like.clone()
+
+    variance = stddev = mode = mean
 
     def rsample(self, sample_shape=()):
-        return self.loc.expand(*sample_shape, *self.loc.shape)
+        return self._like.expand(*sample_shape, *self._like.shape)
 
     def sample(self, sample_shape=()):
-        return self.rsample(sample_shape).detach()
+        return self._like.detach().expand(*sample_shape, *self._like.shape)
 
     def log_prob(self, value):
-        return value - self.loc
+        return value + self._like
 
     def entropy(self):
-        return self.loc.clone()
+        return self._like.clone()
 
-class Categorical:
+class Normal(_Elementwise):
+    def __init__(self, loc, scale, validate_args=None):
+        self.loc = self.scale = self._take(loc, scale)
+
+class Uniform(_Elementwise):
+    def __init__(self, low, high, validate_args=None):
+        self.low = self.high = self._take(low, high)
+
+class Beta(_Elementwise):
+    def __init__(self, concentration1, concentration0, validate_args=None):
+        self._take(concentration1, concentration0)
+
+class Bernoulli(_Elementwise):
+    def __init__(self, probs=None, logits=None, validate_args=None):
+        self.probs = self.logits = self._take(logits if probs is None else probs)
+
+class Categorical(Distribution):
     def __init__(self, probs=None, logits=None, validate_args=None):
         self.probs = self.logits = logits if probs is None else probs
 
@@ -26,7 +55,7 @@ class Categorical:
         return self.logits.new_zeros((*sample_shape, *self.logits.shape[:-1]), dtype=torch.int64)
 
     def log_prob(self, value):
-        return self.entropy() + value.long()
+        return self.logits.sum(-1) + value.long()
 
     def entropy(self):
         return self.logits.sum(-1)

@@ -158,3 +158,27 @@ def test_the_message_names_the_tensor_and_the_layer(tmp_path):
         "self.head = nn.Linear(128, 10), line 8",
         "for Net(128), line 14",
     )
+
+
+def test_checking_goes_on_after_a_package_whose_registry_looks_empty(tmp_path):
+    main, library = write(
+        tmp_path,
+        {
+            "project/train.py": """
+            import torch, zoo
+            model = zoo.Net()
+            def run():
+                zoo.Net()
+                return torch.ones(2) + torch.ones(3)
+            """,
+            "site/zoo.py": """
+            KINDS = set()
+            exec("KINDS.add('plain')")
+            class Net:
+                def __init__(self):
+                    if "plain" not in KINDS:
+                        raise KeyError("plain")
+            """,
+        },
+    )
+    assert [f.line for f in analyse(main, search_path=[library.parent]).findings] == [6]

@@ -218,6 +218,8 @@ class TensorValue:
     """
     counts_to: Size | None = field(default=None, init=False, repr=False)
     """`n`, if the tensor holds every number of `range(n)`."""
+    base: "TensorValue | None" = field(default=None, init=False, repr=False)
+    """A tensor outside the graph whose memory this one may share."""
     first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
     """What this tensor was before it was changed in place."""
 

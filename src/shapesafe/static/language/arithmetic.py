@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Final
 
-from shapesafe.spec.conditions import Comparison, Junction
+from shapesafe.spec.conditions import Comparison, Junction, at_least
 from shapesafe.spec.sizes import Polynomial, Size, opaque
 from shapesafe.static.language.annotations import union_form
 from shapesafe.static.language.kinds import type_name
@@ -244,7 +244,10 @@ def open_tuple(parts: list[Value]) -> Value:
 def _repeat(m: Machine, items: Items, count: Value) -> Items:
     if isinstance(items, tuple) and isinstance(count, int) and len(items) * count <= MAX_ITEMS:
         return items * max(count, 0)
-    return summarise(m, elements(items))
+    many = summarise(m, elements(items))
+    if isinstance(items, tuple) and is_size(count) and m.path.decide(at_least(count, 0)):
+        return Many(many.element, len(items) * count)
+    return many
 
 
 def _text(name: str, left: Value, right: Value) -> Value:

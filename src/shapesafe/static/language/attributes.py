@@ -8,6 +8,7 @@ from shapesafe.static.imports.modules import Module
 from shapesafe.static.language.kinds import as_key, type_name
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator
+from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import (
@@ -33,6 +34,7 @@ from shapesafe.static.rules.naming import NamedResult
 from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
 
 _TENSOR_VIEWS: Final = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
+_WHOLESALE: Final = frozenset({"__dict__", "__class__", "_modules"})
 
 
 def attribute(m: Machine, owner: Value, name: str) -> Value:
@@ -86,6 +88,7 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> Value:
     if as_key(instance) is not instance:
         return find_attribute(m, as_key(instance), name)
     is_dynamic = cls.is_open or REST in instance.slots or cls.find("__getattr__") is not MISSING
+    is_dynamic = is_dynamic or cls.find("__getattribute__") is not MISSING
     return UNKNOWN if is_dynamic or name.startswith("_") else MISSING
 
 
@@ -194,6 +197,8 @@ def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
             each_option(m, owner, lambda option: set_attribute(m, option, name, value))
         case Instance() | ClassValue() if not isinstance(name, str):
             m.store.write(owner, REST, UNKNOWN)
+        case Instance() if name in _WHOLESALE:
+            forget(m, [owner])
         case Instance() if isinstance(name, str):
             member = owner.cls.find(name)
             if isinstance(member, Descriptor) and member.setter is not None:

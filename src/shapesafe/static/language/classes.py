@@ -2,14 +2,16 @@
 
 import ast
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final
 
 from shapesafe.static.language.decorators import decorate_class
 from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
 from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Keywords
+from shapesafe.static.objects.callables import External, Function, FunctionNode, Keywords
 from shapesafe.static.objects.heap import MISSING, REST, ClassValue, Instance, Place, Scope
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -40,6 +42,8 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
     if "forward" in cls.slots and any(map(_is_unseen, bases)):
         bases.append(m.resolve("torch.nn.Module"))  # as a LightningModule is
     inherit(cls, bases)
+    if isinstance(hook := cls.find("__init_subclass__", after=cls), Function):
+        cls.slots |= dict.fromkeys(_set_on_class(hook.node), UNKNOWN)
     if any(_has_effect(m, keyword) for keyword in node.keywords):
         cls.is_open = True
     if cls.ancestry & _ENUMS.keys():
@@ -51,6 +55,14 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
     if frame.module.is_main:
         m.trail.definitions.append(cls)
     return decorate_class(m, cls, node.decorator_list)
+
+
+@lru_cache(maxsize=64)
+def _set_on_class(hook: FunctionNode) -> list[str]:
+    """The attributes that an `__init_subclass__` assigns."""
+    attributes = (part for part in ast.walk(hook) if isinstance(part, ast.Attribute))
+    stored = (part for part in attributes if isinstance(part.ctx, ast.Store))
+    return [p.attr for p in stored if getattr(p.value, "id", "") == "cls" and p.attr[:2] != "__"]
 
 
 def _is_unseen(base: Value) -> bool:
@@ -107,7 +119,17 @@ def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keyw
         instance.made = Place(frame.module.source, frame.node)
         if frame.operands and frame.operands[0] is cls:
             instance.arguments = (*((None, arg) for arg in args), *kwargs.items())
-    construct(m, instance, args, kwargs)
+    path = m.path
+    try:
+        construct(m, instance, args, kwargs)
+    except Raised:
+        # A library that seems to refuse has most likely filled a registry where we cannot see.
+        is_installed = cls.module and not (cls.module.is_checked or cls.module.is_stub)
+        is_sure = not (path.branches or m.modes.handled or m.reporter.run.premise)
+        if not (is_installed and is_sure and frame.module.is_checked):
+            raise
+        m.path = path
+        return UNKNOWN
     if cls.module and not cls.module.is_stub and not m.path.is_suspect:
         m.trail.instances.append(instance)
     m.instances_made += 1

@@ -39,7 +39,8 @@ def is_spent(m: Machine, fuel: int, made: int, *, is_plain: bool) -> bool:
 
 
 def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
-    items = m.iterate(m.evaluate(node.iter)) if isinstance(node, ast.For) else Many()
+    iterable = m.evaluate(node.iter) if isinstance(node, ast.For) else Many()
+    items = m.iterate(iterable)
 
     def step(item: Value) -> Signal | None:
         assign(m, node.target, item)
@@ -52,7 +53,8 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
             for done, item in enumerate(items):
                 is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
                 is_long = is_dear and len(items) - done > _MAX_PASSES and type(item) is int
-                is_plain = isinstance(item, float | Scalar | TensorValue)
+                is_point = type(item) is tuple and all(type(part) is int for part in item)
+                is_plain = is_point or isinstance(item, float | Scalar | TensorValue)
                 if is_spent(m, fuel, made, is_plain=is_plain) or (is_long and _only_counts(node)):
                     rest = summarise(m, items[done:])
                     break
@@ -61,6 +63,10 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
                     return signal
                 if mark and fuel - m.fuel > _CHEAP_FUEL and _is_settled(m, node, mark):
                     break
+            if type(iterable) is ListValue and iterable.kind == "list":
+                now = iterable.items
+                if isinstance(now, tuple) and len(now) > len(items):  # as a queue grows
+                    rest = summarise(m, now)
         if isinstance(rest, Many):
             many = rest
             lengths = _lengths_after(m, node, many.length) if many.length is not None else {}
@@ -120,9 +126,7 @@ def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dic
     lengths: dict[ListValue, Size] = {}
     for statement in node.body:
         match statement:
-            case ast.Expr(
-                value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"))
-            ):
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append" | "insert"))):
                 grown = m.frame.scope.slots.get(name)
                 if (
                     uses[name] == 1

@@ -26,7 +26,10 @@ from shapesafe.static.values import UNKNOWN, Value
 
 
 def make_record(
-    m: Machine, cls: ClassValue, kind: Literal["dataclass", "namedtuple", "typeddict"]
+    m: Machine,
+    cls: ClassValue,
+    kind: Literal["dataclass", "namedtuple", "typeddict"],
+    kw_only: bool = False,
 ) -> None:
     """Collect the annotated names of the class's body, after the fields of its bases."""
     fields = {field.name: field for base in reversed(cls.mro[1:]) for field in base.fields}
@@ -34,6 +37,7 @@ def make_record(
     for statement in node.body if node else ():
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
             name, text = statement.target.id, _head(statement.annotation)
+            kw_only = kw_only or text == "KW_ONLY"
             if text in ("ClassVar", "KW_ONLY"):
                 continue
             default = cls.slots.get(name, MISSING)
@@ -46,6 +50,7 @@ def make_record(
                 given.factory,
                 given.init,
                 text == "InitVar",
+                kw_only if given.kw_only is None else given.kw_only,
             )
             if given is default:
                 m.store.write(cls, name, given.default)
@@ -68,7 +73,7 @@ def fill_record(
     m: Machine, instance: Instance, cls: ClassValue, args: Sequence[Value], kwargs: Keywords
 ) -> None:
     hidden = MORE in kwargs or has_spread(args)
-    names = [field.name for field in cls.fields if field.init]
+    names = [field.name for field in cls.fields if field.init and not field.kw_only]
     given = dict(zip(names, () if has_spread(args) else args, strict=False)) | kwargs
     values = {}
     for field in cls.fields:

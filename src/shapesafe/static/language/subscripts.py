@@ -1,6 +1,6 @@
 """`container[key]`: reading, writing and deleting."""
 
-from shapesafe.spec.sizes import opaque
+from shapesafe.spec.sizes import is_opaque, opaque
 from shapesafe.static.language.annotations import subscript_form
 from shapesafe.static.language.attributes import set_attribute
 from shapesafe.static.language.failures import python_error
@@ -35,6 +35,9 @@ from shapesafe.static.values import (
     is_size,
     shape_of,
 )
+
+_MAX_JOINED = 16
+"""In a larger dict, an entry under an unknown key blurs all the others."""
 
 
 def get_item(m: Machine, container: Value, key: Value) -> Value:
@@ -80,7 +83,7 @@ def _as_index(key: Value) -> Value:
     """In `q[range(len(q)), actions]`, the range is as good as a tensor of that length."""
     if type(key) is tuple:
         return tuple(map(_as_index, key))
-    if isinstance(key, Many) and key.length and is_size(key.element):
+    if isinstance(key, Many) and key.length and is_size(key.element) and is_opaque(key.element):
         return TensorValue((key.length,), INT64, requires_grad=False)
     return key
 
@@ -117,9 +120,10 @@ def set_entry(m: Machine, table: DictValue, key: Value, value: Value) -> None:
     if is_exact(key) and len(table.slots) < MAX_ITEMS:
         m.store.write(table, as_key(key), value)
         return
-    join = Join(m)
+    join, is_small = Join(m), len(table.slots) <= _MAX_JOINED
     for other, old in list(table.slots.items()):
-        m.store.write(table, other, join.values(old, value))
+        if old is not UNKNOWN:
+            m.store.write(table, other, join.values(old, value) if is_small else UNKNOWN)
     m.store.write(table, REST, UNKNOWN)
 
 
@@ -133,6 +137,8 @@ def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
     if isinstance(key, slice):
         if isinstance(items, tuple) and (_is_known(key) or not items):
             return items[key] if items else ()
+        if key.start is None and key.stop is None and key.step in (None, -1):
+            return items
         return summarise(m, elements(items))
     if isinstance(items, Many):
         return element_of(items)

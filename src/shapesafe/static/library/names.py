@@ -70,8 +70,10 @@ _PACKAGE_ALIASES: Final = {
     "typing_extensions": "typing",
     "beartype.typing": "typing",
     "torch.nn.parallel.distributed": "torch.nn.parallel",
-    "torch.distributions.normal": "torch.distributions",
-    "torch.distributions.categorical": "torch.distributions",
+    **{
+        f"torch.distributions.{name}": "torch.distributions"
+        for name in ("normal", "uniform", "beta", "bernoulli", "categorical")
+    },
     "torch.nn.parameter": "torch.nn",
     "torch.nn.modules.container": "torch.nn",
 }

@@ -40,6 +40,7 @@ from shapesafe.static.values import (
     DType,
     OpenShape,
     TensorValue,
+    TorchSize,
     Value,
 )
 
@@ -62,7 +63,8 @@ def lower(m: Machine, value: Value, depth: int = 0) -> Value:
         return UNKNOWN
     match value:
         case tuple():
-            return tuple([lower(m, item, depth + 1) for item in value])
+            kind = TorchSize if type(value) is TorchSize else tuple
+            return kind([lower(m, item, depth + 1) for item in value])
         case ListValue(items=tuple() as items):
             return [lower(m, item, depth + 1) for item in items]
         case slice():

@@ -26,6 +26,10 @@ _CHANGES_FORM: Final = frozenset(
     | {"resize_as_", "as_strided_", "set_"}
 )
 _KEEPS_DATA: Final = frozenset({"requires_grad_", "detach_", "share_memory_"})
+_MAY_SHARE_MEMORY: Final = frozenset(
+    {"__getitem__", "view", "view_as", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
+    | {"transpose", "permute", "t", "T", "mT", "narrow", "select", "diagonal", "contiguous", "to"}
+)
 _INPLACE_POSITION: Final = {"relu": 1, "relu6": 1, "silu": 1, "leaky_relu": 2, "dropout": 3}
 
 
@@ -46,13 +50,24 @@ def after_operator(
         elif result is first and (short in _SAVES_RESULT or first.counts_to is not None):
             result = replace(first)
         result = m.replace_tensor(first, result)
+        if first.base and result.requires_grad is not False and short not in _KEEPS_DATA:
+            _attach_bases(m, first)
     elif result is first:
         result = replace(first)
     elif _saves_input(m, short, first, args):
         m.trail.saved[first] = short, m.path
-    if short in _SAVES_RESULT and isinstance(result, TensorValue) and result.requires_grad:
-        result.saved_by = short.rstrip("_")
+    if isinstance(result, TensorValue):
+        if result.requires_grad and short in _SAVES_RESULT:
+            result.saved_by = short.rstrip("_")
+        elif first.requires_grad is False and short in _MAY_SHARE_MEMORY:
+            result.base = first
     return result
+
+
+def _attach_bases(m: Machine, view: TensorValue) -> None:
+    """`table[i][j] = loss` brings `table` into the graph."""
+    while isinstance(base := m.settle(view.base), TensorValue) and base.requires_grad is False:
+        view = m.replace_tensor(base, replace(base, requires_grad=None))
 
 
 def _saves_input(m: Machine, short: str, tensor: TensorValue, args: Sequence[Value]) -> bool:

@@ -172,7 +172,7 @@ class Machine(ABC):
     def replace_tensor(self, old: TensorValue, new: TensorValue) -> TensorValue:
         """Change a tensor in place, under every name that it has."""
         if new is not old:
-            new.is_parameter = old.is_parameter
+            new.is_parameter, new.base = old.is_parameter, old.base
             new.first_form = old.first_form or old
             self.store.write(self.replaced, new.first_form, new)
         return new

@@ -163,6 +163,7 @@ class Field:
     init: bool = True
     is_passed_on: bool = False
     """An `InitVar`, which `__post_init__` is given."""
+    kw_only: bool | None = None
 
 
 @final

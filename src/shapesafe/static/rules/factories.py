@@ -41,6 +41,7 @@ from shapesafe.static.values import (
     OpenShape,
     Shape,
     TensorValue,
+    TorchSize,
     Value,
     is_size,
     shape_of,
@@ -294,7 +295,7 @@ def new(call: Call, input: Value, *args: Value) -> Value:
 
 def _legacy_shape(call: Call, args: tuple[Value, ...]) -> Shape:
     """`Tensor(2, 3)` and `Tensor(x.shape)` take sizes, and `Tensor([2, 3])` takes data."""
-    if len(args) != 1 or is_size(args[0]):
+    if len(args) != 1 or is_size(args[0]) or isinstance(args[0], TorchSize | OpenShape):
         return read_shape(call, *args) if args else (0,)
     if isinstance(args[0], list | TensorValue):
         return _describe(call, args[0])[0]

@@ -41,6 +41,8 @@ def _dispatched(implementation: Rule) -> Rule:
     def dispatch(call: Call, /, *args: Value, **kwargs: Value) -> Value:
         if kwargs:
             kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+            if kwargs.get("out", ...) is None:
+                del kwargs["out"]
         if call.autocast is not None:
             args, kwargs = cast_operands(call, short_name(call), args, kwargs)
         return apply_rule(implementation, call, args, kwargs)

@@ -274,7 +274,12 @@ def divide(call: Call, input: Value, other: Value, *, rounding_mode: Value = Non
     return arithmetic(call, input, other)
 
 
-@function("complex polar")
+@function("polar")
+def polar(call: Call, abs: Value, angle: Value) -> Value:
+    return make_complex(call, abs, angle)
+
+
+@function("complex")
 def make_complex(call: Call, real: Value, imag: Value) -> Value:
     dtype = restrict(call, same_dtype(call, read_tensor(real), read_tensor(imag)), FLOATING)
     return elementwise(call, to_complex(dtype), real, imag)

@@ -81,6 +81,10 @@ class SyncBatchNorm(_BatchNorm):
         )
         self.process_group = process_group
 
+    @classmethod
+    def convert_sync_batchnorm(cls, module, process_group=None):
+        return module
+
 class _LazyNormBase(LazyModuleMixin, _NormBase):
     def __init__(
         self,

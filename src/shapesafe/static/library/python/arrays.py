@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
+from shapesafe.spec.conditions import at_least
 from shapesafe.static.library.python import numbers  # noqa: F401  # its natives take the scalars
 from shapesafe.static.machine.bridge import call_operator, lower
 from shapesafe.static.machine.natives import NATIVES, native, native_property
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Context, External
-from shapesafe.static.objects.heap import MAX_ITEMS, ClassValue, Instance, Many, Marker
+from shapesafe.static.objects.heap import MAX_ITEMS, ClassValue, Instance, ListValue, Many, Marker
 from shapesafe.static.rules.arguments import number_kind
 from shapesafe.static.values import (
     CPU,
@@ -249,9 +250,22 @@ def item(m: Machine, array: Instance, key: Value) -> Value:
     return _array(m, part, tensor.dtype) if isinstance(part, TensorValue) and part.rank else UNKNOWN
 
 
+def _row(m: Machine, value: Value) -> TensorValue | None:
+    """The tensor of a list of numbers whose length is a symbol."""
+    items = value.items if isinstance(value, ListValue) else None
+    if not (isinstance(items, Many) and items.length and number_kind(items.element)):
+        return None
+    is_filled = m.path.decide(at_least(items.length, 1))  # an empty list gives floats
+    one = call_operator(m, "torch.tensor", (items.element,), {})
+    if not isinstance(one, TensorValue):
+        return None
+    return replace(one, shape=(items.length,), dtype=one.dtype if is_filled else None)
+
+
 def _converter(name: str) -> Callable[..., Value]:
     def convert(m: Machine, /, *args: Value, **options: Value) -> Value:
-        return call_operator(m, f"torch.{name}", [_tensor_of(a) or a for a in args], options)
+        given = [_tensor_of(arg) or _row(m, arg) or arg for arg in args]
+        return call_operator(m, f"torch.{name}", given, options)
 
     return convert
 

@@ -1,5 +1,6 @@
 """Dicts."""
 
+from shapesafe.static.language.attributes import set_attribute
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.iteration import entries
 from shapesafe.static.language.kinds import as_key, is_exact
@@ -82,6 +83,8 @@ def copy(m: Machine, table: DictValue) -> Value:
 def clear(m: Machine, table: DictValue) -> None:
     for key in list(table.slots):
         m.store.write(table, key, MISSING)
+        if table.owner:
+            set_attribute(m, table.owner, key, MISSING)
 
 
 @native("builtins.dict", "items")

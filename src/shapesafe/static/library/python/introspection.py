@@ -109,6 +109,16 @@ def variables(m: Machine, owner: Value) -> Value:
     return m.attribute(owner, "__dict__")
 
 
+@native("builtins", "locals")
+def local_variables(m: Machine) -> Value:
+    """Only where no enclosing function adds variables of its own."""
+    function, scope = m.frame.function, m.frame.scope
+    if function is None or scope.parent is None or scope.parent.parent:
+        return UNKNOWN
+    uses_super = any(getattr(part, "id", "") == "super" for part in ast.walk(function.node))
+    return m.new_dict(scope.slots | ({"__class__": function.home.cls} if uses_super else {}))
+
+
 @native("builtins", "dir")
 def listing(m: Machine, owner: Value) -> Value:
     return Listing(owner)
@@ -169,6 +179,6 @@ def reveal_type(m: Machine, value: Value) -> Value:
     return value
 
 
-@native("builtins", "print id hash open help breakpoint locals globals", spread=True)
+@native("builtins", "print id hash open help breakpoint globals", spread=True)
 def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

@@ -68,7 +68,8 @@ def numbers(m: Machine, *bounds: Value) -> Value:
         return range(*known)
     start, step = (0 if len(simple) == 1 else simple[0]), [*simple[2:], 1][0]
     rises = all(is_size(part) and m.path.decide(at_least(part, 0)) for part in (start, step))
-    count = simple[0] if len(simple) == 1 and is_size(simple[0]) else None
+    stop = simple[len(simple) > 1] if simple else None
+    count = stop - start if is_size(stop) and is_size(start) and step == 1 else None
     is_count = count is not None and m.path.decide(at_least(count, 0))
     return Many(opaque(0 if rises else None), count if is_count else None)
 
@@ -108,7 +109,9 @@ def _zip(m: Machine, columns: list[Items]) -> Items:
     known = [column for column in columns if isinstance(column, tuple)]
     if len(known) == len(columns) or () in known:
         return tuple(zip(*known, strict=False))
-    return Many(tuple(summarise(m, elements(column)).element for column in columns))
+    lengths = {column.length if isinstance(column, Many) else None for column in columns}
+    row = tuple(summarise(m, elements(column)).element for column in columns)
+    return Many(row, lengths.pop() if len(lengths) == 1 else None)
 
 
 @native("builtins", "reversed")
@@ -122,7 +125,7 @@ def _apply(m: Machine, items: Items, action: Callable[[Value], Value]) -> Items:
         return tuple(action(m.settle(item)) for item in items)
     results: list[Value] = []
     choose(m, lost(), lambda: results.append(action(element_of(items))), lambda: None)
-    return summarise(m, results)
+    return Many(summarise(m, results).element, items.length)
 
 
 @native("builtins", "map")

@@ -15,8 +15,9 @@ from shapesafe.static.machine.bridge import call_operator
 from shapesafe.static.machine.join import cover
 from shapesafe.static.machine.likeness import element_of
 from shapesafe.static.machine.natives import NATIVES, native
+from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import MISSING, Choice, Many, Ratio
+from shapesafe.static.objects.heap import MISSING, Choice, ListValue, Many, Ratio
 from shapesafe.static.values import SOME_FLOAT, UNKNOWN, OpenShape, TensorValue, Value, is_size
 
 _MAX_DIGITS = 40
@@ -34,6 +35,7 @@ def _floor(ratio: Ratio) -> Size:
 
 
 @native("builtins", "int")
+@native("math", "trunc")
 def to_int(m: Machine, value: Value = 0) -> Value:
     if isinstance(value, int | float) or (isinstance(value, str) and len(value) < _MAX_DIGITS):
         m.surprises += isinstance(value, str)
@@ -119,7 +121,17 @@ def total(m: Machine, iterable: Value, start: Value = 0) -> Value:
     if isinstance(items, tuple):
         return reduce(lambda a, b: binary(m, "add", a, m.settle(b)), items, start)
     item = element_of(items)
+    if isinstance(item, TensorValue) and has_known_shape(item, m.path.facts):
+        is_filled = items.length and m.path.decide(at_least(items.length, 1))
+        return binary(m, "add", start, item) if is_filled else UNKNOWN
     return opaque(None) if is_size(item) and is_size(start) else UNKNOWN
+
+
+@native("numpy", "sum")
+def total_of_ints(m: Machine, numbers: Value) -> Value:
+    items = m.iterate(numbers) if isinstance(numbers, tuple | ListValue) else None
+    are_ints = isinstance(items, tuple) and items and all(map(is_size, items))
+    return total(m, items) if are_ints else UNKNOWN
 
 
 @native("math", "prod")
@@ -168,6 +180,12 @@ def bit_length(m: Machine, number: Value) -> Value:
 @native("builtins.float", "is_integer")
 def is_integer(m: Machine, number: Value) -> Value:
     return number.is_integer() if isinstance(number, float) else UNKNOWN
+
+
+@native("math", "comb")
+def ways_to_choose(m: Machine, n: Value, k: Value) -> Value:
+    is_small = isinstance(n, int) and n <= _MAX_DIGITS
+    return _fold(math.comb, n, k) if is_small and isinstance(k, int) else opaque()
 
 
 def _folded(function: Callable[..., Value], otherwise: Callable[[], Value]) -> Callable[..., Value]:

@@ -119,7 +119,7 @@ def dataclass(m: Machine, cls: Value = MISSING, /, **options: Value) -> Value:
     if cls is MISSING:
         return Partial(External("dataclasses.dataclass", True), (), options)
     if isinstance(cls, ClassValue):
-        make_record(m, cls, "dataclass")
+        make_record(m, cls, "dataclass", options.get("kw_only") is True)
     return cls
 
 
@@ -131,7 +131,8 @@ def field(
     init: Value = True,
     **options: Value,
 ) -> Value:
-    return Field("", default=default, factory=default_factory, init=init is not False)
+    kw_only = bool(options["kw_only"]) if "kw_only" in options else None
+    return Field("", None, None, default, default_factory, init is not False, kw_only=kw_only)
 
 
 @native("dataclasses", "__init__", spread=True)
@@ -142,6 +143,16 @@ def fill(m: Machine, cls: ClassValue, instance: Value, /, *args: Value, **kwargs
 
 def _fields(instance: Instance) -> dict[str, Value]:
     return {f.name: instance.slots.get(f.name, UNKNOWN) for f in instance.cls.fields if f.init}
+
+
+@native("dataclasses", "fields")
+def fields_of(m: Machine, record: Value) -> Value:
+    """Only their names."""
+    cls = record.cls if isinstance(record, Instance) else record
+    if not isinstance(cls, ClassValue) or cls.record != "dataclass" or cls.is_open:
+        return UNKNOWN
+    names = (field.name for field in cls.fields if not field.is_passed_on)
+    return tuple(namespace(m, name=name, **{MORE: UNKNOWN}) for name in names)
 
 
 @native("dataclasses", "replace")

@@ -1,5 +1,7 @@
-"""Strings. Their methods are simply run, where everything is known."""
+"""Strings. Their methods and simple regular expressions are run, where everything is known."""
 
+import re
+import warnings
 from collections.abc import Callable
 from typing import Final
 
@@ -11,6 +13,7 @@ from shapesafe.static.objects.heap import Many
 from shapesafe.static.values import SOME_STR, UNKNOWN, Value
 
 _MAX_TEXT: Final = 1_000
+_MAX_SEARCHED: Final = 50
 _GIVE_TEXT: Final = """
     lower upper casefold title capitalize strip lstrip rstrip replace removeprefix removesuffix
 """
@@ -85,3 +88,28 @@ def fill_in(m: Machine, template: Value, /, *args: Value, **kwargs: Value) -> Va
 def _has_bare_fields(template: str) -> bool:
     fields = (part.partition("}")[0] for part in template.split("{")[1:])
     return all(not field or field.isidentifier() or field.isdigit() for field in fields)
+
+
+def _search(name: str) -> Callable[..., Value]:
+    def compute(m: Machine, pattern: Value, *args: Value) -> Value:
+        texts = [text for text in (pattern, *args) if isinstance(text, str)]
+        if len(texts) <= len(args) or not _is_quick(*texts):
+            return UNKNOWN
+        try:
+            with warnings.catch_warnings(action="error"):
+                return lift(m, getattr(re, name)(*texts))
+        except (re.error, IndexError, TypeError, Warning):
+            m.surprises += 1
+            return UNKNOWN
+
+    return compute
+
+
+def _is_quick(pattern: str, *texts: str) -> bool:
+    """Many repetitions or choices, or a repeated group, can take any time to match."""
+    choices = sum(map(pattern.count, "*+?|"))
+    is_nested = any(f"){sign}" in pattern for sign in "*+") or "{" in pattern or "(?" in pattern
+    return choices <= 3 and not is_nested and max(map(len, (pattern, *texts))) <= _MAX_SEARCHED
+
+
+NATIVES.update({f"re.{name}": _search(name) for name in ("split", "findall", "sub")})

@@ -1,11 +1,11 @@
-"""Users' own `torch.autograd.Function`s."""
+"""`torch.autograd`: users' own `Function`s, `grad` and `Variable`."""
 
 from dataclasses import replace
 
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Context
-from shapesafe.static.objects.heap import MISSING, ClassValue
+from shapesafe.static.objects.heap import MISSING, ClassValue, DictValue
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 FUNCTION = "torch.autograd.Function"
@@ -23,3 +23,23 @@ def apply(m: Machine, cls: Value, /, *args: Value, **kwargs: Value) -> Value:
 
 def _attached(value: Value) -> Value:
     return replace(value, requires_grad=None) if isinstance(value, TensorValue) else value
+
+
+@native("torch.autograd", "grad")
+def grad(m: Machine, outputs: Value, inputs: Value, *args: Value, **options: Value) -> Value:
+    """Each gradient has the type of its input."""
+    tensors = (inputs,) if isinstance(inputs, TensorValue) else m.iterate(inputs)
+    may_differ = any(options.get(name) for name in ("allow_unused", "is_grads_batched"))
+    if (
+        len(args) > 3
+        or may_differ
+        or isinstance(inputs, DictValue)
+        or not isinstance(tensors, tuple)
+    ):
+        return UNKNOWN
+    return tuple(_attached(t) if isinstance(t, TensorValue) else UNKNOWN for t in tensors)
+
+
+@native("torch.autograd", "Variable")
+def variable(m: Machine, data: Value, requires_grad: Value = None, **options: Value) -> Value:
+    return data if requires_grad is None else _attached(data)

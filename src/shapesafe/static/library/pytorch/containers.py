@@ -11,6 +11,7 @@ from shapesafe.static.library.pytorch.module import add_module, convert
 from shapesafe.static.library.pytorch.tensors import parameter
 from shapesafe.static.library.pytorch.tree import UNNAMED, children
 from shapesafe.static.machine.branching import choose
+from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.join import elements, summarise
 from shapesafe.static.machine.likeness import alike, element_of
 from shapesafe.static.machine.natives import native
@@ -116,14 +117,10 @@ def append(m: Machine, container: Instance, module: Value) -> Value:
 
 @native(_LISTS, "__add__")
 def joined(m: Machine, container: Instance, other: Value) -> Value:
-    return extend(m, _like(m, container, _items(m, container)), other)
-
-
-def _like(m: Machine, container: Instance, items: Value) -> Instance:
     plain = next(cls for cls in container.cls.mro if cls.module is None)
     twin = Instance(m.store.clock, plain)
-    extend(m, twin, items)
-    return twin
+    extend(m, twin, container)
+    return extend(m, twin, other)
 
 
 def _edit(m: Machine, container: Instance, method: str, *args: Value) -> Value:
@@ -163,7 +160,14 @@ def each(m: Machine, container: Instance) -> Value:
 @native(_LISTS, "__getitem__")
 def at_position(m: Machine, container: Instance, key: Value) -> Value:
     item = get_item(m, _items(m, container), key)
-    return _like(m, container, item) if isinstance(key, slice) else item
+    if not isinstance(key, slice):
+        return item
+    if SEQUENTIAL in container.cls.ancestry:  # its slices keep their names
+        if isinstance(item, Many):
+            item = Spread(item.element)
+        else:
+            item = m.new_dict(dict(children(m, container).named[key] if item else ()))
+    return m.call(container.cls, (item,), {})
 
 
 @native(_LISTS, "__setitem__")
@@ -226,6 +230,13 @@ def pop_by_name(m: Machine, container: Instance, key: Value) -> Value:
     item = by_name(m, container, key)
     m.store.write(container, *((key, MISSING) if isinstance(key, str) else (REST, UNKNOWN)))
     return item
+
+
+@native(_DICTS, "clear", spread=True)
+@native(_DICTS[1], "setdefault popitem __ior__", spread=True)
+def change_otherwise(m: Machine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
+    forget(m, [container])
+    return UNKNOWN
 
 
 @native(_WRAPPERS, "__init__", spread=True)

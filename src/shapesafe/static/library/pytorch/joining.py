@@ -31,6 +31,6 @@ def stack(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return _join(m, "torch.stack", args, kwargs)
 
 
-@native("torch", "cat")
+@native("torch", "cat concat concatenate")
 def cat(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return _join(m, "torch.cat", args, kwargs)

@@ -24,7 +24,6 @@ native("torch._dynamo", "disable")(transparent)
 native("torch.fx", "wrap")(unchanged)
 native("torch.amp", "custom_fwd custom_bwd")(transparent)
 native("torch.autograd.function", "once_differentiable")(unchanged)
-native("torch.autograd", "Variable")(lambda m, tensor: tensor)
 
 
 def _switch(m: Machine, enabled: bool | None, function: Value) -> Value:
@@ -142,6 +141,18 @@ def check(m: Machine, condition: Value, message: Value = None) -> None:
 def checkpoint(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
     own = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug")
     return m.call(function, args, {key: value for key, value in kwargs.items() if key not in own})
+
+
+@native("torch.utils.checkpoint", "checkpoint_sequential")
+def checkpoint_sequential(
+    m: Machine, functions: Value, segments: Value, input: Value, /, *args: Value, **kwargs: Value
+) -> Value:
+    layers = m.iterate(functions)
+    if not isinstance(layers, tuple):
+        return UNKNOWN
+    for layer in layers:
+        input = m.call(m.settle(layer), (input,), {})
+    return input
 
 
 @native("torch.nn.attention", "sdpa_kernel", spread=True)

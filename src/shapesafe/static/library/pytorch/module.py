@@ -13,6 +13,7 @@ from shapesafe.static.library.pytorch.tree import (
     UNNAMED,
     Members,
     children,
+    distinct_children,
     instances,
     modules,
     movable_tensors,
@@ -94,7 +95,7 @@ def add_module(
     child = kwargs.get("module", child)
     if isinstance(name, str):
         m.store.write(module, name, child)
-        m.store.write(module, (CHILD, name), child is not None)
+        m.store.write(module, (CHILD, name), True)
     else:
         earlier = [module.slots[UNNAMED]] if UNNAMED in module.slots else []
         m.store.write(module, UNNAMED, summarise(m, [*earlier, child]).element)
@@ -141,8 +142,9 @@ def _lister(find: Callable[[Machine, Instance], Members], named: bool) -> Callab
 
 
 def _tensor_lister(buffers: bool, named: bool) -> Callable[..., Value]:
-    def list_them(m: Machine, module: Value, *, recurse: Value = True) -> Value:
-        if not isinstance(module, Instance) or not isinstance(recurse, bool):
+    def list_them(m: Machine, module: Value, *args: Value, **options: Value) -> Value:
+        recurse = options.pop("recurse", True)
+        if args or options or not (isinstance(module, Instance) and isinstance(recurse, bool)):
             return Many()
         found = tensors(m, module, buffers=buffers, recurse=recurse)
         devices = [t.device or UNKNOWN for _, t in found.named if isinstance(t, TensorValue)]
@@ -154,7 +156,7 @@ def _tensor_lister(buffers: bool, named: bool) -> Callable[..., Value]:
 
 
 for _named, _prefix in ((False, ""), (True, "named_")):
-    NATIVES[f"{MODULE}.{_prefix}children"] = _lister(children, _named)
+    NATIVES[f"{MODULE}.{_prefix}children"] = _lister(distinct_children, _named)
     NATIVES[f"{MODULE}.{_prefix}modules"] = _lister(modules, _named)
     NATIVES[f"{MODULE}.{_prefix}parameters"] = _tensor_lister(False, _named)
     NATIVES[f"{MODULE}.{_prefix}buffers"] = _tensor_lister(True, _named)
@@ -164,6 +166,22 @@ for _named, _prefix in ((False, ""), (True, "named_")):
 def registry(m: Machine, module: Instance) -> Value:
     found = children(m, module)
     return mirror(m, module, dict(found.named) if found.is_complete else {REST: UNKNOWN})
+
+
+@native_property(MODULE, "_parameters _buffers")
+def tensor_registry(m: Machine, module: Instance) -> Value:
+    return mirror(m, module, {REST: UNKNOWN})
+
+
+@native(MODULE, "set_submodule")
+def set_submodule(
+    m: Machine, root: Value, target: Value, module: Value, strict: Value = False
+) -> None:
+    if isinstance(target, str):
+        path, _, name = target.rpartition(".")
+        set_attribute(m, get_member(m, root, path), name, module)
+    else:
+        forget(m, [root])
 
 
 @native(MODULE, "get_submodule get_parameter get_buffer")
@@ -232,6 +250,11 @@ def to(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     return convert(m, module, where, MISSING if dtype is None else dtype)
 
 
+@native(MODULE, "_apply")
+def to_anything(m: Machine, module: Value, fn: Value, recurse: Value = True) -> Value:
+    return to(m, module, UNKNOWN)
+
+
 @native(MODULE, "to_empty")
 def to_empty(m: Machine, module: Value, device: Value, recurse: Value = True) -> Value:
     return to(m, module, device=device)
@@ -245,6 +268,11 @@ def to_type(m: Machine, module: Value, dst_type: Value) -> Value:
 @native(MODULE, "cuda")
 def to_cuda(m: Machine, module: Value, device: Value = None) -> Value:
     return convert(m, module, Device("cuda", device if isinstance(device, int) else None))
+
+
+@native(MODULE, "xpu mtia ipu")
+def to_other_device(m: Machine, module: Value, device: Value = None) -> Value:
+    return convert(m, module, None)
 
 
 @native(MODULE, "cpu")

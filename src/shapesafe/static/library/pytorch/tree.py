@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.callables import Function
 from shapesafe.static.objects.heap import MISSING, REST, Choice, Instance, Marker, is_module
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -16,7 +17,7 @@ UNNAMED: Final = Marker("unnamed")
 """The key of a value that covers the children whose names we do not know."""
 
 
-_NO_MODULES: Final = frozenset({int, float, bool, str, tuple, type(None)})
+_NO_MODULES: Final = frozenset({int, float, bool, str, tuple})
 
 
 @dataclass
@@ -32,11 +33,12 @@ def options(value: Value) -> list[Value]:
 
 
 def children(m: Machine, module: Instance) -> Members:
+    """As in `_modules`: one may come twice, and a name that was added may hold None."""
     found = Members(is_complete=REST not in module.slots and not module.cls.is_open)
     for key, slot in module.slots.items():
         if type(slot) in _NO_MODULES or not (isinstance(key, str) or key is UNNAMED):
             continue
-        if type(slot) is TensorValue and (CHILD, key) not in module.slots:
+        if (slot is None or type(slot) is TensorValue) and (CHILD, key) not in module.slots:
             continue
         value = m.settle(slot)
         possible = options(value)
@@ -53,6 +55,19 @@ def children(m: Machine, module: Instance) -> Members:
     return found
 
 
+def distinct_children(m: Machine, module: Instance) -> Members:
+    """As `children()` gives them: each once, and without None."""
+    listed = children(m, module)
+    found = Members(is_complete=listed.is_complete)
+    seen: set[int] = set()
+    for name, child in listed.named:
+        if child is not None and (child is UNKNOWN or id(child) not in seen):
+            seen.add(id(child))
+            found.named.append((name, child))
+            found.is_complete = found.is_complete and None not in options(child)
+    return found
+
+
 def modules(m: Machine, root: Instance) -> Members:
     """The module and all below it, each once."""
     found = Members()
@@ -60,7 +75,7 @@ def modules(m: Machine, root: Instance) -> Members:
     waiting: list[tuple[str, Value]] = [("", root)]
     while waiting:
         name, value = waiting.pop()
-        found.is_complete = found.is_complete and isinstance(value, Instance)
+        found.is_complete = found.is_complete and (isinstance(value, Instance) or value is None)
         for module in options(value):
             if isinstance(module, Instance) and module not in seen:
                 seen.add(module)
@@ -96,13 +111,14 @@ def tensors(m: Machine, root: Instance, *, buffers: bool, recurse: bool = True) 
 
 
 def movable_tensors(m: Machine, root: Instance) -> list[TensorValue]:
-    """What `.to()` moves."""
+    """What `.to()` moves. A module that overrides it does so to move its other tensors."""
     found: dict[TensorValue, None] = {}
     for owner in instances(m, root):
+        moves_all = any(type(owner.cls.find(name)) is Function for name in ("to", "_apply"))
         for key, slot in owner.slots.items():
             for option in options(slot) if type(slot) in (TensorValue, Choice) else ():
                 if isinstance(option, TensorValue) and (
-                    option.is_parameter or (BUFFER, key) in owner.slots
+                    option.is_parameter or moves_all or (BUFFER, key) in owner.slots
                 ):
                     tensor = m.settle(option)
                     found[tensor if isinstance(tensor, TensorValue) else option] = None
