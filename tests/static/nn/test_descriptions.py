@@ -30,6 +30,7 @@ class Helpers:
 
     per_axis = partial(layer_helpers.per_axis, None)
     as_shape = partial(layer_helpers.as_shape, None)
+    recomputed = staticmethod(torch.clone)
 
     def __getattr__(self, name):
         return lambda *args, **kwargs: None
@@ -109,6 +110,7 @@ def test_parameters_buffers_and_options_are_torchs(text):
         "weight_norm(layer)",
         "weight_norm(layer, dim=None)",
         "weight_norm(layer, dim=2)",
+        "remove_weight_norm(weight_norm(layer))",
         "spectral_norm(layer)",
         "parametrizations.weight_norm(layer)",
         "parametrizations.spectral_norm(layer)",
@@ -123,3 +125,5 @@ def test_reparametrised_layers_have_torchs_parameters(text):
     )
     assert tensors_of(ours.named_parameters()) == tensors_of(theirs.named_parameters())
     assert ours.weight.shape == theirs.weight.shape
+    for name, buffer in theirs.named_buffers(recurse=False):
+        assert getattr(ours, name).shape == buffer.shape

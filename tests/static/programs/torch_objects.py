@@ -103,3 +103,12 @@ def good_older_spellings(x: Float[Tensor, "batch 8"]):
 def good_graph_convolution(x: Float[Tensor, "n 8"]):
     edges = torch.eye(len(x), device=x.device).to_sparse()
     return torch.spmm(edges, torch.sparse.mm(edges, x))  # type is float32[n, 8]
+
+
+def good_reparametrised(x: Float[Tensor, "batch 8"]):
+    first = nn.utils.spectral_norm(nn.Linear(8, 4))
+    second = nn.utils.parametrizations.weight_norm(nn.Linear(4, 2))
+    model = nn.Sequential(first, second).double()
+    model(x.double()).sum().backward()
+    norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # type is float[]
+    return first.weight_orig * norm  # type is float64[4, 8]

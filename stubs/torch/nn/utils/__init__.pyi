@@ -1,4 +1,5 @@
 from torch import Tensor
+from torch._shapesafe import recomputed
 from torch.nn import Parameter
 
 from shapesafe import Float, NoGrad
@@ -20,7 +21,7 @@ def _computed(module, name):
     """Take a parameter out. What is computed in its place follows the module like a buffer."""
     weight = getattr(module, name)
     delattr(module, name)
-    module.register_buffer(name, weight.clone(), persistent=False)
+    module.register_buffer(name, recomputed(weight), persistent=False)
     return weight
 
 def _norms(weight, dim):
@@ -35,6 +36,18 @@ def weight_norm(module, name="weight", dim=0):
     module.register_parameter(f"{name}_v", Parameter(weight))
     return module
 
+def remove_weight_norm(module, name="weight"):
+    weight = getattr(module, f"{name}_v")
+    for suffix in ("", "_g", "_v"):
+        delattr(module, name + suffix)
+    module.register_parameter(name, Parameter(weight))
+    return module
+
 def spectral_norm(module, name="weight", n_power_iterations=1, eps=1e-12, dim=None):
-    module.register_parameter(f"{name}_orig", _computed(module, name))
+    weight = _computed(module, name)
+    if dim is None:
+        dim = 1 if getattr(module, "transposed", False) else 0
+    module.register_parameter(f"{name}_orig", weight)
+    module.register_buffer(f"{name}_u", weight.new_empty(weight.size(dim)))
+    module.register_buffer(f"{name}_v", weight.new_empty(weight.numel() // weight.size(dim)))
     return module

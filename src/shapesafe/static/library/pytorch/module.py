@@ -302,17 +302,3 @@ for _method, _dtype in {
 )
 def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN
-
-
-@native("torch.nn.utils", "weight_norm spectral_norm remove_weight_norm", spread=True)
-@native("torch.nn.utils.parametrizations", "weight_norm spectral_norm orthogonal", spread=True)
-def reparametrised(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
-    """It computes the same shapes, from parameters that we no longer know."""
-    if isinstance(module, Instance):
-        m.store.write(module, REST, UNKNOWN)
-    return module
-
-
-@native("torch.nn.utils", "clip_grad_norm_ clip_grad_value_", spread=True)
-def clip(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
-    return UNKNOWN

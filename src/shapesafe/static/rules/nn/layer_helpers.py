@@ -1,10 +1,11 @@
 """Small checks and conversions for the layers in `stubs/torch/nn`."""
 
+from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.conditions import divisible, less
 from shapesafe.static.hints.wording import size_text
-from shapesafe.static.rules.arguments import read_int, read_parts, read_size, read_text
+from shapesafe.static.rules.arguments import read_int, read_parts, read_size, read_tensor, read_text
 from shapesafe.static.rules.call import Call, rule
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.nn.operands import expect_rank, expect_shape, helper, read_input
@@ -33,6 +34,12 @@ def repeated(call: Call, x: Value) -> Value:
 @helper("as_shape")
 def as_shape(call: Call, value: Value) -> Value:
     return UNKNOWN if value is UNKNOWN else shape_of(read_parts(call, value))
+
+
+@helper("recomputed")
+def recomputed(call: Call, weight: Value) -> Value:
+    """A weight that each call computes from others, which may be frozen by then."""
+    return replace(read_tensor(weight), requires_grad=None)
 
 
 @helper("require_divisible")
