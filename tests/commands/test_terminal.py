@@ -17,9 +17,10 @@ from tests.static.project.sample import BROKEN
 SHAPESAFE = [sys.executable, "-m", "shapesafe"]
 # The command line, with a checker that takes a while over each file.
 SLOWED = """
-import sys, time
+import signal, sys, time
 from shapesafe.cli import main
 from shapesafe.static.analysis import Analyzer
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 check = Analyzer.check
 Analyzer.check = lambda self, source: time.sleep(0.06) or check(self, source)
 sys.exit(main())

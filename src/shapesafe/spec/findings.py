@@ -49,3 +49,8 @@ class Finding:
         cell = "" if self.cell is None else f":cell {self.cell}"
         place = f"{self.file}{cell}:{self.line}:{self.column}"
         return f"{place}: {self.severity}: {self.message}  [{self.code}]"
+
+
+def callers_of(details: tuple[str, ...]) -> str:
+    """The calls that led to a finding; empty if its function fails whoever calls it."""
+    return " ".join(detail for detail in details if detail.startswith("called from"))

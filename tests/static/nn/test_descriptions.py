@@ -28,8 +28,8 @@ LAYERS = [
 class Helpers:
     """`torch._shapesafe`: those that a constructor's result depends on; the rest do nothing."""
 
-    per_axis = partial(layer_helpers.per_axis, None)
-    as_shape = partial(layer_helpers.as_shape, None)
+    per_axis = staticmethod(partial(layer_helpers.per_axis, None))
+    as_shape = staticmethod(partial(layer_helpers.as_shape, None))
     recomputed = staticmethod(torch.clone)
 
     def __getattr__(self, name):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from shapesafe.static.analysis import Analyzer
-from tests.static.project.sample import BROKEN, CALLER, CORRECT, LIBRARY, RISKY
+from tests.static.project.sample import BROKEN, CALLER, CORRECT, HEADER, LIBRARY, RISKY
 
 needs_fork = pytest.mark.skipif(
     multiprocessing.get_all_start_methods()[0] != "fork", reason="the patch must reach the workers"
@@ -57,3 +57,16 @@ def test_a_killed_worker_stops_the_run(project, monkeypatch):
     status, _, err = project.run("check", "--jobs", "2")
     assert status == 2
     assert "a worker was killed" in err
+
+
+def test_a_fault_that_many_files_reach_is_told_once(project):
+    library = f'{HEADER}def add(x: Float[Tensor, "b"]):\n    return x @ x.new_ones(len(x) + 1)\n'
+    caller = "import torch\nfrom library import add\nadd(torch.ones({}))\n"
+    project.write({"library.py": library, "a.py": caller.format(4), "b.py": caller.format(6)})
+    [finding] = project.findings()
+    assert (finding["file"], finding["line"]) == ("library.py", 5)
+
+
+def test_each_caller_that_passes_something_else_wrong_is_told(project):
+    project.write({"library.py": LIBRARY, "a.py": CALLER, "b.py": CALLER.replace("9", "7")})
+    assert project.places() == [("library.py", 6)] * 2

@@ -4,11 +4,12 @@ import ast
 import builtins
 import sys
 import typing
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, final
 
+from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.findings import Finding
 from shapesafe.static.imports.modules import Module
 from shapesafe.static.imports.sources import Shelf
@@ -37,6 +38,12 @@ UNREAD: Final = frozenset(
 )
 """Large packages whose source says nothing about shapes, so is not worth the time."""
 
+_ANNOTATIONS: Final[dict[str, Container[str]]] = {
+    "typing": typing.__all__,
+    "jaxtyping": DTYPE_CLASSES,
+    "shapesafe": {*DTYPE_CLASSES, "Dim"},
+}
+"""What `import *` brings from these, beyond their functions."""
 
 _MAX_CHARACTERS: Final = 3_000_000
 """Of source read for one file's sake. Modules beyond that are unknown."""
@@ -155,11 +162,7 @@ class Loader:
         if isinstance(module, External):
             value = m.resolve(f"{module.name}.{name}")
             is_there = not isinstance(value, External) or value.definite
-            return (
-                value
-                if is_there or (module.name == "typing" and name in typing.__all__)
-                else MISSING
-            )
+            return value if is_there or name in _ANNOTATIONS.get(module.name, ()) else MISSING
         if not isinstance(module, Module) or (module, name) in self._searching:
             return MISSING
         if not module.exports(name):

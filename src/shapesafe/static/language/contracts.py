@@ -28,7 +28,7 @@ from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import lower
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Contract, Function
+from shapesafe.static.objects.callables import Contract, Descriptor, Function
 from shapesafe.static.objects.heap import DIMS, Choice, ClassValue, DictValue, Instance, Many
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.rules.call import Failed
@@ -45,6 +45,20 @@ def contract_of(m: Machine, function: Function) -> Contract:
         if not isinstance(node, ast.Lambda) and _has_annotations_to_read(module):
             function.contract = _read(m, function, node)
     return function.contract
+
+
+def drop_annotations(definition: Value) -> None:
+    """Treat a function, or the methods and fields of a class, as unannotated."""
+    match definition:
+        case ClassValue():
+            definition.hints = {}
+            for method in definition.methods:
+                drop_annotations(method)
+        case Descriptor():
+            drop_annotations(definition.function)
+        case Function() if definition.contract is not _NO_CONTRACT:
+            definition.contract = _NO_CONTRACT
+            drop_annotations(definition.wrapped)
 
 
 def _has_annotations_to_read(module: Module) -> bool:

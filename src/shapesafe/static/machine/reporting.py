@@ -6,7 +6,7 @@ from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import Condition, all_of, negate
 from shapesafe.spec.facts import Facts
-from shapesafe.spec.findings import Code, Finding, Severity
+from shapesafe.spec.findings import Code, Finding, Severity, callers_of
 from shapesafe.spec.sizes import Size
 from shapesafe.spec.witness import Witness, find_failure, find_success, phrase, witness_text
 from shapesafe.static.machine.frames import Frame
@@ -173,7 +173,7 @@ class Reporter:
 
     def _add_error(self, draft: _Draft, suffix: str = "") -> None:
         here = self._errors.setdefault(draft.place.node, {})
-        callers = " ".join(detail for detail in draft.details if detail.startswith("called from"))
+        callers = callers_of(draft.details)
         if "" in here or len(here) >= _MAX_ERRORS_PER_PLACE:
             return
         if not callers:  # a fault in the function itself is not told again for each caller

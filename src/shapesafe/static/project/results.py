@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shapesafe.spec.findings import Finding
+from shapesafe.spec.findings import Finding, callers_of
 from shapesafe.static.imports.index import Index
 
 
@@ -51,22 +51,31 @@ class Outcome:
 
 
 def combine(results: Iterable[FileResult]) -> Outcome:
-    findings: dict[tuple[object, ...], Finding] = {}
+    reports: dict[tuple[object, ...], list[Finding]] = {}
     faults = []
     known = total = 0
     lost_in: Counter[str] = Counter()
     for result in sorted(results, key=lambda result: result.path):
         for finding in result.findings:
-            # Several files may reach one fault. Its own file tells it best, with no callers.
-            key = (*_place(finding), finding.severity, finding.code, finding.message)
-            if key not in findings or finding.file == str(result.path):
-                findings[key] = finding
+            alike = reports.setdefault((*_place(finding), finding.severity, finding.code), [])
+            # Several files may reach one fault. Its own file tells it best.
+            alike.insert(0 if finding.file == str(result.path) else len(alike), finding)
         if result.fault:
             faults.append(result.fault)
         known += result.coverage.known
         total += result.coverage.total
         lost_in.update(result.coverage.lost_in)
-    return Outcome(sorted(findings.values(), key=_place), faults, Coverage(known, total, lost_in))
+    findings = [finding for alike in reports.values() for finding in _distinct(alike)]
+    return Outcome(sorted(findings, key=_place), faults, Coverage(known, total, lost_in))
+
+
+def _distinct(alike: list[Finding]) -> list[Finding]:
+    """A line is told of once, unless it fails only for what callers pass, and in several ways."""
+    own = [finding for finding in alike if not callers_of(finding.details)]
+    if own or alike[0].severity != "error":
+        return (own or alike)[:1]
+    messages = [finding.message for finding in alike]
+    return [alike[messages.index(message)] for message in dict.fromkeys(messages)]
 
 
 def _place(finding: Finding) -> tuple[str, int, int, int]:

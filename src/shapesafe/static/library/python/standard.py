@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from shapesafe.static.language.classes import inherit
+from shapesafe.static.language.contracts import drop_annotations
 from shapesafe.static.language.records import fill_record, make_record
 from shapesafe.static.machine.frames import Raised
 from shapesafe.static.machine.natives import native
@@ -26,9 +27,15 @@ IDENTITY = External("shapesafe.identity", True)
 
 @native("shapesafe", "identity")
 @native("abc", "abstractmethod")
-@native("typing", "overload final override no_type_check runtime_checkable")
+@native("typing", "overload final override runtime_checkable")
 @native("functools", "total_ordering cache")
 def unchanged(m: Machine, value: Value) -> Value:
+    return value
+
+
+@native("typing", "no_type_check")
+def no_type_check(m: Machine, value: Value) -> Value:
+    drop_annotations(value)
     return value
 
 
