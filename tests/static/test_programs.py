@@ -24,7 +24,7 @@ SIZES = [
     {"batch": 4, "n": 4, "m": 4, "h": 8, "w": 8, "d": 8},
     {"batch": 2, "n": 5, "m": 3, "h": 9, "w": 6, "d": 8},
 ]
-FAILURES = (RuntimeError, ValueError, IndexError, AssertionError, ss.TensorTypeError)
+FAILURES = (RuntimeError, ValueError, IndexError, AssertionError, TypeError, AttributeError)
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)

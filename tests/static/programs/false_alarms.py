@@ -61,3 +61,7 @@ def good_one_warning_for_one_tensor(x: Float[Tensor, "batch 8"]):
     x = x + ramp  # warning: device, only on the CPU
     x = x * ramp
     return x - torch.ones(8)  # warning: device, only on the CPU
+
+
+def some_empty_input_is_not_looked_at(x: Float[Tensor, "batch 3 8"]):
+    return nn.BatchNorm1d(4)(x[1:])  # warning: shape, expects 4 channels

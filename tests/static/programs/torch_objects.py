@@ -112,3 +112,21 @@ def good_reparametrised(x: Float[Tensor, "batch 8"]):
     model(x.double()).sum().backward()
     norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # type is float[]
     return first.weight_orig * norm  # type is float64[4, 8]
+
+
+def bad_results_indexed_as_one(x: Float[Tensor, "batch n 8"]):
+    return nn.LSTM(8, 3)(x)[:, -1]  # error: shape, got a tuple of 2; unpack it
+
+
+def bad_results_used_as_one(x: Float[Tensor, "batch n 8"]):
+    return nn.GRU(8, 3)(x).mean(1)  # error: shape, got a tuple of 2; unpack it
+
+
+def bad_maximum_used_as_one(x: Float[Tensor, "batch n 8"]):
+    return x.max(1).unsqueeze(1)  # error: shape, take its .values
+
+
+def good_tuples_with_methods(x: Float[Tensor, "batch n 8"]):
+    best = x.max(1)
+    packed = nn.utils.rnn.pack_padded_sequence(x, [1] * len(x), batch_first=True)
+    return best.sum() if hasattr(best, "sum") else packed.float()

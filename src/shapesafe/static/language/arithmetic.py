@@ -8,13 +8,13 @@ from typing import Any, Final
 from shapesafe.spec.conditions import Comparison, Junction, at_least
 from shapesafe.spec.sizes import Polynomial, Size, opaque
 from shapesafe.static.language.annotations import union_form
+from shapesafe.static.language.failures import refuse_tuple
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import as_ratio, truth
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator
 from shapesafe.static.machine.join import elements, summarise
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import subject_of
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
@@ -70,9 +70,9 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, int | float | complex) and isinstance(right, int | float | complex):
         return _constants(name, left, right)
     if {type(left), type(right)} in ({TensorValue, NamedResult}, {float, NamedResult}):
-        return _refuse_record(m, left if isinstance(left, NamedResult) else right)
+        return refuse_tuple(m, left if isinstance(left, NamedResult) else right)
     if {type(left), type(right)} == {TensorValue, tuple} and name != "mul":
-        return _refuse_tuple(m, left if isinstance(left, tuple) else right)
+        return refuse_tuple(m, left if isinstance(left, tuple) else right)
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
     if isinstance(left, Choice):
@@ -99,22 +99,6 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
             return m.new_dict(left.slots | right.slots)
         return union_form(m, left, right)
     return _sequences(m, name, left, right)
-
-
-def _refuse_record(m: Machine, record: Value) -> Value:
-    """As in `rewards + q.max(dim=1)`."""
-    assert isinstance(record, NamedResult)
-    got = f"got a tuple of {' and '.join(record.fields)}; take its .{record.fields[0]}"
-    m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, {got}")
-    return UNKNOWN
-
-
-def _refuse_tuple(m: Machine, items: Value) -> Value:
-    """As in `x + self.attention(x, x, x)`."""
-    if isinstance(items, tuple) and items and isinstance(items[0], TensorValue):
-        got = f"got a tuple of {len(items)}; unpack it, or take its [0]"
-        m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, {got}")
-    return UNKNOWN
 
 
 def augmented(m: Machine, name: str, left: Value, right: Value) -> Value:

@@ -65,6 +65,8 @@ def find_attribute(m: Machine, owner: Value, name: str) -> Value:
             return _of_super(m, owner, name)
         case NamedResult() if name in owner.fields:
             return owner[owner.fields.index(name)]
+        case NamedResult(fields=("values", "indices")) if not hasattr(tuple, name):
+            return UNKNOWN if name.startswith(("n_", "_")) else MISSING
         case Function() | Bound() | Partial() | Descriptor():
             return _of_function(m, owner, name)
         case None:

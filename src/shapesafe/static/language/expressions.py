@@ -8,7 +8,8 @@ from shapesafe.static.language import comprehensions, names
 from shapesafe.static.language.arguments import gather
 from shapesafe.static.language.arithmetic import NAMES, binary, concatenate, unary
 from shapesafe.static.language.assignment import assign
-from shapesafe.static.language.failures import require_one_truth
+from shapesafe.static.language.attributes import find_attribute
+from shapesafe.static.language.failures import refuse_tuple, require_one_truth
 from shapesafe.static.language.functions import define_function
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.recording import record_operation
@@ -20,6 +21,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, DictValue, Many, Spread
 from shapesafe.static.objects.truths import Truth, both, either, opposite
+from shapesafe.static.rules import find_rule
 from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, TensorValue, Value
 
 _MAX_TEXT: Final = 10_000
@@ -77,7 +79,16 @@ def _operation(
 def _attribute(m: Machine, node: ast.Attribute) -> Value:
     owner = evaluate(m, node.value)
     m.frame.node, m.frame.operands = node, ()
-    return m.attribute(owner, node.attr)
+    value = m.attribute(owner, node.attr)
+    if value is UNKNOWN and isinstance(owner, tuple) and _is_meant_for_tensor(m, owner, node.attr):
+        return refuse_tuple(m, owner)
+    return value
+
+
+def _is_meant_for_tensor(m: Machine, items: Value, name: str) -> bool:
+    """`min` and `max` may be fields, of a tuple whose names we have lost."""
+    is_tensors = name in ("shape", "size") or find_rule(f"torch.Tensor.{name}") is not None
+    return is_tensors and name not in ("min", "max") and find_attribute(m, items, name) is MISSING
 
 
 def _call(m: Machine, node: ast.Call) -> Value:

@@ -12,6 +12,7 @@ from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import code_text, subject_of, value_text
 from shapesafe.static.objects.truths import Doubt, Truth, doubt_of
 from shapesafe.static.rules.call import Failed
+from shapesafe.static.rules.naming import NamedResult
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_MESSAGE: Final = 200
@@ -22,6 +23,16 @@ def python_error(m: Machine, kind: str) -> Value:
     if m.modes.handled:
         raise Raised(kind)
     m.surprises += 1
+    return UNKNOWN
+
+
+def refuse_tuple(m: Machine, items: Value) -> Value:
+    """Several results taken for one, as in `x + self.attention(x, x, x)` or `q.max(1).mean()`."""
+    if isinstance(items, tuple) and items and isinstance(items[0], TensorValue):
+        got = f"a tuple of {len(items)}; unpack it, or take its [0]"
+        if isinstance(items, NamedResult):
+            got = f"a tuple of {' and '.join(items.fields)}; take its .{items.fields[0]}"
+        m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, got {got}")
     return UNKNOWN
 
 

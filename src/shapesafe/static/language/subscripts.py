@@ -3,7 +3,7 @@
 from shapesafe.spec.sizes import is_opaque, opaque
 from shapesafe.static.language.annotations import subscript_form
 from shapesafe.static.language.attributes import set_attribute
-from shapesafe.static.language.failures import python_error
+from shapesafe.static.language.failures import python_error, refuse_tuple
 from shapesafe.static.language.kinds import as_key, is_exact
 from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.bridge import call_operator
@@ -46,6 +46,9 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
     if isinstance(key, Choice):
         return each_option(m, key, lambda option: get_item(m, m.settle(container), option))
     match container:
+        case tuple() if type(key) is tuple:
+            m.surprises += 1
+            return refuse_tuple(m, container)
         case tuple() | Many():
             item = _of_sequence(m, container, key)
             if isinstance(container, TorchSize) and isinstance(item, tuple):

@@ -113,6 +113,8 @@ def _dtype(
         only = phrase(call.facts, negate(is_product))
         call.warn("dtype", f"{message}; this works {only}, so convert one with `.to`", is_product)
         return None
-    if call.decide(is_product) is False or any(0 in parts_of(t.shape) for t in tensors):
+    verdict = call.decide(is_product)
+    may_promote = verdict is False or (verdict is None and one != other)
+    if may_promote or any(0 in parts_of(t.shape) for t in tensors):
         return None if has_integers else promote_types(*dtypes)
     return same_dtype(call, *tensors)

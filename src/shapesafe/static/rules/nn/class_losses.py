@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Final
 
+from shapesafe.spec.conditions import equal
 from shapesafe.spec.sizes import Size, product
-from shapesafe.static.rules.arguments import read_tensor, sizes_of
+from shapesafe.static.rules.arguments import read_tensor, shape_text, sizes_of
 from shapesafe.static.rules.axes import locate, split_last
 from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.embedding import require_indices
@@ -72,7 +73,10 @@ def _class_loss(
     elif probabilities is None:
         dtype = None
     else:
-        if x.rank != 1 or y.shape != (1,):
+        if x.rank == y.rank == 1 and call.decide(equal(sizes_of(y)[0], 1)) is not False:
+            sample = f"{shape_text(call, x.shape)} as the class scores of one sample"
+            expect_size(call, sizes_of(y)[0], 1, f"target (it reads {sample})")
+        else:
             advice = "it takes axis 1 of its input for the classes" if (x.rank or 0) > 2 else ""
             expect_shape(call, y.shape, shape, "targets", advice)
         require_indices(call, y, _CLASSES, "classes")

@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from shapesafe.spec.conditions import divisible
-from shapesafe.spec.sizes import Size, product
+from shapesafe.spec.conditions import divisible, unequal
+from shapesafe.spec.sizes import Size, is_opaque, product
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, shape_text
 from shapesafe.static.rules.axes import locate, split_last
@@ -33,10 +33,20 @@ def _tensors(*values: Value) -> list[TensorValue]:
     return present(*map(read_optional, values))
 
 
+def _suppose_filled(call: Call, x: TensorValue) -> None:
+    """torch checks nothing of an empty input, such as `x[:, 1:]` at a length of 1."""
+    for size in x.sizes or ():
+        if not is_opaque(size) and call.decide(unequal(size, 0)) is None:
+            call.suppose(unequal(size, 0))
+            call.decide(unequal(size, 0))  # a failure from here on rests on it
+
+
 def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> TensorValue:
     """Parameters have the input's dtype, or are float32 beside half precision."""
     if is_empty(x):
         return call.result(x.shape, x.dtype, x, *parameters)
+    if not if_floating(x.dtype):
+        _suppose_filled(call, x)
     dtype = floating(call, x)
     for parameter in parameters if call.autocast is None else ():
         if dtype and parameter.dtype:
@@ -57,9 +67,10 @@ def _channels(call: Call, x: TensorValue) -> Size:
     return locate(call, x.shape, 1).size
 
 
-def _one_each(call: Call, channels: Size, rows: list[TensorValue]) -> None:
+def _one_each(call: Call, x: TensorValue, channels: Size, rows: list[TensorValue]) -> None:
     for row in rows:
-        if row.sizes is not None:
+        if row.sizes is not None and product(row.sizes) != channels:
+            _suppose_filled(call, x)
             expect_size(call, channels, product(row.sizes), "channels")
 
 
@@ -83,7 +94,7 @@ def batch_norm(
 ) -> TensorValue:
     x, rows = read_input(call, input), _tensors(running_mean, running_var, weight, bias)
     if not is_empty(x):
-        _one_each(call, _channels(call, x), rows)
+        _one_each(call, x, _channels(call, x), rows)
     return _result(call, x, rows)
 
 
@@ -106,7 +117,7 @@ def instance_norm(
     if not is_empty(x):
         for row in rows:
             expect_rank(call, row, (0, 1), "weights and statistics")
-        _one_each(call, channels, rows)
+        _one_each(call, x, channels, rows)
     call.common_device(x, *rows)
     return _result(call, x, _tensors(weight, bias))
 
@@ -122,7 +133,7 @@ def instance_norm_layer(
     if running_mean is None:
         _require_spread(call, x, product(sizes), "in each channel")
     if not is_empty(x):
-        _one_each(call, channels, rows)
+        _one_each(call, x, channels, rows)
     call.common_device(x, *rows)
     return _result(call, x, _tensors(weight))
 
@@ -140,7 +151,7 @@ def group_norm(
     channels, (groups,) = _channels(call, x), per_axis(call, num_groups, 1, "number of groups")
     for row in rows:
         expect_rank(call, row, (1,), "a weight and a bias")
-    _one_each(call, channels, rows)
+    _one_each(call, x, channels, rows)
     call.require(
         divisible(channels, groups),
         "shape",

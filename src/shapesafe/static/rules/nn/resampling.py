@@ -81,8 +81,8 @@ def interpolate(
     if len(values) != axes:
         call.fail(
             "shape",
-            f"{call.subject} got {len(values)} sizes for the {axes} axes that follow batch and "
-            f"channels in {shape_text(call, x.shape)}",
+            f"{call.subject} needs a size for each axis after batch and channels: "
+            f"{axes} for {shape_text(call, x.shape)}, not {len(values)}",
         )
     if given is size:
         wanted = [v if is_size(v) else call.unknown_size(1) for v in values]
