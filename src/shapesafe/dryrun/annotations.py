@@ -15,6 +15,7 @@ from shapesafe.dryrun.sites import Owner, Site, blamed_site, owner_of, stack
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.contract import Contract, contract_of
 from shapesafe.runtime.hints import has_tensor_type
+from shapesafe.runtime.scopes import annotations_of
 
 _RESUMABLE: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RETURNS: Final = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
@@ -110,10 +111,10 @@ def _may_name_a_shape(function: FunctionType) -> bool:
     if package in (*words, "torch"):
         return False
     if owner_of(function.__code__.co_filename) is Owner.USER:
-        return bool(function.__annotations__)
+        return bool(annotations_of(function))
     lines = linecache.getlines(function.__code__.co_filename)
     in_file = any(word in line for line in lines if "import" in line for word in words)
-    return in_file or "jaxtyping" in repr(function.__annotations__)
+    return in_file or "jaxtyping" in repr(annotations_of(function))
 
 
 def _function_of(frame: FrameType) -> FunctionType | None:

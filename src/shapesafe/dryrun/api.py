@@ -1,6 +1,5 @@
 """`preflight`, and the single run that `train` makes before its first step."""
 
-import inspect
 import linecache
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -27,6 +26,7 @@ from shapesafe.dryrun.subject import Subject, built, device_of
 from shapesafe.dryrun.survey import Survey
 from shapesafe.optim import OptimizerState, Options
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.scopes import signature_of
 
 Optimizer: TypeAlias = Options | OptimizerState[Any, Any] | None
 Device: TypeAlias = str | torch.device | None
@@ -200,7 +200,7 @@ def _as_factory(source: object) -> Callable[[], object]:
             f"{type(source).__name__}."
         )
     try:
-        inspect.signature(source).bind()
+        signature_of(source).bind()
     except TypeError as error:
         name = getattr(source, "__name__", "the factory")
         raise InputError(

@@ -1,7 +1,6 @@
 """An optimizer together with the parameters that it was made for."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar, cast, overload
@@ -20,6 +19,7 @@ from shapesafe.params import Signature
 from shapesafe.params.internals import is_fake, untraced
 from shapesafe.params.losses import may_reach, require_loss, unreached_error
 from shapesafe.params.naming import held_parameters, model_name
+from shapesafe.runtime.scopes import signature_of
 
 O = TypeVar("O", bound=Options, covariant=True)  # noqa: E741
 M = TypeVar("M", bound=nn.Module)
@@ -45,7 +45,7 @@ class OptimizerState(Generic[O, M]):
         self._optimizer = optimizer
         self._selectors = selectors
         self._guard = guard(optimizer, binding, chooses_kernels=not isinstance(options, Adopted))
-        closure = inspect.signature(type(optimizer).step).parameters.get("closure")
+        closure = signature_of(type(optimizer).step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
         # Unlike torch's, some optimizers fill their state in `__init__` and cannot step without.
         core = internals.core_of(optimizer)

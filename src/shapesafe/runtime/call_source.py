@@ -9,9 +9,10 @@ from typing import Any
 
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.codegen import PREFIX, Checks, NotStraight
-from shapesafe.runtime.contract import Contract, signature_of
+from shapesafe.runtime.contract import Contract
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import Unchecked
+from shapesafe.runtime.scopes import signature_of
 
 STATE = f"{PREFIX}state"
 """The one free variable that a generated function may have."""

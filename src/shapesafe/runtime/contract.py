@@ -34,7 +34,7 @@ from shapesafe.runtime.hints import (
 from shapesafe.runtime.matching import is_dim, is_size, match
 from shapesafe.runtime.plain import is_scalar
 from shapesafe.runtime.reading import Reader, is_record, special_name
-from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition
+from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition, signature_of
 from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec.errors import AnnotationError
 
@@ -252,14 +252,6 @@ def is_generated(function: object) -> bool:
     code = getattr(function, "__code__", None)
     names = ("__init__", "__new__", "<lambda>")
     return code is not None and code.co_filename == "<string>" and code.co_name in names
-
-
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
 
 
 def stream_kind(function: object) -> tuple[bool, ...]:

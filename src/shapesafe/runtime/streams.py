@@ -14,9 +14,10 @@ from torch.compiler import is_dynamo_compiling
 from shapesafe.runtime.bindings import Bindings
 from shapesafe.runtime.blame import hide_our_frames
 from shapesafe.runtime.call_source import binder
-from shapesafe.runtime.contract import LazyContract, signature_of, stream_kind
+from shapesafe.runtime.contract import LazyContract, stream_kind
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import EachHint, UnionHint
+from shapesafe.runtime.scopes import signature_of
 
 T = TypeVar("T")
 

@@ -1,7 +1,6 @@
 """Calling the user's loss function, and checking what it returns."""
 
 from collections.abc import Callable, Mapping
-from inspect import signature
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,6 +10,7 @@ from shapesafe.params import ParameterType
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.naming import describe
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.scopes import signature_of
 from shapesafe.training.data.batches import Batch, arguments
 
 Metrics: TypeAlias = dict[str, Tensor | float]
@@ -41,7 +41,7 @@ def check_call(loss: Callable[..., Any], batch: Batch, name: str) -> None:
             "Wrap it: loss=lambda model, x, y: criterion(model(x), y)."
         )
     try:
-        expected = signature(loss, follow_wrapped=False)  # a decorator may add arguments
+        expected = signature_of(loss, follow_wrapped=False)  # a decorator may add arguments
     except ValueError:
         return
     count = len(arguments(batch))

@@ -105,6 +105,8 @@ class Index:
             case ast.For(target=target) | ast.withitem(optional_vars=ast.expr() as target):
                 yield from _roots(target)
                 yield from self._within(node, position)
+            case ast.stmt() if type(node).__name__ == "TypeAlias":  # from Python 3.12
+                yield from _roots(vars(node)["name"])
             case ast.stmt() | ast.ExceptHandler() | ast.match_case():
                 yield from self._within(node, position)
 

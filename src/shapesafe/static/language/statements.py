@@ -1,10 +1,12 @@
 """Runs blocks of statements."""
 
 import ast
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from shapesafe.static.language import assignment, handlers, loops, names, patterns
+from shapesafe.static.language.annotations import read_annotation
 from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
 from shapesafe.static.language.failures import note_guard, reject
@@ -15,7 +17,7 @@ from shapesafe.static.machine.branching import branch
 from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.frames import Signal
 from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Function
+from shapesafe.static.objects.callables import Form, Function, Lazy
 from shapesafe.static.values import UNKNOWN
 
 
@@ -110,3 +112,13 @@ _RUNNERS: Final[dict[type, Callable[[Machine, Any], Signal | None]]] = {
     ast.Global: names.declare_outer,
     ast.Nonlocal: names.declare_outer,
 }
+
+if sys.version_info >= (3, 12):
+
+    def _type_alias(m: Machine, node: ast.TypeAlias) -> None:
+        """As in Python, it is read when it is first used. One with parameters is unknown."""
+        scope = m.frame.scope
+        lazy = Lazy(lambda m: Form(read_annotation(m, node.value, scope)))
+        names.store(m, node.name.id, UNKNOWN if node.type_params else lazy)
+
+    _RUNNERS[ast.TypeAlias] = _type_alias
