@@ -1,6 +1,7 @@
 """What `save_checkpoint` and `load_checkpoint` carry, and which objects they fit."""
 
 import copy
+import os
 import random
 from collections import Counter, deque
 
@@ -299,3 +300,20 @@ def test_a_module_that_does_not_resize_after_all_is_left_as_it_was(tmp_path):
     with pytest.raises(ss.CheckpointError, match="size mismatch for table"):
         ss.load_checkpoint(tmp_path / "file", model)
     assert torch.equal(model.weight, weight)
+
+
+def test_what_safetensors_cannot_name_is_kept(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.safetensors")
+    model = nn.Module()
+    model.register_buffer("__metadata__", torch.ones(2))
+    ss.save_checkpoint(path, model)
+    model.__metadata__.zero_()
+    ss.load_checkpoint(path, model)
+    assert model.__metadata__.tolist() == [1, 1]
+    assert round_trip(path, {"\udce9": np.array([1, 2], ">i4")})["\udce9"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [torch.int4, torch.bits8])
+def test_a_dtype_that_safetensors_lacks_is_named(path, dtype):
+    with pytest.raises(ss.CheckpointError, match=r"box/state/value: safetensors has no \w+[48]"):
+        round_trip(path, torch.empty(2, dtype=dtype))

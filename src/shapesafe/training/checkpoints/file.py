@@ -57,7 +57,7 @@ def read_file(path: Path) -> tuple[Json, dict[str, Tensor]]:
     """The manifest and tensors, verified. The tensors map the file: copy those that you keep."""
     start = _first_bytes(path)
     try:
-        with safe_open(path, framework="pt") as file:
+        with _utf8_name(path) as name, safe_open(name, framework="pt") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
             tensors = file.get_tensors()
@@ -68,6 +68,17 @@ def read_file(path: Path) -> tuple[Json, dict[str, Tensor]]:
             f"{path} is corrupt: its contents do not match its checksum. Restore it from a copy."
         )
     return json.loads(metadata[_MANIFEST]), tensors
+
+
+@contextmanager
+def _utf8_name(path: Path) -> Iterator[str]:
+    """safetensors writes to a path in any encoding, which Linux allows, but reads only UTF-8."""
+    name = str(path)
+    if name.encode(errors="replace").decode() == name:
+        yield name
+    else:
+        with path.open("rb") as file:
+            yield f"/dev/fd/{file.fileno()}"
 
 
 def checksum(metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str:

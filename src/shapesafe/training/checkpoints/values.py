@@ -17,6 +17,9 @@ Json: TypeAlias = Any
 # No key of a state_dict begins with a dot, so these names cannot collide with the model's.
 _PREFIX = "."
 _COLLECTIONS = {"$tuple": tuple, "$set": set, "$frozenset": frozenset}
+_NUMPY_TYPES = "?bhilqBHILQefdFD"  # the numbers that torch has too
+_INTEGERS = {torch.bool, torch.int8, torch.int16, torch.int32, torch.int64}
+_INTEGERS |= {torch.uint8, torch.uint16, torch.uint32, torch.uint64}
 _SPARSE_PARTS = {
     torch.sparse_csr: ("crow_indices", "col_indices", "values"),
     torch.sparse_bsr: ("crow_indices", "col_indices", "values"),
@@ -61,9 +64,10 @@ class _Encoder:
     def encode(self, value: object, place: str) -> Json:
         """`place` names the value in errors, and its tensors in the file."""
         match value:
-            case np.ndarray() | np.generic() if value.dtype.kind in "biufc":
+            case np.ndarray() | np.generic() if value.dtype.char in _NUMPY_TYPES:
                 tag = "$ndarray" if isinstance(value, np.ndarray) else "$numpy_scalar"
-                return {tag: self._tensor(torch.from_numpy(np.array(value)), place)}
+                native = np.array(value, value.dtype.newbyteorder("="))
+                return {tag: self._tensor(torch.from_numpy(native), place)}
             case None | bool() | int() | str():
                 return value
             case float():
@@ -106,8 +110,8 @@ class _Encoder:
         if tensor.layout != torch.strided:
             return {"$sparse": self._sparse(tensor.detach(), place)}
         name = self._names.get(id(tensor))
-        if name is None:
-            name = _PREFIX + place.rstrip("/")
+        if name is None or name == "__metadata__":  # safetensors keeps that name for itself
+            name = _PREFIX + place.rstrip("/").encode(errors="backslashreplace").decode()
             while name in self.tensors:
                 name += "'"
         if tensor.is_complex() and tensor.dtype != torch.complex64:
@@ -137,6 +141,8 @@ def _obstacle(tensor: Tensor) -> str | None:
         return "it is on the meta device, and has no values"
     if tensor.is_quantized or tensor.is_nested:
         return f"safetensors cannot hold a {'nested' if tensor.is_nested else 'quantized'} tensor"
+    if not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype in _INTEGERS):
+        return f"safetensors has no {torch_name(tensor.dtype)}. Keep it as .view(torch.uint8)"
     if hasattr(tensor, "__tensor_flatten__") and not is_sharded(tensor):
         return f"safetensors cannot hold a {type(tensor).__name__}"
     return None
