@@ -200,7 +200,9 @@ def odd_buffers():
     DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["own"])
     drift = on(batch_end=lambda run: model.strided.fill_(RANK + 1))
     fit(DistributedDataParallel(model), steps=1, callbacks=[drift])
-    return model.own.item(), model.strided.tolist()
+    shared = model.strided.tolist()
+    fit(DistributedDataParallel(model, forward_sync_buffers=False), steps=1, callbacks=[drift])
+    return model.own.item(), shared, model.strided.tolist()
 
 
 def scenarios(folder):

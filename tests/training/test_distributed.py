@@ -66,7 +66,7 @@ def check_results_match_one_process(both, subtests):
 
 def check_the_work_is_shared(both, subtests):
     with subtests.test("odd buffers"):
-        assert list(both["odd buffers"]) == [(0, [1, 1, 1]), (1, [1, 1, 1])]
+        assert list(both["odd buffers"]) == [(0, [1] * 3, [1] * 3), (1, [1] * 3, [2] * 3)]
     rows = sorted(examples(20)[0][:, 0].tolist())
     with subtests.test("rows"):
         first, second = both["rows"]

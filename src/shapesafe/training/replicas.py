@@ -104,6 +104,8 @@ def _with_ddp(objective: Objective) -> DistributedDataParallel:
 
 def _ignored_buffers(ddp: Any) -> set[int]:
     """The ids of those that the user has told DDP to leave to each process."""
+    if not ddp.forward_sync_buffers:
+        return set(map(id, ddp.module.buffers()))
     named = ddp.module.named_buffers()
     return {id(buffer) for name, buffer in named if name in ddp.parameters_to_ignore}
 
