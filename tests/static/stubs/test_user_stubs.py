@@ -234,5 +234,4 @@ def test_the_finder_takes_folders_and_single_files(tmp_path):
         path.touch()
     finder = StubFinder([single, tmp_path / "all"])
     assert [finder.find(name) for name in ("one", "pkg.sub", "pkg")] == [single, nested, None]
-    assert finder.is_package("pkg")
     assert finder.find("torch.nn.functional").name == "functional.pyi"

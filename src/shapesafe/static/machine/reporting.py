@@ -60,6 +60,8 @@ class Run:
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
     doubtful: list[_Doubtful] = field(default_factory=list)
+    is_cut_short: bool = False
+    """Whether the sizes of the premise have failed on a line, and so reach no later one."""
 
 
 def users_frame(m: Machine) -> Frame | None:
@@ -98,7 +100,7 @@ class Reporter:
         earlier.append((assumed, message))
         if not assumed or _covers_all(earlier):
             self._add_error(draft)
-        elif m.path.is_vague:
+        elif m.path.is_vague or self.run.is_cut_short:
             return
         elif not isinstance(premise, Flag):
             sizes = all_of(
@@ -109,6 +111,8 @@ class Reporter:
                 if (short := phrase(Facts(), negate(sizes))).startswith("not when"):
                     words = f"; this works, but {short}"
                 self._add_warning(draft, words, f"for example with {witness_text(witness)}")
+                is_new = premise is not None and draft.place.node not in self._errors
+                self.run.is_cut_short = is_new and not (m.path.branches or m.trail.guesses)
         elif premise.identity is getattr(m.modes.training, "identity", None):
             if draft.place.node not in self._errors:
                 self._add_error(draft, f", when {describe_test(premise)}")

@@ -17,8 +17,8 @@ _DELICATE: Final = """
     vector_norm matrix_norm dist cdist renorm trace quantile nanquantile polar view_as_complex stft
     pinverse inverse dot vdot addcmul addcdiv atan2 cross scatter_add index_put index_copy
 """
-_HALVES: Final = frozenset({"float16", "bfloat16"})
-_ELIGIBLE: Final = _HALVES | {"float32"}
+HALVES: Final = frozenset({"float16", "bfloat16"})
+CASTABLE: Final = HALVES | {"float32"}
 
 
 def to_low_precision(call: Call, value: Value) -> Value:
@@ -28,7 +28,7 @@ def to_low_precision(call: Call, value: Value) -> Value:
         return value
     if isinstance(target, DType):
         return _cast(value, target.members, certain=True)
-    return _cast(value, _HALVES, certain=False)
+    return _cast(value, HALVES, certain=False)
 
 
 def to_full_precision(call: Call, value: Value) -> Value:
@@ -56,9 +56,9 @@ def cast_operands(
 def _cast(value: Value, target: frozenset[str], certain: bool) -> Value:
     if type(value) in (list, tuple) and isinstance(value, list | tuple):
         return [_cast(item, target, certain) for item in value]
-    if not isinstance(value, TensorValue) or not value.dtype or not value.dtype.members & _ELIGIBLE:
+    if not isinstance(value, TensorValue) or not value.dtype or not value.dtype.members & CASTABLE:
         return value
     # Autocast acts on one kind of device, so a tensor elsewhere may keep its dtype.
     on_gpu = certain and value.device is not None and value.device.kind == "cuda"
-    kept = value.dtype.members - _ELIGIBLE if on_gpu else value.dtype.members
+    kept = value.dtype.members - CASTABLE if on_gpu else value.dtype.members
     return replace(value, dtype=DType(kept | target))

@@ -17,7 +17,7 @@ from shapesafe.static.rules.call import Call, NotUnderstood
 from shapesafe.static.rules.factories import tensor as tensor_from_data
 from shapesafe.static.rules.in_place import written
 from shapesafe.static.rules.naming import method
-from shapesafe.static.rules.promotion import INDICES, restrict, same_dtype
+from shapesafe.static.rules.promotion import INDICES, MASKS, restrict, same_dtype
 from shapesafe.static.rules.views import require_index
 from shapesafe.static.values import (
     INT64,
@@ -30,8 +30,6 @@ from shapesafe.static.values import (
     is_size,
     shape_of,
 )
-
-_MASKS = frozenset({"bool", "uint8"})
 
 
 @dataclass(frozen=True)
@@ -124,12 +122,16 @@ def _read_item(call: Call, indexed: TensorValue, item: Value) -> Value:
         call.common_device(indexed, item, scalars=False)  # an index on the CPU goes with any device
     if not isinstance(item, TensorValue) or item.dtype is None:
         raise NotUnderstood
-    if item.rank == 0 and not item.dtype.members & _MASKS and "int" in min(item.dtype.members):
+    if (
+        item.rank == 0
+        and not item.dtype.members & MASKS.members
+        and "int" in min(item.dtype.members)
+    ):
         return call.unknown_size(None)
-    usable = restrict(call, item.dtype, DType(INDICES.members | _MASKS), "an index")
+    usable = restrict(call, item.dtype, DType(INDICES.members | MASKS.members), "an index")
     if usable and usable.members <= INDICES.members:
         return _Positions(item.shape)
-    if usable and usable.members <= _MASKS and item.sizes is not None:
+    if usable and usable.members <= MASKS.members and item.sizes is not None:
         return _Mask(item.sizes, 0 if 0 in item.sizes else call.unknown_size())
     raise NotUnderstood
 

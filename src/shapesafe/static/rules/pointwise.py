@@ -16,6 +16,7 @@ from shapesafe.static.rules.crossing import note_crossing, with_remarks
 from shapesafe.static.rules.naming import NamedResult, function, function_and_method, method
 from shapesafe.static.rules.promotion import (
     INEXACT,
+    MASKS,
     NUMERIC,
     REAL,
     WHOLE,
@@ -29,7 +30,6 @@ from shapesafe.static.rules.promotion import (
 from shapesafe.static.values import BOOL, FLOATING, INT64, UNKNOWN, DType, TensorValue, Value
 
 _HALF = DType.named("float16")
-_MASKS = DType(frozenset({"bool", "uint8"}))
 
 
 def elementwise(call: Call, dtype: DType | None, *operands: Value) -> TensorValue:
@@ -317,7 +317,7 @@ def where(call: Call, condition: Value, input: Value = None, other: Value = None
     mask = read_tensor(condition)
     if input is None:
         return positions_of_nonzero(call, mask)
-    restrict(call, mask.dtype, _MASKS, "a condition")
+    restrict(call, mask.dtype, MASKS, "a condition")
     return elementwise(call, promote(call, input, other), mask, input, other)
 
 

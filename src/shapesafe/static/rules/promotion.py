@@ -23,6 +23,7 @@ INEXACT: Final = DType(FLOATING.members | COMPLEX.members | {"complex32"})
 WHOLE: Final = DType(INTEGRAL.members | BOOL.members)
 REAL: Final = DType(WHOLE.members | FLOATING.members)
 NUMERIC: Final = DType(INTEGRAL.members | INEXACT.members)
+MASKS: Final = DType(frozenset({"bool", "uint8"}))
 INDICES: Final = DType(frozenset({"int32", "int64"}))
 
 _KNOWN: Final = WHOLE.members | INEXACT.members

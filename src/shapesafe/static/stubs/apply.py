@@ -15,14 +15,12 @@ from shapesafe.static.hints.types import (
     tensor_types,
 )
 from shapesafe.static.hints.wording import tensor_text
-from shapesafe.static.rules.autocast import cast_operands
+from shapesafe.static.rules.autocast import CASTABLE, cast_operands
 from shapesafe.static.rules.call import Call, Failed
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.stubs.results import agreed, result_of, shaped_tensors
 from shapesafe.static.stubs.signatures import REQUIRED, Kind, Signature
 from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, is_size
-
-_AUTOCAST = frozenset({"float16", "bfloat16", "float32"})
 
 
 @dataclass(frozen=True)
@@ -107,9 +105,9 @@ def _after_autocast(call: Call, value: Value) -> Value:
         return value
     if call.name.startswith("torch.") and not call.name.startswith("torch.ops."):
         return cast_operands(call, short_name(call), (value,), {})[0][0]
-    if value.dtype is None or value.dtype.members.isdisjoint(_AUTOCAST):
+    if value.dtype is None or value.dtype.members.isdisjoint(CASTABLE):
         return value
-    lower = call.autocast.members if isinstance(call.autocast, DType) else _AUTOCAST
+    lower = call.autocast.members if isinstance(call.autocast, DType) else CASTABLE
     return replace(value, dtype=DType(value.dtype.members | lower | {"float32"}))
 
 

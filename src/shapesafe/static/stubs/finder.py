@@ -29,17 +29,6 @@ class StubFinder:
             self._found[module] = tuple(path for path in candidates if path.is_file())
         return self._found[module]
 
-    def is_package(self, module: str) -> bool:
-        """Whether there are stubs below this name, with an `__init__.pyi` or without."""
-        return any(root.joinpath(*module.split(".")).is_dir() for root in self._roots)
-
-    def is_stub(self, path: Path) -> bool:
-        return path.suffix == ".pyi" and any(path.is_relative_to(root) for root in self._roots)
-
-    @staticmethod
-    def is_built_in(path: Path) -> bool:
-        return path.is_relative_to(BUILT_IN)
-
 
 def _candidates(root: Path, module: str) -> list[Path]:
     if root.suffix == ".pyi":

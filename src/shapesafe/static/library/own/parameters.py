@@ -7,6 +7,7 @@ from typing import Final
 from shapesafe.spec.conditions import all_of, equal
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.subscripts import get_item
+from shapesafe.static.library.pytorch.containers import WRAPPERS
 from shapesafe.static.library.pytorch.tensors import require_loss
 from shapesafe.static.library.pytorch.tree import tensors
 from shapesafe.static.machine.natives import native, native_property
@@ -27,7 +28,6 @@ from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 TUPLE_CLASSES: Final = tuple(f"shapesafe.{n}" for n in ("Parameters", "Dependent", "Gradients"))
 _NAMED: Final = Marker("named")
-_WRAPPERS: Final = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
 
 Named = tuple[tuple[str, TensorValue], ...]
 
@@ -36,7 +36,7 @@ def named_tensors(m: Machine, value: Value) -> Named | None:
     """Of a model or of one of our tuples; None unless all of them are known."""
     if not isinstance(value, Instance):
         return None
-    if value.cls.ancestry & _WRAPPERS:
+    if not value.cls.ancestry.isdisjoint(WRAPPERS):
         return named_tensors(m, m.attribute(value, "module"))
     if value.cls.is_module:
         found = tensors(m, value, buffers=False)

@@ -32,8 +32,8 @@ from shapesafe.static.values import SOME_STR, UNKNOWN, Axes, TensorValue, Value
 SEQUENTIAL: Final = "torch.nn.Sequential"
 _LISTS: Final = (SEQUENTIAL, "torch.nn.ModuleList", "torch.nn.ParameterList")
 _DICTS: Final = ("torch.nn.ModuleDict", "torch.nn.ParameterDict")
-_WRAPPERS: Final = ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel")
-CONTAINERS: Final = (*_LISTS, *_DICTS, *_WRAPPERS)
+WRAPPERS: Final = ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel")
+CONTAINERS: Final = (*_LISTS, *_DICTS, *WRAPPERS)
 _MAX_PASSES: Final = 3
 
 
@@ -239,15 +239,15 @@ def change_otherwise(m: Machine, container: Instance, /, *args: Value, **kwargs:
     return UNKNOWN
 
 
-@native(_WRAPPERS, "__init__", spread=True)
+@native(WRAPPERS, "__init__", spread=True)
 def wrap(m: Machine, wrapper: Instance, module: Value, /, *args: Value, **kwargs: Value) -> None:
     add_module(m, wrapper, "module", convert(m, module, device=None))
 
 
-@native(_WRAPPERS, "forward", spread=True)
+@native(WRAPPERS, "forward", spread=True)
 def run_wrapped(m: Machine, wrapper: Instance, /, *args: Value, **kwargs: Value) -> Value:
     """The wrappers send the inputs to the module's device, and may gather one result from each."""
     moved = [replace(arg, device=None) if isinstance(arg, TensorValue) else arg for arg in args]
     result = m.call(m.attribute(wrapper, "module"), moved, kwargs)
     has_batch = isinstance(result, TensorValue) and result.rank
-    return result if has_batch or _WRAPPERS[1] in wrapper.cls.ancestry else UNKNOWN
+    return result if has_batch or WRAPPERS[1] in wrapper.cls.ancestry else UNKNOWN

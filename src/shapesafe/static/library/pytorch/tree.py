@@ -114,15 +114,18 @@ def movable_tensors(m: Machine, root: Instance) -> list[TensorValue]:
     """What `.to()` moves. A module that overrides it does so to move its other tensors."""
     found: dict[TensorValue, None] = {}
     for owner in instances(m, root):
-        moves_all = any(type(owner.cls.find(name)) is Function for name in ("to", "_apply"))
         for key, slot in owner.slots.items():
             for option in options(slot) if type(slot) in (TensorValue, Choice) else ():
                 if isinstance(option, TensorValue) and (
-                    option.is_parameter or moves_all or (BUFFER, key) in owner.slots
+                    option.is_parameter or (BUFFER, key) in owner.slots or _overrides_to(owner)
                 ):
                     tensor = m.settle(option)
                     found[tensor if isinstance(tensor, TensorValue) else option] = None
     return list(found)
+
+
+def _overrides_to(module: Instance) -> bool:
+    return any(type(module.cls.find(name)) is Function for name in ("to", "_apply"))
 
 
 def _dotted(prefix: str, name: str) -> str:

@@ -1,11 +1,10 @@
 """Batch, instance, group and layer norms. Each keeps its input's shape."""
 
-from typing import Final
-
 from shapesafe.spec.conditions import divisible, unequal
 from shapesafe.spec.sizes import Size, is_opaque, product
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, shape_text
+from shapesafe.static.rules.autocast import HALVES
 from shapesafe.static.rules.axes import locate, split_last
 from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.operands import (
@@ -25,8 +24,6 @@ from shapesafe.static.rules.nn.operands import (
 )
 from shapesafe.static.rules.promotion import INEXACT, restrict
 from shapesafe.static.values import Axes, DType, TensorValue, Value
-
-_HALVES: Final = frozenset({"float16", "bfloat16"})
 
 
 def _tensors(*values: Value) -> list[TensorValue]:
@@ -51,7 +48,7 @@ def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> Tensor
     for parameter in parameters if call.autocast is None else ():
         if dtype and parameter.dtype:
             fitting = parameter.dtype.members
-            fitting |= _HALVES if "float32" in fitting else frozenset()
+            fitting |= HALVES if "float32" in fitting else frozenset()
             if not dtype.members & fitting:
                 call.fail(
                     "dtype",

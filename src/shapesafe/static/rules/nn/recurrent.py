@@ -12,6 +12,7 @@ from shapesafe.static.rules.arguments import (
     read_tensor,
     read_tensors,
 )
+from shapesafe.static.rules.autocast import CASTABLE
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call, NotUnderstood, rule
@@ -38,7 +39,6 @@ from shapesafe.static.values import (
 )
 
 _STATES: Final = ("a hidden state", "a cell state")
-_AUTOCAST: Final = frozenset({"float16", "bfloat16", "float32"})
 
 
 def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
@@ -54,7 +54,7 @@ def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
 def _dtype(call: Call, x: TensorValue, weight: TensorValue, *states: TensorValue) -> DType | None:
     if call.autocast is not None:
         # It depends on the kernel: cuDNN picks float16 whatever was asked for.
-        return DType(_AUTOCAST.union(*(t.dtype.members for t in (x, weight) if t.dtype)))
+        return DType(CASTABLE.union(*(t.dtype.members for t in (x, weight) if t.dtype)))
     dtype = same_dtype(call, x, weight, *states[:1])
     # The cell state is only added to, so some kernels promote it rather than refuse it.
     return (
