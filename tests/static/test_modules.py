@@ -1,5 +1,7 @@
 """Imports across the user's files, and into installed packages."""
 
+import pytest
+
 from tests.static.harness import analyse, mismatches, write
 
 LAYERS = """
@@ -182,3 +184,55 @@ def test_checking_goes_on_after_a_package_whose_registry_looks_empty(tmp_path):
         },
     )
     assert [f.line for f in analyse(main, search_path=[library.parent]).findings] == [6]
+
+
+REGISTRIES = """
+    class Registry:
+        shared = {}
+
+        def __init__(self):
+            self.table = {"narrow": 2}
+
+        def register(self, function):
+            self.table[function.__name__] = Registry.shared[function.__name__] = function()
+
+        @classmethod
+        def add(cls, name, width):
+            cls.shared[name] = width
+
+    HERE, ELSEWHERE, TABLE, FIXED = Registry(), Registry(), {}, {"narrow": 2}
+
+    @HERE.register
+    def wide():
+        return 8
+
+    EARLY = HERE.table.get("wide", 4)
+"""
+PLUGIN = """
+    from registries import ELSEWHERE, TABLE
+
+    TABLE["wide"] = 8
+
+    @ELSEWHERE.register
+    def wide():
+        return 8
+"""
+
+
+@pytest.mark.parametrize(
+    ("width", "fails"),
+    [
+        ('HERE.table.get("wide", 4)', False),
+        ('ELSEWHERE.table.get("wide", 4)', False),
+        ('Registry.shared.get("wide", 4)', False),
+        ('TABLE.get("wide", 4)', False),
+        ("EARLY", False),
+        ('HERE.table["narrow"]', True),
+        ('FIXED.get("wide", 4)', True),
+    ],
+)
+def test_a_registry_may_hold_what_an_import_put_there(tmp_path, width, fails):
+    program = f"import torch, plugin\nfrom registries import *\ntorch.ones(8) @ torch.ones({width})"
+    files = {"main.py": program, "registries.py": REGISTRIES, "plugin.py": PLUGIN}
+    main, *_ = write(tmp_path, files)
+    assert bool(analyse(main).findings) == fails

@@ -13,6 +13,7 @@ from shapesafe.static.entries.instances import age, home_of, methods_of, overrid
 from shapesafe.static.entries.runs import excursion, run_cases, run_once
 from shapesafe.static.entries.strays import report_strays
 from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.imports.registries import open_empty, open_filled
 from shapesafe.static.language.classes import construct
 from shapesafe.static.language.contracts import contract_of, promises_tensors
 from shapesafe.static.library.pytorch.module import convert
@@ -84,6 +85,9 @@ class Survey:
                     convert(m, value, device=None)
             elif name in index.filled and isinstance(value, ListValue | DictValue):
                 forget(m, [value])
+            else:
+                open_filled(m.loader.main, str(name), value)
+                open_empty(value)
         m.path = Path(m.path.facts, m.path.flags)
 
     def _follow_up(self, trail: Trail) -> None:

@@ -11,7 +11,7 @@ from shapesafe.static.project.sources import Source
 _GLOBAL = re.compile(r"(?:^[ \t]|[;:])[ \t]*global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)", re.MULTILINE)
 _SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
 _CHANGE = re.compile(
-    r"^[ \t]+(?:\w+ = )?(\w+)(?:\[.*\](?: [-+|]?= |\.\w+\()"
+    r"^[ \t]+(?:\w+ = )?(?:[\w.]+(?=\.))?(\.?\w+)(?:\[.*\](?: [-+|]?= |\.\w+\()"
     r"|\.(?:append|extend|insert|add|update|setdefault|pop|remove|clear)\()",
     re.MULTILINE,
 )
@@ -35,7 +35,7 @@ class Index:
 
     @cached_property
     def filled(self) -> frozenset[str]:
-        """The containers that some function may change, such as a registry."""
+        """The containers that some function may change, such as a registry; `.x` is `self.x`."""
         return frozenset(_CHANGE.findall(self.source.text))
 
     @cached_property

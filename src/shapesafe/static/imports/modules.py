@@ -8,16 +8,12 @@ from pathlib import Path
 from typing import Final, final
 
 from shapesafe.static.imports.index import Index
+from shapesafe.static.imports.registries import open_empty, open_filled
 from shapesafe.static.machine.frames import Frame, Raised
 from shapesafe.static.machine.state import Machine, Modes, Trail
 from shapesafe.static.machine.store import Store
 from shapesafe.static.objects.heap import (
-    ITEMS,
     MISSING,
-    REST,
-    DictValue,
-    ListValue,
-    Many,
     Scope,
 )
 from shapesafe.static.values import UNKNOWN, Value
@@ -60,6 +56,7 @@ class Module:
             return self._final[name]
         value = self._search(m, name, before)
         if value is not MISSING and not self.is_stub:
+            open_filled(self, name, value)
             value = self._loosened(name, value) if before is None else value
         if before is None and None not in self._results.values():
             self._final[name] = value
@@ -68,6 +65,10 @@ class Module:
     def is_set_once(self, name: str) -> bool:
         self.asked.add(name)
         return len(self.index.writers.get(name, ())) == 1 and name not in self.index.rebound
+
+    def fills(self, name: str) -> bool:
+        self.asked.add(name)
+        return name in self.index.filled
 
     def may_shadow(self, submodule: str) -> bool:
         self.asked.add(submodule)
@@ -102,10 +103,7 @@ class Module:
         """Allow for the functions, run by who knows whom, that change this global."""
         if name in self.index.rebound:
             return value if isinstance(value, bool) else UNKNOWN  # a switch, at its default
-        if isinstance(value, DictValue) and name in self.index.filled:
-            value.slots[REST] = UNKNOWN
-        elif isinstance(value, ListValue) and name in self.index.filled:
-            value.slots[ITEMS] = Many()
+        open_empty(value)
         return value
 
     def _execute(self, m: Machine, position: int) -> Scope | None:
