@@ -193,8 +193,9 @@ def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) ->
         return split_with_sizes(call, input, split_size, dim)
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
-    if axis.size == 0:
+    if call.decide(equal(axis.size, 0)):
         return _pieces(call, tensor, axis, [0])
+    call.suppose(at_least(axis.size, 1))  # an empty axis gives one empty piece, whatever was asked
     message = f"{call.subject} cannot cut an axis of {axis.size} into pieces of {split_size}"
     call.require(at_least(split_size, 1), "shape", message, domain=True)
     exact = call.decide(divisible(axis.size, split_size))
