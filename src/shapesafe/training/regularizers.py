@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
@@ -34,31 +33,22 @@ def penalize(
     for name, strength in ("l1", l1), ("l2", l2):
         if not 0 <= strength < math.inf:
             raise ValueError(f"{name} must be a finite number from 0 up, got {strength!r}.")
-    return partial(_penalized, loss, match, l1, l2)  # a closure could not be pickled
 
-
-def _penalized(
-    loss: Callable[..., Any],
-    match: Match,
-    l1: float,
-    l2: float,
-    model: nn.Module,
-    /,
-    *args: Any,
-    **kwargs: Any,
-) -> tuple[Tensor, Metrics]:
     def term(weight: Tensor) -> Tensor:
         size = weight.abs().to(torch.promote_types(weight.real.dtype, torch.float32))
         return summed(l1 * size + l2 * size.square())
 
-    chosen = _chosen(model, match, "penalize")
-    value, aux = split_result(loss(model, *args, **kwargs))
-    if not model.training:
-        return value, aux
-    # Read from the module: between forward and backward, FSDP2 keeps a whole copy there.
-    weights = [getattr(*each.places[0]) for each in chosen]
-    penalty = sum((term(weight).to(value.device) for weight in weights), value.new_zeros(()))
-    return value + penalty, aux | {"penalty": penalty.detach() + aux.get("penalty", 0.0)}
+    def penalized(model: M, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Tensor, Metrics]:
+        chosen = _chosen(model, match, "penalize")
+        value, aux = split_result(loss(model, *args, **kwargs))
+        if not model.training:
+            return value, aux
+        # Read from the module: between forward and backward, FSDP2 keeps a whole copy there.
+        weights = [getattr(*each.places[0]) for each in chosen]
+        penalty = sum((term(weight).to(value.device) for weight in weights), value.new_zeros(()))
+        return value + penalty, aux | {"penalty": penalty.detach() + aux.get("penalty", 0.0)}
+
+    return penalized
 
 
 class Constraint(Callback):
@@ -113,13 +103,13 @@ def max_norm(limit: float) -> Callable[[Tensor], Tensor]:
     """
     if not limit > 0:
         raise ValueError(f"limit must be above 0, got {limit!r}.")
-    return partial(_max_norm, limit)
 
+    def project(weight: Tensor) -> Tensor:
+        axes = tuple(range(1, weight.ndim)) or None
+        norms: Tensor = torch.linalg.vector_norm(weight, dim=axes, keepdim=True)
+        return weight * (limit / norms).clamp(max=1)
 
-def _max_norm(limit: float, weight: Tensor) -> Tensor:
-    axes = tuple(range(1, weight.ndim)) or None
-    norms: Tensor = torch.linalg.vector_norm(weight, dim=axes, keepdim=True)
-    return weight * (limit / norms).clamp(max=1)
+    return project
 
 
 def _chosen(model: nn.Module, match: Match, caller: str) -> list[Held]:

@@ -44,6 +44,8 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
         return
     if m.path.branches or m.reporter.run.premise or m.trail.guesses:
         return  # the check is what keeps some inputs out
+    if m.trail.supposed and frame.reads_shapes:
+        return  # what was only supposed is no proof
     text = code_text(frame.module.source, test)
     message = (
         f"`{text}` is never true here"

@@ -195,9 +195,12 @@ def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) ->
     axis = locate(call, tensor.shape, dim, scalar=False)
     if call.decide(equal(axis.size, 0)):
         return _pieces(call, tensor, axis, [0])
-    call.suppose(at_least(axis.size, 1))  # an empty axis gives one empty piece, whatever was asked
     message = f"{call.subject} cannot cut an axis of {axis.size} into pieces of {split_size}"
     call.require(at_least(split_size, 1), "shape", message, domain=True)
+    # An empty axis gives one empty piece, whatever was asked.
+    if is_opaque(axis.size) and not call.decide(at_least(axis.size, 1)):
+        return Many(reshaped(call, tensor, axis.replaced(call.unknown_size())))
+    call.suppose(at_least(axis.size, 1))
     exact = call.decide(divisible(axis.size, split_size))
     number = axis.size // split_size if exact else _covering(call, axis.size, split_size)
     number = call.facts.simplify(number)

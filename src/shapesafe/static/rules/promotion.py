@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Final, TypeAlias
 
-from shapesafe.static.rules.arguments import number_kind
+from shapesafe.spec.conditions import any_of, equal, negate
+from shapesafe.static.rules.arguments import number_kind, parts_of
 from shapesafe.static.rules.call import Call
 from shapesafe.static.values import (
     BOOL,
@@ -126,6 +127,21 @@ def restrict(call: Call, dtype: DType | None, allowed: DType, what: str = "") ->
         subject = f"{what} of " if what else ""
         call.fail("dtype", f"{call.subject} needs {subject}{wanted}, got {dtype}")
     return DType(dtype.members & allowed.members, dtype.variable)
+
+
+def restrict_unless_empty(
+    call: Call, tensor: TensorValue, dtype: DType | None, allowed: DType
+) -> DType | None:
+    """For an operator that gives an empty tensor back before it looks at the dtype."""
+    is_empty = any_of(*(equal(size, 0) for size in tensor.sizes or ()))
+    verdict = call.decide(is_empty)
+    if verdict or 0 in parts_of(tensor.shape):
+        return dtype
+    if verdict is None and dtype and dtype.members <= _KNOWN - allowed.members:
+        message = f"{call.subject} needs {_CLASS_WORDS[allowed]}, got {dtype}"
+        call.warn("dtype", f"{message}; this works only for an empty tensor", negate(is_empty))
+        return None
+    return restrict(call, dtype, allowed)
 
 
 def same_dtype(call: Call, *tensors: TensorValue) -> DType | None:

@@ -27,6 +27,7 @@ from shapesafe.static.rules.promotion import (
     INEXACT,
     map_dtype,
     restrict,
+    restrict_unless_empty,
     to_accumulator,
     to_floating,
     to_real,
@@ -227,9 +228,7 @@ def cumsum(call: Call, input: Value, dim: Value, *, dtype: Value = None) -> Valu
 def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, dim)
-    result = read_dtype(dtype, tensor.dtype)
-    if 0 not in parts_of(tensor.shape):
-        result = restrict(call, result, INEXACT)
+    result = restrict_unless_empty(call, tensor, read_dtype(dtype, tensor.dtype), INEXACT)
     return call.result(tensor.shape, result, tensor)
 
 

@@ -13,7 +13,7 @@ from shapesafe.static.rules.nn.operands import (
     low_precision,
     read_input,
 )
-from shapesafe.static.rules.promotion import INEXACT, restrict, same_dtype
+from shapesafe.static.rules.promotion import INEXACT, restrict, restrict_unless_empty, same_dtype
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
 
@@ -23,7 +23,8 @@ def softmax(
 ) -> TensorValue:
     x = full_precision(call, input)
     check_dims(call, x, dim)
-    return call.result(x.shape, restrict(call, read_dtype(dtype, x.dtype), FLOATING), x)
+    result = restrict_unless_empty(call, x, read_dtype(dtype, x.dtype), FLOATING)
+    return call.result(x.shape, result, x)
 
 
 @functional("gumbel_softmax")
