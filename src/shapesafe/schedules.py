@@ -31,14 +31,14 @@ def exponential(rate: float, steps: int = 1, *, staircase: bool = False) -> Sche
     """Multiply by `rate` every `steps` steps: smoothly, or in jumps with `staircase`."""
     _check_factor("rate", rate)
     _check_steps("steps", steps)
-    return partial(_exponential, rate, steps, staircase)
+    return _Bound(_exponential, rate, steps, staircase)
 
 
 def inverse_time(rate: float, steps: int = 1, *, staircase: bool = False) -> Schedule:
     """`1 / (1 + rate * step / steps)`: smoothly, or in jumps with `staircase`."""
     _check_factor("rate", rate)
     _check_steps("steps", steps)
-    return partial(_inverse_time, rate, steps, staircase)
+    return _Bound(_inverse_time, rate, steps, staircase)
 
 
 def polynomial(steps: int, *, power: float = 1.0, end: float = 0.0) -> Schedule:
@@ -46,14 +46,14 @@ def polynomial(steps: int, *, power: float = 1.0, end: float = 0.0) -> Schedule:
     _check_steps("steps", steps)
     _check_factor("power", power)
     _check_factor("end", end)
-    return partial(_polynomial, steps, power, end)
+    return _Bound(_polynomial, steps, power, end)
 
 
 def cosine(steps: int, *, end: float = 0.0) -> Schedule:
     """Fall from 1 to `end` along half a cosine over `steps` steps, then stay there."""
     _check_steps("steps", steps)
     _check_factor("end", end)
-    return partial(_cosine, steps, end)
+    return _Bound(_cosine, steps, end)
 
 
 def piecewise_constant(factors: Mapping[int, float]) -> Schedule:
@@ -64,7 +64,7 @@ def piecewise_constant(factors: Mapping[int, float]) -> Schedule:
         _check_steps("each step", step, least=0)
         _check_factor(f"the factor at step {step}", factor)
     starts = sorted(factors)
-    return partial(_piecewise_constant, starts, [1.0, *(factors[start] for start in starts)])
+    return _Bound(_piecewise_constant, starts, [1.0, *(factors[start] for start in starts)])
 
 
 def warmup(steps: int, then: Schedule | None = None) -> Schedule:
@@ -75,11 +75,15 @@ def warmup(steps: int, then: Schedule | None = None) -> Schedule:
     _check_steps("steps", steps, least=0)
     if then is not None and not callable(then):
         raise TypeError(f"then must be a schedule, such as cosine(1000), got {then!r}.")
-    return partial(_warmup, steps, then or piecewise_constant({}))
+    return _Bound(_warmup, steps, then or piecewise_constant({}))
 
 
-# A partial can be pickled, unlike a closure. Unlike an object with fields, it adds nothing to the
-# state_dict of torch's LambdaLR.
+class _Bound(partial[float]):
+    """It can be pickled, unlike a closure, and adds no fields to the state of torch's LambdaLR."""
+
+    __name__ = "schedule"
+
+
 def _exponential(rate: float, steps: int, staircase: bool, step: int) -> float:
     return math.pow(rate, step // steps if staircase else step / steps)
 

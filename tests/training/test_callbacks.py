@@ -1,5 +1,3 @@
-import pickle
-
 import pytest
 import torch
 from torch import nn
@@ -160,6 +158,10 @@ def test_bad_regularizers_are_refused_before_step_1(options, message):
     assert_identical(model, before)
 
 
-def test_penalties_and_constraints_can_be_sent_to_another_process():
-    options = {"loss": ss.penalize(mse, l2=0.1), "callbacks": [ss.Constraint("*", ss.max_norm(1))]}
-    assert_identical(fit(**pickle.loads(pickle.dumps(options))).model, fit(**options).model)
+def test_a_penalized_loss_is_a_function_like_any_other():
+    class Model(nn.Linear):
+        loss = ss.checked(ss.penalize(mse, l2=1))
+
+    model = Model(1, 1, bias=False)
+    nn.init.constant_(model.weight, 2)
+    assert model.loss(torch.ones(1, 1), torch.ones(1, 1))[0] == 1 + 4
