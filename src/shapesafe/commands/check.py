@@ -1,5 +1,6 @@
 """`shapesafe check`."""
 
+import atexit
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -8,6 +9,7 @@ from shapesafe.commands.reporting import count, exit_status, print_findings, tal
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
 from shapesafe.static.project.checker import Options, check_files
 from shapesafe.static.project.discovery import discover
+from shapesafe.static.project.garbage import keep
 from shapesafe.static.project.ignores import without_ignored
 from shapesafe.static.project.results import Coverage
 from shapesafe.static.project.settings import UsageError, load_settings
@@ -23,6 +25,7 @@ def run(arguments: Namespace) -> int:
             "(hidden, excluded and git-ignored ones and virtual environments are left out)"
         )
     options = Options(_cache_folder(arguments), arguments.jobs, arguments.python_executable)
+    atexit.register(keep)  # or Python's last collection walks every tree
     with progress() as update:
         outcome = check_files(files, options, update)
     findings = without_ignored(outcome.findings)

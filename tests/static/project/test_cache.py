@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from shapesafe.static.analysis import Analyzer
+from shapesafe.static.imports import loader
 from shapesafe.static.project import cache
 from tests.static.project.sample import (
     BROKEN,
@@ -263,3 +264,19 @@ def test_runs_at_once_agree_and_leave_a_whole_cache(project, analysed):
     assert len(entries()) == 20
     outputs.add(subprocess.run(command, capture_output=True, text=True).stdout)
     assert outputs == {project.run("check", "--no-cache")[1]}
+
+
+def test_an_import_that_grows_past_the_limit_counts(project, monkeypatch):
+    monkeypatch.setattr(loader, "_MAX_CHARACTERS", 1000)
+    files = {"widths.py": "from inner import width\n", "inner.py": widths(9)}
+    project.write({"model.py": IMPORTER, **files})
+    assert project.places("model.py") == [("model.py", IMPORTER_LINE)]
+    project.write({"widths.py": files["widths.py"] + "#" * 1000})
+    assert project.places("model.py") == project.places("model.py", "--no-cache") == []
+
+
+def test_a_long_chain_of_branches_in_an_import_is_read(project):
+    chain = "if 0: A = 0\n" + "elif 0: A = 0\n" * 600
+    for comment in ("", "# edited"):
+        project.write({"model.py": IMPORTER, "widths.py": chain + widths(9) + comment})
+        assert project.places("model.py") == [("model.py", IMPORTER_LINE)]

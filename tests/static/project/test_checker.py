@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import weakref
 
 import pytest
 
@@ -70,3 +71,19 @@ def test_a_fault_that_many_files_reach_is_told_once(project):
 def test_each_caller_that_passes_something_else_wrong_is_told(project):
     project.write({"library.py": LIBRARY, "a.py": CALLER, "b.py": CALLER.replace("9", "7")})
     assert project.places() == [("library.py", 6)] * 2
+
+
+def test_the_trees_of_one_project_are_freed_for_the_next(project, monkeypatch):
+    trees, alive = [], []
+    check = Analyzer.check
+
+    def watch(self, source):
+        alive.append(sum(tree() is not None for tree in trees))
+        trees.append(weakref.ref(source.tree))
+        return check(self, source)
+
+    monkeypatch.setattr(Analyzer, "check", watch)
+    for name in "abcd":
+        project.write({f"{name}/pyproject.toml": "[tool.shapesafe]", f"{name}/m.py": CORRECT})
+    project.places("--no-cache")
+    assert len(alive) == 4 and max(alive) <= 1

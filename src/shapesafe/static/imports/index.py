@@ -8,6 +8,7 @@ from functools import cached_property
 
 from shapesafe.static.project.sources import Source
 
+_BLOCKS = ("finalbody", "orelse", "handlers", "cases", "body", "items")
 _GLOBAL = re.compile(r"(?:^[ \t]|[;:])[ \t]*global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)", re.MULTILINE)
 _SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
 _CHANGE = re.compile(
@@ -24,7 +25,7 @@ class Index:
         """The positions of the statements that bind each name, or change its object."""
         self.stars: list[tuple[int, ast.ImportFrom]] = []
         for position, statement in enumerate(source.tree.body):
-            for name in dict.fromkeys(self._written(statement, position)):
+            for name in dict.fromkeys(self._all_written(statement, position)):
                 self.writers.setdefault(name, []).append(position)
 
     @cached_property
@@ -104,15 +105,18 @@ class Index:
                     yield from _roots(owner)
             case ast.For(target=target) | ast.withitem(optional_vars=ast.expr() as target):
                 yield from _roots(target)
-                yield from self._within(node, position)
             case ast.stmt() if type(node).__name__ == "TypeAlias":  # from Python 3.12
                 yield from _roots(vars(node)["name"])
-            case ast.stmt() | ast.ExceptHandler() | ast.match_case():
-                yield from self._within(node, position)
 
-    def _within(self, node: ast.AST, position: int) -> Iterator[str]:
-        for child in ast.iter_child_nodes(node):
-            yield from self._written(child, position)
+    def _all_written(self, statement: ast.stmt, position: int) -> Iterator[str]:
+        """Without recursion, as a long chain of `elif`s is as deep as it is long."""
+        waiting: list[ast.AST] = [statement]
+        while waiting:
+            node = waiting.pop()
+            yield from self._written(node, position)
+            if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                for block in _BLOCKS:
+                    waiting += reversed(getattr(node, block, ()))
 
 
 def _yields(node: ast.AST) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 import sys
 import typing
 from collections.abc import Container, Iterable
@@ -45,6 +46,7 @@ _ANNOTATIONS: Final[dict[str, Container[str]]] = {
 }
 """What `import *` brings from these, beyond their functions."""
 
+_STAR: Final = re.compile(rb"import[\s\\]*\*")
 _MAX_CHARACTERS: Final = 3_000_000
 """Of source read for one file's sake. Modules beyond that are unknown."""
 
@@ -90,13 +92,14 @@ class Loader:
     def grounds(self) -> Grounds:
         """What has been learnt from other files so far."""
         whole, parts = set(self._scanned), {}
+        room = _MAX_CHARACTERS - self._characters
         for path, module in self._modules.items():
             # At the limit, the length of each file matters too.
-            if not module or module.is_main or self._characters > _MAX_CHARACTERS:
+            if not module or module.is_main or room < 0:
                 whole.add(path)
             elif not module.is_stub:
                 parts[path] = (module.index, sorted(module.asked))
-        return Grounds(frozenset(self._sought), frozenset(whole), parts)
+        return Grounds(frozenset(self._sought), frozenset(whole), parts, room)
 
     def absolute(self, name: str, importer: Module) -> Value:
         """The module of this dotted name; an `External` if there is no source to read."""
@@ -179,7 +182,7 @@ class Loader:
         if node.level != 1 or importer.is_stub or not self._is_file(file):
             return True
         text = self._shelf.text(file)
-        if name.encode() in text or b"import *" in text or not name.isascii():
+        if name.encode() in text or _STAR.search(text) or not name.isascii():
             return True
         self._scanned.add(file)
         return False

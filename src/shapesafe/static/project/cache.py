@@ -63,7 +63,10 @@ class Cache:
             index, names = self._shelf.index(Path(file)), parts[file]["names"]
             if not index or parts[file]["excerpt"] != _excerpt(index, names, entry["findings"]):
                 return None
-            parts[file]["content"] = self._content(file)
+            entry["room"] -= len(index.source.text) - parts[file]["length"]
+            if entry["room"] < 0:
+                return None
+            parts[file] |= {"content": self._content(file), "length": len(index.source.text)}
         if edited:  # so that the next run need not parse them
             self._save(path, entry)
         coverage = Coverage(entry["known"], entry["total"], Counter(entry["lost_in"]))
@@ -73,6 +76,7 @@ class Cache:
         parts = {
             str(path): {
                 "content": self._content(str(path)),
+                "length": len(index.source.text),
                 "names": names,
                 "excerpt": _excerpt(index, names, result.findings),
             }
@@ -82,6 +86,7 @@ class Cache:
             "sought": sorted(map(str, grounds.sought)),
             "whole": sorted(map(str, grounds.whole)),
             "parts": parts,
+            "room": grounds.room,
             "findings": [*map(asdict, result.findings)],
         }
         self._save(result.path, entry | vars(result.coverage))

@@ -100,8 +100,7 @@ class _FileChecker:
         self._analyzer: Analyzer | None = None
 
     def __call__(self, path: Path) -> FileResult:
-        if self._analyzer:
-            sweep()
+        sweep()
         source = self._shelf.read(path)
         if isinstance(source, Finding):
             return FileResult(path, (source,))

@@ -1,6 +1,5 @@
 """Keeps Python's cycle collector off the syntax trees, where it would spend a third of the time."""
 
-import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +20,6 @@ def collection_paused() -> Iterator[None]:
 @contextmanager
 def collection_by_hand() -> Iterator[None]:
     """Within this, only `sweep` collects, and only what was made since the last `keep`."""
-    atexit.unregister(keep)
-    atexit.register(keep)  # Python's last collection would walk it all
     with collection_paused():
         keep()
         try:

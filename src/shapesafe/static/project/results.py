@@ -29,6 +29,8 @@ class Grounds:
     whole: frozenset[Path]
     parts: Mapping[Path, tuple[Index, Sequence[str]]]
     """Modules, each with the globals that were asked for."""
+    room: int
+    """By how many characters those may grow before the limit on imported source is reached."""
 
 
 @dataclass(frozen=True)
