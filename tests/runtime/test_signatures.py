@@ -523,3 +523,12 @@ def test_a_scripts_checked_class_goes_through_cloudpickle(was_called):
     for call in (lambda: forward(twin, ones(4)), lambda: next(copies(twin, ones(4)))):
         with pytest.raises(TensorTypeError, match="expected n = 3"):
             call()
+
+
+def test_the_parameters_show_through_another_decorator():
+    @checked
+    @torch.no_grad()
+    def scale(x: Float[Tensor, "n"], factor=1):
+        return x * factor
+
+    assert inspect.getfullargspec(scale).args == ["x", "factor"]

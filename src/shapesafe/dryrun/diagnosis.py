@@ -222,7 +222,7 @@ class Diagnosis:
         if isinstance(error, TensorTypeError | AnnotationError):
             message = message.removesuffix(f"  [{code_of(error)}]")
             got = re.search(r"^\s+got:\s+(.*)$", str(error), re.MULTILINE)
-            return f"{message}; it is {got[1]}" if got and got[1] not in message else message
+            return f"{message}: it is {got[1]}" if got and got[1] not in message else message
         if isinstance(error, SystemExit):
             return f"{expression_at(self._site) or 'this line'} stops the program"
         is_refusal = isinstance(error, Refusal)

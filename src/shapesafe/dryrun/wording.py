@@ -16,7 +16,7 @@ _TEMPLATES: Final = {
     r"Expected hidden\S* size \((.*)\), got (.*)": "expects a state of shape [{0}], got {1}",
     r"Expected (\d)D \(unbatched\) or (\d)D": "expects an input with {0} or {1} axes, got {first}",
     r"shape '(.*)' is invalid for input of size (\d+)": (
-        "cannot arrange {first}, which has {1} elements, as {0}"
+        "cannot arrange {first} as {0}: it has {1} elements"
     ),
     r"stack expects each tensor to be equal size, but got (.*) at entry \d+ and (.*) at": (
         "needs tensors of the same shape, got {0} and {1}"

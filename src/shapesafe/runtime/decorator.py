@@ -11,10 +11,16 @@ from typing import Any, TypeVar
 
 from torch.compiler import is_dynamo_compiling
 
+from shapesafe.runtime.call_source import is_bare
 from shapesafe.runtime.contract import LazyContract, contract_of, is_generated
 from shapesafe.runtime.errors import AnnotationWarning
 from shapesafe.runtime.reading import is_record
-from shapesafe.runtime.scopes import annotations_of, scope_at_definition, type_parameters
+from shapesafe.runtime.scopes import (
+    annotations_of,
+    scope_at_definition,
+    signature_of,
+    type_parameters,
+)
 from shapesafe.runtime.streams import is_stream, wrap_stream
 from shapesafe.runtime.switch import is_disabled
 from shapesafe.runtime.wrappers import wrap
@@ -117,4 +123,13 @@ class _Decorator:
         for name in dir(type(function)):  # such as a cached function's `cache_clear`
             if not name.startswith("_"):
                 setattr(wrapper, name, getattr(function, name))
+        if is_stream(function) or not is_bare(function):
+            _show_signature(wrapper, function)
         return wrapper
+
+
+def _show_signature(wrapper: Any, function: Any) -> None:
+    """For `getfullargspec`. One with `*args` may be bound for `wraps`, which it would defeat."""
+    signature = signature_of(function)
+    if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
+        wrapper.__signature__ = signature

@@ -17,7 +17,6 @@ from shapesafe.runtime.call_source import binder
 from shapesafe.runtime.contract import LazyContract, stream_kind
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.hints import EachHint, UnionHint
-from shapesafe.runtime.scopes import signature_of
 
 T = TypeVar("T")
 
@@ -124,8 +123,4 @@ def wrap_stream(function: Callable[..., Any], contract: LazyContract) -> Callabl
     wrapper: Any = async_generator if inspect.isasyncgenfunction(function) else generator
     if inspect.iscoroutinefunction(function):
         wrapper = coroutine
-    signature = signature_of(function)
-    # For `getfullargspec`. One with `*args` may be on its way to `wraps`, which this would defeat.
-    if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
-        wrapper.__signature__ = signature
     return functools.update_wrapper(wrapper, function)

@@ -128,7 +128,7 @@ def _refuse(message: str, *culprits: Operand) -> Refusal:
 def _check_alike(operands: list[Operand]) -> None:
     dtypes = dict.fromkeys(dtype_name(operand.spec.dtype) for operand in operands)
     if len(dtypes) > 1:
-        raise _refuse(f"needs its tensors in one dtype, got {' and '.join(dtypes)}", *operands)
+        raise _refuse(f"needs tensors of one dtype, got {' and '.join(dtypes)}", *operands)
 
 
 def _check_among(operands: list[Operand], allowed: tuple[torch.dtype, ...], role: str) -> None:

@@ -173,7 +173,7 @@ def _grouped_product(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Fa
     left, right, *offsets = (tensor.spec for tensor in operands)
     if left.dtype != right.dtype:
         dtypes = f"{dtype_name(left.dtype)} and {dtype_name(right.dtype)}"
-        raise Refusal(f"needs its tensors in one dtype, got {dtypes}", "dtype")
+        raise Refusal(f"needs tensors of one dtype, got {dtypes}", "dtype")
     if left.shape[-1] != right.shape[-2]:
         raise Refusal(f"expects {right.shape[-2]} features, got {left.shape[-1]}")
     groups = offsets[0].shape if offsets else left.shape[:1]
