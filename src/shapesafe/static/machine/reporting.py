@@ -60,8 +60,8 @@ class Run:
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
     doubtful: list[_Doubtful] = field(default_factory=list)
-    is_cut_short: bool = False
-    """Whether the sizes of the premise have failed on a line, and so reach no later one."""
+    dead_ends: tuple[frozenset[Test], ...] = ()
+    """The turns on which the sizes of the premise have failed, and so reach no later line."""
 
 
 def users_frame(m: Machine) -> Frame | None:
@@ -96,11 +96,12 @@ class Reporter:
             return
         premise = self.run.premise
         assumed = frozenset([*([premise] if premise else []), *m.trail.guesses])
+        turns = assumed.union(turn.test for turn in m.path.branches)
         earlier = self._failed_under.setdefault(draft.place.node, [])
         earlier.append((assumed, message))
         if not assumed or _covers_all(earlier):
             self._add_error(draft)
-        elif m.path.is_vague or self.run.is_cut_short:
+        elif m.path.is_vague or any(end <= turns for end in self.run.dead_ends):
             return
         elif not isinstance(premise, Flag):
             sizes = all_of(
@@ -111,8 +112,8 @@ class Reporter:
                 if (short := phrase(Facts(), negate(sizes))).startswith("not when"):
                     words = f"; this works, but {short}"
                 self._add_warning(draft, words, f"for example with {witness_text(witness)}")
-                is_new = premise is not None and draft.place.node not in self._errors
-                self.run.is_cut_short = is_new and not (m.path.branches or m.trail.guesses)
+                if premise is not None and draft.place.node not in self._errors:
+                    self.run.dead_ends += (turns,)
         elif premise.identity is getattr(m.modes.training, "identity", None):
             if draft.place.node not in self._errors:
                 self._add_error(draft, f", when {describe_test(premise)}")

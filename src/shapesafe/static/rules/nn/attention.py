@@ -24,10 +24,12 @@ from shapesafe.static.rules.nn.operands import (
     full_precision,
     functional,
     helper,
+    if_floating,
     is_empty,
     low_precision,
     present,
     read_optional,
+    suppose_filled,
 )
 from shapesafe.static.rules.promotion import restrict, same_dtype
 from shapesafe.static.values import (
@@ -73,6 +75,8 @@ def scaled_dot_product_attention(
     q_batch, (length, width) = split_last(call, q, 2)
     k_batch, (keys, key_width) = split_last(call, k, 2)
     v_batch, (values, value_width) = split_last(call, v, 2)
+    if (key_width, values) != (width, keys) or not if_floating(q.dtype):
+        suppose_filled(call, q, k, v)
     expect_size(call, key_width, width, "features in each key, as in each query")
     expect_size(call, values, keys, "values, one for each key")
     if enable_gqa is not False:

@@ -1,7 +1,7 @@
 """Batch, instance, group and layer norms. Each keeps its input's shape."""
 
-from shapesafe.spec.conditions import divisible, unequal
-from shapesafe.spec.sizes import Size, is_opaque, product
+from shapesafe.spec.conditions import divisible
+from shapesafe.spec.sizes import Size, product
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, shape_text
 from shapesafe.static.rules.autocast import HALVES
@@ -21,6 +21,7 @@ from shapesafe.static.rules.nn.operands import (
     present,
     read_input,
     read_optional,
+    suppose_filled,
 )
 from shapesafe.static.rules.promotion import INEXACT, restrict
 from shapesafe.static.values import Axes, DType, TensorValue, Value
@@ -30,20 +31,12 @@ def _tensors(*values: Value) -> list[TensorValue]:
     return present(*map(read_optional, values))
 
 
-def _suppose_filled(call: Call, x: TensorValue) -> None:
-    """torch checks nothing of an empty input, such as `x[:, 1:]` at a length of 1."""
-    for size in x.sizes or ():
-        if not is_opaque(size) and call.decide(unequal(size, 0)) is None:
-            call.suppose(unequal(size, 0))
-            call.decide(unequal(size, 0))  # a failure from here on rests on it
-
-
 def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> TensorValue:
     """Parameters have the input's dtype, or are float32 beside half precision."""
     if is_empty(x):
         return call.result(x.shape, x.dtype, x, *parameters)
     if not if_floating(x.dtype):
-        _suppose_filled(call, x)
+        suppose_filled(call, x)
     dtype = floating(call, x)
     for parameter in parameters if call.autocast is None else ():
         if dtype and parameter.dtype:
@@ -67,7 +60,7 @@ def _channels(call: Call, x: TensorValue) -> Size:
 def _one_each(call: Call, x: TensorValue, channels: Size, rows: list[TensorValue]) -> None:
     for row in rows:
         if row.sizes is not None and product(row.sizes) != channels:
-            _suppose_filled(call, x)
+            suppose_filled(call, x)
             expect_size(call, channels, product(row.sizes), "channels")
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from shapesafe.spec.conditions import all_of, equal
-from shapesafe.spec.sizes import Size
+from shapesafe.spec.conditions import all_of, equal, unequal
+from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import (
     Part,
@@ -147,3 +147,11 @@ def split_batch(call: Call, tensor: TensorValue, axes: int) -> tuple[list[Part],
 def is_empty(tensor: TensorValue) -> bool:
     """Whether it is known to have no elements; torch skips many checks then."""
     return 0 in parts_of(tensor.shape)
+
+
+def suppose_filled(call: Call, *tensors: TensorValue) -> None:
+    """Before a check that torch skips for an empty input, such as `x[:, 1:]` at a length of 1."""
+    for size in (size for tensor in tensors for size in tensor.sizes or ()):
+        if not is_opaque(size) and call.decide(unequal(size, 0)) is None:
+            call.suppose(unequal(size, 0))
+            call.decide(unequal(size, 0))  # a failure from here on rests on it
