@@ -40,8 +40,13 @@ class Bounds:
         high: float = 0
         for monomial, coefficient in terms(size).items():
             term: Interval = (coefficient, coefficient)
-            for atom in monomial:
-                term = _times(term, self._atom_interval(atom))
+            if len(monomial) == 1:  # by far the commonest
+                least, most = self._atom_interval(monomial[0])
+                ends = least * coefficient, most * coefficient
+                term = ends if coefficient > 0 else (ends[1], ends[0])
+            else:
+                for atom in monomial:
+                    term = _times(term, self._atom_interval(atom))
             low, high = low + term[0], high + term[1]
         return low, high
 

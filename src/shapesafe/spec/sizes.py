@@ -111,7 +111,9 @@ class Polynomial:
 
     def __mul__(self, other: "Size") -> "Size":
         if isinstance(other, int):
-            return self if other == 1 else from_terms((m, c * other) for m, c in self.terms.items())
+            if other in (0, 1):
+                return self if other else 0
+            return Polynomial({monomial: c * other for monomial, c in self.terms.items()})
         pairs = itertools.product(self.terms.items(), other.terms.items())
         return from_terms((tuple(sorted(m + n)), c * d) for (m, c), (n, d) in pairs)
 

@@ -1,7 +1,7 @@
 """The way into the static checker: one file in, its findings out."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +54,19 @@ class Analyzer:
         observations = Observations(source, with_types)
         interpreter = Interpreter(loader, observations)
         with _room_to_recurse(), collection_paused():
-            Survey(interpreter).check_module()
+            _on_a_roomy_stack(Survey(interpreter).check_module)
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
         return Analysis(findings, observations.types, observations.statistics, loader.grounds())
+
+
+def _on_a_roomy_stack(action: Callable[[], None]) -> None:
+    action()
+
+
+# CPython maps its frames 16 kB at a time and unmaps them on return, which takes a twentieth of an
+# interpreter's time. A huge frame gets a block twice its size, and later frames share that.
+_on_a_roomy_stack.__code__ = _on_a_roomy_stack.__code__.replace(co_stacksize=2**16)
 
 
 @contextmanager

@@ -9,12 +9,11 @@ from functools import cached_property
 from shapesafe.static.project.sources import Source
 
 _BLOCKS = ("finalbody", "orelse", "handlers", "cases", "body", "items")
-_GLOBAL = re.compile(r"(?:^[ \t]|[;:])[ \t]*global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)", re.MULTILINE)
+_GLOBAL = re.compile(r"(?:\n[ \t]|[;:])[ \t]*+global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)")
 _SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
 _CHANGE = re.compile(
-    r"^[ \t]+(?:\w+ = )?(?:[\w.]+(?=\.))?(\.?\w+)(?:\[.*\](?: [-+|]?= |\.\w+\()"
-    r"|\.(?:append|extend|insert|add|update|setdefault|pop|remove|clear)\()",
-    re.MULTILINE,
+    r"\n[ \t]++(?:\w++ = )?+(?:\w++(?:\.\w++)*?)??(\.?\b\w++)(?:\[.*\](?: [-+|]?= |\.\w+\()"
+    r"|\.(?:append|extend|insert|add|update|setdefault|pop|remove|clear)\()"
 )
 
 

@@ -7,6 +7,7 @@ import sys
 import typing
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Final, final
 
@@ -49,6 +50,9 @@ _ANNOTATIONS: Final[dict[str, Container[str]]] = {
 _STAR: Final = re.compile(rb"import[\s\\]*\*")
 _MAX_CHARACTERS: Final = 3_000_000
 """Of source read for one file's sake. Modules beyond that are unknown."""
+
+# Paths are slow to make, hash and compare, and every file looks for the same ones.
+_joined: Final = lru_cache(maxsize=4096)(Path.joinpath)
 
 
 @final
@@ -223,17 +227,18 @@ class Loader:
     def _within(self, folder: Path, name: str, dotted: str) -> Value:
         if (folder, name) not in self._found:
             found: Value = MISSING
-            if self._is_file(folder / name / "__init__.py"):
-                found = self._package(folder / name, dotted)
-            elif self._is_file(file := folder / f"{name}.py"):
+            below = _joined(folder, name)
+            if self._is_file(_joined(below, "__init__.py")):
+                found = self._package(below, dotted)
+            elif self._is_file(file := _joined(folder, f"{name}.py")):
                 found = self._load(file, dotted) or UNKNOWN
-            elif self._is_folder(folder / name):
-                found = Namespace(folder / name, dotted)
+            elif self._is_folder(below):
+                found = Namespace(below, dotted)
             self._found[folder, name] = found
         return self._found[folder, name]
 
     def _package(self, folder: Path, name: str) -> Value:
-        file = folder / "__init__.py"
+        file = _joined(folder, "__init__.py")
         return (self._is_file(file) and self._load(file, name)) or Namespace(folder, name)
 
     def _load(self, path: Path, name: str, is_stub: bool = False) -> Module | None:
@@ -260,7 +265,7 @@ class Loader:
     def _top_of(self, path: Path) -> tuple[Path, str]:
         """The folder that holds the file's outermost package, and the file's dotted name."""
         folder, names = path.parent, [] if path.stem == "__init__" else [path.stem]
-        while folder != folder.parent and self._is_file(folder / "__init__.py"):
+        while folder != folder.parent and self._is_file(_joined(folder, "__init__.py")):
             names.insert(0, folder.name)
             folder = folder.parent
         return folder, ".".join(names)

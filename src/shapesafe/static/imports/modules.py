@@ -4,6 +4,7 @@ import ast
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Final, final
 
@@ -81,12 +82,14 @@ class Module:
 
     def _search(self, m: Machine, name: str, before: int | None) -> Value:
         own = [] if self.is_main else self.index.writers.get(name, [])
+        if not (own or self.index.stars):
+            return MISSING
         candidates: list[tuple[int, ast.ImportFrom | None]] = [(p, None) for p in own]
         if len(self.index.stars) > _MAX_STARS and not own:
             return MISSING if hasattr(builtins, name) else UNKNOWN
         if not name.startswith("__") and len(self.index.stars) <= _MAX_STARS:
             candidates += self.index.stars
-        for position, star in sorted(candidates, key=lambda pair: pair[0], reverse=True):
+        for position, star in sorted(candidates, key=itemgetter(0), reverse=True):
             if before is not None and position >= before:
                 continue
             if star is not None:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Hashable, Sequence
+from typing import Final
 
 from shapesafe.static.language.arithmetic import open_tuple
 from shapesafe.static.language.truth import is_present
@@ -13,9 +14,11 @@ from shapesafe.static.objects.callables import MORE, Function, Keywords
 from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Choice, Many, Spread
 from shapesafe.static.values import UNKNOWN, Axes, Value
 
+_SPREADS: Final = frozenset({Spread, Axes})
+
 
 def has_spread(args: Sequence[Value]) -> bool:
-    return any(type(arg) is Spread or type(arg) is Axes for arg in args)
+    return not _SPREADS.isdisjoint(map(type, args))
 
 
 def gather(m: Machine, args: Sequence[Value]) -> Value:
@@ -43,8 +46,8 @@ def bind_arguments(
     """The function's first variables; None if Python would refuse the call."""
     spec = function.node.args
     positional = spec.posonlyargs + spec.args if spec.posonlyargs else spec.args
-    count = next((i for i, a in enumerate(args) if type(a) in (Spread, Axes)), len(args))
-    is_open = count < len(args)
+    is_open = has_spread(args)
+    count = next(i for i, a in enumerate(args) if type(a) in _SPREADS) if is_open else len(args)
     bound: dict[Hashable, Value] = {
         p.arg: arg for p, arg in zip(positional, args[:count], strict=False)
     }
@@ -63,7 +66,7 @@ def bind_arguments(
         bound[spec.kwarg.arg] = m.new_dict(extra | {REST: UNKNOWN} if more else extra)
     elif any(is_present(m, value) is True for value in extra.values()):
         return None
-    return None if any(value is MISSING for value in bound.values()) else bound
+    return None if id(MISSING) in map(id, bound.values()) else bound
 
 
 def _argument(

@@ -15,6 +15,7 @@ from shapesafe.static.hints.types import (
     Hint,
     InstanceHint,
     MappingHint,
+    PlainHint,
     SequenceHint,
     TensorHint,
     TupleHint,
@@ -92,6 +93,8 @@ def field_hints(m: Machine, cls: ClassValue) -> dict[str, Hint]:
 
 
 def has_shapes(m: Machine, hint: Hint, depth: int = 0) -> bool:
+    if hint is ANY or type(hint) is PlainHint:
+        return False
     if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
         inner = field_hints(m, hint.cls).values() if depth < _MAX_NESTING else ()
         return any(has_shapes(m, field, depth + 1) for field in inner)

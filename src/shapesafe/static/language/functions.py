@@ -31,6 +31,7 @@ from shapesafe.static.machine.join import Join
 from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.requirements import Site
 from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.syntax import nodes_in
 from shapesafe.static.objects.callables import MORE, Contract, Function, FunctionNode, Keywords
 from shapesafe.static.objects.heap import DIMS, REST, ClassValue, Instance, Scope
 from shapesafe.static.objects.truths import both, lost
@@ -75,7 +76,7 @@ def at_any_time(m: Machine, function: Function) -> Function:
 
 @lru_cache(maxsize=64)
 def _assignments(node: FunctionNode) -> list[tuple[str, int]]:
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    names = (part for part in nodes_in(node) if isinstance(part, ast.Name))
     return [(name.id, name.lineno) for name in names if isinstance(name.ctx, ast.Store)]
 
 
@@ -214,8 +215,8 @@ def _may_change_objects(node: FunctionNode) -> bool:
     """Going by its own lines. What a `forward` calls are layers; other calls may do anything."""
     name = getattr(node, "name", "")
     only_computes = name.startswith("forward") or name.lstrip("_").startswith(_FILLERS)
-    for part in ast.walk(node):
-        if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load):
+    for part in nodes_in(node):
+        if isinstance(part, (ast.Attribute, ast.Subscript)) and not isinstance(part.ctx, ast.Load):
             return True
         if isinstance(part, ast.Call):
             callee = getattr(part.func, "attr", None) or getattr(part.func, "id", "")

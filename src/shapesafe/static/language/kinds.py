@@ -141,6 +141,8 @@ def is_subclass(cls: Value, kind: Value) -> bool | None:
 
 def is_exact(value: Value) -> bool:
     """Whether the value is fully known, so that Python's own `==` and `hash` apply to it."""
+    if isinstance(value, _CONSTANTS):
+        return True
     if isinstance(value, tuple):
         return all(map(is_exact, value))
     if isinstance(value, External):
@@ -149,13 +151,12 @@ def is_exact(value: Value) -> bool:
         return value.exact is not None
     if isinstance(value, Instance):
         return value.cls.find("__eq__") is MISSING and value.cls.record in (None, "enum")
-    return isinstance(value, (*_CONSTANTS, ClassValue, Function))
+    return isinstance(value, ClassValue | Function)
 
 
 def as_key(value: Value) -> Hashable:
     """What an exact value is filed under in a dict: a `str` enum's member counts as its text."""
-    is_member = isinstance(value, Instance) and value.cls.record == "enum"
-    if isinstance(value, Instance) and is_member and value.cls.ancestry & _MIXINS:
+    if type(value) is Instance and value.cls.record == "enum" and value.cls.ancestry & _MIXINS:
         return value.slots.get("value", UNKNOWN)
     return value
 

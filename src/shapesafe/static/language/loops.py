@@ -14,6 +14,7 @@ from shapesafe.static.machine.join import summarise
 from shapesafe.static.machine.likeness import alike, element_of
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.store import Mark
+from shapesafe.static.machine.syntax import nodes_in
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Many, Mutable, Scope
 from shapesafe.static.objects.truths import Doubt, Flag, lost
 from shapesafe.static.values import UNKNOWN, Scalar, TensorValue, Value
@@ -104,7 +105,7 @@ def while_loop(m: Machine, node: ast.While) -> Signal | None:
 def _is_settled(m: Machine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
     """Whether the first turn changed nothing that the next could notice."""
     counter = getattr(node.target, "id", None)
-    names = (part for line in node.body for part in ast.walk(line) if isinstance(part, ast.Name))
+    names = (part for line in node.body for part in nodes_in(line) if isinstance(part, ast.Name))
     if counter is None or any(name.id == counter for name in names):
         return False
     return not _changes_since(m, mark) and not m.frame.exits
@@ -119,7 +120,7 @@ def _changes_since(m: Machine, mark: Mark) -> list[tuple[Mutable, Hashable]]:
 
 def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dict[ListValue, Size]:
     """The lists to which each turn appends one item, and which it otherwise leaves alone."""
-    parts = list(ast.walk(node))
+    parts = nodes_in(node)
     if any(isinstance(part, ast.Break | ast.Continue) for part in parts):
         return {}
     uses = Counter(part.id for part in parts if isinstance(part, ast.Name))
@@ -139,13 +140,13 @@ def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dic
 
 def _only_counts(node: ast.For | ast.AsyncFor) -> bool:
     """Whether the loop's variable picks nothing out of a list, and names nothing."""
-    counters = {part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)}
-    for part in ast.walk(node):
+    counters = {part.id for part in nodes_in(node.target) if isinstance(part, ast.Name)}
+    for part in nodes_in(node):
         is_getattr = isinstance(part, ast.Call) and getattr(part.func, "id", "") == "getattr"
         if is_getattr or (
             isinstance(part, ast.Subscript) and isinstance(part.value, ast.Attribute)
         ):
-            used = (inner.id for inner in ast.walk(part) if isinstance(inner, ast.Name))
+            used = (inner.id for inner in nodes_in(part) if isinstance(inner, ast.Name))
             if not counters.isdisjoint(used):
                 return False
     return True

@@ -8,9 +8,10 @@ from shapesafe.static.imports.loader import Namespace
 from shapesafe.static.imports.modules import Module
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import External, Form, Function, Lazy
-from shapesafe.static.objects.heap import MISSING, ClassValue, Scope
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.objects.heap import MISSING, Choice, ClassValue, Scope
+from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
+_UNSETTLED: Final = frozenset({TensorValue, Choice, Lazy})
 _CODE: Final = frozenset({External, Function, ClassValue, Module, Form})
 
 
@@ -21,7 +22,8 @@ def load(m: Machine, node: ast.Name) -> Value:
             value = _global(m, scope, name)
             break
         scope = scope.parent
-    value = m.settle(value)
+    if type(value) in _UNSETTLED:
+        value = m.settle(value)
     if scope.parent is None and type(value) not in _CODE and not _is_constant(scope, name, value):
         m.variable_reads += 1
     return UNKNOWN if value is MISSING else value

@@ -1,6 +1,8 @@
 """The value of a dotted name from outside the analysed source."""
 
 import math
+from collections.abc import Hashable
+from functools import cache
 from typing import Final
 
 from shapesafe.spec import markers
@@ -106,11 +108,18 @@ def _native_class(m: Machine, dotted: str) -> ClassValue:
     cls = ClassValue(-(2**62), dotted.rpartition(".")[2], None)
     inherit(cls, [m.resolve(MODULE)] if dotted in CONTAINERS else [])
     cls.ancestry |= {dotted}
-    for member in (*NATIVES, *PROPERTIES):
-        owner, _, name = member.rpartition(".")
-        if owner == dotted:
-            function = External(member, True)
-            cls.slots[name] = Descriptor("property" if member in PROPERTIES else "method", function)
+    cls.slots |= _members(dotted)
     if dotted == FUNCTION:
         cls.slots["apply"] = Descriptor("classmethod", External(f"{FUNCTION}.apply", True))
     return cls
+
+
+@cache
+def _members(owner: str) -> dict[Hashable, Value]:
+    return {
+        member.rpartition(".")[2]: Descriptor(
+            "property" if member in PROPERTIES else "method", External(member, True)
+        )
+        for member in (*NATIVES, *PROPERTIES)
+        if member.rpartition(".")[0] == owner
+    }

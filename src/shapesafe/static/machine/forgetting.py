@@ -3,8 +3,10 @@
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Final
 
 from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.syntax import nodes_in
 from shapesafe.static.objects.callables import Bound, Function, Partial
 from shapesafe.static.objects.heap import (
     ITEMS,
@@ -20,6 +22,8 @@ from shapesafe.static.objects.heap import (
     Spread,
 )
 from shapesafe.static.values import UNKNOWN, Value
+
+_TOUCHING: Final = frozenset({ast.Attribute, ast.Subscript, ast.Nonlocal})
 
 
 def forget(m: Machine, values: Iterable[Value]) -> None:
@@ -81,9 +85,8 @@ def _touching_variables(whole: ast.AST) -> list[ast.AST]:
     """Picked out once, as a loop is widened many times."""
     return [
         node
-        for node in ast.walk(whole)
-        if isinstance(node, ast.Attribute | ast.Subscript | ast.Nonlocal)
-        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+        for node in nodes_in(whole)
+        if type(node) in _TOUCHING or (type(node) is ast.Name and type(node.ctx) is ast.Store)
     ]
 
 

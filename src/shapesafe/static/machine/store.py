@@ -25,7 +25,10 @@ class Store:
         """Set a slot; MISSING deletes it."""
         if target.born < self.clock:
             self.journal.append((target, key, target.slots.get(key, MISSING)))
-        _set(target, key, value)
+        if value is MISSING:
+            target.slots.pop(key, None)
+        else:
+            target.slots[key] = value
 
     def mark(self) -> Mark:
         self.clock += 1
@@ -37,7 +40,10 @@ class Store:
         del self.journal[mark.position :]
         changes = {(target, key): target.slots.get(key, MISSING) for target, key, _ in entries}
         for target, key, old in reversed(entries):
-            _set(target, key, old)
+            if old is MISSING:
+                target.slots.pop(key, None)
+            else:
+                target.slots[key] = old
         return changes
 
     def apply(self, changes: Changes) -> None:
@@ -47,10 +53,3 @@ class Store:
     def overwritten(self, mark: Mark) -> list[tuple[Mutable, Hashable, Value]]:
         """Each value that an object older than the mark has lost since."""
         return [entry for entry in self.journal[mark.position :] if entry[0].born < mark.clock]
-
-
-def _set(target: Mutable, key: Hashable, value: Value) -> None:
-    if value is MISSING:
-        target.slots.pop(key, None)
-    else:
-        target.slots[key] = value

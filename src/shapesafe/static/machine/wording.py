@@ -111,6 +111,11 @@ def revealed(facts: Facts, tensor: TensorValue) -> Revealed:
 
 def code_text(source: Source, node: ast.expr | ast.stmt) -> str:
     """The code as it was written, on one line and cut short."""
+    line = source.line(node.lineno)
+    if node.end_lineno == node.lineno and line.isascii():  # most are a name, such as `F.relu`
+        text = line[node.col_offset : node.end_col_offset]
+        if len(text) <= _MAX_TEXT and text.replace(".", "").isidentifier():
+            return text
     lines = [line.encode() for line in source.lines[node.lineno - 1 : node.end_lineno]] or [b""]
     lines[-1] = lines[-1][: node.end_col_offset]
     lines[0] = lines[0][node.col_offset :]

@@ -76,8 +76,10 @@ class External:
 
 
 @final
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Bound:
+    """Never changed. Freezing it would slow every call of a method."""
+
     function: Value
     receiver: Value
 
