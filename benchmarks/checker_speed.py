@@ -137,7 +137,7 @@ def after_edits(folder: Path, cold: Cost) -> None:
 
 def scale(folder: Path, libraries: Path) -> None:
     shutil.copytree(libraries / "timm", folder / "timm")
-    cold, peer = alternate([*CHECK, "timm"], [*MYPY, "timm"], folder, 3)
+    cold, peer = alternate([*CHECK, "timm"], [*MYPY, "timm"], folder, 5)
     compare("timm cold, against cold mypy", cold, peer, 1 / 4)
     measure([*CHECK, "timm"], folder)
     compare("timm unchanged, against cold", measure([*CHECK, "timm"], folder), cold, 1 / 10)

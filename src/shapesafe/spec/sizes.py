@@ -93,9 +93,11 @@ class Polynomial:
             for atom in monomial:
                 self.symbols |= atom.symbols
                 self.weight += atom.weight
-        self._hash = hash(frozenset(terms.items()))
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:  # most are steps in a calculation, and never need one
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:

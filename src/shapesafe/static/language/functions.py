@@ -54,7 +54,8 @@ def define_function(m: Machine, node: FunctionNode) -> Function:
         closure = closure.parent
     module = home.module
     is_top_level = closure.parent is None
-    function = Function(node, module.scope if is_top_level else closure, home)
+    title = getattr(node, "name", "<lambda>")
+    function = Function(title, node, module.scope if is_top_level else closure, home)
     if node.args.defaults or node.args.kwonlyargs:
         for name, default in default_nodes(node.args).items():
             # A library's defaults wait until they are needed, as each may import a module.

@@ -42,6 +42,7 @@ class Context:
 @final
 @dataclass(eq=False, slots=True)
 class Function:
+    name: str
     node: FunctionNode
     closure: Scope
     home: Scope
@@ -57,10 +58,6 @@ class Function:
     signature: Signature | None = None
     overloads: tuple["Function", ...] = ()
     """In a stub: the signatures of the same name before this one."""
-
-    @property
-    def name(self) -> str:
-        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
 
 
 @final
