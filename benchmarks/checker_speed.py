@@ -142,10 +142,14 @@ def scale(folder: Path, libraries: Path) -> None:
     measure([*CHECK, "timm"], folder)
     compare("timm unchanged, against cold", measure([*CHECK, "timm"], folder), cold, 1 / 10)
     after_edits(folder, cold)
-    for name in ("torchvision", "timm", "transformers"):
-        library = libraries / name
-        lines = sum(file.read_bytes().count(b"\n") for file in library.rglob("*.py"))
-        cost = measure([*CHECK, str(library)], folder, watch_memory=True)
+    models = sorted((libraries / "transformers" / "models").glob("[a-z]*/"))
+    trees = {
+        "a quarter of transformers' models": models[::4],
+        "transformers": [models[0].parents[1]],
+    }
+    for name, paths in trees.items():
+        lines = sum(file.read_bytes().count(b"\n") for path in paths for file in path.rglob("*.py"))
+        cost = measure([*CHECK, "--no-cache", *map(str, paths)], folder, watch_memory=True)
         print(f"{name}, {lines:,} lines: {cost}, {lines / cost.seconds:,.0f} lines a second")
         print(f"    {cost.peak_bytes / 2**30:.2f} GiB in all processes, target under 2", flush=True)
 
