@@ -25,6 +25,8 @@ LAYERS = ["Linear(5, 4)", "Conv1d(3, 3, 1)", "BatchNorm1d(3)", "Embedding(3, 3)"
 OPERATIONS = [
     *("x @ x", "x @ x.T.double()", "x + x.T", "x[5]", "x.sum(3)", "x.view(3, 3)", "x.expand(3, 4)"),
     *("x.permute(0, 2, 1)", "torch.cat([x, x.T])", "torch.stack([x, x.T])"),
+    "nn.functional.cross_entropy(x[None], x[:1, :2].long())",
+    "nn.functional.binary_cross_entropy_with_logits(x, x.T)",
 ]
 
 

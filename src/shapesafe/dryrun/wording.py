@@ -29,6 +29,12 @@ _TEMPLATES: Final = {
     r"Expected input batch_size \((\d+)\) to match target": (
         "expects {0} targets for scores of shape {first}, got {second}"
     ),
+    r"Expected target size (\[.*?\]), got (\[.*?\])": (
+        "expects targets of shape {0}, got {1}; it takes axis 1 of its input for the classes"
+    ),
+    r"Target size \(torch.Size\((.*?)\)\) must be the same as input size \(torch.Size\((.*?)\)\)": (
+        "expects a target of shape {1}, got {0}"
+    ),
 }
 
 
