@@ -5,10 +5,13 @@ python -m tests.static.soundness.sweep --show 17
 """
 
 import argparse
+import multiprocessing
 import sys
 import tempfile
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import torch
@@ -19,6 +22,7 @@ from tests.static.soundness.generator import generate
 from tests.static.soundness.judge import judge
 
 _BATCH = 100
+_APART = 500
 
 
 def sweep(seeds):
@@ -47,6 +51,27 @@ def describe(program, fault):
     return f"program {program.seed}, line {line}, wrong {kind}: {code}\n    {evidence}"
 
 
+def tally(seeds):
+    counts, faults = Counter(), []
+    for program, verdict in sweep(seeds):
+        counts += verdict.counts
+        faults += [describe(program, fault) for fault in verdict.faults]
+    return counts, faults
+
+
+def tally_apart(seeds):
+    """In a process of its own, since a few of the programs crash torch."""
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            return pool.submit(tally, seeds).result()
+    except BrokenProcessPool:
+        if len(seeds) == 1:
+            print(f"program {seeds[0]} crashed its process, and is not judged", flush=True)
+            return Counter({"programs not judged": 1}), []
+    (first, faults), (second, more) = tally_apart(seeds[::2]), tally_apart(seeds[1::2])
+    return first + second, faults + more
+
+
 def shares(counts):
     """How much the checker knew and caught, so that silence cannot pass for soundness."""
     pairs = {
@@ -69,11 +94,13 @@ def main():
             print(generate(args.show).text, end="")
         return 0
     counts, wrong = Counter(), 0
-    for program, verdict in sweep(range(args.first, args.first + args.programs)):
-        counts += verdict.counts
-        wrong += len(verdict.faults)
-        for fault in verdict.faults:
-            print(describe(program, fault), flush=True)
+    seeds = range(args.first, args.first + args.programs)
+    for start in range(0, len(seeds), _APART):
+        more, faults = tally_apart(seeds[start : start + _APART])
+        counts += more
+        wrong += len(faults)
+        for fault in faults:
+            print(fault, flush=True)
     ratios = shares(counts)
     for name, count in sorted(counts.items()):
         print(f"{count:8} {name}" + (f" ({ratios[name]:.1%})" if name in ratios else ""))

@@ -1,5 +1,4 @@
 import warnings
-from collections import Counter
 
 import pytest
 
@@ -7,7 +6,7 @@ from shapesafe.spec.findings import Finding, Revealed
 from tests.static.soundness.generator import generate
 from tests.static.soundness.judge import judge
 from tests.static.soundness.programs import FAMILIES, HEADER, Program
-from tests.static.soundness.sweep import describe, shares, sweep
+from tests.static.soundness.sweep import shares, tally
 
 MODEL = f"""{HEADER}
 class Model(nn.Module):
@@ -21,10 +20,7 @@ FIRST = len(HEADER.splitlines()) + 5
 
 
 def test_the_checker_is_right_about_random_programs_and_not_by_silence():
-    counts, faults = Counter(), []
-    for program, verdict in sweep(range(300)):
-        counts += verdict.counts
-        faults += [describe(program, fault) for fault in verdict.faults]
+    counts, faults = tally(range(300))
     assert faults == []
     assert shares(counts)["types with a known shape"] > 0.6
     assert shares(counts)["faults at every size, caught"] > 0.6
@@ -35,7 +31,7 @@ def test_programs_that_work_only_where_an_axis_is_short():
     seeds = [798, 1101, 1374, 3198, 6286, 6708, 7466, 8296, 8606, 9079]
     seeds += [11073, 11176, 12321, 12440, 13857, 14120, 15419, 18360, 21232, 24944, 26521]
     seeds += [35876, 36674]
-    assert [describe(p, fault) for p, verdict in sweep(seeds) for fault in verdict.faults] == []
+    assert tally(seeds)[1] == []
 
 
 def test_a_seed_always_gives_the_same_program():
