@@ -59,6 +59,8 @@ class Failure:
         return self.problem.site, self.raised_at, self.problem.module, self.kind
 
 
+# The second form is Python 3.14's.
+_MATH_DOMAIN: Final = re.compile(r"math domain|expected (a|argument) ")
 _TOO_SMALL: Final = re.compile(
     r"kernel size can't be greater|too small|more than 1 (value|spatial)"
     r"|smaller than kernel|non-empty"
@@ -186,7 +188,8 @@ class Diagnosis:
     def _is_about_a_placeholder(self) -> bool:
         """As `math.log(1 - p.item())` is, or a rate of dropout that is out of range."""
         error = self._error
-        if isinstance(error, ArithmeticError) or "math domain" in str(error):
+        is_outside = isinstance(error, ValueError) and _MATH_DOMAIN.match(str(error))
+        if isinstance(error, ArithmeticError) or is_outside:
             return self._run.guesses.has_placeholders
         return isinstance(error, ValueError) and has_unknown_float(self._fault.arguments)
 
