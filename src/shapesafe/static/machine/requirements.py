@@ -8,6 +8,7 @@ from shapesafe.spec.conditions import (
     Comparison,
     Condition,
     Junction,
+    comparisons,
     condition_symbols,
     equal,
     negate,
@@ -19,9 +20,10 @@ from shapesafe.spec.sizes import Origin, Size, as_atom, compounds, opaque
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import subject_of
+from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.objects.truths import Doubt, doubt_of
 from shapesafe.static.rules.call import Call, Failed, Message
-from shapesafe.static.values import Device, DType, TensorValue, Unknown
+from shapesafe.static.values import Device, DType, TensorValue, Unknown, Value
 
 
 class _Meaning(IntEnum):
@@ -103,6 +105,7 @@ class Site(Call):
             if Facts().decide(condition) is None:  # what was only supposed is no proof
                 symbols = condition_symbols(condition)
                 m.trail.guesses += [s for s in m.trail.supposed if condition_symbols(s) & symbols]
+        m.trail.guesses += [s for s in m.trail.supposed if _has_shaped(s, m.frame.operands)]
         m.reporter.error(m, code, message)
         raise Failed
 
@@ -142,6 +145,15 @@ class Site(Call):
 
 def _text(message: Message) -> str:
     return message if isinstance(message, str) else message()
+
+
+def _has_shaped(supposition: Condition, operands: Sequence[Value]) -> bool:
+    """Whether an operand has a size, such as that of a last chunk, which holds only by this."""
+    parts = {part for one in comparisons(supposition) for part in compounds(one.size)}
+    items = (value.items if isinstance(value, ListValue) else value for value in operands)
+    flat = (one for item in items for one in (item if isinstance(item, tuple) else (item,)))
+    sizes = (size for one in flat if isinstance(one, TensorValue) for size in one.sizes or ())
+    return any(not parts.isdisjoint(compounds(size)) for size in sizes)
 
 
 def _is_worth_trying(condition: Condition) -> bool:

@@ -18,6 +18,7 @@ from shapesafe.static.values import (
     OpenShape,
     TensorValue,
     Value,
+    is_size,
 )
 
 INEXACT: Final = DType(FLOATING.members | COMPLEX.members | {"complex32"})
@@ -130,14 +131,17 @@ def restrict(call: Call, dtype: DType | None, allowed: DType, what: str = "") ->
 
 
 def restrict_unless_empty(
-    call: Call, tensor: TensorValue, dtype: DType | None, allowed: DType
+    call: Call, dtype: DType | None, allowed: DType, *tensors: TensorValue
 ) -> DType | None:
     """For an operator that gives an empty tensor back before it looks at the dtype."""
-    is_empty = any_of(*(equal(size, 0) for size in tensor.sizes or ()))
-    verdict = call.decide(is_empty)
-    if verdict or 0 in parts_of(tensor.shape):
+    if dtype is None or dtype.members <= allowed.members:
         return dtype
-    if verdict is None and dtype and dtype.members <= _KNOWN - allowed.members:
+    parts = (part for tensor in tensors for part in parts_of(tensor.shape))
+    is_empty = any_of(*(equal(size, 0) for size in parts if is_size(size)))
+    verdict = call.decide(is_empty)
+    if verdict:
+        return dtype
+    if verdict is None and dtype.members <= _KNOWN - allowed.members:
         message = f"{call.subject} needs {_CLASS_WORDS[allowed]}, got {dtype}"
         call.warn("dtype", f"{message}; this works only for an empty tensor", negate(is_empty))
         return None

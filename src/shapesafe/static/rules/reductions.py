@@ -228,7 +228,7 @@ def cumsum(call: Call, input: Value, dim: Value, *, dtype: Value = None) -> Valu
 def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, dim)
-    result = restrict_unless_empty(call, tensor, read_dtype(dtype, tensor.dtype), INEXACT)
+    result = restrict_unless_empty(call, read_dtype(dtype, tensor.dtype), INEXACT, tensor)
     return call.result(tensor.shape, result, tensor)
 
 

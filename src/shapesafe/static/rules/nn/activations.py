@@ -23,7 +23,7 @@ def softmax(
 ) -> TensorValue:
     x = full_precision(call, input)
     check_dims(call, x, dim)
-    result = restrict_unless_empty(call, x, read_dtype(dtype, x.dtype), FLOATING)
+    result = restrict_unless_empty(call, read_dtype(dtype, x.dtype), FLOATING, x)
     return call.result(x.shape, result, x)
 
 

@@ -24,14 +24,13 @@ from shapesafe.static.rules.nn.operands import (
     full_precision,
     functional,
     helper,
-    if_floating,
     is_empty,
     low_precision,
     present,
     read_optional,
     suppose_filled,
 )
-from shapesafe.static.rules.promotion import restrict, same_dtype
+from shapesafe.static.rules.promotion import restrict, restrict_unless_empty, same_dtype
 from shapesafe.static.values import (
     FLOATING,
     UNKNOWN,
@@ -75,7 +74,7 @@ def scaled_dot_product_attention(
     q_batch, (length, width) = split_last(call, q, 2)
     k_batch, (keys, key_width) = split_last(call, k, 2)
     v_batch, (values, value_width) = split_last(call, v, 2)
-    if (key_width, values) != (width, keys) or not if_floating(q.dtype):
+    if (key_width, values) != (width, keys):
         suppose_filled(call, q, k, v)
     expect_size(call, key_width, width, "features in each key, as in each query")
     expect_size(call, values, keys, "values, one for each key")
@@ -85,7 +84,7 @@ def scaled_dot_product_attention(
     if mask := _read_mask(call, attn_mask):
         require_expands(call, mask.shape, shape_of([*parts_of(scores), length, keys]), "a mask")
     batch = parts_of(broadcast(call, scores, shape_of(v_batch)))
-    dtype = restrict(call, same_dtype(call, q, k, v), FLOATING)
+    dtype = restrict_unless_empty(call, same_dtype(call, q, k, v), FLOATING, q, k, v)
     return call.result(shape_of([*batch, length, value_width]), dtype, *present(q, k, v, mask))
 
 

@@ -11,7 +11,6 @@ from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
     expect_size,
-    floating,
     full_precision,
     functional,
     helper,
@@ -23,8 +22,8 @@ from shapesafe.static.rules.nn.operands import (
     read_optional,
     suppose_filled,
 )
-from shapesafe.static.rules.promotion import INEXACT, restrict
-from shapesafe.static.values import Axes, DType, TensorValue, Value
+from shapesafe.static.rules.promotion import INEXACT, restrict, restrict_unless_empty
+from shapesafe.static.values import FLOATING, Axes, DType, TensorValue, Value
 
 
 def _tensors(*values: Value) -> list[TensorValue]:
@@ -35,9 +34,7 @@ def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> Tensor
     """Parameters have the input's dtype, or are float32 beside half precision."""
     if is_empty(x):
         return call.result(x.shape, x.dtype, x, *parameters)
-    if not if_floating(x.dtype):
-        suppose_filled(call, x)
-    dtype = floating(call, x)
+    dtype = restrict_unless_empty(call, x.dtype, FLOATING, x)
     for parameter in parameters if call.autocast is None else ():
         if dtype and parameter.dtype:
             fitting = parameter.dtype.members
