@@ -8,7 +8,6 @@ from shapesafe.spec.conditions import (
     Comparison,
     Condition,
     Junction,
-    comparisons,
     condition_symbols,
     equal,
     negate,
@@ -20,6 +19,7 @@ from shapesafe.spec.sizes import Origin, Size, as_atom, compounds, opaque
 from shapesafe.static.machine.reporting import users_frame
 from shapesafe.static.machine.state import Machine
 from shapesafe.static.machine.wording import subject_of
+from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.objects.truths import Doubt, doubt_of
 from shapesafe.static.rules.call import Call, Failed, Message
@@ -148,12 +148,13 @@ def _text(message: Message) -> str:
 
 
 def _has_shaped(supposition: Condition, operands: Sequence[Value]) -> bool:
-    """Whether an operand has a size, such as that of a last chunk, which holds only by this."""
-    parts = {part for one in comparisons(supposition) for part in compounds(one.size)}
-    items = (value.items if isinstance(value, ListValue) else value for value in operands)
+    """Whether an operand has a size, such as that of a last chunk, which may hold only by this."""
+    symbols = condition_symbols(supposition)
+    values = (value.receiver if isinstance(value, Bound) else value for value in operands)
+    items = (value.items if isinstance(value, ListValue) else value for value in values)
     flat = (one for item in items for one in (item if isinstance(item, tuple) else (item,)))
     sizes = (size for one in flat if isinstance(one, TensorValue) for size in one.sizes or ())
-    return any(not parts.isdisjoint(compounds(size)) for size in sizes)
+    return any(part.symbols & symbols for size in sizes for part in compounds(size))
 
 
 def _is_worth_trying(condition: Condition) -> bool:
