@@ -30,7 +30,7 @@ def test_the_checker_is_right_about_random_programs_and_not_by_silence():
 def test_programs_that_work_only_where_an_axis_is_short():
     seeds = [798, 1101, 1374, 3198, 6286, 6708, 7466, 8296, 8606, 9079]
     seeds += [11073, 11176, 12321, 12440, 13857, 14120, 15419, 18360, 21232, 24944, 26521]
-    seeds += [35876, 36674, 58065, 59275, 60432]
+    seeds += [35876, 36674, 58065, 59275, 60432, 83532]
     assert tally(seeds)[1] == []
 
 

@@ -64,7 +64,7 @@ def cat(call: Call, tensors: Value, dim: Value = 0) -> Value:
     joined = [tensor for tensor in operands if tensor.shape != (0,)]
     if not joined:
         return _joined(call, (0,), operands)
-    if len({tensor.rank for tensor in joined} - {None}) > 1:
+    if len({tensor.rank for tensor in joined}) > 1:
         lengths = (sizes_of(tensor)[0] for tensor in joined if tensor.rank == 1)
         if any(call.decide(equal(length, 0)) is not False for length in lengths):
             raise NotUnderstood
