@@ -13,10 +13,7 @@ from shapesafe.static.imports.registries import open_empty, open_filled
 from shapesafe.static.machine.frames import Frame, Raised
 from shapesafe.static.machine.state import Machine, Modes, Trail
 from shapesafe.static.machine.store import Store
-from shapesafe.static.objects.heap import (
-    MISSING,
-    Scope,
-)
+from shapesafe.static.objects.heap import MISSING, Scope
 from shapesafe.static.values import UNKNOWN, Value
 
 _STATEMENT_FUEL: Final = 3_000

@@ -94,7 +94,7 @@ class Cache:
     def _save(self, path: Path, entry: dict[str, Any]) -> None:
         body = json.dumps(entry)
         digest = self._seal(path, body, entry)
-        if self._edited_meanwhile.isdisjoint([*entry["sought"], *entry["whole"], *entry["parts"]]):
+        if self._edited_meanwhile.isdisjoint(_files_of(entry)):
             with suppress(OSError):  # a read-only or full disk costs only time
                 self._write(self._file_for(path), f"{digest}\n{body}")
 
@@ -102,7 +102,7 @@ class Cache:
         return self._folder / _digest([str(path)])[:32]
 
     def _seal(self, path: Path, body: str, entry: dict[str, Any]) -> str:
-        kinds = map(self._kind, [*entry["sought"], *entry["whole"], *entry["parts"]])
+        kinds = map(self._kind, _files_of(entry))
         return _digest(
             [self._context, str(path), body, *kinds, *map(self._content, entry["whole"])]
         )
@@ -140,6 +140,10 @@ class Cache:
             draft.replace(entry)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _files_of(entry: dict[str, Any]) -> list[str]:
+    return [*entry["sought"], *entry["whole"], *entry["parts"]]
 
 
 def _excerpt(index: Index, names: Iterable[str], findings: Sized) -> str:

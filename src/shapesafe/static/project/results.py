@@ -76,8 +76,10 @@ def _distinct(alike: list[Finding]) -> list[Finding]:
     own = [finding for finding in alike if not callers_of(finding.details)]
     if own or alike[0].severity != "error":
         return (own or alike)[:1]
-    messages = [finding.message for finding in alike]
-    return [alike[messages.index(message)] for message in dict.fromkeys(messages)]
+    by_message: dict[str, Finding] = {}
+    for finding in alike:
+        by_message.setdefault(finding.message, finding)
+    return list(by_message.values())
 
 
 def _place(finding: Finding) -> tuple[str, int, int, int]:
