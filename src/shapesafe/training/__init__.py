@@ -1,12 +1,12 @@
 """The training loop, its callbacks, checkpoints, and training in more than one process."""
 
+from shapesafe.training.callbacks.regularizers import Constraint, max_norm, penalize
+from shapesafe.training.callbacks.stopping import EarlyStopping
 from shapesafe.training.checkpoints import CheckpointError, load_checkpoint, save_checkpoint
 from shapesafe.training.data.split import split_data
 from shapesafe.training.entry import train
-from shapesafe.training.finite import NonFiniteLossError
-from shapesafe.training.regularizers import Constraint, max_norm, penalize
 from shapesafe.training.run import Callback, Run
-from shapesafe.training.stopping import EarlyStopping
+from shapesafe.training.step.finite import NonFiniteLossError
 
 __all__ = [
     "Callback",

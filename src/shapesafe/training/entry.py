@@ -12,22 +12,22 @@ from torch.utils.data import Dataset
 
 from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.schedules import Schedule
+from shapesafe.training.callbacks.hooks import Hooks
 from shapesafe.training.checkpoints.checkpoint import as_path
 from shapesafe.training.data.feed import Feed
 from shapesafe.training.data.sources import open_sources
-from shapesafe.training.hooks import Hooks
+from shapesafe.training.distributed.replicas import require_agreement, require_same_signature
+from shapesafe.training.distributed.world import join_world
 from shapesafe.training.loop import Loop
-from shapesafe.training.placement import Modes, Placement
-from shapesafe.training.position import Position
-from shapesafe.training.progress import Progress
-from shapesafe.training.rates import forget_schedule
-from shapesafe.training.rehearsal import Rehearsal
-from shapesafe.training.replicas import require_agreement, require_same_signature
-from shapesafe.training.resume import RunFile
+from shapesafe.training.reports.progress import Progress
+from shapesafe.training.resuming.position import Position
+from shapesafe.training.resuming.run_file import RunFile
 from shapesafe.training.run import Callback, M, O, Run
 from shapesafe.training.settings import Settings
-from shapesafe.training.step import Stepper
-from shapesafe.training.world import join_world
+from shapesafe.training.step.placement import Modes, Placement
+from shapesafe.training.step.preflight import Preflight
+from shapesafe.training.step.rates import forget_schedule
+from shapesafe.training.step.stepper import Stepper
 
 Data: TypeAlias = Tensor | Dataset[Any] | Iterable[Any]
 
@@ -127,12 +127,12 @@ def train(
 
     feed = Feed(sources["data"], world, run.epoch, position.batches)
     validation_feed = None if validation is None else Feed(sources["validation"], world)
-    rehearsal = Rehearsal(settings, placement, world, hooks, preflight)
+    checks = Preflight(settings, placement, world, hooks, preflight)
     with Modes(model):
         if not model.training:  # else its submodules keep their modes: batch norm may be frozen
             model.train()
         stepper = Stepper(run, settings, placement, world)
-        rehearsal.check(run, position, sources)
+        checks.check(run, position, sources)
         with closing(Progress(progress and world.is_first, run.step)) as bar:
             Loop(
                 run=run,
@@ -144,7 +144,7 @@ def train(
                 validation=validation_feed,
                 hooks=hooks,
                 stepper=stepper,
-                rehearsal=rehearsal,
+                preflight=checks,
                 file=file,
                 progress=bar,
             ).go()

@@ -4,21 +4,21 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
+from shapesafe.training.callbacks.hooks import Hooks
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.data.feed import Feed, Part
-from shapesafe.training.evaluation import evaluate
-from shapesafe.training.history import Means
-from shapesafe.training.hooks import Hooks
-from shapesafe.training.placement import Modes, Placement
-from shapesafe.training.position import Position, last_step
-from shapesafe.training.progress import Progress
-from shapesafe.training.rates import apply_schedule, forget_schedule
-from shapesafe.training.rehearsal import Rehearsal
-from shapesafe.training.resume import RunFile
+from shapesafe.training.distributed.world import World
+from shapesafe.training.reports.evaluation import evaluate
+from shapesafe.training.reports.means import Means
+from shapesafe.training.reports.progress import Progress
+from shapesafe.training.resuming.position import Position, last_step
+from shapesafe.training.resuming.run_file import RunFile
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
-from shapesafe.training.step import Stepper
-from shapesafe.training.world import World
+from shapesafe.training.step.placement import Modes, Placement
+from shapesafe.training.step.preflight import Preflight
+from shapesafe.training.step.rates import apply_schedule, forget_schedule
+from shapesafe.training.step.stepper import Stepper
 
 
 @dataclass(kw_only=True)
@@ -32,7 +32,7 @@ class Loop:
     validation: Feed | None
     hooks: Hooks
     stepper: Stepper
-    rehearsal: Rehearsal
+    preflight: Preflight
     file: RunFile | None
     progress: Progress
     _has_unsaved_steps: bool = field(default=False, init=False)
@@ -87,7 +87,7 @@ class Loop:
         for number, part in enumerate(parts, start=1):
             run.batch = self.placement.place(part.batch)
             self.hooks.call("on_batch_begin", run)
-            self.rehearsal.check_again(run)
+            self.preflight.check_again(run)
             if number == 1:
                 stepper.begin()
             self._schedule()

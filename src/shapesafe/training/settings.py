@@ -11,7 +11,7 @@ from shapesafe import schedules
 from shapesafe.optim.clipping import require_limit
 from shapesafe.params.naming import describe
 from shapesafe.schedules import Schedule
-from shapesafe.training.rates import schedule_factor
+from shapesafe.training.step.rates import schedule_factor
 
 
 @dataclass(frozen=True, kw_only=True)

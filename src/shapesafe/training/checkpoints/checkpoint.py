@@ -21,7 +21,7 @@ from shapesafe.training.checkpoints.modules import module_section
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.checkpoints.sharded import write_sharded
 from shapesafe.training.checkpoints.values import decode, encode
-from shapesafe.training.world import World
+from shapesafe.training.distributed.world import World
 
 PathLike: TypeAlias = str | os.PathLike[str]
 State: TypeAlias = OptimizerState[Any, Any]

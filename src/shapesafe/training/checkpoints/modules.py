@@ -10,7 +10,7 @@ from shapesafe.params import ParameterType, Signature, named_modules, plain_name
 from shapesafe.params.internals import loads_in_its_own_way, reshard
 from shapesafe.params.naming import held_parameters, model_name
 from shapesafe.training.checkpoints.values import copy_of
-from shapesafe.training.shards import shard_like
+from shapesafe.training.distributed.shards import shard_like
 
 
 def module_section(model: nn.Module, trainable_only: bool = False) -> dict[str, Any]:

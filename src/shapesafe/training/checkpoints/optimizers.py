@@ -12,7 +12,7 @@ from shapesafe.optim.binding import parameters_of
 from shapesafe.params import ParameterMismatchError, Signature
 from shapesafe.params.internals import is_sharded
 from shapesafe.training.checkpoints.modules import signature_of, signature_rows
-from shapesafe.training.shards import shard_like
+from shapesafe.training.distributed.shards import shard_like
 
 AnyOptimizer: TypeAlias = OptimizerState[Any, Any] | Optimizer
 

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from shapesafe.optim import OptimizerState
 from shapesafe.training.checkpoints import modules, optimizers
 from shapesafe.training.checkpoints.values import copy_of
-from shapesafe.training.shards import shard_like
+from shapesafe.training.distributed.shards import shard_like
 
 _DESCRIPTIONS = {"module": "a module", "optimizer": "an optimizer", "other": "another object"}
 

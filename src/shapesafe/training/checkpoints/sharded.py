@@ -11,7 +11,7 @@ from shapesafe.params.internals import is_sharded
 from shapesafe.training.checkpoints.atomic import scratch_folder
 from shapesafe.training.checkpoints.file import saving, write_file
 from shapesafe.training.checkpoints.values import Json
-from shapesafe.training.world import current_world
+from shapesafe.training.distributed.world import current_world
 
 
 def write_sharded(path: Path, manifest: Json, tensors: Mapping[str, Tensor]) -> None:

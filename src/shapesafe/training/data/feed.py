@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shapesafe.training.data.batches import Batch, fingerprint, size_of
 from shapesafe.training.data.source import Share, Source
-from shapesafe.training.world import World
+from shapesafe.training.distributed.world import World
 
 
 class Part(NamedTuple):

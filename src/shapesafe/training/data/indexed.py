@@ -10,13 +10,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.columns import Columns
-from shapesafe.training.data.source import Piece, Source, extremes
-from shapesafe.training.randomness import (
+from shapesafe.training.data.randomness import (
     PrivateRandom,
     derive_seed,
     globals_preserved,
     seed_globals,
 )
+from shapesafe.training.data.source import Piece, Source, extremes
 
 Indices: TypeAlias = Tensor | list[Any]
 Request: TypeAlias = tuple[int, Indices]

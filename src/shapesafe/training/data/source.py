@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from shapesafe.training.data.batches import Batch
-from shapesafe.training.randomness import Generator, generator_state, set_generator_state
+from shapesafe.training.data.randomness import Generator, generator_state, set_generator_state
 
 T = TypeVar("T")
 

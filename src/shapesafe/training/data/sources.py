@@ -7,9 +7,9 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 from shapesafe.training.data.columns import Columns, is_columns
 from shapesafe.training.data.indexed import LoaderSource, TensorSource
+from shapesafe.training.data.randomness import derive_seed
 from shapesafe.training.data.source import Source, count_of
 from shapesafe.training.data.streams import StreamSource, WholeSource
-from shapesafe.training.randomness import derive_seed
 from shapesafe.training.settings import Settings
 
 _PLAN_LIMIT = 20_000_000  # examples in a pass, whose indices take about 40 bytes each

@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, IterableDataset
 from shapesafe.params.structures import map_tensors
 from shapesafe.training.data import batches
 from shapesafe.training.data.batches import Batch
+from shapesafe.training.data.randomness import PrivateRandom, derive_seed, globals_preserved
 from shapesafe.training.data.source import Piece, Source, count_of, extremes
-from shapesafe.training.randomness import PrivateRandom, derive_seed, globals_preserved
 
 _END = object()
 

@@ -5,12 +5,12 @@ import torch
 from shapesafe.params.internals import reshard
 from shapesafe.training.data.batches import size_of
 from shapesafe.training.data.feed import Feed
-from shapesafe.training.history import Means
-from shapesafe.training.objective import as_floats
-from shapesafe.training.placement import Modes, Placement
-from shapesafe.training.randomness import globals_preserved
-from shapesafe.training.replicas import Replica
-from shapesafe.training.world import World
+from shapesafe.training.data.randomness import globals_preserved
+from shapesafe.training.distributed.replicas import Replica
+from shapesafe.training.distributed.world import World
+from shapesafe.training.reports.means import Means
+from shapesafe.training.step.objective import as_floats
+from shapesafe.training.step.placement import Modes, Placement
 
 
 def evaluate(replica: Replica, feed: Feed, placement: Placement, world: World) -> dict[str, float]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+from shapesafe.training.callbacks.stopping import EarlyStopping
 from shapesafe.training.run import Callback, Run
-from shapesafe.training.stopping import EarlyStopping
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shapesafe.training.history import Means
+from shapesafe.training.reports.means import Means
 from shapesafe.training.settings import Settings
 
 

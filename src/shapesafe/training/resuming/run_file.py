@@ -13,14 +13,14 @@ from shapesafe.training.checkpoints.atomic import scratch_folder
 from shapesafe.training.checkpoints.file import saving
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.checkpoints.values import copy_of
+from shapesafe.training.data.randomness import global_state, set_global_state
 from shapesafe.training.data.source import Source
-from shapesafe.training.history import Means
-from shapesafe.training.position import Position
-from shapesafe.training.randomness import global_state, set_global_state
-from shapesafe.training.replay import replay_changes, setup_of
+from shapesafe.training.distributed.world import World
+from shapesafe.training.reports.means import Means
+from shapesafe.training.resuming.position import Position
+from shapesafe.training.resuming.replay import replay_changes, setup_of
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
-from shapesafe.training.world import World
 
 
 @dataclass

@@ -11,9 +11,9 @@ from shapesafe.optim.groups import Group, Match, Selector, require_matches
 from shapesafe.params import ParameterType
 from shapesafe.params.naming import Held, describe, held_parameters
 from shapesafe.runtime.errors import TensorTypeError
-from shapesafe.training.objective import Metrics, split_result
+from shapesafe.training.distributed.shards import summed
 from shapesafe.training.run import Callback, Run
-from shapesafe.training.shards import summed
+from shapesafe.training.step.objective import Metrics, split_result
 
 M = TypeVar("M", bound=nn.Module)
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ from torch import nn
 from shapesafe.params.naming import held_parameters
 from shapesafe.training.data import batches
 from shapesafe.training.data.batches import Batch
-from shapesafe.training.world import local_device
+from shapesafe.training.distributed.world import local_device
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from shapesafe.params import ParameterMismatchError, Signature, named_modules, u
 from shapesafe.params.internals import is_fsdp, is_sharded
 from shapesafe.params.naming import held_parameters
 from shapesafe.training.data.batches import Batch
-from shapesafe.training.objective import Metrics, Objective
-from shapesafe.training.world import World
+from shapesafe.training.distributed.world import World
+from shapesafe.training.step.objective import Metrics, Objective
 
 
 class Replica:

@@ -13,16 +13,16 @@ from shapesafe.optim import OptimizerState
 from shapesafe.optim.binding import parameters_of
 from shapesafe.params.losses import require_loss, unreached_error
 from shapesafe.params.naming import describe, model_name
-from shapesafe.training import finite
 from shapesafe.training.data.batches import size_of
 from shapesafe.training.data.feed import Part
-from shapesafe.training.history import Means
-from shapesafe.training.objective import as_floats
-from shapesafe.training.placement import Placement
-from shapesafe.training.replicas import Replica
+from shapesafe.training.distributed.replicas import Replica
+from shapesafe.training.distributed.world import World
+from shapesafe.training.reports.means import Means
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
-from shapesafe.training.world import World
+from shapesafe.training.step import finite
+from shapesafe.training.step.objective import as_floats
+from shapesafe.training.step.placement import Placement
 
 # Gradients that overflow even at this loss scale are not finite at any.
 _LEAST_SCALE = 2.0**-14

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params.naming import held_parameters
+from shapesafe.training.distributed.shards import local_part
 from shapesafe.training.run import Run
-from shapesafe.training.shards import local_part
 
 _LARGE_BUFFER = 1_000_000  # numbers: a mask or a table, too dear to copy at every step
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from shapesafe import dryrun
 from shapesafe.params.internals import is_sharded
+from shapesafe.training.callbacks.hooks import Hooks
 from shapesafe.training.data.batches import Batch, arguments, size_of, tensor_types
 from shapesafe.training.data.source import Source
-from shapesafe.training.hooks import Hooks
-from shapesafe.training.objective import check_call
-from shapesafe.training.placement import Placement
-from shapesafe.training.position import Position
+from shapesafe.training.distributed.world import World
+from shapesafe.training.resuming.position import Position
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
-from shapesafe.training.world import World
+from shapesafe.training.step.objective import check_call
+from shapesafe.training.step.placement import Placement
 
 
-class Rehearsal:
+class Preflight:
     def __init__(
         self, settings: Settings, placement: Placement, world: World, hooks: Hooks, preflight: bool
     ) -> None:
@@ -75,9 +75,9 @@ class Rehearsal:
         for batch in {tensor_types(batch): batch for batch in batches}.values():
             check_call(self._settings.loss, batch, name)
             if self._preflight:
-                self._rehearse(run, batch, name)
+                self._dry_run(run, batch, name)
 
-    def _rehearse(self, run: Run[Any, Any], batch: Batch, name: str) -> None:
+    def _dry_run(self, run: Run[Any, Any], batch: Batch, name: str) -> None:
         try:
             report = dryrun.rehearse(
                 run.model,

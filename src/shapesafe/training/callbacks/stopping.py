@@ -8,8 +8,8 @@ from torch import Tensor
 
 from shapesafe.params import unwrap
 from shapesafe.params.internals import is_sharded
+from shapesafe.training.distributed.shards import shard_like
 from shapesafe.training.run import Callback, Run
-from shapesafe.training.shards import shard_like
 
 
 class EarlyStopping(Callback):

@@ -1,0 +1,1 @@
+"""Calling a run's callbacks, and those that come with shapesafe."""

@@ -1,0 +1,1 @@
+"""Training in more than one process."""

@@ -1,0 +1,1 @@
+"""What a run tells the user: means of metrics, validation and the progress bar."""
