@@ -21,12 +21,12 @@ from shapesafe.dryrun.inputs import (
 )
 from shapesafe.dryrun.isolation import Snapshot
 from shapesafe.dryrun.subject import Subject
-from shapesafe.params.structures import tensors_in
 from shapesafe.runtime.contract import Contract
 from shapesafe.runtime.dims import dims_of
 from shapesafe.runtime.hints import DimHint
 from shapesafe.spec.expressions import argument_names, axis_names, evaluate
 from shapesafe.spec.shapes import Named, Shape, Single, Symbolic
+from shapesafe.torch_compat.containers import tensors_in
 
 _LEADING: Final = "batch"
 _Axes = dict[int, Single]

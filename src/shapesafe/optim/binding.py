@@ -7,10 +7,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from shapesafe.params import ParameterType, Signature, internals
+from shapesafe.params import ParameterType, Signature
 from shapesafe.params.errors import mismatch
 from shapesafe.params.naming import Held, held_parameters, model_name, named_modules
-from shapesafe.runtime.torch_internals import unwrap
+from shapesafe.torch_compat.modules import member_ids, parameter_table, unwrap
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
@@ -32,8 +32,8 @@ class Binding:
         self.sharded = any(each.managed for each in self.held)
         self._root = unwrap(model)
         self._modules = list(self._root.modules())
-        self._members = [list(internals.parameter_table(m).values()) for m in self._modules]
-        self._ids = internals.member_ids(self._modules)
+        self._members = [list(parameter_table(m).values()) for m in self._modules]
+        self._ids = member_ids(self._modules)
         self._tensors = [each.tensor for each in self.held]
         self._types = [(entry.shape, entry.dtype, entry.device) for entry in self.signature]
         self._frozen = [
@@ -71,7 +71,7 @@ class Binding:
     def _unchanged(self, model: nn.Module) -> bool:
         return (
             (model is self._root or unwrap(model) is self._root)
-            and internals.member_ids(self._modules) == self._ids
+            and member_ids(self._modules) == self._ids
             and [(p.shape, p.dtype, p.device) for p in self._tensors] == self._types
             and not any(p.requires_grad for p in self._frozen)
         )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from shapesafe.params import internals
+from shapesafe.torch_compat.tracing import is_fake
 
 _ON_CUDA = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
 _ON_CPU = (*_ON_CUDA, torch.optim.Adagrad)
@@ -47,7 +47,7 @@ def _fusable(parameter: Tensor, on_cuda: bool) -> bool:
     if (gradient := parameter.grad) is None:
         gradient = parameter
     return (
-        (type(parameter) is nn.Parameter or internals.is_fake(parameter))
+        (type(parameter) is nn.Parameter or is_fake(parameter))
         and parameter.dtype == gradient.dtype == torch.float32
         and parameter.layout == gradient.layout == torch.strided
         and (parameter.is_cpu or (on_cuda and parameter.is_cuda))

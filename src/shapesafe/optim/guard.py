@@ -9,10 +9,11 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from shapesafe.optim import fusion, internals, lbfgs, saved
+from shapesafe.optim import fusion, lbfgs, saved
 from shapesafe.optim.binding import Binding, parameters_of
-from shapesafe.params.internals import untraced
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.torch_compat.optimizers import GUARD, before_scaler_step, core_of, refresh_lbfgs
+from shapesafe.torch_compat.tracing import untraced
 
 
 class Guard:
@@ -24,13 +25,13 @@ class Guard:
         self._checked = False
         self._optimizer = weakref.ref(optimizer)
         self._frozen = _frozen_positions(optimizer)
-        core = internals.core_of(optimizer)
+        core = core_of(optimizer)
         core.register_step_pre_hook(self._before_step)
         core.register_step_post_hook(self._after_step)
         core.register_state_dict_post_hook(self._after_saving)
         core.register_load_state_dict_pre_hook(self._before_loading)
-        internals.before_scaler_step(optimizer, self._before_scaler_step)
-        internals.refresh_lbfgs(core)
+        before_scaler_step(optimizer, self._before_scaler_step)
+        refresh_lbfgs(core)
 
     def check(self, model: nn.Module | None = None) -> None:
         optimizer = self._optimizer()
@@ -126,9 +127,9 @@ class Guard:
 
 def guard(optimizer: Optimizer, binding: Binding, chooses_kernels: bool) -> Guard:
     """The optimizer's one guard, now for `binding`: it may be adopted a second time."""
-    if internals.GUARD not in vars(optimizer):
-        vars(optimizer)[internals.GUARD] = Guard(optimizer, binding, chooses_kernels)
-    found: Guard = vars(optimizer)[internals.GUARD]
+    if GUARD not in vars(optimizer):
+        vars(optimizer)[GUARD] = Guard(optimizer, binding, chooses_kernels)
+    found: Guard = vars(optimizer)[GUARD]
     found.binding = binding
     return found
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 
 _TORCH_MAXIMIZES = "maximize" in inspect.signature(torch.optim.LBFGS).parameters
 

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from shapesafe.optim import assembly, internals, lbfgs, rates
+from shapesafe.optim import assembly, lbfgs, rates
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.params import ParameterType
-from shapesafe.params.internals import is_sharded
 from shapesafe.params.naming import Held
+from shapesafe.torch_compat.optimizers import refresh_lbfgs
+from shapesafe.torch_compat.sharding import is_sharded
 
 # The group for a parameter that is new to the optimizer. One past the last asks for a new group
 # with the default options, and None leaves it out.
@@ -164,4 +165,4 @@ def _install(
         if "param_names" in group:
             group["param_names"] = [names.get(id(parameter), "") for parameter in parameters]
     assembly.start_accumulators(optimizer)
-    internals.refresh_lbfgs(optimizer)
+    refresh_lbfgs(optimizer)

@@ -10,16 +10,17 @@ from torch import Tensor, nn
 from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
-from shapesafe.optim import clipping, internals, rates, rebinding, replicas, saved
+from shapesafe.optim import clipping, rates, rebinding, replicas, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.guard import guard
 from shapesafe.optim.options import Adopted, FirstOrder, Options
 from shapesafe.params import Signature
-from shapesafe.params.internals import is_fake, untraced
 from shapesafe.params.losses import may_reach, require_loss, unreached_error
 from shapesafe.params.naming import held_parameters, model_name
 from shapesafe.runtime.scopes import signature_of
+from shapesafe.torch_compat.optimizers import blank_copy, core_of
+from shapesafe.torch_compat.tracing import is_fake, untraced
 
 O = TypeVar("O", bound=Options, covariant=True)  # noqa: E741
 M = TypeVar("M", bound=nn.Module)
@@ -48,7 +49,7 @@ class OptimizerState(Generic[O, M]):
         closure = signature_of(type(optimizer).step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
         # Unlike torch's, some optimizers fill their state in `__init__` and cannot step without.
-        core = internals.core_of(optimizer)
+        core = core_of(optimizer)
         self._needs_state = bool(core.state) and not type(core).__module__.startswith("torch.optim")
 
     @property
@@ -228,14 +229,14 @@ class OptimizerState(Generic[O, M]):
         place: rebinding.Placement = partial(group_index, self._selectors)
         if isinstance(self._options, Adopted):
             place = rebinding.with_relatives(self._optimizer, old)
-        rebinding.rebind(internals.core_of(self._optimizer), old, held, place)
+        rebinding.rebind(core_of(self._optimizer), old, held, place)
         self._guard.binding = Binding(model, held)
         return cast("OptimizerState[O, Other]", self)
 
     def twin(self, model: Other) -> "OptimizerState[O, Other]":
         """A new state for a model with the same names: the same groups and rates, no moments."""
         with_state = self._needs_state and any(map(is_fake, model.parameters()))  # in a preflight
-        optimizer = internals.blank_copy(self._optimizer, self._guard.binding.names, with_state)
+        optimizer = blank_copy(self._optimizer, self._guard.binding.names, with_state)
         twin: OptimizerState[O, M] = OptimizerState(
             self._options, optimizer, self._guard.binding, self._selectors
         )

@@ -12,10 +12,11 @@ from shapesafe.optim.options import FirstOrder, Options
 from shapesafe.optim.state import M, OptimizerState
 from shapesafe.params import Gradients, flatten_parameters
 from shapesafe.params.gradients import is_placeholder
-from shapesafe.params.internals import is_sharded, untraced
 from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import describe
 from shapesafe.params.tuples import Tensors
+from shapesafe.torch_compat.sharding import is_sharded
+from shapesafe.torch_compat.tracing import untraced
 
 FirstOrderT = TypeVar("FirstOrderT", bound=FirstOrder)
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -10,7 +10,7 @@ from shapesafe.params.naming import named_modules, plain_name
 from shapesafe.params.reverse import value_and_grad, vjp
 from shapesafe.params.signature import ParameterType, Signature
 from shapesafe.params.tuples import Dependent, Gradients, Parameters, flatten_parameters
-from shapesafe.runtime.torch_internals import unwrap
+from shapesafe.torch_compat.modules import unwrap
 
 __all__ = [
     "Dependent",

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params.errors import ParameterMismatchError
-from shapesafe.params.internals import untraced
 from shapesafe.params.structures import Leaf, map_leaves, require_structure
 from shapesafe.params.tuples import Dependent, M, Parameters, TensorTuple
+from shapesafe.torch_compat.tracing import untraced
 
 S = TypeVar("S")
 

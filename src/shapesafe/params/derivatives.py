@@ -7,9 +7,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 import torch
 from torch import Tensor, nn
 
-from shapesafe.params import internals
 from shapesafe.params.gradients import zeros_without_memory
-from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import describe
@@ -24,7 +22,9 @@ from shapesafe.params.point import (
 from shapesafe.params.structures import detached
 from shapesafe.params.tuples import ByParameter, M, Tensors
 from shapesafe.runtime.errors import TensorTypeError
-from shapesafe.runtime.torch_internals import unwrap
+from shapesafe.torch_compat.autograd import inside_transform
+from shapesafe.torch_compat.modules import unwrap
+from shapesafe.torch_compat.tracing import untraced
 
 P = ParamSpec("P")
 Aux = TypeVar("Aux")
@@ -291,4 +291,4 @@ def _jacobian(point: Point, blocks: Sequence[Tensor]) -> Jacobian[Any]:
 
 
 def _finished(result: object, create_graph: bool) -> Any:
-    return result if create_graph or internals.inside_transform() else detached(result)
+    return result if create_graph or inside_transform() else detached(result)

@@ -6,8 +6,6 @@ from typing import Any, TypeVar, overload
 import torch
 from torch import Tensor
 
-from shapesafe.params import internals
-from shapesafe.params.internals import untraced
 from shapesafe.params.losses import (
     graph_nodes,
     require_loss,
@@ -15,9 +13,13 @@ from shapesafe.params.losses import (
     require_visible_graph,
     unreached_error,
 )
-from shapesafe.params.structures import Leaf, map_leaves, require_structure, tensors_in
+from shapesafe.params.structures import Leaf, map_leaves, require_structure
 from shapesafe.params.tuples import Gradients, M, TensorTuple
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.torch_compat.autograd import inside_transform
+from shapesafe.torch_compat.containers import tensors_in
+from shapesafe.torch_compat.sharding import is_sharded
+from shapesafe.torch_compat.tracing import untraced
 
 S = TypeVar("S")
 
@@ -114,7 +116,7 @@ def unshared(
 
     Autograd gives both terms of a sum the same tensor, and `.sum()` an expanded one.
     """
-    if internals.inside_transform():
+    if inside_transform():
         return list(gradients)
     taken = set(map(storage_id, outside))
 
@@ -162,7 +164,7 @@ def _differentiate(
 
 def _gathered_by_fsdp(loss: Tensor, inputs: Sequence[Tensor]) -> bool:
     """FSDP's shards are not in the graph: a hook writes their `.grad` in the backward pass."""
-    shards = {id(tensor) for tensor in inputs if tensor.is_leaf and internals.is_sharded(tensor)}
+    shards = {id(tensor) for tensor in inputs if tensor.is_leaf and is_sharded(tensor)}
     return bool(shards) and not any(id(leaf) in shards for _, leaf in graph_nodes(loss))
 
 

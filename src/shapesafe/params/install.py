@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
 from shapesafe.params.gradients import storage_id
-from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COMPUTE, COPY, EXACT
 from shapesafe.params.naming import Held, held_parameters
 from shapesafe.params.recomputation import no_recomputation
 from shapesafe.params.tuples import M, Tensors, current_tensors
+from shapesafe.torch_compat.modules import forget_cached_weights, is_compiled, parameter_table
+from shapesafe.torch_compat.sharding import reshard
+from shapesafe.torch_compat.tracing import untraced
 
 
 @untraced
@@ -73,7 +74,7 @@ def update_parameters(model: M, tensors: Tensors[M]) -> M:
         ]
         for target, source in zip(targets, sources, strict=True):
             target.copy_(source)
-    internals.reshard(model)  # gathered copies would miss the change
+    reshard(model)  # gathered copies would miss the change
     return model
 
 
@@ -101,7 +102,7 @@ def substituted(held: Sequence[Held], tensors: Sequence[Tensor]) -> Iterator[Non
     def put(values: Sequence[Tensor]) -> None:
         for parameter, value in zip(held, values, strict=True):
             for module, key in parameter.places:
-                internals.parameter_table(module)[key] = value
+                parameter_table(module)[key] = value
 
     try:
         put(tensors)
@@ -109,12 +110,12 @@ def substituted(held: Sequence[Held], tensors: Sequence[Tensor]) -> Iterator[Non
     finally:
         put([parameter.tensor for parameter in held])
         for module in {module for parameter in held for module, _ in parameter.places}:
-            internals.forget_cached_weights(module)
+            forget_cached_weights(module)
 
 
 def uncompiled(model: nn.Module) -> AbstractContextManager[object]:
     """Runs compiled modules eagerly, since a compiled graph has no second derivative."""
-    if not any(map(internals.is_compiled, model.modules())):
+    if not any(map(is_compiled, model.modules())):
         return nullcontext()
     eager: AbstractContextManager[object] = torch.compiler.set_stance("force_eager")
     return eager

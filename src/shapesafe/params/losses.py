@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from shapesafe.params import internals
 from shapesafe.params.naming import describe
 from shapesafe.params.signature import ParameterType
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.torch_compat.autograd import is_reentrant_checkpoint, runs_python
 
 
 def require_scalar(loss: object) -> Tensor:
@@ -66,7 +66,7 @@ def unreached_error(whose: str) -> TensorTypeError:
 def require_visible_graph(outputs: Iterable[Tensor]) -> None:
     """For when autograd found no gradient for a tensor: was it really unused?"""
     nodes = (node for output in outputs for node, _ in graph_nodes(output))
-    if any(map(internals.is_reentrant_checkpoint, nodes)):
+    if any(map(is_reentrant_checkpoint, nodes)):
         raise TensorTypeError(
             "a layer ran under checkpoint(..., use_reentrant=True), which hides its parameters "
             "from everything but .backward(), so their gradients would read as zeros. "
@@ -81,7 +81,7 @@ def may_reach(loss: Tensor, leaf_ids: Container[int]) -> bool:
     It stops at the first leaf found, which is usually a few nodes away.
     """
     return id(loss) in leaf_ids or any(
-        id(leaf) in leaf_ids or internals.runs_python(node) for node, leaf in graph_nodes(loss)
+        id(leaf) in leaf_ids or runs_python(node) for node, leaf in graph_nodes(loss)
     )
 
 

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from torch import Tensor
 
-from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
 from shapesafe.params.naming import describe
 from shapesafe.params.roster import Roster
 from shapesafe.params.signature import ParameterType, Part
+from shapesafe.torch_compat.sharding import is_sharded
 
 # How closely a tensor must resemble the parameter it stands for: the parts that may differ.
 Fit: TypeAlias = frozenset[Part]
@@ -67,8 +67,8 @@ def align(
 
 
 def _misfit(name: str, parameter: Tensor, value: Tensor, fit: Fit) -> str | None:
-    if internals.is_sharded(parameter) != internals.is_sharded(value):
-        expected = "a sharded" if internals.is_sharded(parameter) else "a whole"
+    if is_sharded(parameter) != is_sharded(value):
+        expected = "a sharded" if is_sharded(parameter) else "a whole"
         return f"{name}: expected {expected} tensor, got {describe(value)}"
     if "grad" in fit and _essentials(value) == _essentials(parameter):
         return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from shapesafe.params import internals
 from shapesafe.params.errors import mismatch
-from shapesafe.runtime.torch_internals import unwrap, wrapped_child
+from shapesafe.torch_compat.modules import child_table, parameter_table, unwrap, wrapped_child
+from shapesafe.torch_compat.sharding import is_fsdp, is_sharded, sharded_originals
 
 
 @dataclass
@@ -29,7 +29,7 @@ def wrappers(model: nn.Module) -> Iterator[nn.Module]:
     """What `unwrap` takes off, outermost first."""
     while (attribute := wrapped_child(model)) is not None:
         yield model
-        model = internals.child_table(model)[attribute]
+        model = child_table(model)[attribute]
 
 
 def plain_name(model: nn.Module, name: str) -> str:
@@ -38,11 +38,11 @@ def plain_name(model: nn.Module, name: str) -> str:
     module: nn.Module | None = model
     for segment in name.split("."):
         if module is not None and segment == wrapped_child(module):
-            module = internals.child_table(module)[segment]
+            module = child_table(module)[segment]
             continue
         kept.append(segment)
         if module is not None:
-            module = dict(internals.child_table(unwrap(module)).items()).get(segment)
+            module = dict(child_table(unwrap(module)).items()).get(segment)
     return ".".join(kept)
 
 
@@ -56,7 +56,7 @@ def named_modules(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
         if id(module) in ancestors:
             return
         yield name, module
-        for key, child in internals.child_table(module).items():
+        for key, child in child_table(module).items():
             if child is not None:
                 yield from visit(_join(name, key), child, (*ancestors, id(module)))
 
@@ -71,12 +71,12 @@ def held_parameters(model: object) -> list[Held]:
     shards: dict[int, Tensor] = {}
     under_fsdp = False
     for path, module in named_modules(model):
-        under_fsdp = under_fsdp or internals.is_fsdp(module)
-        shards |= internals.sharded_originals(module)
-        for key, value in internals.parameter_table(module).items():
+        under_fsdp = under_fsdp or is_fsdp(module)
+        shards |= sharded_originals(module)
+        for key, value in parameter_table(module).items():
             if value is not None:
                 tensor = shards.get(id(value), value)
-                managed = under_fsdp and internals.is_sharded(tensor)
+                managed = under_fsdp and is_sharded(tensor)
                 held = found.setdefault(id(tensor), Held(tensor, managed))
                 held.names.append(_join(path, key))
                 held.places.append((module, key))

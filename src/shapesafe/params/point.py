@@ -9,14 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from shapesafe.params import internals
 from shapesafe.params.gradients import zeros_without_memory
 from shapesafe.params.install import substituted, uncompiled
 from shapesafe.params.matching import COMPUTE
 from shapesafe.params.naming import Held, describe, held_parameters, model_name
-from shapesafe.params.structures import map_tensors, tensors_in
+from shapesafe.params.structures import map_tensors
 from shapesafe.params.tuples import Dependent, Gradients, current_tensors
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.torch_compat.autograd import inside_transform
+from shapesafe.torch_compat.containers import tensors_in
+from shapesafe.torch_compat.modules import PlainWeightNorm, buffer_table, has_weight_norm
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Point:
 
     def variables(self, create_graph: bool) -> list[Tensor]:
         """An enclosing transform must see through this one, so nothing is detached within it."""
-        keep = create_graph or internals.inside_transform()
+        keep = create_graph or inside_transform()
         return [self.values[at] if keep else self.values[at].detach() for at in self.free]
 
     def leaves(self, create_graph: bool) -> list[Tensor]:
@@ -115,7 +117,7 @@ def buffers_kept(model: nn.Module) -> Iterator[None]:
     A cache must not go back without the length stored beside it, and a tensor that torch.func
     leaves in an attribute, such as a pruned weight, cannot be saved.
     """
-    tables = [internals.buffer_table(module) for module in model.modules()]
+    tables = [buffer_table(module) for module in model.modules()]
     buffers = [(table, key, value) for table in tables for key, value in table.items()]
     copies = {id(value): value.clone() for _, _, value in buffers if value is not None}
     attributes = [vars(module) for module in model.modules()]
@@ -142,8 +144,8 @@ def differentiable_kernels(model: nn.Module) -> Iterator[None]:
             torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
         )
         torch.backends.mha.set_fastpath_enabled(False)
-        if any(map(internals.has_weight_norm, model.modules())):
-            stack.enter_context(internals.PlainWeightNorm())
+        if any(map(has_weight_norm, model.modules())):
+            stack.enter_context(PlainWeightNorm())
         if any(isinstance(module, nn.RNNBase) for module in model.modules()):
             backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
             for backend in backends:
@@ -154,5 +156,5 @@ def differentiable_kernels(model: nn.Module) -> Iterator[None]:
 
 def _is_variable(tensor: Tensor) -> bool:
     """Forward mode does not set `requires_grad` on the tensors that it lends a model."""
-    lent = internals.inside_transform() and not isinstance(tensor, nn.Parameter)
+    lent = inside_transform() and not isinstance(tensor, nn.Parameter)
     return tensor.requires_grad or (lent and (tensor.is_floating_point() or tensor.is_complex()))

@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from shapesafe.params import internals
 from shapesafe.params.naming import Held
 from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.torch_compat.autograd import checkpoint_region
 
 
 @contextmanager
@@ -18,12 +18,10 @@ def no_recomputation(held: Sequence[Held], tensors: Sequence[Tensor]) -> Iterato
     if not torch.is_grad_enabled():
         yield
         return
-    outside = internals.checkpoint_region()
+    outside = checkpoint_region()
 
     def refuse(parameter: Held, tensor: Tensor, *_: object) -> None:
-        if internals.checkpoint_region() in (None, outside) or _is_view_of(
-            tensor, parameter.tensor
-        ):
+        if checkpoint_region() in (None, outside) or _is_view_of(tensor, parameter.tensor):
             return
         raise TensorTypeError(
             f"{parameter.name} is used under activation checkpointing, which would run its layer "

@@ -7,9 +7,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 import torch
 from torch import Tensor, nn
 
-from shapesafe.params import internals
 from shapesafe.params.gradients import grad, unshared
-from shapesafe.params.internals import untraced
 from shapesafe.params.losses import require_scalar, require_visible_graph
 from shapesafe.params.naming import describe
 from shapesafe.params.point import (
@@ -21,10 +19,13 @@ from shapesafe.params.point import (
     split_aux,
 )
 from shapesafe.params.signature import ParameterType
-from shapesafe.params.structures import detached, tensors_in
+from shapesafe.params.structures import detached
 from shapesafe.params.tuples import Dependent, Gradients, M, Tensors
 from shapesafe.runtime.errors import TensorTypeError
-from shapesafe.runtime.torch_internals import unwrap
+from shapesafe.torch_compat.autograd import inside_transform
+from shapesafe.torch_compat.containers import tensors_in
+from shapesafe.torch_compat.modules import unwrap
+from shapesafe.torch_compat.tracing import untraced
 
 P = ParamSpec("P")
 Aux = TypeVar("Aux")
@@ -76,7 +77,7 @@ def value_and_grad(
             return require_scalar(loss), aux
 
         point = Point.of(model, at)
-        if internals.inside_transform():
+        if inside_transform():
             loss, aux, grads = _nested(point, evaluate)
         else:
             with torch.enable_grad(), ExitStack() as stack:

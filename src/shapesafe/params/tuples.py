@@ -19,12 +19,11 @@ from typing import (
 
 from torch import Tensor, nn
 
-from shapesafe.params import internals
-from shapesafe.params.internals import untraced
 from shapesafe.params.matching import COPY, Fit, align
 from shapesafe.params.naming import Held, describe, held_parameters
 from shapesafe.params.roster import Roster
 from shapesafe.params.signature import Signature
+from shapesafe.torch_compat.tracing import is_fake, register_container, untraced
 
 M = TypeVar("M", bound=nn.Module)
 Member = TypeVar("Member", covariant=True)
@@ -43,7 +42,7 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        internals.register_container(
+        register_container(
             cls,
             lambda self: (list(self), self.__getnewargs__()[1:]),
             lambda members, details: cls(members, *details),
@@ -51,6 +50,10 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return tuple(self), self.roster
+
+    def _make(self, members: Iterable[Member]) -> Self:
+        """As a NamedTuple's, which is how a walk over nested containers rebuilds one."""
+        return type(self)(members, self.roster)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -246,4 +249,4 @@ def current_tensors(held: Sequence[Held]) -> Dependent[Any]:
 
 
 def _is_zero(tensor: Tensor) -> bool:
-    return tensor.is_meta or internals.is_fake(tensor) or not tensor.any()
+    return tensor.is_meta or is_fake(tensor) or not tensor.any()

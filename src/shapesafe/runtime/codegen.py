@@ -31,9 +31,9 @@ from shapesafe.runtime.hints import (
 )
 from shapesafe.runtime.matching import is_dim
 from shapesafe.runtime.plain import bears, is_scalar
-from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Shape, Single, Symbolic
+from shapesafe.torch_compat.tracing import surely
 
 PREFIX = "_ss_"
 

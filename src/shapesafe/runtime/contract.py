@@ -35,8 +35,8 @@ from shapesafe.runtime.matching import is_dim, is_size, match
 from shapesafe.runtime.plain import is_scalar
 from shapesafe.runtime.reading import Reader, is_record, special_name
 from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition, signature_of
-from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec.errors import AnnotationError
+from shapesafe.torch_compat.tracing import surely
 
 _OWN_FOLDER = os.path.dirname(__file__) + os.sep
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 import jaxtyping
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.markers import Device, GradFlag, Marker
 from shapesafe.spec.shapes import parse_shape
 from shapesafe.spec.tensor_type import TensorType
+from shapesafe.torch_compat.tracing import run_while_tracing
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapesafe.runtime.bindings import Bindings, Mismatch
-from shapesafe.runtime.torch_internals import surely
 from shapesafe.spec import misfits
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import argument_names, axis_names, evaluate, parse_expression
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Shape, Single, Symbolic, Variadic
+from shapesafe.torch_compat.tracing import surely
 
 
 def match_shape(

@@ -9,9 +9,9 @@ from torch.compiler import is_dynamo_compiling
 from shapesafe.runtime.bindings import Bindings, Mismatch
 from shapesafe.runtime.hints import ArrayHint, TensorHint
 from shapesafe.runtime.shapes import match_shape
-from shapesafe.runtime.torch_internals import is_grad_flag_hidden
 from shapesafe.spec import misfits
 from shapesafe.spec.tensor_type import TensorType
+from shapesafe.torch_compat.autograd import is_grad_flag_hidden
 
 _LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
 

@@ -20,10 +20,11 @@ from shapesafe.runtime.hints import Hint, repeated_records, shapes_in
 from shapesafe.runtime.matching import is_size, match
 from shapesafe.runtime.reading import Reader
 from shapesafe.runtime.scopes import Scope
-from shapesafe.runtime.torch_internals import run_while_tracing, unwrap
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Named, Symbolic, Variadic
+from shapesafe.torch_compat.modules import unwrap
+from shapesafe.torch_compat.tracing import run_while_tracing
 
 T = TypeVar("T")
 

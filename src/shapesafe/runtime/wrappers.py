@@ -23,8 +23,8 @@ from shapesafe.runtime.call_source import (
     parameters_of,
 )
 from shapesafe.runtime.contract import Contract, LazyContract
-from shapesafe.runtime.torch_internals import run_while_tracing
 from shapesafe.spec.errors import AnnotationError
+from shapesafe.torch_compat.tracing import run_while_tracing
 
 # The wrapper has the function's own globals, where TorchScript and `torch.library` look names
 # up. All that is ours comes through its one free variable.

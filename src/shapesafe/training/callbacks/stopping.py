@@ -7,7 +7,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from shapesafe.params import unwrap
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.distributed.shards import shard_like
 from shapesafe.training.run import Callback, Run
 

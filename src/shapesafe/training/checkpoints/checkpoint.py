@@ -12,8 +12,8 @@ from torch import nn
 
 from shapesafe.optim import OptimizerState
 from shapesafe.optim.binding import parameters_of
-from shapesafe.params.internals import is_sharded
 from shapesafe.params.naming import describe, held_parameters
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints import sections
 from shapesafe.training.checkpoints.errors import CheckpointError, CheckpointMismatchError
 from shapesafe.training.checkpoints.file import read_file, write_file

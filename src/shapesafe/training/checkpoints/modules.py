@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params import ParameterType, Signature, named_modules, plain_name
-from shapesafe.params.internals import loads_in_its_own_way, reshard
 from shapesafe.params.naming import held_parameters, model_name
+from shapesafe.torch_compat.modules import loads_in_its_own_way
+from shapesafe.torch_compat.sharding import reshard
 from shapesafe.training.checkpoints.values import copy_of
 from shapesafe.training.distributed.shards import shard_like
 

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from shapesafe.optim import OptimizerState
 from shapesafe.optim.binding import parameters_of
 from shapesafe.params import ParameterMismatchError, Signature
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints.modules import signature_of, signature_rows
 from shapesafe.training.distributed.shards import shard_like
 

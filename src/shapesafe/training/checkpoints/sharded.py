@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors.torch import load_file
 from torch import Tensor
 
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints.atomic import scratch_folder
 from shapesafe.training.checkpoints.file import saving, write_file
 from shapesafe.training.checkpoints.values import Json

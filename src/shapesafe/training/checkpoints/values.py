@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints.errors import CheckpointError
 
 Json: TypeAlias = Any

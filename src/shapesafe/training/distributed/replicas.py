@@ -9,8 +9,8 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from shapesafe.params import ParameterMismatchError, Signature, named_modules, unwrap
-from shapesafe.params.internals import is_fsdp, is_sharded
 from shapesafe.params.naming import held_parameters
+from shapesafe.torch_compat.sharding import is_fsdp, is_sharded
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.distributed.world import World
 from shapesafe.training.step.objective import Metrics, Objective

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, distributed
 
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 
 
 def local_part(tensor: Any) -> Tensor:

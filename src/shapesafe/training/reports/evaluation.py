@@ -2,7 +2,7 @@
 
 import torch
 
-from shapesafe.params.internals import reshard
+from shapesafe.torch_compat.sharding import reshard
 from shapesafe.training.data.batches import size_of
 from shapesafe.training.data.feed import Feed
 from shapesafe.training.data.randomness import globals_preserved

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shapesafe import dryrun
-from shapesafe.params.internals import is_sharded
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.callbacks.hooks import Hooks
 from shapesafe.training.data.batches import Batch, arguments, size_of, tensor_types
 from shapesafe.training.data.source import Source

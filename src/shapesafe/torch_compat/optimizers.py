@@ -1,4 +1,4 @@
-"""Every use of torch's private names in this package."""
+"""The private state of torch's optimizers, and what `GradScaler` reads from one."""
 
 import copy
 import random

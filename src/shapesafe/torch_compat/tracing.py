@@ -1,0 +1,55 @@
+"""Working under `torch.compile` and `torch.export`, without importing Dynamo."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch.compiler import is_dynamo_compiling
+from torch.utils import _pytree
+
+from shapesafe.torch_compat.probes import is_instance
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def untraced(fn: F) -> F:
+    """Makes `fn` a plain graph break within `torch.compile`, which cannot trace our bookkeeping."""
+    opaque = _disable_dynamo(fn)
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (opaque if "torch._dynamo" in sys.modules else fn)(*args, **kwargs)
+
+    return cast(F, call)
+
+
+def run_while_tracing(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, without the seconds that importing Dynamo takes."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def surely(condition: bool | torch.SymBool) -> bool:
+    """False for a condition on a size that depends on data, which tracing cannot decide."""
+    if is_dynamo_compiling() or isinstance(condition, torch.SymBool):
+        from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+        return guard_or_false(condition)
+    return bool(condition)
+
+
+def is_fake(tensor: Tensor) -> bool:
+    """Whether it has no data and stands for a tensor that has: preflight's kind, or torch's."""
+    stand_in: bool = getattr(type(tensor), "is_stand_in", False)
+    return stand_in or is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
+
+
+def register_container(
+    cls: type, flatten: Callable[[Any], Any], unflatten: Callable[[Any, Any], Any]
+) -> None:
+    """Lets `torch.func` and `torch.compile` look inside instances of `cls`."""
+    _pytree.register_pytree_node(cls, flatten, unflatten)
