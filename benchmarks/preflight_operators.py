@@ -19,8 +19,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
-from shapesafe.dryrun.fake.machine import running
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.session import Session
 
 CUDA = stand_in(torch.device("cuda"))
 SAMPLES = 6
@@ -54,9 +53,9 @@ def for_real(op, leaves, structure):
 
 def on_fakes(op, leaves, structure, place):
     """The result's types or the error, and whether anything was guessed."""
-    run = Run(place)
+    run = Session(place)
     try:
-        with running(run):
+        with run:
             fakes = [run.imitate(x, place) if torch.is_tensor(x) else x for x in leaves]
             for fake in fakes:
                 if torch.is_tensor(fake) and fake.is_floating_point():

@@ -18,12 +18,12 @@ from shapesafe import optim
 from shapesafe.commands.reporting import exit_status, print_findings
 from shapesafe.commands.terminal import say
 from shapesafe.dryrun import PreflightError, Report, preflight
-from shapesafe.dryrun.api import parse_device
-from shapesafe.dryrun.fake.cuda import replaced
-from shapesafe.dryrun.fake.importing import importing_for
-from shapesafe.dryrun.inputs import InputError
+from shapesafe.dryrun.environment.patches import replaced
+from shapesafe.dryrun.model.api import parse_device
+from shapesafe.dryrun.model.importing import importing_for
+from shapesafe.dryrun.model.inputs import InputError
+from shapesafe.dryrun.model.subject import NoModuleError
 from shapesafe.dryrun.sites import Owner, owner_of
-from shapesafe.dryrun.subject import NoModuleError
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.static.project.settings import UsageError, suggest
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import torch
 
 import shapesafe
+from shapesafe.torch_compat import dryrun as internals
 
 
 class Owner(Enum):
@@ -27,12 +28,13 @@ class Owner(Enum):
     FRAMEWORK = "framework"
     """torch, shapesafe and Python itself, which never take the blame."""
     DRIVER = "driver"
-    """The part of preflight that calls the user's code. No search goes above it."""
+    """The part of a driver that calls the user's code. No search goes above it."""
 
 
-_DRIVERS = {os.path.join(os.path.dirname(__file__), name) for name in ("step.py", "subject.py")}
+_HERE = os.path.dirname(__file__)
+_DRIVERS = {os.path.join(_HERE, "model", name) for name in ("step.py", "subject.py")}
 _FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
-_OURS = (os.path.dirname(__file__) + os.sep, "<shapesafe")
+_OURS = (_HERE + os.sep, internals.__file__, "<shapesafe")
 _GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
 
 
@@ -162,7 +164,7 @@ def definition_of(function: object) -> Site | None:
 
 
 def caller() -> FrameType:
-    """The innermost frame outside preflight."""
+    """The innermost frame outside `dryrun/`."""
     frame = sys._getframe(1)
     while frame.f_back and is_ours(frame.f_code.co_filename):
         frame = frame.f_back
@@ -170,7 +172,7 @@ def caller() -> FrameType:
 
 
 def is_ours(file: str) -> bool:
-    """Whether it is part of preflight, or a checking wrapper."""
+    """Whether it is part of `dryrun/`, or a checking wrapper."""
     return file.startswith(_OURS)
 
 

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from shapesafe.dryrun.fake import autocast, internals
+from shapesafe.dryrun.fake import autocast
 from shapesafe.dryrun.fake.devices import stand_in
-from shapesafe.dryrun.fake.machine import running
-from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.session import Session
+from shapesafe.torch_compat import dryrun as internals
 
 CUDA = stand_in(torch.device("cuda"))
 
@@ -60,7 +60,7 @@ def shifted():
     ],
 )
 def test_constants_keep_their_values(make):
-    with running(Run()):
+    with Session():
         fake = make()
         assert isinstance(fake, FakeTensor)
         values = fake.tolist()
@@ -68,7 +68,7 @@ def test_constants_keep_their_values(make):
 
 
 def test_writing_unknown_values_through_a_view_forgets_the_known():
-    with running(Run()):
+    with Session():
         x = torch.zeros(4)
         x[:2].copy_(torch.randn(2))
     assert x.block.values is None
@@ -86,35 +86,35 @@ def test_recurrent_layers_give_torchs_shapes(layer, bidirectional, batch_first):
         return [t.shape for t in [output, *states, *(p.grad for p in rnn.parameters())]]
 
     for x in (torch.ones(6, 2, 5), torch.ones(6, 5)):
-        with running(Run()):
+        with Session():
             fake = shapes(x)
         assert fake == shapes(x)
 
 
 def test_attention_on_cuda_never_holds_the_scores():
-    run = Run(CUDA)
-    with running(run):
+    run = Session(CUDA)
+    with run:
         q = torch.ones(1, 1, 4096, 8, device="cuda", requires_grad=True)
         F.scaled_dot_product_attention(q, q, q, dropout_p=0.1).sum().backward()
     assert 0 < run.ledger.peak < 4096 * 4096
 
 
 def test_half_precision_transforms_on_cuda_need_a_power_of_two():
-    with running(Run(CUDA)):
+    with Session(CUDA):
         assert torch.fft.rfft(torch.ones(8, device="cuda").half()).dtype == torch.complex32
         with pytest.raises(RuntimeError, match="power of two"):
             torch.fft.rfft(torch.ones(6, device="cuda").half())
 
 
 def test_the_hooks_sleep_between_runs():
-    with running(Run(CUDA)):
+    with Session(CUDA):
         F.one_hot(torch.tensor([1]), 2)
     with pytest.raises(RuntimeError, match="smaller than num_classes"):
         F.one_hot(torch.tensor([2]), 2)
 
 
 def test_a_fake_tensor_outside_a_run_says_what_it_is():
-    with running(Run()):
+    with Session():
         fake = torch.ones(2)
     with pytest.raises(RuntimeError, match="made during a preflight"):
         fake + 1

@@ -7,10 +7,10 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.errors import Refusal
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
+from shapesafe.torch_compat import dryrun as internals
 
 _LOWER: Final = """
     _convolution _convolution.deprecated convolution conv1d conv2d conv3d conv_tbc conv_transpose1d
@@ -67,7 +67,7 @@ def suspended() -> Iterator[None]:
         torch.set_autocast_enabled("cuda", was_enabled)
 
 
-def call(run: Run, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def call(machine: Machine, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call the kernel of the operator `name` as CUDA's autocast would."""
     if not (is_enabled() and any(map(_is_on_gpu, _tensors([*args, *kwargs.values()])))):
         return kernel(*args, **kwargs)
@@ -84,23 +84,23 @@ def call(run: Run, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any
         dtype = torch.float32 if policy == "float32" else torch.get_autocast_dtype("cuda")
         if policy == "widest" and any(_is_castable(t, dtype) for t in _tensors(args)):
             dtype = torch.float32
-        args = cast(run, args, dtype)
-        kwargs = {key: cast(run, value, dtype) for key, value in kwargs.items()}
+        args = cast(machine, args, dtype)
+        kwargs = {key: cast(machine, value, dtype) for key, value in kwargs.items()}
     with suspended():
         return kernel(*args, **kwargs)
 
 
-def cast(run: Run, value: Any, dtype: torch.dtype) -> Any:
+def cast(machine: Machine, value: Any, dtype: torch.dtype) -> Any:
     if isinstance(value, list | tuple):
-        return [cast(run, item, dtype) for item in value]
+        return [cast(machine, item, dtype) for item in value]
     if not (isinstance(value, Tensor) and _is_castable(value, dtype)):
         return value
     if not (value.is_leaf and value.requires_grad and value.dtype == torch.float32):
         return value.to(dtype)
     key = id(value), dtype, torch.is_grad_enabled()
-    if key not in run.casts:
-        run.casts[key] = value, value.to(dtype)
-    return run.casts[key][1]
+    if key not in machine.casts:
+        machine.casts[key] = value, value.to(dtype)
+    return machine.casts[key][1]
 
 
 def _with_result_dtype(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, stand_in
-from shapesafe.dryrun.fake.internals import Operator, schema_of
 from shapesafe.dryrun.fake.layout import Spec
+from shapesafe.torch_compat.dryrun import Operator, schema_of
 
 # These share their input's storage, though their schemas do not say so.
 _HIDDEN_VIEWS = frozenset({"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})

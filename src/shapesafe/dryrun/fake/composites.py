@@ -9,14 +9,15 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import internals, recurrent, values
+from shapesafe.dryrun.fake import recurrent, values
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.dtype_rules import wrong_indices
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
-from shapesafe.dryrun.fake.internals import aten, place_of
 from shapesafe.dryrun.fake.layout import dtype_name
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.dryrun import aten, place_of
 
 Kernel = Callable[..., Any]
 _TRANSFORMS: Final = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
@@ -27,7 +28,7 @@ def _known(tensor: Tensor) -> Tensor | None:
         return values.values_of(tensor) if isinstance(tensor, FakeTensor) else None
 
 
-def _dropout(run: Run, proceed: Kernel, x: Tensor, p: float, train: bool) -> Any:
+def _dropout(machine: Machine, proceed: Kernel, x: Tensor, p: float, train: bool) -> Any:
     """CUDA keeps a mask of bools, where the CPU keeps one of floats."""
     if train and 0 < p < 1 and x.numel() and is_accelerator(place_of(x)):
         return aten.native_dropout(x, p, train)[0]
@@ -35,7 +36,7 @@ def _dropout(run: Run, proceed: Kernel, x: Tensor, p: float, train: bool) -> Any
 
 
 def _attention(
-    run: Run,
+    machine: Machine,
     proceed: Kernel,
     query: Tensor,
     key: Tensor,
@@ -89,7 +90,7 @@ def _can_fuse(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grouped: boo
     )
 
 
-def _one_hot(run: Run, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:
+def _one_hot(machine: Machine, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:
     if labels.dtype != torch.int64:
         raise Refusal(wrong_indices("classes as int64", labels.dtype), "dtype")
     known = _known(labels)
@@ -102,7 +103,7 @@ def _one_hot(run: Run, proceed: Kernel, labels: Tensor, classes: int = -1) -> An
     return (labels.unsqueeze(-1) == torch.arange(classes, device=place_of(labels))).long()
 
 
-def _tensor_split(run: Run, proceed: Kernel, x: Tensor, at: Tensor, axis: int = 0) -> Any:
+def _tensor_split(machine: Machine, proceed: Kernel, x: Tensor, at: Tensor, axis: int = 0) -> Any:
     if is_accelerator(place_of(at)):
         raise Refusal("needs its indices on the CPU", "device")
     if (known := _known(at)) is None:
@@ -113,7 +114,13 @@ def _tensor_split(run: Run, proceed: Kernel, x: Tensor, at: Tensor, axis: int = 
 
 
 def _pad_packed(
-    run: Run, proceed: Kernel, data: Tensor, sizes: Tensor, batch_first: bool, _: Any, total: int
+    machine: Machine,
+    proceed: Kernel,
+    data: Tensor,
+    sizes: Tensor,
+    batch_first: bool,
+    _: Any,
+    total: int,
 ) -> tuple[Tensor, Tensor]:
     if (known := _known(sizes)) is None:
         raise Undecidable("the lengths of the packed sequences are not known")
@@ -122,10 +129,10 @@ def _pad_packed(
         lengths = (known > torch.arange(batch)[:, None]).sum(1)
     shape = [max(steps, total), batch, *data.shape[1:]]
     padded = recurrent.connected([data], [shape], data.dtype)[0]
-    return (padded.transpose(0, 1) if batch_first else padded), run.imitate(lengths)
+    return (padded.transpose(0, 1) if batch_first else padded), machine.imitate(lengths)
 
 
-def _fourier(run: Run, proceed: Kernel, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+def _fourier(machine: Machine, proceed: Kernel, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The CPU has no transforms in float16. CUDA has those whose lengths are powers of two."""
     if x.dtype not in (torch.float16, torch.complex32) or not is_accelerator(place_of(x)):
         return proceed(x, *args, **kwargs)
@@ -134,22 +141,29 @@ def _fourier(run: Run, proceed: Kernel, x: Tensor, *args: Any, **kwargs: Any) ->
 
 
 def _fourier_along_one(
-    run: Run, proceed: Kernel, x: Tensor, length: int | None = None, axis: int = -1, *rest: Any
+    machine: Machine,
+    proceed: Kernel,
+    x: Tensor,
+    length: int | None = None,
+    axis: int = -1,
+    *rest: Any,
 ) -> Any:
-    result = _fourier(run, proceed, x, length, axis, *rest)
+    result = _fourier(machine, proceed, x, length, axis, *rest)
     size = length or max(x.size(axis), result.size(axis))
     if result.dtype in (torch.float16, torch.complex32) and size.bit_count() != 1:
         raise Refusal(f"in float16 needs a length that is a power of two, got {size}", "dtype")
     return result
 
 
-def _ctc_loss(run: Run, proceed: Kernel, scores: Tensor, targets: Tensor, *rest: Any) -> Any:
+def _ctc_loss(
+    machine: Machine, proceed: Kernel, scores: Tensor, targets: Tensor, *rest: Any
+) -> Any:
     """The lengths may be on any device, but torch sees to that only for real tensors."""
     lengths = [tensor.to(place_of(scores)) for tensor in rest[:2]]
     return proceed(scores, targets, *lengths, *rest[2:])
 
 
-def _pack_backward(run: Run, proceed: Kernel, grad: Tensor, shape: Any, *_: Any) -> Tensor:
+def _pack_backward(machine: Machine, proceed: Kernel, grad: Tensor, shape: Any, *_: Any) -> Tensor:
     return grad.new_empty(shape)
 
 

@@ -7,14 +7,15 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import dynamic, internals, sparse, values
+from shapesafe.dryrun.fake import dynamic, sparse, values
 from shapesafe.dryrun.fake.call import Call, traits_of
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.inference import Outcome, Output, infer
-from shapesafe.dryrun.fake.internals import Operator
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.memory import Block
-from shapesafe.dryrun.fake.run import Run, Write
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.dryrun import Operator
 
 _REMEMBERED_CALLS: Final = 20_000
 _SUBSCRIPTS: Final = frozenset({"index", "index_put", "_index_put_impl"})
@@ -45,36 +46,36 @@ def _outcome_of(key: _Key) -> Outcome:
 
 
 class FakeDispatch(internals.DispatchMode):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, machine: Machine) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.run = run
+        self.machine = machine
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self.run.operators += 1
+        self.machine.operators += 1
         operands: list[FakeTensor] = []
         with internals.no_torch_function():
             try:
                 return self._dispatch(operator, args, kwargs or {}, operands)
             except (Refusal, Undecidable) as error:
-                self.run.blame(error).operands = operands
+                self.machine.blame(error).operands = operands
                 raise
             except Exception as error:  # a call that the rules did not foresee proves nothing
                 undecided = Undecidable(f"{traits_of(operator).name} could not be followed")
-                self.run.blame(undecided)
+                self.machine.blame(undecided)
                 raise undecided from error
 
     def _dispatch(
         self, operator: Operator, args: Any, kwargs: dict[str, Any], operands: list[FakeTensor]
     ) -> Any:
-        run, traits = self.run, traits_of(operator)
-        if run.most_operators is not None and run.operators > run.most_operators:
+        machine, traits = self.machine, traits_of(operator)
+        if machine.most_operators is not None and machine.operators > machine.most_operators:
             raise Undecidable("it takes too many steps")
         if operator.namespace == "profiler":
             return operator(*args, **kwargs)
         if traits.name == "lift_fresh":  # the last step of `torch.tensor`
-            return args[0] if run.owns(args[0]) else run.imitate(args[0])
+            return args[0] if machine.owns(args[0]) else machine.imitate(args[0])
         if traits.name == "set_":
             return self._set(*args, **kwargs)
         if operator.namespace.endswith(("c10d", "c10d_functional")):
@@ -86,16 +87,16 @@ class FakeDispatch(internals.DispatchMode):
         specs = self._abstract(args, operands, kinds)
         named = {name: self._abstract([v], operands, kinds)[0] for name, v in kwargs.items()}
         if handler := dynamic.HANDLERS.get(traits.name):
-            return handler(run, Call(operator, specs, named), operands)
+            return handler(machine, Call(operator, specs, named), operands)
         if "s" in kinds or "_sparse" in traits.name:
-            return sparse.dispatch(run, Call(operator, specs, named), operands)
+            return sparse.dispatch(machine, Call(operator, specs, named), operands)
         outcome = _outcome_of(_Key(operator, specs, named, "".join(kinds)))
 
         outputs = [self._realise(output, operands) for output in outcome.outputs]
         if traits.written or not traits.aliases:
             self._follow_values(outcome, operands, outputs)
-        if run.watcher is not None:
-            run.watcher.operator(outcome, operands, outputs)
+        for notify in machine.handlers.operator:
+            notify(outcome, operands, outputs)
         if isinstance(outcome.result, Output):
             return outputs[0]
         return _fill(outcome.result, iter(outputs))
@@ -123,14 +124,16 @@ class FakeDispatch(internals.DispatchMode):
         return tuple(abstract)
 
     def _fake(self, tensor: Tensor) -> FakeTensor:
-        if type(tensor) is FakeTensor and tensor.block.ledger is self.run.ledger:
+        if type(tensor) is FakeTensor and tensor.block.ledger is self.machine.ledger:
             return tensor
-        return self.run.twin(tensor)
+        return self.machine.fake_of(tensor)
 
     def _realise(self, output: Output, operands: list[FakeTensor]) -> FakeTensor:
-        spec, run = output.spec, self.run
+        spec, machine = output.spec, self.machine
         if output.source is None:
-            return FakeTensor.make(spec, Block(output.nbytes, spec.place, run.ledger, run.site))
+            return FakeTensor.make(
+                spec, Block(output.nbytes, spec.place, machine.ledger, machine.site)
+            )
         source = operands[output.source]
         if not output.is_source:
             return FakeTensor.make(spec, source.block)
@@ -138,16 +141,13 @@ class FakeDispatch(internals.DispatchMode):
             internals.reshape_wrapper(source, spec.shape, spec.strides, spec.offset)
             source.spec = spec
             if output.nbytes > source.block.nbytes:
-                source.block = Block(output.nbytes, spec.place, run.ledger, run.site)
+                source.block = Block(output.nbytes, spec.place, machine.ledger, machine.site)
         return source
 
     def _follow_values(
         self, outcome: Outcome, operands: list[FakeTensor], outputs: list[FakeTensor]
     ) -> None:
-        run, traits = self.run, outcome.call.traits
-        for position in outcome.written:
-            target = operands[position]
-            run.writes.append(Write(run.moments[-1], target.spec, target.block.born))
+        machine, traits = self.machine, outcome.call.traits
         if torch.Tag.inplace_view in outcome.call.operator.tags:
             return
         if traits.family in values.INDEXING:
@@ -155,7 +155,7 @@ class FakeDispatch(internals.DispatchMode):
         values.propagate(outcome, operands, outputs)
         if traits.family in ("rand", "uniform") and _is_one_number(outputs[0]):
             low, high = outcome.call.named.get("from", 0), outcome.call.named.get("to", 1)
-            drawn = low + run.guesses.draw() * (high - low)
+            drawn = low + machine.guesses.draw() * (high - low)
             values.store(outputs[0], torch.full(outputs[0].spec.shape, drawn))
         elif traits.family in ("all", "_is_all_true"):
             outputs[0].likely = True
@@ -167,14 +167,16 @@ class FakeDispatch(internals.DispatchMode):
         # One value fills any number of places, so there is nothing to guess.
         if family != "index" and self._fake(rest[0]).spec.numel == 1:
             return args
-        return data, dynamic.expand_masks(self.run, fakes), *rest
+        return data, dynamic.expand_masks(self.machine, fakes), *rest
 
     def _set(self, tensor: Tensor, source: Any = None, *geometry: Any) -> FakeTensor:
         """`set_`, which builds a tensor on the bytes of a file."""
         target = self._fake(tensor)
         if not isinstance(source, Tensor):
             empty = torch.empty(0, dtype=target.spec.dtype, device=getattr(source, "device", None))
-            source = self.run.imitate(empty if source is None else empty.set_(source, *geometry))
+            source = self.machine.imitate(
+                empty if source is None else empty.set_(source, *geometry)
+            )
         fake = self._fake(source)
         spec = target.spec = fake.spec._replace(place=target.spec.place)
         internals.reshape_wrapper(target, spec.shape, spec.strides, spec.offset)

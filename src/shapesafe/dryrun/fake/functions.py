@@ -6,17 +6,19 @@ from typing import Any, Final
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
-from shapesafe.dryrun.fake import internals, interrupts, sparse
+from shapesafe.dryrun import interrupts
+from shapesafe.dryrun.fake import sparse
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.guesses import UnknownFloat, UnknownNumber
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.placing import PLACING, call_placed
 from shapesafe.dryrun.fake.reading import READERS
-from shapesafe.dryrun.fake.run import Run
 from shapesafe.dryrun.fake.tensor import FakeTensor, device_for_caller, fakes_in
 from shapesafe.dryrun.sites import caller, calling_module, current_site
+from shapesafe.torch_compat import dryrun as internals
 
 _QUERIES: Final = frozenset(
     {"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
@@ -32,8 +34,8 @@ _SIZED_BY_FLOATS: Final = (torch.arange, nn.functional.interpolate)
 
 
 class FakeFunctions(TorchFunctionMode):
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -51,31 +53,34 @@ class FakeFunctions(TorchFunctionMode):
                 return function(*args, **kwargs | {"device": "cpu"})
 
         interrupts.deliver()
-        run = self.run
+        machine = self.machine
         args = self._fakes(args)
-        run.enter(current_site(), args)
+        machine.enter(current_site(), args)
         kwargs = dict(zip(kwargs, self._fakes(kwargs.values()), strict=True)) if kwargs else kwargs
         # The annotation checker has nothing to find inside torch, and slows it.
         profiler = sys.getprofile()
         try:
             sys.setprofile(None)
-            result = self._call(function, types, args, kwargs)
-            _trace_origin(run, args, result)
-            if run.watcher is not None:
-                run.watcher.function(function, args)
+            result = self._call(function, args, kwargs)
+            _trace_origin(machine, args, result)
+            for notify in machine.handlers.function:
+                notify(function, args, kwargs, result)
             return result
         except Exception as error:
-            fault = run.blame(error)
+            fault = machine.blame(error)
             if fault.function is None:
                 fault.function, fault.arguments = function, [*args, *kwargs.values()]
             raise
         finally:
-            run.leave()
+            machine.leave()
             sys.setprofile(profiler)
 
-    def _call(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in READERS and isinstance(args[0], FakeTensor):
-            return READERS[function](self.run, *args, **kwargs)
+            value = READERS[function](self.machine, *args, **kwargs)
+            for notify in self.machine.handlers.value_read:
+                notify(function, args[0], value)
+            return value
         if function in (Tensor.to, Tensor.cuda) and nn.parameter.is_lazy(args[0]):
             return args[0]
         if function in _SIZED_BY_FLOATS and has_unknown_float([*args, *kwargs.values()]):
@@ -85,25 +90,24 @@ class FakeFunctions(TorchFunctionMode):
         if kwargs.get("device") is None and (default := internals.default_device_for(function)):
             kwargs = kwargs | {"device": default}
         if function in PLACING or "device" in kwargs:
-            return call_placed(self.run, function, args, kwargs)
+            return call_placed(self.machine, function, args, kwargs)
         if function in _BACKWARDS or function in _MAKE_TENSORS:
-            # Anomaly detection would look for NaN in every gradient.
-            with self, torch.autograd.set_detect_anomaly(False):
-                return redispatch_function(function, types, args, kwargs)  # type: ignore[no-untyped-call]
+            with self:
+                return internals.body_of(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     def _fakes(self, values: Any) -> Any:
-        """Put its twin in the place of each tensor from outside, so that no gradient reaches it."""
-        ledger, fakes = self.run.ledger, []
+        """Put its fake in the place of each tensor from outside, so that no gradient reaches it."""
+        ledger, fakes = self.machine.ledger, []
         for value in values:
             kind = type(value)
             if kind is FakeTensor:
                 if value.block.ledger is not ledger:
-                    value = self.run.twin(value)
+                    value = self.machine.fake_of(value)
             elif kind is list or kind is tuple:
                 value = kind(self._fakes(value))
             elif isinstance(value, Tensor) and not _stays_real(value):
-                value = self.run.twin(value)
+                value = self.machine.fake_of(value)
             fakes.append(value)
         return tuple(fakes)
 
@@ -147,11 +151,11 @@ def has_unknown_float(arguments: Sequence[object]) -> bool:
     return any(isinstance(argument, UnknownFloat) for argument in flattened(arguments))
 
 
-def _trace_origin(run: Run, args: Any, result: Any) -> None:
+def _trace_origin(machine: Machine, args: Any, result: Any) -> None:
     """Note where a result left the GPU or the graph, and forget values made of placeholders."""
     if type(result) is not FakeTensor:
         return
-    if result.spec.place == CPU != run.target and result.block.sent_to_cpu is None:
+    if result.spec.place == CPU != machine.target and result.block.sent_to_cpu is None:
         sites = (tensor.block.sent_to_cpu for tensor in fakes_in(args, 2))
         result.block.sent_to_cpu = next(filter(None, sites), None)
     if result.requires_grad:
@@ -159,6 +163,6 @@ def _trace_origin(run: Run, args: Any, result: Any) -> None:
     for argument in flattened(args):
         if isinstance(argument, UnknownNumber):
             result.block.values = None
-            result.cut = result.cut or run.site
+            result.cut = result.cut or machine.site
         elif type(argument) is FakeTensor and result.cut is None:
-            result.cut = run.site if argument.requires_grad else argument.cut
+            result.cut = machine.site if argument.requires_grad else argument.cut

@@ -11,9 +11,9 @@ from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.device_rules import check_devices
 from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
-from shapesafe.dryrun.fake.internals import schema_of, storage_identity
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.shape_rules import check_shapes
+from shapesafe.torch_compat.dryrun import schema_of, storage_identity
 
 _ROOMY: Final = 1 << 48
 """The elements of each meta storage, so that a view may reach beyond its input."""

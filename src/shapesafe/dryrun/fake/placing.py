@@ -6,12 +6,12 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, shown, stand_in
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
 from shapesafe.dryrun.sites import Owner, owner_of
+from shapesafe.torch_compat import dryrun as internals
 
 # These build a real tensor from Python data, and only then hand it to the dispatcher.
 _FROM_DATA: Final = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new)
@@ -19,21 +19,21 @@ _WITHOUT_EFFECT: Final = (Tensor.pin_memory, Tensor.share_memory_)
 PLACING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type, *_WITHOUT_EFFECT, *_FROM_DATA})
 
 
-def call_placed(run: Run, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def call_placed(machine: Machine, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if function in _WITHOUT_EFFECT:
         return args[0]
     if function is Tensor.type:
-        return _type(run, *args, **kwargs)
+        return _type(machine, *args, **kwargs)
     if function is Tensor.cuda:
         device = args[1] if len(args) > 1 else kwargs.get("device")
-        return args[0].to(_place(run, "cuda" if device is None else device))
+        return args[0].to(_place(machine, "cuda" if device is None else device))
 
     is_positional = function is Tensor.to and len(args) > 1 and _is_device(args[1])
     device = args[1] if is_positional else kwargs.get("device")
-    place = None if device is None else _place(run, device)
-    by_variable = place == CPU and _is_variable(run, device)
-    if by_variable and run.cpu_is_fallback:
-        place = run.target
+    place = None if device is None else _place(machine, device)
+    by_variable = place == CPU and _is_variable(machine, device)
+    if by_variable and machine.cpu_is_fallback:
+        place = machine.target
     if function in _FROM_DATA:
         result = _from_data(function, args, kwargs, place)
     elif is_positional:
@@ -41,7 +41,7 @@ def call_placed(run: Run, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     else:
         result = function(*args, **(kwargs if place is None else kwargs | {"device": place}))
     if by_variable and isinstance(result, FakeTensor) and result.spec.place == CPU:
-        result.block.sent_to_cpu = run.site
+        result.block.sent_to_cpu = machine.site
     return result
 
 
@@ -49,22 +49,22 @@ def _is_device(value: object) -> bool:
     return isinstance(value, str | torch.device) or type(value) is int
 
 
-def _place(run: Run, device: str | int | torch.device) -> torch.device:
+def _place(machine: Machine, device: str | int | torch.device) -> torch.device:
     named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
-    target = run.target
+    target = machine.target
     # With no index, a device is the current one, which is the one to train on.
     if named.index is None and is_accelerator(target) and named.type == shown(target).type:
         return target
     return stand_in(named)
 
 
-def _is_variable(run: Run, device: object) -> bool:
+def _is_variable(machine: Machine, device: object) -> bool:
     """Whether the CPU was named neither by a literal nor as another tensor's device."""
-    if device is CPU or run.site is None:
+    if device is CPU or machine.site is None:
         return False
-    code = run.site.code
+    code = machine.site.code
     # A library that asks is told that there is no GPU.
-    fell_back = "is_available" in code.co_names and owner_of(run.site.file) is Owner.LIBRARY
+    fell_back = "is_available" in code.co_names and owner_of(machine.site.file) is Owner.LIBRARY
     return fell_back or "cpu" not in code.co_consts
 
 
@@ -99,7 +99,9 @@ def _as_real(data: Any, unknown: list[FakeTensor]) -> Any:
         return torch.zeros((), dtype=data.dtype).expand(data.shape)
 
 
-def _type(run: Run, tensor: FakeTensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+def _type(
+    machine: Machine, tensor: FakeTensor, dtype: Any = None, *args: Any, **kwargs: Any
+) -> Any:
     """`x.type(torch.cuda.FloatTensor)` names a device too."""
     if dtype is None:
         name = Tensor.type(tensor)
@@ -109,4 +111,4 @@ def _type(run: Run, tensor: FakeTensor, dtype: Any = None, *args: Any, **kwargs:
     name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
     legacy = getattr(torch, name.rpartition(".")[2])
     dtype = torch.get_default_dtype() if legacy is Tensor else legacy.dtype
-    return tensor.to(_place(run, "cuda") if ".cuda." in name else CPU, dtype)
+    return tensor.to(_place(machine, "cuda") if ".cuda." in name else CPU, dtype)

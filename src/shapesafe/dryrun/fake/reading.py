@@ -6,59 +6,65 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.dynamic import read_number, read_truth
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.guesses import Guess, UnknownNumber
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
+from shapesafe.torch_compat import dryrun as internals
 
 
-def _item(run: Run, tensor: FakeTensor) -> Any:
+def _item(machine: Machine, tensor: FakeTensor) -> Any:
     with internals.really():
-        return read_number(run, tensor)
+        return read_number(machine, tensor)
 
 
-def _truth(run: Run, tensor: FakeTensor) -> bool:
+def _truth(machine: Machine, tensor: FakeTensor) -> bool:
     if tensor.spec.numel != 1:
         raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
-    return read_truth(run, tensor) if tensor.block.values is None else bool(_item(run, tensor))
+    return (
+        read_truth(machine, tensor) if tensor.block.values is None else bool(_item(machine, tensor))
+    )
 
 
-def _plain(kind: type[int] | type[float]) -> Callable[[Run, FakeTensor], int | float]:
-    def convert(run: Run, tensor: FakeTensor) -> int | float:
-        number = _item(run, tensor)
+def _plain(kind: type[int] | type[float]) -> Callable[[Machine, FakeTensor], int | float]:
+    def convert(machine: Machine, tensor: FakeTensor) -> int | float:
+        number = _item(machine, tensor)
         if isinstance(number, UnknownNumber):
-            run.guesses.lose_sight(run.site)
+            machine.guesses.lose_sight(machine.site)
         return kind(number)
 
     return convert
 
 
-def _index(run: Run, tensor: FakeTensor) -> int:
+def _index(machine: Machine, tensor: FakeTensor) -> int:
     if tensor.spec.numel != 1 or tensor.spec.dtype.is_floating_point:
         raise TypeError("only integer tensors of a single element can be converted to an index")
-    return int(_item(run, tensor))
+    return int(_item(machine, tensor))
 
 
-def _list(run: Run, tensor: FakeTensor) -> Any:
+def _list(machine: Machine, tensor: FakeTensor) -> Any:
     with internals.really():
         if (real := values_of(tensor)) is not None:
             return real.tolist()
         if tensor.spec.dtype == torch.bool and tensor.spec.shape:
-            run.guesses.unfollowed = Guess(run.site, "a list of truth values read from a tensor")
+            machine.guesses.unfollowed = Guess(
+                machine.site, "a list of truth values read from a tensor"
+            )
             nested: Any = True
         else:
             one = tensor.spec._replace(shape=(), strides=())
-            nested = read_number(run, FakeTensor.make(one, tensor.block))
+            nested = read_number(machine, FakeTensor.make(one, tensor.block))
     for size in reversed(tensor.spec.shape):
         nested = [nested] * size
     return nested
 
 
-def _numpy(run: Run, tensor: FakeTensor, *_: object, force: bool = False, **__: object) -> Any:
+def _numpy(
+    machine: Machine, tensor: FakeTensor, *_: object, force: bool = False, **__: object
+) -> Any:
     if tensor.spec.place != CPU and not force:
         raise Refusal(f"cannot give NumPy a tensor on {tensor.spec.device}", "device", [0])
     if tensor.requires_grad and torch.is_grad_enabled() and not force:
@@ -71,15 +77,15 @@ def _numpy(run: Run, tensor: FakeTensor, *_: object, force: bool = False, **__: 
         return real.numpy()
 
 
-def _format(run: Run, tensor: FakeTensor, specification: str) -> str:
+def _format(machine: Machine, tensor: FakeTensor, specification: str) -> str:
     if tensor.spec.shape:
         return object.__format__(tensor, specification)
     if tensor.block.values is not None:
-        return format(_item(run, tensor), specification)
+        return format(_item(machine, tensor), specification)
     return format(1.0 if tensor.spec.dtype.is_floating_point else 1, specification)
 
 
-def _needs_data(run: Run, *_: object, **__: object) -> None:
+def _needs_data(machine: Machine, *_: object, **__: object) -> None:
     raise Undecidable("it needs the tensor's data")
 
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from shapesafe.dryrun.fake import autocast
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.errors import Refusal
-from shapesafe.dryrun.fake.internals import place_of
 from shapesafe.dryrun.fake.layout import dtype_name
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
+from shapesafe.torch_compat.dryrun import place_of
 
 
 class _Connected(torch.autograd.Function):
@@ -39,7 +39,9 @@ def connected(
     return tuple(_Connected.apply(shapes, dtype, reserve, *inputs))  # type: ignore[no-untyped-call]
 
 
-def _layers(packed: bool, gates: int, run: Run, proceed: Callable[..., Any], *args: Any) -> Any:
+def _layers(
+    packed: bool, gates: int, machine: Machine, proceed: Callable[..., Any], *args: Any
+) -> Any:
     if packed:
         data, _, state, weights, _, layers, _, _, both_ways = args
     else:
@@ -53,7 +55,7 @@ def _layers(packed: bool, gates: int, run: Run, proceed: Callable[..., Any], *ar
         names = " and ".join(sorted(devices, reverse=True))
         raise Refusal(f"needs its input, state and weights on one device, got {names}", "device")
     if on_gpu and autocast.is_enabled():
-        tensors = autocast.cast(run, tensors, torch.float16)  # also under bfloat16
+        tensors = autocast.cast(machine, tensors, torch.float16)  # also under bfloat16
     if len(dtypes := dict.fromkeys(dtype_name(tensor.dtype) for tensor in tensors)) > 1:
         names = " and ".join(dtypes)
         raise Refusal(f"needs its input, state and weights in one dtype, got {names}", "dtype")

@@ -12,10 +12,10 @@ from torch import Tensor
 from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.inference import infer
-from shapesafe.dryrun.fake.internals import aten
 from shapesafe.dryrun.fake.layout import Spec
-from shapesafe.dryrun.fake.run import Run
+from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.torch_compat.dryrun import aten
 
 _KEEP_LAYOUT: Final = frozenset(
     {"detach", "clone", "_to_copy", "t", "transpose", "neg", "div", "mul"}
@@ -28,18 +28,18 @@ METHODS: Final = frozenset(
 )
 
 
-def dispatch(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
+def dispatch(machine: Machine, call: Call, operands: Sequence[FakeTensor]) -> Any:
     family = call.traits.family
     if family in ("new_zeros", "zeros_like"):
-        return run.allocate(infer(call).outputs[0].spec)
+        return machine.allocate(infer(call).outputs[0].spec)
     if family == "_sparse_coo_tensor_with_dims_and_tensors":
         entries = call.named["values"]
         spec = Spec.dense(call.named["size"], entries.dtype, entries.place)
-        fake = FakeTensor.make(spec, run.allocate(entries).block)
+        fake = FakeTensor.make(spec, machine.allocate(entries).block)
         fake.block.layout = torch.sparse_coo
         return fake
     if family == "_to_sparse":
-        fake = run.allocate(operands[0].spec)
+        fake = machine.allocate(operands[0].spec)
         fake.block.layout = torch.sparse_coo
         return fake
     if family not in _KEEP_LAYOUT | _DENSE_WITH_DENSE | _AS_DENSE.keys():
@@ -50,7 +50,7 @@ def dispatch(run: Run, call: Call, operands: Sequence[FakeTensor]) -> Any:
         return operands[0]
     if all(tensor.block.layout != torch.strided for tensor in operands):
         return FakeTensor.make(output.spec, operands[0].block)
-    return run.allocate(output.spec)
+    return machine.allocate(output.spec)
 
 
 def call_method(function: Any, tensor: FakeTensor) -> Any:

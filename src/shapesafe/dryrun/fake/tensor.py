@@ -7,11 +7,11 @@ from typing import Any, Final
 import torch
 from torch import Tensor, nn
 
-from shapesafe.dryrun.fake import internals
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
 from shapesafe.dryrun.fake.memory import Block
 from shapesafe.dryrun.sites import Site, caller, calling_module
+from shapesafe.torch_compat import dryrun as internals
 
 _SEE_DEVICES: Final = ("torch.amp.autocast_mode", "torch.cuda.amp")
 
@@ -24,7 +24,7 @@ def device_for_caller(spec: Spec) -> torch.device:
 
 
 class FakeTensor(Tensor):
-    """Within `machine.running`, it takes part in operators and autograd as a real tensor does."""
+    """Within a `Session`, it takes part in operators and autograd as a real tensor does."""
 
     spec: Spec
     block: Block

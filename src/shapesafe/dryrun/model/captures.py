@@ -1,0 +1,78 @@
+"""What a batch holds, and what a loss, a hook or a factory can reach without its arguments."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import Any, Final
+
+from torch import Tensor, nn
+
+from shapesafe.dryrun.objects import attributes_of, is_users
+from shapesafe.dryrun.sites import Owner, owner_of
+
+_ATOMS: Final = frozenset({bool, int, float, str, bytes, type(None), type})
+_MOST_VALUES: Final = 10_000
+"""More than this is data, such as the samples that a trainer holds."""
+
+
+def captured(function: object) -> Iterator[object]:
+    """Its closure, defaults and the globals that it names, and so on for the user's code."""
+    seen: dict[int, object] = {}
+    pending = deque([function])
+    while pending and len(seen) < _MOST_VALUES:
+        value = pending.popleft()
+        if type(value) not in _ATOMS and id(value) not in seen:
+            seen[id(value)] = value
+            yield value
+            pending.extend(_parts(value))
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__, *attributes_of(value.__self__).values()]
+    if isinstance(value, FunctionType):
+        return _parts_of_function(value)
+    if isinstance(value, CellType):
+        return [value.cell_contents]
+    if isinstance(value, list | tuple | dict) and len(value) <= _MOST_VALUES // 10:
+        return dict.values(value) if isinstance(value, dict) else value
+    if is_users(type(value)) and not isinstance(value, nn.Module | Tensor):
+        return attributes_of(value).values()
+    return ()
+
+
+def _parts_of_function(function: FunctionType) -> Iterator[object]:
+    owner = owner_of(function.__code__.co_filename)
+    yield getattr(function, "__wrapped__", None)
+    yield from function.__defaults__ or ()
+    if owner is not Owner.LIBRARY:
+        yield from filter(is_filled, function.__closure__ or ())
+    if owner is Owner.USER:
+        yield from (function.__globals__.get(name) for name in function.__code__.co_names)
+
+
+def is_filled(cell: CellType) -> bool:
+    try:
+        _ = cell.cell_contents
+    except ValueError:  # not assigned yet
+        return False
+    return True
+
+
+def leaves_of(value: Any) -> Iterator[object]:
+    """Everything that is not a container, and each plain list and tuple."""
+    if type(value) in (list, tuple):
+        yield value
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, member.name, None) for member in fields(value)]
+    elif not isinstance(value, list | tuple):
+        yield value
+        return
+    for item in value:
+        yield from leaves_of(item)

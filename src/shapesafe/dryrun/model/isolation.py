@@ -1,0 +1,230 @@
+"""Puts back whatever a run changed: the model's attributes, random generators, torch's settings."""
+
+import random
+import sys
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import CellType, FunctionType, SimpleNamespace
+from typing import Any, Final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from shapesafe.dryrun.environment import Patch, Row
+from shapesafe.dryrun.fake.machine import Machine
+from shapesafe.dryrun.model.caches import drop_fakes, has_fake_entry, holds_fakes
+from shapesafe.dryrun.model.captures import captured, is_filled, leaves_of
+from shapesafe.dryrun.objects import attributes_of, is_users, packages_of, slots_of
+from shapesafe.torch_compat import dryrun as internals
+
+_MOST_ITEMS: Final = 10_000
+"""A longer container is data, such as a vocabulary: it is restored but not searched."""
+_MOST_ARRAY_BYTES: Final = 1 << 24
+_ATOMS: Final = frozenset({bool, int, float, str, bytes, type(None), type, FunctionType})
+_CONTAINERS: Final = (OrderedDict, dict, list, set, deque)
+
+_SETTINGS: Final[tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...]] = (
+    (torch.get_rng_state, torch.set_rng_state),
+    (random.getstate, random.setstate),
+    (np.random.get_state, np.random.set_state),
+    (torch.is_grad_enabled, torch.set_grad_enabled),
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+    (internals.chosen_default_device, internals.choose_default_device),
+    (internals.matmul_precision, internals.set_matmul_precision),
+    *(
+        (partial(getattr, owner, name), partial(setattr, owner, name))
+        for owner, name in [
+            (torch.backends.cudnn, "benchmark"),
+            (torch.backends.cudnn, "deterministic"),
+        ]
+    ),
+)
+
+
+@contextmanager
+def _settings_kept(machine: Machine) -> Iterator[None]:
+    with ExitStack() as stack:
+        for read, write in _SETTINGS:
+            stack.callback(write, read())
+        yield
+
+
+ROWS: Final[list[Row]] = [
+    _settings_kept,
+    # Nothing fake draws from a GPU's generator, so only seeding could change it.
+    Patch.to(torch.cuda, "manual_seed", lambda seed: None),
+    Patch.to(torch.cuda, "manual_seed_all", lambda seed: None),
+]
+
+
+def host_randomness() -> object:
+    """Differs after Python or NumPy has drawn a random number."""
+    _, key, position, *_ = np.random.get_state()
+    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
+
+
+class Snapshot:
+    """Shallow copies of every mutable thing reachable from some objects, to restore in place.
+
+    In place, because the model may share a list with a hook or a closure.
+    """
+
+    def __init__(self, apart_from: Iterable[object] = ()) -> None:
+        self.tensors: dict[int, Tensor] = {}
+        self.modules: list[nn.Module] = []
+        self._seen = {id(value): value for value in apart_from}
+        self._packages: set[str] = set()
+        self._contents: list[tuple[Any, list[Any]]] = []
+        self._undo: list[Callable[[], object]] = []
+
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._seen
+
+    def add(self, root: object) -> None:
+        pending = deque([root])
+        while pending:
+            value = pending.popleft()
+            if type(value) not in _ATOMS and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                pending.extend(self._visit(value))
+
+    def add_batch(self, batch: object) -> None:
+        """An input may be of a library's class, as a batch of graphs is."""
+        for leaf in leaves_of(batch):
+            self._packages |= packages_of(type(leaf))
+        self.add(batch)
+
+    def add_captured(self, function: object) -> None:
+        """Add the state that a function can reach. Its logs only lose their fake tensors."""
+        for value in captured(function):
+            if isinstance(value, nn.Module | Tensor) or _generator_state(value) is not None:
+                self.add(value)
+            elif isinstance(value, CellType):
+                self._undo.append(partial(_reset_if_fake, value, value.cell_contents))
+            elif isinstance(value, list | dict) and not has_fake_entry(value):
+                self._undo.append(partial(drop_fakes, value))
+            elif is_users(type(value)):
+                self._keep_attributes(value)
+            else:
+                self._keep_real(value)
+
+    def restore(self) -> None:
+        for container, items in self._contents:
+            if not (items or container):
+                continue
+            now = _items(container)
+            if len(now) != len(items) or any(a is not b for a, b in zip(now, items, strict=True)):
+                _refill(container, items)
+        for undo in self._undo:
+            undo()
+
+    def _visit(self, value: Any) -> Iterator[object]:
+        if isinstance(value, Tensor):
+            self.tensors[id(value)] = value
+        elif isinstance(value, nn.Module):
+            yield from self._visit_module(value)
+        elif isinstance(value, (*_CONTAINERS, tuple)):
+            if not isinstance(value, tuple):
+                self._contents.append((value, _items(value)))
+            if len(value) <= _MOST_ITEMS:
+                yield from dict.values(value) if isinstance(value, dict) else value
+        elif (undo := _generator_state(value) or _array_state(value)) is not None:
+            self._undo.append(undo)
+        elif self._is_part_of_model(type(value)):
+            self._keep_attributes(value)
+            yield from attributes_of(value).values()
+        else:
+            self._keep_real(value)
+
+    def _keep_real(self, value: object) -> None:
+        """A library's object may keep a tensor that it moved or computed, as a scheduler does."""
+        is_pythons = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+        if not is_pythons and isinstance(table := getattr(value, "__dict__", None), dict):
+            self._undo.append(partial(_reset_fakes, table, dict(table)))
+
+    def _keep_attributes(self, value: object) -> None:
+        if isinstance(table := getattr(value, "__dict__", None), dict):
+            self._contents.append((table, _items(table)))
+        slots = slots_of(value).items()
+        self._undo += [partial(object.__setattr__, value, *slot) for slot in slots]
+
+    def _visit_module(self, module: nn.Module) -> Iterator[object]:
+        self.modules.append(module)
+        self._packages.add(type(module).__module__.partition(".")[0])
+        self._contents.append((vars(module), _items(vars(module))))
+        if isinstance(module, nn.modules.lazy.LazyModuleMixin):  # It becomes another class.
+            self._undo.append(partial(setattr, module, "__class__", type(module)))
+
+        if isinstance(module, torch.jit.ScriptModule):  # Its attributes live in C++.
+            attributes = internals.script_attributes(module)
+            self._undo += [partial(setattr, module, *pair) for pair in attributes.items()]
+            yield from attributes.values()
+        yield from module.children()
+        yield from vars(module).values()
+
+    def _is_part_of_model(self, cls: type) -> bool:
+        """Not a logger, a queue or a connection, which other threads may be changing."""
+        is_related = not self._packages.isdisjoint(packages_of(cls))
+        return cls is SimpleNamespace or is_related or is_users(cls)
+
+
+def _reset_fakes(table: dict[str, object], before: dict[str, object]) -> None:
+    for name, value in list(table.items()):
+        if value is not before.get(name) and holds_fakes(value):
+            if name in before:
+                table[name] = before[name]
+            else:
+                del table[name]
+
+
+def _reset_if_fake(cell: CellType, before: object) -> None:
+    """A `nonlocal` running average would otherwise stay a tensor with no data."""
+    if is_filled(cell) and holds_fakes(cell.cell_contents):
+        cell.cell_contents = before
+
+
+def _items(container: Any) -> list[Any]:
+    if isinstance(container, dict):
+        base = _base(container)
+        return [*base.keys(container), *base.values(container)]
+    return list(container)
+
+
+def _refill(container: Any, items: list[Any]) -> None:
+    base = _base(container)
+    base.clear(container)
+    if isinstance(container, dict):
+        for key, value in zip(items, items[len(items) // 2 :], strict=False):
+            base.__setitem__(container, key, value)
+    elif isinstance(container, set):
+        base.update(container, items)
+    else:
+        base.extend(container, items)
+
+
+def _base(container: object) -> Any:
+    """A subclass's own methods may refuse a change, or load what they list."""
+    return next(cls for cls in _CONTAINERS if isinstance(container, cls))
+
+
+def _generator_state(value: object) -> Callable[[], object] | None:
+    if isinstance(value, torch.Generator):
+        return partial(value.set_state, value.get_state())
+    if isinstance(value, np.random.RandomState):
+        return partial(value.set_state, value.get_state())
+    if isinstance(value, np.random.Generator):
+        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return partial(value.setstate, value.getstate())
+    return None
+
+
+def _array_state(value: object) -> Callable[[], object] | None:
+    if type(value) is np.ndarray and value.flags.writeable and value.nbytes <= _MOST_ARRAY_BYTES:
+        return partial(np.copyto, value, value.copy())
+    return None
