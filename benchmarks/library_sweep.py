@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from shapesafe.static.project.checker import Options, check_files
+from shapesafe.static.driver.checker import Options, check_files
 from shapesafe.static.project.settings import Settings
 
 LIBRARIES = ("timm", "torchvision", "transformer_lens", "transformers")

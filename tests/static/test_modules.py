@@ -61,7 +61,7 @@ def test_a_fault_in_an_installed_package_is_reported_at_the_call(tmp_path):
     (finding,) = analysis.findings
     assert (finding.line, finding.message) == (3, "model.layer expects 8 features, got 7")
     assert "inside zoo, line 15" in finding.details
-    assert {library, main.with_name("zoo.py")} <= analysis.dependencies
+    assert {library, main.with_name("zoo.py")} <= analysis.files
 
 
 def test_an_instance_is_checked_where_it_is_built(tmp_path):
@@ -126,7 +126,7 @@ def test_only_the_modules_that_are_used_are_dependencies(tmp_path):
             "b.py": "M = 2",
         },
     )
-    dependencies = analyse(main).dependencies
+    dependencies = analyse(main).files
     assert used in dependencies
     assert unused not in dependencies
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from shapesafe.commands.reporting import count, exit_status, print_findings, tally
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
-from shapesafe.static.project.checker import Options, check_files
+from shapesafe.static.driver.checker import Options, check_files
+from shapesafe.static.driver.results import Coverage
 from shapesafe.static.project.discovery import discover
-from shapesafe.static.project.garbage import keep
+from shapesafe.static.project.garbage_collection import keep
 from shapesafe.static.project.ignores import without_ignored
-from shapesafe.static.project.results import Coverage
 from shapesafe.static.project.settings import UsageError, load_settings
 
 _LOSSES_SHOWN = 10

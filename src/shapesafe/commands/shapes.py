@@ -10,11 +10,11 @@ from shapesafe.commands.reporting import exit_status, print_findings
 from shapesafe.commands.terminal import COULD_NOT_RUN, say, wants_colour
 from shapesafe.spec.findings import Finding
 from shapesafe.static.analysis import Analyzer
+from shapesafe.static.driver.faults import describe_fault
+from shapesafe.static.driver.results import FileResult, combine
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.environment import find_search_path
-from shapesafe.static.project.faults import describe_fault
 from shapesafe.static.project.ignores import without_ignored
-from shapesafe.static.project.results import FileResult, combine
 from shapesafe.static.project.settings import UsageError
 from shapesafe.static.project.sources import Source, read_source
 

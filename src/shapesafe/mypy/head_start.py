@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shapesafe.static.project.checker import Options
+from shapesafe.static.driver.checker import Options
 
 
 class HeadStart:

@@ -14,7 +14,7 @@ from shapesafe.commands.reporting import shorten_paths
 from shapesafe.mypy.head_start import HeadStart
 from shapesafe.mypy.internals import Build, stop
 from shapesafe.spec.findings import Finding
-from shapesafe.static.project.checker import Options, check_files
+from shapesafe.static.driver.checker import Options, check_files
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.ignores import is_wholly_ignored
 from shapesafe.static.project.settings import UsageError

@@ -1,7 +1,7 @@
 """The way into the static checker: one file in, its findings out."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,16 @@ from types import FrameType
 from typing import Final
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.entries.survey import Survey
-from shapesafe.static.imports.loader import Loader
-from shapesafe.static.imports.sources import Shelf
+from shapesafe.static.entries.module import ModuleCheck
 from shapesafe.static.interpreter import Interpreter
-from shapesafe.static.machine.observations import Observations, Statistics
-from shapesafe.static.project.garbage import collection_paused
-from shapesafe.static.project.results import Grounds
+from shapesafe.static.loader import Loader
+from shapesafe.static.project.dependencies import Dependencies
+from shapesafe.static.project.garbage_collection import collection_paused
 from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import Source
-from shapesafe.static.stubs import StubFinder
+from shapesafe.static.reporting.observations import Observations, Statistics
+from shapesafe.static.stubs.finder import StubFinder
 
 _STACK: Final = 3_000
 
@@ -30,43 +30,36 @@ class Analysis:
     types: dict[int, str]
     """The tensors assigned or returned on each line, if that was asked for."""
     statistics: Statistics
-    grounds: Grounds
+    dependencies: Dependencies
 
     @property
-    def dependencies(self) -> frozenset[Path]:
+    def files(self) -> frozenset[Path]:
         """Every file that was read, or looked for and not found."""
-        return self.grounds.sought.union(self.grounds.whole, self.grounds.parts)
+        return self.dependencies.sought.union(self.dependencies.whole, self.dependencies.parts)
 
 
 class Analyzer:
     """Checks files one by one. Only parsed source is kept between them, so order plays no part."""
 
     def __init__(
-        self, settings: Settings, checked: frozenset[Path], shelf: Shelf | None = None
+        self, settings: Settings, checked: frozenset[Path], sources: SourceCache | None = None
     ) -> None:
         self._settings = settings
         self._checked = checked
-        self._shelf = shelf or Shelf()
+        self._sources = sources or SourceCache()
         self._stubs = StubFinder(settings.stubs)
 
     def check(self, source: Source, *, with_types: bool = False) -> Analysis:
-        loader = Loader(source, self._settings, self._checked, self._shelf, self._stubs)
+        loader = Loader(source, self._settings, self._checked, self._sources, self._stubs)
         observations = Observations(source, with_types)
         interpreter = Interpreter(loader, observations)
         with _room_to_recurse(), collection_paused():
-            _on_a_roomy_stack(Survey(interpreter).check_module)
+            ModuleCheck(interpreter).check_module()
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
-        return Analysis(findings, observations.types, observations.statistics, loader.grounds())
-
-
-def _on_a_roomy_stack(action: Callable[[], None]) -> None:
-    action()
-
-
-# CPython maps its frames 16 kB at a time and unmaps them on return, which takes a twentieth of an
-# interpreter's time. A huge frame gets a block twice its size, and later frames share that.
-_on_a_roomy_stack.__code__ = _on_a_roomy_stack.__code__.replace(co_stacksize=2**16)
+        return Analysis(
+            findings, observations.types, observations.statistics, loader.dependencies()
+        )
 
 
 @contextmanager

@@ -1,20 +1,17 @@
 """Ties the parts of the interpreter together."""
 
-from shapesafe.static.imports.loader import Loader
 from shapesafe.static.language import attributes, calls, expressions, iteration, statements, truth
 from shapesafe.static.library.names import resolve
-from shapesafe.static.machine.frames import Frame
-from shapesafe.static.machine.observations import Observations
-from shapesafe.static.machine.reporting import Reporter
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.loader import Loader
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import External
+from shapesafe.static.reporting.observations import Observations
 from shapesafe.static.values import Value
 
 
 class Interpreter(Machine):
     def __init__(self, loader: Loader, observations: Observations) -> None:
-        super().__init__(loader, Reporter(), observations)
-        self.frame = Frame(None, loader.main.scope, None, self.path)
+        super().__init__(loader, observations)
         self._resolved: dict[str, Value] = {}
 
     evaluate = expressions.evaluate

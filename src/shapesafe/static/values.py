@@ -7,7 +7,7 @@ the program's own objects (lists, instances, functions), which are opaque to rul
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Final, TypeAlias, TypeGuard, final
+from typing import Final, Self, TypeAlias, TypeGuard, final
 
 from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.sizes import Polynomial, Size, opaque
@@ -237,3 +237,26 @@ class TensorValue:
         if isinstance(self.shape, OpenShape):
             return self.shape.size(index)
         return self.shape[index] if -len(self.shape) <= index < len(self.shape) else None
+
+
+@final
+class NamedResult(tuple[Value, ...]):
+    """What `topk` or `svd` returns: a tuple whose items are also attributes."""
+
+    fields: tuple[str, ...]
+
+    @classmethod
+    def of(cls, **items: Value) -> Self:
+        result = cls(items.values())
+        result.fields = tuple(items)
+        return result
+
+
+@final
+@dataclass(frozen=True, slots=True, eq=False)
+class Many:
+    """A sequence of unknown length. `element` covers every item."""
+
+    element: Value = UNKNOWN
+    length: Size | None = None
+    """Its length as a symbol, as for `range(n)`."""

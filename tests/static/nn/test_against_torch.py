@@ -10,7 +10,7 @@ import einops.layers.torch  # noqa: F401  (the samples reach it through `einops`
 import pytest
 
 from shapesafe.static.rules import all_rules
-from shapesafe.static.stubs import StubFinder
+from shapesafe.static.stubs.finder import StubFinder
 from tests.static.nn.function_samples import FUNCTION_SAMPLES
 from tests.static.nn.layer_samples import LAYER_SAMPLES
 from tests.static.operators import oracle, variations

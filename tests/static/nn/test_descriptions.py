@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from shapesafe.static.rules.nn import layer_helpers
-from shapesafe.static.stubs import StubFinder
+from shapesafe.static.stubs.finder import StubFinder
 from tests.static.nn.layer_samples import LAYER_SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from shapesafe.static import loader
 from shapesafe.static.analysis import Analyzer
-from shapesafe.static.imports import loader
-from shapesafe.static.project import cache
+from shapesafe.static.driver import cache
 from tests.static.project.sample import (
     BROKEN,
     BROKEN_LINE,

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 
-from shapesafe.static.project.checker import Options, check_files
+from shapesafe.static.driver.checker import Options, check_files
 from shapesafe.static.project.settings import Settings
 from tests.static.soundness.generator import generate
 from tests.static.soundness.judge import judge

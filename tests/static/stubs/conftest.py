@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from shapesafe.static.project.checker import Options, check_files
+from shapesafe.static.driver.checker import Options, check_files
 from shapesafe.static.project.settings import Settings
 
 IMPORTS = (

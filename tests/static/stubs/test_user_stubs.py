@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shapesafe.static.stubs import StubFinder
+from shapesafe.static.stubs.finder import StubFinder
 
 LIBRARY = """
 T = DTypeVar("t")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from shapesafe.spec.sizes import Origin, Size, as_symbol, symbol
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.types import (
     ANY,
@@ -24,14 +24,15 @@ from shapesafe.static.hints.types import (
 )
 from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.classes import construct
-from shapesafe.static.language.contracts import contract_of, field_hints, has_shapes
+from shapesafe.static.language.contracts import annotations_of, field_hints, has_shapes
 from shapesafe.static.library.pytorch.module import convert
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Context, Function, Keywords
-from shapesafe.static.objects.heap import MISSING, REST, Choice, ClassValue, Instance, Many, Spread
-from shapesafe.static.objects.truths import Doubt, Flag
-from shapesafe.static.values import FLOATING, UNKNOWN, Device, Value
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import MORE, Keywords
+from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, Spread
+from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.values import FLOATING, UNKNOWN, Device, Many, Value
 
 _MAX_NESTING: Final = 3
 _MAX_OPTIONS: Final = 4
@@ -43,7 +44,7 @@ class Arguments:
     def __init__(
         self,
         m: Machine,
-        bindings: Bindings,
+        bindings: AxisBindings,
         device: Device | None,
         *,
         is_thorough: bool,
@@ -62,7 +63,7 @@ class Arguments:
 
     def of_function(self, function: Function, skip: int) -> Keywords:
         """A value for each parameter but the first `skip`, and `*args` and `**kwargs`."""
-        hints = contract_of(self.m, function).parameters
+        hints = annotations_of(self.m, function).parameters
         names = parameter_names(function)[skip:]
         values: Keywords = {}
         # Ints go first, as a tensor's `{n}` needs them.
@@ -101,7 +102,7 @@ class Arguments:
             is_index = name in ("dim", "axis") or (isinstance(default, int) and default < 0)
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
         if hint == PlainHint(bool):
-            return Flag(Doubt.CHOSEN, (f"{name} is true", f"{name} is false"))
+            return Flag(Uncertainty.CHOSEN, (f"{name} is true", f"{name} is false"))
         if not has_shapes(self.m, hint) and _is_loose_tuple(hint):
             return UNKNOWN
         builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
@@ -140,9 +141,9 @@ class Arguments:
             return self._value(name, first)
         yes, no = self._value(name, first), self._one_of(name, tuple(rest))
         kind = repr(yes) if isinstance(first, LiteralHint) else "of its first type"
-        depth = 1 + (no.depth if isinstance(no, Choice) else 0)
-        return Choice(
-            Flag(Doubt.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
+        depth = 1 + (no.depth if isinstance(no, Conditional) else 0)
+        return Conditional(
+            Flag(Uncertainty.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
         )
 
     def _instance(self, cls: ClassValue, name: str) -> Value:
@@ -150,7 +151,7 @@ class Arguments:
             return UNKNOWN
         if cls.is_open or (not cls.fields and not cls.is_module and not _is_settings(cls)):
             return UNKNOWN
-        shared = self.bindings if cls.fields else Bindings()
+        shared = self.bindings if cls.fields else AxisBindings()
         inner = Arguments(
             self.m, shared, self.device, is_thorough=self.is_thorough, depth=self.depth + 1
         )

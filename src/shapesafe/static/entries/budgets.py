@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from shapesafe.static.entries.arguments import parameter_names
-from shapesafe.static.imports.modules import Module
-from shapesafe.static.objects.callables import Function
+from shapesafe.static.objects.definitions import Function, Module
 
 FULL: Final = 250_000
 MODEST: Final = 5_000

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from shapesafe.spec.shapes import Named
 from shapesafe.spec.sizes import symbol
 from shapesafe.static.entries.arguments import Arguments, parameter_names
-from shapesafe.static.entries.instances import home_of
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.entries.instances import device_of
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint, tensor_types
-from shapesafe.static.language.contracts import contract_of, new_bindings
+from shapesafe.static.language.contracts import annotations_of, new_bindings
 from shapesafe.static.language.functions import run_function
 from shapesafe.static.library.pytorch.module import convert
-from shapesafe.static.machine.reporting import Run
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Contract, Function
-from shapesafe.static.objects.heap import MISSING, REST, Instance, Many
-from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, TensorValue, Value
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import Annotations, Function, Instance
+from shapesafe.static.objects.heap import MISSING, REST
+from shapesafe.static.reporting.reporter import RunContext
+from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, Many, TensorValue, Value
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Entry:
     function: Function
     arguments: dict[str, Value]
     receiver: Value
-    bindings: Bindings
+    bindings: AxisBindings
     result: Value = UNKNOWN
     """That of the latest run."""
 
@@ -38,13 +38,13 @@ class Entry:
             variables[spec.kwarg.arg] = m.new_dict({REST: UNKNOWN})
         self.result = UNKNOWN  # in case it raises
         self.result = run_function(m, self.function, variables, self.receiver, self.bindings.copy())
-        if m.trail.has_unread_guard:
-            m.reporter.run.doubtful.clear()
+        if m.log.has_unread_guard:
+            m.reporter.run.undecided.clear()
 
 
-def prepare_call(m: Machine, function: Function, run: Run) -> Entry:
+def prepare_call(m: Machine, function: Function, run: RunContext) -> Entry:
     """Make the arguments once, so that every run of the call has the same symbols."""
-    contract, instance = contract_of(m, function), run.instance
+    contract, instance = annotations_of(m, function), run.instance
     names = parameter_names(function)
     receiver = _receiver(function, instance) if names else MISSING
     given: dict[str, Value] = {} if receiver is MISSING else {names[0]: receiver}
@@ -74,9 +74,9 @@ def _receiver(function: Function, instance: Instance | None) -> Value:
     return instance if parameter_names(function)[0] != "ctx" else UNKNOWN
 
 
-def _place(m: Machine, contract: Contract, instance: Instance | None) -> Device | None:
+def _place(m: Machine, contract: Annotations, instance: Instance | None) -> Device | None:
     """The device of the unmarked inputs, to which a module that is still at home is moved."""
-    home = home_of(m, instance) if instance else MISSING
+    home = device_of(m, instance) if instance else MISSING
     if home is not MISSING:
         return home if isinstance(home, Device) else None
     types = [found for hint in contract.parameters.values() for found in tensor_types(hint)]
@@ -86,7 +86,7 @@ def _place(m: Machine, contract: Contract, instance: Instance | None) -> Device 
     return device
 
 
-def _name_axes(m: Machine, contract: Contract, bindings: Bindings) -> None:
+def _name_axes(m: Machine, contract: Annotations, bindings: AxisBindings) -> None:
     """Bind the plain axes of the tensor arguments, unless a `Dim` may do so."""
     hints = contract.parameters
     if any(hint is DIM or isinstance(hint, InstanceHint) for hint in hints.values()):

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from shapesafe.static.entries import budgets
 from shapesafe.static.entries.calls import Entry
-from shapesafe.static.entries.runs import excursion, run_once
+from shapesafe.static.entries.runs import rolled_back, run_once
 from shapesafe.static.library.pytorch.tree import tensors
-from shapesafe.static.machine.reporting import Run
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Context
-from shapesafe.static.objects.heap import Instance, Place
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import Context, Instance
+from shapesafe.static.objects.heap import Location
+from shapesafe.static.reporting.reporter import RunContext
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
 _NAMES_A_LOSS = re.compile("loss|cross_entropy|criterion", re.IGNORECASE)
@@ -27,13 +27,13 @@ def report_detached_loss(m: Machine, module: Instance, entry: Entry) -> None:
         return
     if not _NAMES_A_LOSS.search(ast.unparse(last)):
         return  # any other number may be a metric, which needs no gradient
-    layers = (layer for layer in m.trail.called if layer is not module)
+    layers = (layer for layer in m.log.called if layer is not module)
     if any(_learns(m, layer) for layer in layers) and _is_detached_on_plain_data(m, entry):
         message = (
             "this loss is cut off from the parameters, so backward() fails; .detach(), .item(), "
             "torch.tensor(), argmax and comparisons all leave the graph"
         )
-        m.reporter.at(Place(source, last), "warning", "grad", message)
+        m.reporter.at(Location(source, last), "warning", "grad", message)
 
 
 def _may_be_detached(loss: Value) -> bool:
@@ -49,10 +49,10 @@ def _learns(m: Machine, layer: Instance) -> bool:
 
 def _is_detached_on_plain_data(m: Machine, entry: Entry) -> bool:
     """An argument may require a gradient, so the first run cannot tell."""
-    with excursion(m), m.within(Context((("muted", True),))):
+    with rolled_back(m), m.within(Context((("muted", True),))):
         for value in entry.arguments.values():
             if isinstance(value, TensorValue) and value.requires_grad is None:
                 m.replace_tensor(value, replace(value, requires_grad=False))
-        run_once(m, Run(), budgets.MODEST, entry)
+        run_once(m, RunContext(), budgets.MODEST, entry)
         loss = m.settle(entry.result)
         return isinstance(loss, TensorValue) and loss.requires_grad is False

@@ -9,14 +9,15 @@ from shapesafe.static.library.pytorch.tree import (
     instances,
     movable_tensors,
 )
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Function, FunctionNode
-from shapesafe.static.objects.heap import (
-    MISSING,
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import (
     ClassValue,
+    Function,
+    FunctionNode,
     Instance,
     is_module,
 )
+from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.values import UNKNOWN, Device, TensorValue, Value, is_size
 
 _CHANGERS = frozenset({"append", "extend", "insert", "pop", "clear", "update", "add", "setdefault"})
@@ -87,7 +88,7 @@ def _changed_later(cls: ClassValue) -> dict[str, ast.AST]:
     return changed
 
 
-def age(m: Machine, root: Instance, *, is_built: bool = True) -> None:
+def forget_mutable_state(m: Machine, root: Instance, *, is_built: bool = True) -> None:
     """Forget the state that calls change, such as a cache, and whether `eval()` was called.
 
     An instance that the program has built keeps its layers. One that we made up may be waiting
@@ -110,7 +111,7 @@ def age(m: Machine, root: Instance, *, is_built: bool = True) -> None:
             m.store.write(instance, name, opaque(None) if is_counter else UNKNOWN)
 
 
-def home_of(m: Machine, instance: Instance) -> Device | Value:
+def device_of(m: Machine, instance: Instance) -> Device | Value:
     """The device that the module was sent to; MISSING if it was not, None if we cannot tell."""
     devices = {tensor.device for tensor in movable_tensors(m, instance)}
     placed = {device for device in devices if device is None or not device.movable}

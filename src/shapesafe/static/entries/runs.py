@@ -7,31 +7,32 @@ from typing import Final
 
 from shapesafe.spec.conditions import Condition, condition_symbols
 from shapesafe.spec.sizes import Origin
-from shapesafe.static.machine.frames import Frame, Raised
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.reporting import Run
-from shapesafe.static.machine.state import Machine, Trail
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.truths import Flag, Test, opposite
+from shapesafe.static.reporting.reporter import RunContext
+from shapesafe.static.state.frames import Frame, Raised
+from shapesafe.static.state.paths import PathCondition
+from shapesafe.static.state.state import RunLog
 
 _MAX_REPEATS: Final = 12
 _REPEAT_FUEL: Final = 60_000
 
 
 @contextmanager
-def excursion(m: Machine) -> Iterator[None]:
+def rolled_back(m: Machine) -> Iterator[None]:
     """Whatever the block changes is put back."""
-    saved = m.path, m.modes, m.trail, m.frame
+    saved = m.path, m.modes, m.log, m.frame
     mark = m.store.mark()
-    m.frame = Frame(None, m.loader.main.scope, None, m.path)
-    m.frame.depth, m.trail = -1, Trail()
+    m.frame = Frame(None, m.main.scope, None, m.path)
+    m.frame.depth, m.log = -1, RunLog()
     try:
         yield
     finally:
         m.store.undo(mark)
-        m.path, m.modes, m.trail, m.frame = saved
+        m.path, m.modes, m.log, m.frame = saved
 
 
-def run_once(m: Machine, run: Run, fuel: int, action: Callable[[], object]) -> None:
+def run_once(m: Machine, run: RunContext, fuel: int, action: Callable[[], object]) -> None:
     outer, path = m.reporter.run, m.path
     m.reporter.run, m.fuel = run, fuel
     try:
@@ -42,7 +43,9 @@ def run_once(m: Machine, run: Run, fuel: int, action: Callable[[], object]) -> N
     m.reporter.run = outer
 
 
-def run_cases(m: Machine, run: Run, first: Trail, cost: int, action: Callable[[], object]) -> None:
+def run_cases(
+    m: Machine, run: RunContext, first: RunLog, cost: int, action: Callable[[], object]
+) -> None:
     """Run again under each outcome of the tests that mattered in the first run."""
     premises = [
         side
@@ -51,14 +54,14 @@ def run_cases(m: Machine, run: Run, first: Trail, cost: int, action: Callable[[]
         if not isinstance(side, bool) and side not in first.guesses and _is_up_to_the_caller(side)
     ]
     for premise in list(dict.fromkeys(premises))[: min(_MAX_REPEATS, _REPEAT_FUEL // max(cost, 1))]:
-        with excursion(m):
+        with rolled_back(m):
             if (path := m.path.assume(premise)) and _allows(path, run.fixes):
                 m.path = path
-                again = replace(run, premise=premise, fixes=list(run.fixes), doubtful=[])
+                again = replace(run, premise=premise, fixes=list(run.fixes), undecided=[])
                 run_once(m, again, 2 * cost + 100, action)
 
 
-def _allows(path: Path, fixes: list[Condition]) -> bool:
+def _allows(path: PathCondition, fixes: list[Condition]) -> bool:
     """`channels == 1` is no case to try if the model fixes them at 64."""
     return all(path.decide(fix) is not False for fix in fixes)
 

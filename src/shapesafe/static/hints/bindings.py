@@ -19,7 +19,7 @@ def _no_attribute(owner: Value, name: str) -> Value:
 
 
 @dataclass
-class Bindings:
+class AxisBindings:
     """Filled in as values meet their hints."""
 
     axes: dict[str, Size] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Bindings:
     attribute: Callable[[Value, str], Value] = _no_attribute
     """Reads an attribute of one of the program's objects. Lists come back as Python lists."""
 
-    def copy(self) -> "Bindings":
+    def copy(self) -> "AxisBindings":
         return replace(
             self,
             axes=dict(self.axes),

@@ -8,7 +8,7 @@ from shapesafe.spec import shapes
 from shapesafe.spec.expressions import axis_names
 from shapesafe.spec.sizes import Origin, Size, is_opaque, opaque, symbol
 from shapesafe.spec.tensor_type import TensorType
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.types import (
     NONE,
     DimHint,
@@ -47,7 +47,7 @@ def make_unknown(hint: Hint, name: str) -> Value:
 class Builder:
     """Makes values from hints, and adds to `bindings` each name that it meets first."""
 
-    bindings: Bindings
+    bindings: AxisBindings
     free: bool = False
     """True for the arguments of a function checked on its own: a new axis may have any size.
 

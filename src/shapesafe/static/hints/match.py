@@ -6,9 +6,9 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction, equal
 from shapesafe.spec.sizes import Polynomial
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.match_tensor import TensorMatch
-from shapesafe.static.hints.trial import Trial, doubt, other_kind
+from shapesafe.static.hints.trial import SilentCall, mark_undecided, other_kind
 from shapesafe.static.hints.types import (
     AnyHint,
     DimHint,
@@ -23,8 +23,8 @@ from shapesafe.static.hints.types import (
     UnionHint,
     tensor_types,
 )
-from shapesafe.static.hints.wording import size_text, tensor_text
 from shapesafe.static.rules.call import Call, Failed
+from shapesafe.static.rules.wording import size_text, tensor_text
 from shapesafe.static.values import (
     UNKNOWN,
     Device,
@@ -60,7 +60,7 @@ class Slot:
     is_result: bool = False
 
 
-def match(call: Call, slots: Iterable[Slot], bindings: Bindings) -> None:
+def match(call: Call, slots: Iterable[Slot], bindings: AxisBindings) -> None:
     """Check that each value fits, binding the names that are new. An error raises `Failed`."""
     matcher = _Matcher(call, bindings)
     # A `Dim` goes first, so that a tensor that disagrees with it takes the blame.
@@ -70,9 +70,9 @@ def match(call: Call, slots: Iterable[Slot], bindings: Bindings) -> None:
         tensor.check_symbolic_axes()
 
 
-def fits(call: Call, slots: Iterable[Slot], bindings: Bindings) -> bool | None:
+def fits(call: Call, slots: Iterable[Slot], bindings: AxisBindings) -> bool | None:
     """Whether all the values fit, if that can be told. Reports nothing and binds nothing."""
-    trial = Trial(call)
+    trial = SilentCall(call)
     try:
         match(trial, slots, bindings.copy())
     except Failed:
@@ -118,7 +118,7 @@ def _kind_of(value: Value) -> type | None:
 
 
 class _Matcher:
-    def __init__(self, call: Call, bindings: Bindings) -> None:
+    def __init__(self, call: Call, bindings: AxisBindings) -> None:
         self.call = call
         self.bindings = bindings
         self.tensors: list[TensorMatch] = []
@@ -150,7 +150,7 @@ class _Matcher:
             case PlainHint(), _ if _kind_of(value):
                 pass
             case _:
-                doubt(self.call)
+                mark_undecided(self.call)
         return None
 
     def _items(self, slot: Slot, what: str, items: list[tuple[object, Value, Hint]]) -> None:
@@ -165,7 +165,7 @@ class _Matcher:
 
     def _dim(self, name: str, what: str, value: Value) -> None:
         if not is_size(value):
-            doubt(self.call)
+            mark_undecided(self.call)
         elif (bound := self.bindings.axes.get(name)) is None:
             self.bindings.bind(name, value, what)
         else:
@@ -189,7 +189,7 @@ class _Matcher:
             if not possible:
                 return self._fits_none(what, value, options)
             if len(possible) > 1 and not possible[0][1]:
-                return doubt(self.call)
+                return mark_undecided(self.call)
             options = [possible[0][0]]
         return self.value(slot, what, value, options[0])
 

@@ -10,20 +10,20 @@ from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Single, Symbolic, Variadic
 from shapesafe.spec.sizes import Size
 from shapesafe.spec.tensor_type import TensorType
-from shapesafe.static.hints.bindings import Bindings
-from shapesafe.static.hints.trial import doubt
-from shapesafe.static.hints.wording import size_text, tensor_text
+from shapesafe.static.hints.bindings import AxisBindings
+from shapesafe.static.hints.trial import mark_undecided
 from shapesafe.static.rules.arguments import shape_text
 from shapesafe.static.rules.axes import require_sizes
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.wording import size_text, tensor_text
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue
 
 
 @dataclass
 class TensorMatch:
     call: Call
-    bindings: Bindings
+    bindings: AxisBindings
     what: str
     tensor: TensorValue
     expected: TensorType
@@ -40,14 +40,14 @@ class TensorMatch:
                 layout == wanted.name, "layout", lambda: misfits.LAYOUT.format(layout, wanted.name)
             )
         elif wanted:
-            doubt(self.call)
+            mark_undecided(self.call)
 
     def check_symbolic_axes(self) -> None:
         for index, axis in self.expected.shape.positions:
             if isinstance(axis, Symbolic):
                 size, wanted = self.tensor.size(index), self.bindings.size_of(axis.expression)
                 if size is None or wanted is None:
-                    doubt(self.call)
+                    mark_undecided(self.call)
                 else:
                     self._same_size(index, size, wanted, axis.text, axis.broadcast)
 
@@ -74,7 +74,7 @@ class TensorMatch:
         if isinstance(shape, OpenShape):
             possible = bool(wanted.variadic) or _fixed_axes(shape) <= least
             if not wanted.variadic or _middle(shape, len(wanted.before), len(wanted.after)) is None:
-                doubt(self.call)
+                mark_undecided(self.call)
         else:
             possible = wanted.admits_rank(len(shape))
         has = "at least " * isinstance(shape, OpenShape) + str(_fixed_axes(shape))
@@ -172,7 +172,7 @@ class TensorMatch:
         elif _has_more_axes(bound, run):
             self._need(stretches, "shape", reason)
         if isinstance(run, OpenShape) or isinstance(bound, OpenShape):
-            doubt(self.call)
+            mark_undecided(self.call)
         pairs = list(zip(reversed(_after(run)), reversed(_after(bound)), strict=False))
         if not (stretches or bound_stretches):
             pairs += zip(_before(run), _before(bound), strict=False)
@@ -183,7 +183,7 @@ class TensorMatch:
         dtype, wanted, variable = self.tensor.dtype, self.expected.dtype, self.expected.dtype_var
         if dtype is None:
             if wanted.members is not None or variable:
-                doubt(self.call)
+                mark_undecided(self.call)
             return
         if wanted.members is not None:
             if dtype.members.isdisjoint(wanted.members):
@@ -204,7 +204,7 @@ class TensorMatch:
     def _narrow(self, dtype: DType, members: frozenset[str]) -> DType:
         if dtype.members <= members:
             return dtype
-        doubt(self.call)
+        mark_undecided(self.call)
         return DType(dtype.members & members, dtype.variable)
 
     def _device(self) -> None:
@@ -212,7 +212,7 @@ class TensorMatch:
         wanted, variable = self.expected.device, self.expected.device_var
         if device is None or device.movable:
             if wanted or variable:
-                doubt(self.call)
+                mark_undecided(self.call)
             return
         if wanted and device.kind is None:
             where = "the CPU" if wanted.kind == "cpu" else wanted
@@ -240,7 +240,7 @@ class TensorMatch:
         if wanted is None or (is_result and wanted.required and not self.call.grad_enabled):
             return
         if flag is None:
-            doubt(self.call)
+            mark_undecided(self.call)
         else:
             reason = misfits.HAS_GRAD if flag else misfits.NEEDS_GRAD
             self._need(flag == wanted.required, "grad", lambda: reason)

@@ -10,7 +10,7 @@ from shapesafe.static.rules.call import Call, Failed, Message
 from shapesafe.static.values import Device, DType, Unknown
 
 
-class Trial(Call):
+class SilentCall(Call):
     """Stands in for a call. A failure raises `Failed`, and a doubt clears `sure`."""
 
     def __init__(self, call: Call) -> None:
@@ -66,13 +66,13 @@ class Trial(Call):
         self.sure = False
 
 
-def doubt(call: Call) -> None:
+def mark_undecided(call: Call) -> None:
     """Note that too little is known of a value to say that it fits."""
-    if isinstance(call, Trial):
+    if isinstance(call, SilentCall):
         call.sure = False
 
 
 def other_kind(call: Call) -> None:
     """Note a value of the wrong Python type. It rules out an option, but is mypy's to report."""
-    if isinstance(call, Trial):
+    if isinstance(call, SilentCall):
         raise Failed

@@ -23,10 +23,11 @@ from shapesafe.static.hints.types import (
     TupleHint,
     union_of,
 )
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Form
-from shapesafe.static.objects.heap import Choice, ClassValue, Place, Scope
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import AnnotationValue, External
+from shapesafe.static.objects.definitions import ClassValue, Scope
+from shapesafe.static.objects.heap import Conditional, Location
+from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import UNKNOWN, Device, DType, Value
 
 _NAMED: Final[dict[str, Hint]] = {
@@ -54,21 +55,21 @@ def read_annotation(m: Machine, node: ast.expr | None, scope: Scope) -> Hint:
     if node is None:
         return ANY
     frame = m.frame
-    saved = frame.scope, frame.module, frame.node, frame.operands, m.surprises
+    saved = frame.scope, frame.module, frame.node, frame.operands, m.possible_raises
     frame.scope, frame.module, frame.node = scope, scope.module, node
     try:
         return hint_of(m, m.evaluate(node))
     except Raised:
         return ANY
     finally:
-        frame.scope, frame.module, frame.node, frame.operands, m.surprises = saved
+        frame.scope, frame.module, frame.node, frame.operands, m.possible_raises = saved
 
 
 def hint_of(m: Machine, value: Value, depth: int = 0) -> Hint:
     match value:
         case None:
             return NONE
-        case Form():
+        case AnnotationValue():
             return value.hint
         case External():
             return _NAMED.get(value.name, ANY)
@@ -79,8 +80,8 @@ def hint_of(m: Machine, value: Value, depth: int = 0) -> Hint:
             return TupleHint(tuple(fields), tuple(f.name for f in value.fields))
         case ClassValue():
             return InstanceHint(value)
-        case Choice():  # as when the annotations' package is optional
-            forms = [option for option in value.options() if isinstance(option, Form)]
+        case Conditional():  # as when the annotations' package is optional
+            forms = [option for option in value.options() if isinstance(option, AnnotationValue)]
             return forms[0].hint if len(forms) == 1 else ANY
         case str() if depth < 2 and len(value) < _MAX_QUOTE:
             return _of_quoted(m, value, depth)
@@ -102,30 +103,36 @@ def union_form(m: Machine, left: Value, right: Value) -> Value:
     """`left | right`, where those may be types."""
     if not any(_is_type(side) for side in (left, right)):
         return UNKNOWN
-    members = tuple(k for s in (left, right) for k in (s.members if isinstance(s, Form) else (s,)))
-    return Form(union_of(hint_of(m, left), hint_of(m, right)), members)
+    members = tuple(
+        k for s in (left, right) for k in (s.members if isinstance(s, AnnotationValue) else (s,))
+    )
+    return AnnotationValue(union_of(hint_of(m, left), hint_of(m, right)), members)
 
 
 def _is_type(value: Value) -> bool:
-    return isinstance(value, Form | ClassValue) or (isinstance(value, External) and value.definite)
+    return isinstance(value, AnnotationValue | ClassValue) or (
+        isinstance(value, External) and value.definite
+    )
 
 
-def subscript_form(m: Machine, origin: External | Form, key: Value) -> Value:
+def subscript_form(m: Machine, origin: External | AnnotationValue, key: Value) -> Value:
     """`Float[Tensor, "b d"]`, `Optional[X]`, `tuple[X, Y]`"""
-    if isinstance(origin, Form):
+    if isinstance(origin, AnnotationValue):
         return origin
     parts = key if isinstance(key, tuple) else (key,)
     package, _, name = origin.name.rpartition(".")
     try:
         if package in ("jaxtyping", "shapesafe") and name in DTYPE_CLASSES:
-            return Form(_tensor(m, origin.name, parts))
+            return AnnotationValue(_tensor(m, origin.name, parts))
         if origin.name == "typing.Annotated" and parts:
-            return Form(_with_markers(hint_of(m, parts[0]), parts[1:]))
+            return AnnotationValue(_with_markers(hint_of(m, parts[0]), parts[1:]))
     except AnnotationError as error:
         frame = m.frame
         if (frame.module.is_main or frame.module.is_stub) and frame.node:
-            m.reporter.at(Place(frame.module.source, frame.node), "error", "annotation", str(error))
-        return Form(ANY)
+            m.reporter.at(
+                Location(frame.module.source, frame.node), "error", "annotation", str(error)
+            )
+        return AnnotationValue(ANY)
     return _generic(m, origin, parts)
 
 
@@ -133,7 +140,7 @@ def _generic(m: Machine, origin: External, parts: tuple[Value, ...]) -> Value:
     name = origin.name
     if name == "typing.Literal":
         plain = all(part is None or isinstance(part, str | int) for part in parts)
-        return Form(LiteralHint(parts) if plain else ANY)
+        return AnnotationValue(LiteralHint(parts) if plain else ANY)
     if name in ("typing.Generic", "typing.Protocol"):
         return origin
     if not name.startswith(("typing.", "builtins.", "collections.abc.", "dataclasses.")):
@@ -141,22 +148,22 @@ def _generic(m: Machine, origin: External, parts: tuple[Value, ...]) -> Value:
     hints = [hint_of(m, part) for part in parts]
     match name, hints:
         case "typing.Optional", [hint]:
-            return Form(union_of(hint, NONE))
+            return AnnotationValue(union_of(hint, NONE))
         case "typing.Union", [_, *_]:
-            return Form(union_of(*hints), parts)
+            return AnnotationValue(union_of(*hints), parts)
         case "builtins.tuple", [hint, _] if parts[1] is ...:
-            return Form(SequenceHint(hint, "tuple"))
+            return AnnotationValue(SequenceHint(hint, "tuple"))
         case "builtins.tuple", _:
-            return Form(TupleHint(tuple(hints)))
+            return AnnotationValue(TupleHint(tuple(hints)))
         case "builtins.list", [hint]:
-            return Form(SequenceHint(hint, "list"))
+            return AnnotationValue(SequenceHint(hint, "list"))
         case _, [hint] if name in _SEQUENCES:
-            return Form(SequenceHint(hint))
+            return AnnotationValue(SequenceHint(hint))
         case _, [_, hint] if name in _MAPPINGS:
-            return Form(MappingHint(hint))
+            return AnnotationValue(MappingHint(hint))
         case _, [hint] if name in _WRAPPERS:
-            return Form(hint)
-    return Form(ANY)
+            return AnnotationValue(hint)
+    return AnnotationValue(ANY)
 
 
 def _tensor(m: Machine, dotted: str, parts: tuple[Value, ...]) -> Hint:

@@ -6,13 +6,14 @@ from typing import Final
 
 from shapesafe.static.language.arithmetic import open_tuple
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.join import summarise
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Function, Keywords
-from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Choice, Many, Spread
-from shapesafe.static.values import UNKNOWN, Axes, Value
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import MORE, Keywords
+from shapesafe.static.objects.definitions import Function
+from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Conditional, Spread
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.state.join import summarise
+from shapesafe.static.values import UNKNOWN, Axes, Many, Value
 
 _SPREADS: Final = frozenset({Spread, Axes})
 
@@ -75,7 +76,7 @@ def _argument(
     value = given.pop(parameter.arg, MISSING)
     if value is MISSING:
         return UNKNOWN if hidden else default_of(m, function, parameter.arg)
-    if isinstance(value, Choice) and is_present(m, value) is not True:
+    if isinstance(value, Conditional) and is_present(m, value) is not True:
         fallback = UNKNOWN if hidden else default_of(m, function, parameter.arg)
         return each_option(m, value, lambda option: fallback if option is MISSING else option)
     return value

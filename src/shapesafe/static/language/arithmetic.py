@@ -11,29 +11,28 @@ from shapesafe.static.language.annotations import union_form
 from shapesafe.static.language.failures import refuse_tuple
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import as_ratio, truth
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.join import elements, summarise
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
     MISSING,
-    Choice,
-    DictValue,
-    Instance,
+    Conditional,
     Items,
     ListValue,
-    Many,
     Ratio,
 )
 from shapesafe.static.objects.truths import Flag, both, either, opposite
-from shapesafe.static.rules.naming import NamedResult
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.join import elements, summarise
 from shapesafe.static.values import (
     SOME_FLOAT,
     SOME_STR,
     UNKNOWN,
     Axes,
+    Many,
+    NamedResult,
     OpenShape,
     TensorValue,
     TorchSize,
@@ -75,7 +74,7 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
         return refuse_tuple(m, left if isinstance(left, tuple) else right)
     if isinstance(left, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (left, right), {})
-    if isinstance(left, Choice):
+    if isinstance(left, Conditional):
         return each_option(
             m, left, lambda option: binary(m, name, option, m.settle(right)), takes_none=False
         )
@@ -83,7 +82,7 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
         return m.call_method(left, f"__{name}__", right)
     if isinstance(right, TensorValue):
         return call_operator(m, f"torch.Tensor.__r{name}__", (right, left), {})
-    if isinstance(right, Choice):
+    if isinstance(right, Conditional):
         return each_option(m, right, lambda option: binary(m, name, left, option))
     if isinstance(right, Instance) and right.cls.find(f"__r{name}__") is not MISSING:
         return m.call_method(right, f"__r{name}__", left)
@@ -105,7 +104,7 @@ def augmented(m: Machine, name: str, left: Value, right: Value) -> Value:
     """`left += right` and the like."""
     if isinstance(left, TensorValue) and name != "matmul":
         return call_operator(m, f"torch.Tensor.__i{name}__", (left, right), {})
-    if isinstance(left, Choice):
+    if isinstance(left, Conditional):
         return each_option(m, left, lambda option: augmented(m, name, option, right))
     if isinstance(left, Instance) and left.cls.find(f"__i{name}__") is not MISSING:
         return m.call_method(left, f"__i{name}__", right)

@@ -8,16 +8,24 @@ from shapesafe.static.hints.match import Slot
 from shapesafe.static.language.annotations import read_annotation
 from shapesafe.static.language.arithmetic import NAMES, augmented
 from shapesafe.static.language.attributes import set_attribute
-from shapesafe.static.language.contracts import has_shapes, hold, new_bindings
+from shapesafe.static.language.contracts import check_and_refine, has_shapes, new_bindings
 from shapesafe.static.language.names import store
 from shapesafe.static.language.recording import record_line
 from shapesafe.static.language.subscripts import get_item, set_item
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.likeness import element_of
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import code_text, value_text
-from shapesafe.static.objects.heap import MISSING, Items, Many
-from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, TorchSize, Value, shape_of
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.heap import MISSING, Items
+from shapesafe.static.reporting.wording import code_text, value_text
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.state.summaries import element_of
+from shapesafe.static.values import (
+    UNKNOWN,
+    Many,
+    OpenShape,
+    TensorValue,
+    TorchSize,
+    Value,
+    shape_of,
+)
 
 
 def assign_statement(m: Machine, node: ast.Assign) -> None:
@@ -40,18 +48,18 @@ def annotated_assign(m: Machine, node: ast.AnnAssign) -> None:
             frame.bindings = frame.bindings or new_bindings(m, frame.receiver, {})
             frame.node, frame.operands, frame.layers = node, (value,), ()
             name = code_text(frame.module.source, node.target)
-            value = _hold_local(m, Slot(name, value, hint, name, is_result=True))
+            value = _check_local(m, Slot(name, value, hint, name, is_result=True))
     if node.value:
         assign(m, node.target, value, node.value)
         record_line(m, node, value)
 
 
-def _hold_local(m: Machine, slot: Slot) -> Value:
+def _check_local(m: Machine, slot: Slot) -> Value:
     """A name that first appears on a branch or in a loop may stand for another size next time."""
     frame = m.frame
     assert frame.bindings is not None
     is_straight = len(m.path.branches) == len(frame.entered.branches) and not frame.loops
-    return hold(
+    return check_and_refine(
         m, slot, frame.bindings if is_straight and frame.function else frame.bindings.copy()
     )
 
@@ -139,7 +147,7 @@ def _report_count(
     what = f"`{code_text(frame.module.source, source)}`" if source else "the value"
     has = f"is {value_text(m.path.facts, value)}, which has {got}"
     unit = "sizes" if isinstance(value, TorchSize) else "tensors"
-    m.reporter.error(m, "shape", f"this unpacks {wanted} {unit}, but {what} {has}")
+    m.reporter.error("shape", f"this unpacks {wanted} {unit}, but {what} {has}")
 
 
 def _unpack_shape(shape: OpenShape, count: int, star: int | None) -> list[Value]:

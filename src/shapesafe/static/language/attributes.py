@@ -3,35 +3,25 @@
 from dataclasses import replace
 from typing import Final
 
-from shapesafe.static.imports.loader import Namespace
-from shapesafe.static.imports.modules import Module
 from shapesafe.static.language.kinds import as_key, type_name
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.language.modules import module_member
+from shapesafe.static.loader import Namespace
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import (
-    Bound,
-    Descriptor,
-    External,
-    Function,
-    Partial,
-    Super,
-)
-from shapesafe.static.objects.heap import (
-    MISSING,
-    REST,
-    Choice,
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.callables import Bound, Descriptor, External, Partial, Super
+from shapesafe.static.objects.definitions import (
     ClassValue,
     DictValue,
+    Function,
     Instance,
-    ListValue,
-    Marker,
+    Module,
     Scope,
 )
-from shapesafe.static.rules.naming import NamedResult
-from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Marker
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.values import UNKNOWN, NamedResult, OpenShape, TensorValue, Value
 
 _TENSOR_VIEWS: Final = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
 _WHOLESALE: Final = frozenset({"__dict__", "__class__", "_modules"})
@@ -40,13 +30,13 @@ _WHOLESALE: Final = frozenset({"__dict__", "__class__", "_modules"})
 def attribute(m: Machine, owner: Value, name: str) -> Value:
     value = find_attribute(m, owner, name)
     if value is MISSING:
-        m.surprises += 1
+        m.possible_raises += 1
         return UNKNOWN
     return value
 
 
 def find_attribute(m: Machine, owner: Value, name: str) -> Value:
-    """MISSING only if there is sure to be none; a `Choice` may hold that too."""
+    """MISSING only if there is sure to be none; a `Conditional` may hold that too."""
     match owner:
         case Instance():
             return _of_instance(m, owner, name)
@@ -55,9 +45,9 @@ def find_attribute(m: Machine, owner: Value, name: str) -> Value:
         case External():
             return m.resolve(f"{owner.name}.{name}")
         case Module() | Namespace():
-            value = m.loader.member(m, owner, name)
+            value = module_member(m, owner, name)
             return UNKNOWN if value is MISSING else value
-        case Choice():
+        case Conditional():
             return each_option(m, owner, lambda option: find_attribute(m, option, name))
         case ClassValue():
             return _of_class(m, owner, name)
@@ -115,7 +105,7 @@ def bind(m: Machine, member: Value, instance: Value, cls: ClassValue) -> Value:
         if member.kind == "staticmethod":
             return member.function
         return Bound(member.function, cls if member.kind == "classmethod" else instance)
-    if isinstance(member, Choice):
+    if isinstance(member, Conditional):
         return each_option(m, member, lambda option: bind(m, option, instance, cls))
     if isinstance(member, Instance) and member.cls.find("__get__") is not MISSING:
         return UNKNOWN
@@ -195,7 +185,7 @@ def _of_built_in(m: Machine, owner: Value, name: str) -> Value:
 def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
     """With MISSING for the value, this is `del`. The name may be unknown."""
     match owner:
-        case Choice():
+        case Conditional():
             each_option(m, owner, lambda option: set_attribute(m, option, name, value))
         case Instance() | ClassValue() if not isinstance(name, str):
             m.store.write(owner, REST, UNKNOWN)

@@ -5,29 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from shapesafe.static.imports.loader import DESCRIBED, UNREAD
 from shapesafe.static.language.arguments import has_spread
 from shapesafe.static.language.classes import instantiate
 from shapesafe.static.language.functions import call_function
 from shapesafe.static.language.signatures import call_signature, is_signature
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import call_operator, note_lost_track
-from shapesafe.static.machine.forgetting import forget
+from shapesafe.static.loader import DESCRIBED, UNREAD
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.memo import remembered_method
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import subject_of
-from shapesafe.static.objects.callables import (
-    MORE,
-    Bound,
-    Context,
-    External,
-    Function,
-    Keywords,
-    Partial,
-)
-from shapesafe.static.objects.heap import MISSING, Choice, ClassValue, Instance, is_module
+from shapesafe.static.machine.operators import call_operator, note_lost_track
+from shapesafe.static.objects.callables import MORE, Bound, External, Keywords, Partial
+from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance, is_module
+from shapesafe.static.objects.heap import MISSING, Conditional
+from shapesafe.static.reporting.wording import subject_of
 from shapesafe.static.rules import find_rule
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.forgetting import forget
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_LAYERS: Final = 40
@@ -53,7 +46,7 @@ def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> 
             return instantiate(m, callee, args, kwargs)
         case Partial():
             return call(m, callee.function, (*callee.args, *args), _merged(callee.kwargs, kwargs))
-        case Choice():
+        case Conditional():
             return each_option(m, callee, lambda option: call(m, option, args, kwargs))
         case Context() if len(args) == 1 and isinstance(function := args[0], Function):
             return replace(function, contexts=(callee, *function.contexts))

@@ -7,12 +7,13 @@ from typing import Final
 
 from shapesafe.static.language.decorators import decorate_class
 from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
-from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.reporting import users_frame
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Function, FunctionNode, Keywords
-from shapesafe.static.objects.heap import MISSING, REST, ClassValue, Instance, Place, Scope
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import External, Keywords
+from shapesafe.static.objects.definitions import ClassValue, Function, FunctionNode, Instance, Scope
+from shapesafe.static.objects.heap import MISSING, REST, Location
+from shapesafe.static.reporting.reporter import users_frame
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import UNKNOWN, Value
 
 _EMPTY_BASES: Final = frozenset(
@@ -53,7 +54,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> Value:
     elif "typing.TypedDict" in cls.ancestry:
         make_record(m, cls, "typeddict")
     if frame.module.is_main:
-        m.trail.definitions.append(cls)
+        m.log.definitions.append(cls)
     return decorate_class(m, cls, node.decorator_list)
 
 
@@ -116,7 +117,7 @@ def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keyw
     instance = Instance(m.store.clock, cls)
     frame = m.frame
     if frame.module.is_checked and isinstance(frame.node, ast.Call) and frame is users_frame(m):
-        instance.made = Place(frame.module.source, frame.node)
+        instance.made = Location(frame.module.source, frame.node)
         if frame.operands and frame.operands[0] is cls:
             instance.arguments = (*((None, arg) for arg in args), *kwargs.items())
     path = m.path
@@ -131,7 +132,7 @@ def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keyw
         m.path = path
         return UNKNOWN
     if cls.module and not cls.module.is_stub and not m.path.is_suspect:
-        m.trail.instances.append(instance)
+        m.log.instances.append(instance)
     m.instances_made += 1
     return instance
 

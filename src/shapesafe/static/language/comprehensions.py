@@ -8,13 +8,14 @@ from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.loops import is_spent
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import set_entry
-from shapesafe.static.machine.branching import choose
-from shapesafe.static.machine.join import summarise
-from shapesafe.static.machine.likeness import element_of
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items, Many, Scope
-from shapesafe.static.objects.truths import Doubt, Flag, both
-from shapesafe.static.values import UNKNOWN, Scalar, TensorValue, Value
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items
+from shapesafe.static.objects.truths import Flag, Uncertainty, both
+from shapesafe.static.state.branching import choose
+from shapesafe.static.state.join import summarise
+from shapesafe.static.state.summaries import element_of
+from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value
 
 
 def sequence(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Value:
@@ -59,7 +60,12 @@ class _Collector:
                 self._step(clauses, item)
         if isinstance(items, Many):
             self.is_exact, self.length, many = False, items.length, items
-            choose(m, Flag(Doubt.DATA), lambda: self._step(clauses, element_of(many)), lambda: None)
+            choose(
+                m,
+                Flag(Uncertainty.DATA),
+                lambda: self._step(clauses, element_of(many)),
+                lambda: None,
+            )
         return None
 
     def _step(self, clauses: Sequence[ast.comprehension], item: Value) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from shapesafe.spec.sizes import Size
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot, match
 from shapesafe.static.hints.types import (
@@ -23,23 +23,30 @@ from shapesafe.static.hints.types import (
     inner_hints,
     tensor_types,
 )
-from shapesafe.static.imports.modules import Module
 from shapesafe.static.language.annotations import read_annotation
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import lower
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Contract, Descriptor, Function
-from shapesafe.static.objects.heap import DIMS, Choice, ClassValue, DictValue, Instance, Many
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import lower
+from shapesafe.static.machine.requirements import CallSite
+from shapesafe.static.objects.callables import Descriptor
+from shapesafe.static.objects.definitions import (
+    Annotations,
+    ClassValue,
+    DictValue,
+    Function,
+    Instance,
+    Module,
+)
+from shapesafe.static.objects.heap import DIMS, Conditional
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.rules.call import Failed
-from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value, is_size
 
-_NO_CONTRACT: Final = Contract({}, ANY, has_shapes=False)
+_NO_CONTRACT: Final = Annotations({}, ANY, has_shapes=False)
 _MAX_NESTING: Final = 3
 
 
-def contract_of(m: Machine, function: Function) -> Contract:
+def annotations_of(m: Machine, function: Function) -> Annotations:
     if function.contract is None:
         function.contract = _NO_CONTRACT  # for an annotation that leads back to the function
         node, module = function.node, function.home.module
@@ -66,7 +73,9 @@ def _has_annotations_to_read(module: Module) -> bool:
     return module.is_checked or module.is_stub or module.index.uses_shapes
 
 
-def _read(m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Contract:
+def _read(
+    m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef
+) -> Annotations:
     spec, home = node.args, function.home
     parameters = {
         arg.arg: read_annotation(m, arg.annotation, home)
@@ -78,7 +87,7 @@ def _read(m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunct
             parameters[arg.arg] = wrap(read_annotation(m, arg.annotation, home))
     result = read_annotation(m, node.returns, home)
     shaped = any(has_shapes(m, hint) for hint in (*parameters.values(), result))
-    return Contract(parameters, result, shaped)
+    return Annotations(parameters, result, shaped)
 
 
 def field_hints(m: Machine, cls: ClassValue) -> dict[str, Hint]:
@@ -117,9 +126,9 @@ def dims_of(instance: Value) -> dict[str, Size]:
     return {str(name): size for name, size in found if is_size(size)}
 
 
-def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> Bindings:
+def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> AxisBindings:
     axes = dims_of(receiver)
-    return Bindings(
+    return AxisBindings(
         axes,
         origins=dict.fromkeys(axes, "the constructor"),
         arguments={name: lower(m, value) for name, value in arguments.items()},
@@ -127,11 +136,11 @@ def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> Bi
     )
 
 
-def check(m: Machine, slots: Sequence[Slot], bindings: Bindings) -> bool:
+def check(m: Machine, slots: Sequence[Slot], bindings: AxisBindings) -> bool:
     """Whether the values may fit. If they do not, that has been reported."""
     flat = [part for slot in slots for part in _flatten(m, slot, 0)]
     try:
-        match(Site(m, "annotation"), flat, bindings)
+        match(CallSite(m, "annotation"), flat, bindings)
     except Failed:
         return False
     return True
@@ -157,21 +166,23 @@ def _is_record_of(value: Instance | DictValue, cls: ClassValue) -> bool:
     return cls in value.cls.mro if isinstance(value, Instance) else cls.record == "typeddict"
 
 
-def hold(m: Machine, slot: Slot, bindings: Bindings) -> Value:
+def check_and_refine(m: Machine, slot: Slot, bindings: AxisBindings) -> Value:
     """Check one value, and give it what its annotation says of the parts that we do not know."""
     value = m.settle(slot.value)
-    if isinstance(value, Choice):
+    if isinstance(value, Conditional):
         return each_option(
             m,
             value,
-            lambda o: hold(m, Slot(slot.what, o, slot.hint, slot.name, slot.is_result), bindings),
+            lambda o: check_and_refine(
+                m, Slot(slot.what, o, slot.hint, slot.name, slot.is_result), bindings
+            ),
         )
     if not check(m, [slot], bindings):
         return UNKNOWN
     return refined(m, value, slot.hint, bindings, slot.what)
 
 
-def refined(m: Machine, value: Value, hint: Hint, bindings: Bindings, origin: str) -> Value:
+def refined(m: Machine, value: Value, hint: Hint, bindings: AxisBindings, origin: str) -> Value:
     if not tensor_types(hint):
         return value
     builder = Builder(bindings, other=lambda inner, _: _promised(m, inner, bindings))
@@ -187,10 +198,10 @@ def refined(m: Machine, value: Value, hint: Hint, bindings: Bindings, origin: st
     return better
 
 
-def _promised(m: Machine, hint: Hint, bindings: Bindings) -> Value:
+def _promised(m: Machine, hint: Hint, bindings: AxisBindings) -> Value:
     if isinstance(hint, SequenceHint) and isinstance(hint.item, TensorHint):
         return m.new_list(Many(Builder(bindings).build(hint.item)))
     if isinstance(hint, UnionHint) and len(hint.options) == 2 and NONE in hint.options:
         (other,) = (option for option in hint.options if option != NONE)
-        return Choice(lost(), Builder(bindings).build(other), None)
+        return Conditional(lost(), Builder(bindings).build(other), None)
     return UNKNOWN

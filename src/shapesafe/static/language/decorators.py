@@ -4,11 +4,11 @@ import ast
 from collections.abc import Sequence
 from typing import Final
 
-from shapesafe.static.imports.modules import apart
-from shapesafe.static.machine.frames import Frame, Raised
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Function, Lazy
-from shapesafe.static.objects.heap import ClassValue
+from shapesafe.static.language.modules import at_import_time
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import Lazy
+from shapesafe.static.objects.definitions import ClassValue, Function
+from shapesafe.static.state.frames import Frame, Raised
 from shapesafe.static.values import UNKNOWN, Value
 
 _FUEL: Final = 200
@@ -48,8 +48,8 @@ def _is_foreign(m: Machine, node: ast.expr) -> bool:
 def _later(m: Machine, node: ast.expr, value: Value) -> Lazy:
     scope = m.frame.scope
 
-    def load(m: Machine) -> Value:
-        with apart(m):
+    def load() -> Value:
+        with at_import_time(m):
             m.frame = Frame(None, scope, None, m.path)
             return _apply(m, node, m.settle(value))
 

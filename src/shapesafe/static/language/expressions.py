@@ -16,13 +16,14 @@ from shapesafe.static.language.recording import record_operation
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
-from shapesafe.static.machine.branching import choose
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import MORE, Keywords
-from shapesafe.static.objects.heap import ITEMS, MISSING, REST, DictValue, Many, Spread
+from shapesafe.static.objects.definitions import DictValue
+from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Spread
 from shapesafe.static.objects.truths import Truth, both, either, opposite
 from shapesafe.static.rules import find_rule
-from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, TensorValue, Value
+from shapesafe.static.state.branching import choose
+from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorValue, Value
 
 _MAX_TEXT: Final = 10_000
 

@@ -5,15 +5,14 @@ from contextlib import suppress
 from typing import Final
 
 from shapesafe.spec.conditions import all_of, equal
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.reporting import users_frame
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import code_text, subject_of, value_text
-from shapesafe.static.objects.truths import Doubt, Truth, doubt_of
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.requirements import CallSite
+from shapesafe.static.objects.truths import Truth, Uncertainty, uncertainty_of
+from shapesafe.static.reporting.reporter import users_frame
+from shapesafe.static.reporting.wording import code_text, subject_of, value_text
 from shapesafe.static.rules.call import Failed
-from shapesafe.static.rules.naming import NamedResult
-from shapesafe.static.values import UNKNOWN, TensorValue, Value
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value
 
 _MAX_MESSAGE: Final = 200
 
@@ -22,7 +21,7 @@ def python_error(m: Machine, kind: str) -> Value:
     """These are a type checker's to report; here they only lead to the handler, if there is one."""
     if m.modes.handled:
         raise Raised(kind)
-    m.surprises += 1
+    m.possible_raises += 1
     return UNKNOWN
 
 
@@ -32,7 +31,7 @@ def refuse_tuple(m: Machine, items: Value) -> Value:
         got = f"a tuple of {len(items)}; unpack it, or take its [0]"
         if isinstance(items, NamedResult):
             got = f"a tuple of {' and '.join(items.fields)}; take its .{items.fields[0]}"
-        m.reporter.error(m, "shape", f"{subject_of(m.frame)} expects a tensor, got {got}")
+        m.reporter.error("shape", f"{subject_of(m.frame)} expects a tensor, got {got}")
     return UNKNOWN
 
 
@@ -42,9 +41,9 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     is_constructor = frame.function and frame.function.name == "__init__" and frame.depth > 0
     if user is None or not (frame.reads_shapes or is_constructor) or not _compares(test):
         return
-    if m.path.branches or m.reporter.run.premise or m.trail.guesses:
+    if m.path.branches or m.reporter.run.premise or m.log.guesses:
         return  # the check is what keeps some inputs out
-    if m.trail.supposed and frame.reads_shapes:
+    if m.log.assumptions and frame.reads_shapes:
         return  # what was only supposed is no proof
     text = code_text(frame.module.source, test)
     message = (
@@ -56,7 +55,7 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
         message = f"{subject_of(user)} rejects its arguments: `{text}` is {not expected}"
     if isinstance(explanation, str) and explanation:
         message += f" ({' '.join(explanation.split())[:_MAX_MESSAGE]})"
-    m.reporter.error(m, "shape", message)
+    m.reporter.error("shape", message)
 
 
 def require_one_truth(m: Machine, test: ast.expr, tensor: TensorValue) -> None:
@@ -67,14 +66,18 @@ def require_one_truth(m: Machine, test: ast.expr, tensor: TensorValue) -> None:
         message = f"a condition needs a tensor of one element, got {got}; use .any() or .all()"
         is_one = all_of(*(equal(size, 1) for size in tensor.sizes))
         with suppress(Failed):
-            Site(m, "torch.Tensor.__bool__").require(is_one, "shape", message)
+            CallSite(m, "torch.Tensor.__bool__").require(is_one, "shape", message)
 
 
 def note_guard(m: Machine, test: ast.expr, holds: Truth) -> None:
     """A check of divisibility that we cannot follow may rule out any warning's example."""
-    if not isinstance(holds, bool) and doubt_of(holds) is not Doubt.CHOSEN and m.frame.reads_shapes:
+    if (
+        not isinstance(holds, bool)
+        and uncertainty_of(holds) is not Uncertainty.CHOSEN
+        and m.frame.reads_shapes
+    ):
         parts = ast.walk(test)
-        m.trail.has_unread_guard |= any(isinstance(part, ast.Mod | ast.BitAnd) for part in parts)
+        m.log.has_unread_guard |= any(isinstance(part, ast.Mod | ast.BitAnd) for part in parts)
 
 
 def _compares(test: ast.expr) -> bool:

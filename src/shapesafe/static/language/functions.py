@@ -7,34 +7,42 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Final
 
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
 from shapesafe.static.hints.types import DIM, InstanceHint
 from shapesafe.static.language.arguments import bind_arguments, default_nodes
 from shapesafe.static.language.contracts import (
+    annotations_of,
     check,
-    contract_of,
+    check_and_refine,
     dims_of,
     field_hints,
     has_shapes,
-    hold,
     new_bindings,
     promises_tensors,
     refined,
 )
 from shapesafe.static.language.failures import python_error
-from shapesafe.static.machine.branching import rejoin
-from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.frames import Exits, Frame, Raised, Signal
-from shapesafe.static.machine.join import Join
-from shapesafe.static.machine.observations import has_known_shape
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.syntax import nodes_in
-from shapesafe.static.objects.callables import MORE, Contract, Function, FunctionNode, Keywords
-from shapesafe.static.objects.heap import DIMS, REST, ClassValue, Instance, Scope
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.requirements import CallSite
+from shapesafe.static.objects.callables import MORE, Keywords
+from shapesafe.static.objects.definitions import (
+    Annotations,
+    ClassValue,
+    Function,
+    FunctionNode,
+    Instance,
+    Scope,
+)
+from shapesafe.static.objects.heap import DIMS, REST
 from shapesafe.static.objects.truths import both, lost
+from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.reporting.observations import has_known_shape
+from shapesafe.static.state.branching import rejoin
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.frames import Exits, Frame, Raised, Signal
+from shapesafe.static.state.join import Join
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_DEPTH: Final = 60
@@ -87,7 +95,7 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
         forget(m, () if m.modes.handled else args[:1] if function.name == "__init__" else ())
         return python_error(m, "TypeError")
     receiver = args[0] if args else None
-    contract = function.contract or contract_of(m, function)
+    contract = function.contract or annotations_of(m, function)
     bindings = None
     fits = True
     if contract.has_shapes or (isinstance(receiver, Instance) and DIMS in receiver.slots):
@@ -106,7 +114,7 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
         if is_plain and m.fuel > 0:
             m.finished.add(function.node)
         return result
-    m.surprises += 1
+    m.possible_raises += 1
     _skip(m, function, args, kwargs)
     if not (fits and bindings):
         return UNKNOWN
@@ -121,12 +129,12 @@ def _is_outline(m: Machine, function: Function, receiver: Instance) -> bool:
 
 
 def _promise(
-    m: Machine, function: Function, variables: dict[Hashable, Value], bindings: Bindings
+    m: Machine, function: Function, variables: dict[Hashable, Value], bindings: AxisBindings
 ) -> Value:
     """The annotated result, where running the body would only repeat that function's own check."""
     if not (m.reporter.run.is_modular and function.home.module.is_main):
         return None
-    result = contract_of(m, function).result
+    result = annotations_of(m, function).result
     if not promises_tensors(result):
         return None
     devices = {value.device for value in variables.values() if isinstance(value, TensorValue)}
@@ -145,12 +153,12 @@ def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:
 def _check_arguments(
     m: Machine,
     function: Function,
-    contract: Contract,
+    contract: Annotations,
     variables: dict[Hashable, Value],
-    bindings: Bindings,
+    bindings: AxisBindings,
 ) -> bool:
     shaped = {name: hint for name, hint in contract.parameters.items() if has_shapes(m, hint)}
-    subject = Site(m, function.name).subject
+    subject = CallSite(m, function.name).subject
     slots = [Slot(f"argument {n} of {subject}", variables[n], h, n) for n, h in shaped.items()]
     if function.name == "__init__":  # a subclass may give its base another size for the same name
         for name in _dim_names(m, contract):
@@ -162,7 +170,7 @@ def _check_arguments(
     return True
 
 
-def _dim_names(m: Machine, contract: Contract) -> list[str]:
+def _dim_names(m: Machine, contract: Annotations) -> list[str]:
     hints = dict(contract.parameters)
     for hint in contract.parameters.values():
         if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
@@ -231,7 +239,7 @@ def run_function(
     function: Function,
     variables: dict[Hashable, Value],
     receiver: Value,
-    bindings: Bindings | None,
+    bindings: AxisBindings | None,
 ) -> Value:
     scope = Scope(m.store.clock, variables, function.closure, function.closure.module)
     caller = m.frame
@@ -250,8 +258,8 @@ def run_function(
         m.frame = caller
 
 
-def _bind_dims(m: Machine, function: Function, instance: Instance, bindings: Bindings) -> None:
-    names = _dim_names(m, contract_of(m, function))
+def _bind_dims(m: Machine, function: Function, instance: Instance, bindings: AxisBindings) -> None:
+    names = _dim_names(m, annotations_of(m, function))
     own = {name: bindings.axes[name] for name in names if name in bindings.axes}
     if own:
         m.store.write(instance, DIMS, tuple((own | dims_of(instance)).items()))
@@ -289,10 +297,12 @@ def _result(m: Machine, frame: Frame) -> Value:
 def return_value(m: Machine, node: ast.Return, value: Value) -> Value:
     frame = m.frame
     if frame.function and frame.bindings and frame.yielded is None:
-        hint = contract_of(m, frame.function).result
+        hint = annotations_of(m, frame.function).result
         if has_shapes(m, hint):
             frame.node, frame.operands, frame.layers = node, (value,), ()
             what = f"the result of {frame.function.name}"
-            value = hold(m, Slot(what, value, hint, is_result=True), frame.bindings.copy())
+            value = check_and_refine(
+                m, Slot(what, value, hint, is_result=True), frame.bindings.copy()
+            )
     frame.results.append((value, m.path))
     return value

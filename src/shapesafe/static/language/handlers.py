@@ -7,14 +7,15 @@ from typing import Final
 from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.names import store
-from shapesafe.static.machine.branching import branch
-from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.frames import Raised, Signal
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Context, External
-from shapesafe.static.objects.heap import MISSING, Instance
-from shapesafe.static.objects.truths import Doubt, Flag, Truth, lost
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.definitions import Context, Instance
+from shapesafe.static.objects.heap import MISSING
+from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, lost
+from shapesafe.static.state.branching import branch
+from shapesafe.static.state.forgetting import forget_assigned
+from shapesafe.static.state.frames import Raised, Signal
+from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.values import UNKNOWN, Device, Value
 
 _HANDLED: Final = Context((("handled", True),))
@@ -52,7 +53,7 @@ def assume(m: Machine, holds: Truth) -> None:
     path = m.path.assume(holds)
     if path is None:
         raise Raised("AssertionError")
-    m.surprises += holds is not True
+    m.possible_raises += holds is not True
     m.path = path
 
 
@@ -67,7 +68,7 @@ def try_statement(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 
 
 def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
-    surprises, operations, base, frame = m.surprises, m.operations, m.path, m.frame
+    possible_raises, operations, base, frame = m.possible_raises, m.operations, m.path, m.frame
     caught = {name for handler in node.handlers for name in _names(handler.type)}
     failure: list[Raised] = []
 
@@ -82,13 +83,13 @@ def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
         finally:
             frame.in_try = was_in_try
         is_ours = m.operations != operations and not caught <= _NOT_FROM_OPERATORS
-        may_fail.append(m.surprises != surprises or is_ours)
+        may_fail.append(m.possible_raises != possible_raises or is_ours)
         return signal or m.run(node.orelse)
 
     def recover() -> Signal | None:
         if may_fail == [False] or (may_fail and caught <= {"KeyboardInterrupt", "SystemExit"}):
             raise Raised
-        is_certain = failure and m.surprises == surprises + 1
+        is_certain = failure and m.possible_raises == possible_raises + 1
         if not is_certain or len(node.body) > 1:
             forget_assigned(m, node.body)
         handlers = _matching(node.handlers, failure[0].kind) if is_certain else node.handlers
@@ -99,9 +100,9 @@ def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
         return _handle(m, handlers)
 
     may_fail: list[bool] = []
-    signal = branch(m, Flag(Doubt.DATA), attempt, recover)
+    signal = branch(m, Flag(Uncertainty.DATA), attempt, recover)
     if signal is None and Signal.RETURN not in frame.exits:
-        m.path = Path(m.path.facts, m.path.flags, base.branches)
+        m.path = PathCondition(m.path.facts, m.path.flags, base.branches)
     return signal
 
 
@@ -174,4 +175,4 @@ def _expecting_failure(m: Machine, node: ast.With | ast.AsyncWith, index: int) -
 
     if target := node.items[index].optional_vars:
         assign(m, target, UNKNOWN)
-    return branch(m, Flag(Doubt.DATA), attempt, lambda: forget_assigned(m, node.body))
+    return branch(m, Flag(Uncertainty.DATA), attempt, lambda: forget_assigned(m, node.body))

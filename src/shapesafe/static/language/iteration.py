@@ -4,24 +4,21 @@ from dataclasses import replace
 
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
     MISSING,
     REST,
-    Choice,
-    ClassValue,
-    DictValue,
-    Instance,
+    Conditional,
     Items,
     ListValue,
-    Many,
     Mutable,
 )
-from shapesafe.static.values import SOME_STR, UNKNOWN, OpenShape, TensorValue, Value
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorValue, Value
 
 _MAX_ROWS = 64
 
@@ -49,7 +46,7 @@ def iterate(m: Machine, iterable: Value) -> Items:
             return Many(opaque())
         case TensorValue() as tensor:
             return _rows(m, tensor)
-        case Choice() as choice:
+        case Conditional() as choice:
             joined = each_option(m, choice, lambda option: iterate(m, option))
             return joined if isinstance(joined, tuple | Many) else Many()
         case Instance() as instance:
@@ -64,7 +61,7 @@ def entries(m: Machine, table: Mutable) -> list[tuple[Value, Value]] | None:
     """The keys and values; None unless it is known which keys there are."""
     pairs: list[tuple[Value, Value]] = []
     for key, value in table.slots.items():
-        present = key is not REST and (type(value) is not Choice or is_present(m, value))
+        present = key is not REST and (type(value) is not Conditional or is_present(m, value))
         if present is True:
             pairs.append((key, value))
         elif present is not False or key is REST:

@@ -6,22 +6,15 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
-from shapesafe.static.imports.modules import Module
-from shapesafe.static.objects.callables import Bound, External, Function, Partial
-from shapesafe.static.objects.heap import (
-    MISSING,
-    ClassValue,
-    DictValue,
-    Instance,
-    ListValue,
-    Many,
-    Ratio,
-)
+from shapesafe.static.objects.callables import Bound, External, Partial
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Function, Instance, Module
+from shapesafe.static.objects.heap import MISSING, ListValue, Ratio
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.values import (
     UNKNOWN,
     Device,
     DType,
+    Many,
     OpenShape,
     Scalar,
     TensorValue,
@@ -98,7 +91,7 @@ def type_name(value: Value) -> str | None:
 
 
 def is_instance(value: Value, kind: Value) -> bool | None:
-    """For a value that is no `Choice`, and one class."""
+    """For a value that is no `Conditional`, and one class."""
     if isinstance(value, Instance):
         return is_subclass(value.cls, kind)
     name = type_name(value)
@@ -162,7 +155,7 @@ def as_key(value: Value) -> Hashable:
 
 
 def is_same(one: Value, other: Value) -> bool | None:
-    """`one is other`, for values that are no `Choice`."""
+    """`one is other`, for values that are no `Conditional`."""
     kinds = [_identity_kind(value) for value in (one, other)]
     if None in kinds:
         return None

@@ -7,17 +7,18 @@ from typing import Final, TypeAlias
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
-from shapesafe.static.machine.branching import branch, rejoin
-from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.frames import Exits, Raised, Signal
-from shapesafe.static.machine.join import summarise
-from shapesafe.static.machine.likeness import alike, element_of
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.store import Mark
-from shapesafe.static.machine.syntax import nodes_in
-from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Many, Mutable, Scope
-from shapesafe.static.objects.truths import Doubt, Flag, lost
-from shapesafe.static.values import UNKNOWN, Scalar, TensorValue, Value
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Mutable
+from shapesafe.static.objects.truths import Flag, Uncertainty, lost
+from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.state.branching import branch, rejoin
+from shapesafe.static.state.forgetting import forget_assigned
+from shapesafe.static.state.frames import Exits, Raised, Signal
+from shapesafe.static.state.join import summarise
+from shapesafe.static.state.store import Mark
+from shapesafe.static.state.summaries import element_of, is_similar
+from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value
 
 Step: TypeAlias = Callable[[], Signal | None]
 
@@ -163,7 +164,7 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, turns: Step) -> 
     finally:
         m.frame.loops -= 1
         if m.frame.module.is_main:
-            m.observations.assume_throughout(node, m.trail.supposed)
+            m.observations.assume_throughout(node, m.log.assumptions)
 
 
 def _turn(m: Machine, body: list[ast.stmt]) -> Signal | None:
@@ -202,7 +203,7 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
             break
         mark = m.store.mark()
         # The loop is taken to run once. Whether it runs again, we cannot tell.
-        branch(m, lost() if attempt else Flag(Doubt.DATA), step, lambda: None)
+        branch(m, lost() if attempt else Flag(Uncertainty.DATA), step, lambda: None)
         changed = _changes_since(m, mark)
         if not changed:
             return
@@ -218,6 +219,6 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
 def _has_changed(m: Machine, target: Mutable, key: Hashable, old: Value) -> bool:
     if old is MISSING and isinstance(target, Scope):
         return False
-    return not alike(
+    return not is_similar(
         key if old is MISSING and target is m.replaced else old, target.slots.get(key, MISSING)
     )

@@ -4,15 +4,16 @@ import ast
 from functools import partial
 from typing import Final
 
-from shapesafe.static.imports.loader import Namespace
-from shapesafe.static.imports.modules import Module
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Form, Function, Lazy
-from shapesafe.static.objects.heap import MISSING, Choice, ClassValue, Scope
+from shapesafe.static.language.modules import lookup, module_member
+from shapesafe.static.loader import Namespace
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import AnnotationValue, External, Lazy
+from shapesafe.static.objects.definitions import ClassValue, Function, Module, Scope
+from shapesafe.static.objects.heap import MISSING, Conditional
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
-_UNSETTLED: Final = frozenset({TensorValue, Choice, Lazy})
-_CODE: Final = frozenset({External, Function, ClassValue, Module, Form})
+_UNSETTLED: Final = frozenset({TensorValue, Conditional, Lazy})
+_CODE: Final = frozenset({External, Function, ClassValue, Module, AnnotationValue})
 
 
 def load(m: Machine, node: ast.Name) -> Value:
@@ -38,7 +39,7 @@ def _global(m: Machine, scope: Scope, name: str) -> Value:
     module = scope.module
     if name == "__name__":
         return "__main__" if module.is_main else module.name
-    value = module.lookup(m, name, scope.position)
+    value = lookup(m, module, name, scope.position)
     if value is not MISSING:
         return value
     return UNKNOWN if name in module.index.writers else m.resolve(f"builtins.{name}")
@@ -62,13 +63,15 @@ def declare_outer(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
 def import_modules(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
-        store(m, alias.asname or name, _imported(m, Lazy(partial(_module, name, m.frame.module))))
+        store(
+            m, alias.asname or name, _imported(m, Lazy(partial(_module, name, m.frame.module, m)))
+        )
 
 
 def import_names(m: Machine, node: ast.ImportFrom) -> None:
     for alias in node.names:
         if alias.name != "*":
-            lazy = Lazy(partial(_member, node, alias.name, m.frame.module))
+            lazy = Lazy(partial(_member, node, alias.name, m.frame.module, m))
             store(m, alias.asname or alias.name, _imported(m, lazy))
 
 
@@ -79,7 +82,7 @@ def _imported(m: Machine, lazy: Lazy) -> Value:
     value = m.settle(lazy)
     is_own = isinstance(value, External) and value.name.partition(".")[0] in ("torch", "typing")
     if value is UNKNOWN or (isinstance(value, External) and not (value.definite or is_own)):
-        m.surprises += 1
+        m.possible_raises += 1
     return value
 
 
@@ -92,5 +95,5 @@ def _member(node: ast.ImportFrom, name: str, importer: Module, m: Machine) -> Va
     module = m.loader.source_of(node, importer)
     if isinstance(module, External):
         return m.resolve(f"{module.name}.{name}")
-    value = m.loader.member(m, module, name) if isinstance(module, Module | Namespace) else MISSING
+    value = module_member(m, module, name) if isinstance(module, Module | Namespace) else MISSING
     return UNKNOWN if value is MISSING else value

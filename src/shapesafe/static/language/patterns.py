@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from shapesafe.static.language.names import store
 from shapesafe.static.language.truth import compare, equals, truth
-from shapesafe.static.machine.branching import branch
-from shapesafe.static.machine.frames import Signal
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.objects.truths import Truth, both, either, lost
+from shapesafe.static.state.branching import branch
+from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN, Value
 
 

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Sequence
 
-from shapesafe.static.machine.observations import Standing
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import Bound, External
-from shapesafe.static.objects.heap import is_module
+from shapesafe.static.objects.definitions import is_module
+from shapesafe.static.reporting.observations import Priority
 from shapesafe.static.rules import find_rule
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -16,16 +16,16 @@ _COMMON_METHODS = frozenset(
 )
 
 
-def standing(m: Machine) -> Standing | None:
+def priority(m: Machine) -> Priority | None:
     """None in a repeated pass, whose premise holds for only some inputs."""
     run = m.reporter.run
     if run.premise is not None:
         return None
-    return run.standing if m.frame.depth <= 0 else Standing.CALLED
+    return run.priority if m.frame.depth <= 0 else Priority.CALLED
 
 
 def record_line(m: Machine, node: ast.stmt, value: Value) -> None:
-    if m.observations.with_lines and m.frame.module.is_main and (rank := standing(m)) is not None:
+    if m.observations.with_lines and m.frame.module.is_main and (rank := priority(m)) is not None:
         m.observations.line(node.lineno, value, m.path.facts, rank)
 
 

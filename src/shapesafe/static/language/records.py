@@ -11,17 +11,10 @@ from shapesafe.static.language.contracts import check, field_hints, has_shapes, 
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.kinds import is_exact
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import (
-    MORE,
-    Descriptor,
-    External,
-    Function,
-    Keywords,
-    Lazy,
-    Partial,
-)
-from shapesafe.static.objects.heap import DIMS, MISSING, REST, ClassValue, Field, Instance
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import MORE, Descriptor, External, Keywords, Lazy, Partial
+from shapesafe.static.objects.definitions import ClassValue, Function, Instance, RecordField
+from shapesafe.static.objects.heap import DIMS, MISSING, REST
 from shapesafe.static.values import UNKNOWN, Value
 
 
@@ -41,8 +34,10 @@ def make_record(
             if text in ("ClassVar", "KW_ONLY"):
                 continue
             default = cls.slots.get(name, MISSING)
-            given = default if isinstance(default, Field) else Field(name, default=default)
-            fields[name] = Field(
+            given = (
+                default if isinstance(default, RecordField) else RecordField(name, default=default)
+            )
+            fields[name] = RecordField(
                 name,
                 statement.annotation,
                 scope,

@@ -1,9 +1,9 @@
 """A set is a list of distinct exact values. With any other member, its size is unknown."""
 
 from shapesafe.static.language.kinds import is_exact
-from shapesafe.static.machine.join import elements, summarise
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.heap import Items, ListValue
+from shapesafe.static.state.join import elements, summarise
 
 
 def distinct(m: Machine, items: Items) -> Items:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from shapesafe.static.hints.types import ANY, DIM, Hint, InstanceHint, MappingHint, SequenceHint
 from shapesafe.static.language.arguments import default_of
-from shapesafe.static.language.contracts import contract_of, new_bindings
-from shapesafe.static.machine.bridge import lower, operate
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Function, Keywords
-from shapesafe.static.objects.heap import DIMS, MISSING, REST, ClassValue, Instance
+from shapesafe.static.language.contracts import annotations_of, new_bindings
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import lower, operate
+from shapesafe.static.objects.callables import Keywords
+from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.objects.heap import DIMS, MISSING, REST
 from shapesafe.static.rules.call import Call
-from shapesafe.static.stubs import REQUIRED, Kind, Parameter, Signature, apply_signatures
+from shapesafe.static.stubs.apply import apply_signatures
+from shapesafe.static.stubs.signatures import REQUIRED, Parameter, ParameterKind, StubSignature
 from shapesafe.static.values import UNKNOWN, Value
 
 
@@ -49,29 +51,31 @@ def call_signature(
     return result
 
 
-def _signature(m: Machine, function: Function) -> Signature:
+def _signature(m: Machine, function: Function) -> StubSignature:
     if function.signature is None:
-        contract, spec = contract_of(m, function), function.node.args
+        contract, spec = annotations_of(m, function), function.node.args
         groups = (
-            (Kind.POSITIONAL_ONLY, spec.posonlyargs),
-            (Kind.ORDINARY, spec.args),
-            (Kind.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
-            (Kind.KEYWORD_ONLY, spec.kwonlyargs),
-            (Kind.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
+            (ParameterKind.POSITIONAL_ONLY, spec.posonlyargs),
+            (ParameterKind.ORDINARY, spec.args),
+            (ParameterKind.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
+            (ParameterKind.KEYWORD_ONLY, spec.kwonlyargs),
+            (ParameterKind.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
         )
         parameters = [
             _parameter(m, function, arg.arg, kind, contract.parameters.get(arg.arg, ANY))
             for kind, group in groups
             for arg in group
         ]
-        function.signature = Signature(tuple(parameters), contract.result)
+        function.signature = StubSignature(tuple(parameters), contract.result)
     return function.signature
 
 
-def _parameter(m: Machine, function: Function, name: str, kind: Kind, hint: Hint) -> Parameter:
-    if kind is Kind.VAR_POSITIONAL and isinstance(hint, SequenceHint):
+def _parameter(
+    m: Machine, function: Function, name: str, kind: ParameterKind, hint: Hint
+) -> Parameter:
+    if kind is ParameterKind.VAR_POSITIONAL and isinstance(hint, SequenceHint):
         hint = hint.item
-    elif kind is Kind.VAR_KEYWORD and isinstance(hint, MappingHint):
+    elif kind is ParameterKind.VAR_KEYWORD and isinstance(hint, MappingHint):
         hint = hint.value
     default = default_of(m, function, name)
     return Parameter(name, kind, hint, REQUIRED if default is MISSING else lower(m, default))

@@ -11,13 +11,15 @@ from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
 from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.functions import at_any_time, define_function, return_value
+from shapesafe.static.language.modules import lookup
 from shapesafe.static.language.recording import record_line
 from shapesafe.static.language.signatures import is_signature
-from shapesafe.static.machine.branching import branch
-from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.frames import Signal
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Form, Function, Lazy
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import AnnotationValue, Lazy
+from shapesafe.static.objects.definitions import Function
+from shapesafe.static.state.branching import branch
+from shapesafe.static.state.forgetting import forget_assigned
+from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN
 
 
@@ -67,14 +69,14 @@ def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     function = define_function(m, node)
     scope = m.frame.scope
     if node.decorator_list and is_signature(function):
-        earlier = scope.slots.get(node.name) or scope.module.lookup(
-            m, node.name, scope.position or 0
+        earlier = scope.slots.get(node.name) or lookup(
+            m, scope.module, node.name, scope.position or 0
         )
         if isinstance(earlier, Function) and earlier.home.is_class == scope.is_class:
             function.overloads = (*earlier.overloads, earlier)
     function, value = decorate_function(m, function, node.decorator_list)
     if scope.module.is_main:
-        m.trail.definitions.append(at_any_time(m, function))
+        m.log.definitions.append(at_any_time(m, function))
     if scope.is_class and scope.cls:
         scope.cls.methods.append(function)
     names.store(m, node.name, value)
@@ -118,7 +120,7 @@ if sys.version_info >= (3, 12):
     def _type_alias(m: Machine, node: ast.TypeAlias) -> None:
         """As in Python, it is read when it is first used. One with parameters is unknown."""
         scope = m.frame.scope
-        lazy = Lazy(lambda m: Form(read_annotation(m, node.value, scope)))
+        lazy = Lazy(lambda: AnnotationValue(read_annotation(m, node.value, scope)))
         names.store(m, node.name.id, UNKNOWN if node.type_params else lazy)
 
     _RUNNERS[ast.TypeAlias] = _type_alias

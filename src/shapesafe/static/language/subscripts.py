@@ -5,29 +5,27 @@ from shapesafe.static.language.annotations import subscript_form
 from shapesafe.static.language.attributes import set_attribute
 from shapesafe.static.language.failures import python_error, refuse_tuple
 from shapesafe.static.language.kinds import as_key, is_exact
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.join import Join, cover, elements, summarise
-from shapesafe.static.machine.likeness import element_of
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Form
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.callables import AnnotationValue, External
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
     MISSING,
     REST,
-    Choice,
-    ClassValue,
-    DictValue,
-    Instance,
+    Conditional,
     Items,
     ListValue,
-    Many,
 )
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.join import Join, cover, elements, summarise
+from shapesafe.static.state.summaries import element_of
 from shapesafe.static.values import (
     INT64,
     SOME_STR,
     UNKNOWN,
+    Many,
     OpenShape,
     TensorValue,
     TorchSize,
@@ -43,11 +41,11 @@ _MAX_JOINED = 16
 def get_item(m: Machine, container: Value, key: Value) -> Value:
     if isinstance(container, TensorValue):
         return call_operator(m, "torch.Tensor.__getitem__", (container, _as_index(key)), {})
-    if isinstance(key, Choice):
+    if isinstance(key, Conditional):
         return each_option(m, key, lambda option: get_item(m, m.settle(container), option))
     match container:
         case tuple() if type(key) is tuple:
-            m.surprises += 1
+            m.possible_raises += 1
             return refuse_tuple(m, container)
         case tuple() | Many():
             item = _of_sequence(m, container, key)
@@ -66,7 +64,7 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
             return _of_constant(m, container, key)
         case OpenShape():
             return _of_open_shape(container, key)
-        case Choice():
+        case Conditional():
             return each_option(m, container, lambda option: get_item(m, option, key))
         case Instance(cls=cls) if cls.find("__getitem__") is not MISSING:
             return m.call_method(container, "__getitem__", key)
@@ -76,9 +74,9 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
             return m.attribute(container, key) if isinstance(key, str) else UNKNOWN
         case ClassValue():
             return container
-        case External() | Form():
+        case External() | AnnotationValue():
             return subscript_form(m, container, key)
-    m.surprises += 1
+    m.possible_raises += 1
     return UNKNOWN
 
 
@@ -92,11 +90,11 @@ def _as_index(key: Value) -> Value:
 
 
 def look_up(m: Machine, table: DictValue, key: Value) -> Value:
-    """The entry; MISSING, or a `Choice` that holds it, if there may be none."""
+    """The entry; MISSING, or a `Conditional` that holds it, if there may be none."""
     if is_exact(key):
         value = m.settle(table.slots.get(as_key(key), MISSING))
         return UNKNOWN if value is MISSING and REST in table.slots else value
-    m.surprises += 1
+    m.possible_raises += 1
     return UNKNOWN if table.slots else MISSING
 
 
@@ -109,7 +107,7 @@ def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
             m.store.write(container, ITEMS, _with_item(m, container.items, key, value))
         case DictValue():
             set_entry(m, container, key, value)
-        case Choice():
+        case Conditional():
             each_option(m, container, lambda option: set_item(m, option, key, value))
         case Instance():
             name, values = ("__delitem__", ()) if value is MISSING else ("__setitem__", (value,))
@@ -148,7 +146,7 @@ def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
     if isinstance(key, int):
         in_range = -len(items) <= key < len(items)
         return m.settle(items[key]) if in_range else python_error(m, "IndexError")
-    m.surprises += 1
+    m.possible_raises += 1
     return UNKNOWN if key is UNKNOWN else cover(m, items)
 
 

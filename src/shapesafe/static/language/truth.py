@@ -9,25 +9,18 @@ from shapesafe.spec import conditions
 from shapesafe.spec.conditions import Comparison, Condition, Junction
 from shapesafe.spec.sizes import Polynomial, Size, is_opaque
 from shapesafe.static.language.kinds import as_key, is_exact, is_same, type_name
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Listing
-from shapesafe.static.objects.heap import (
-    MISSING,
-    REST,
-    Choice,
-    DictValue,
-    Instance,
-    ListValue,
-    Many,
-    Ratio,
-)
-from shapesafe.static.objects.truths import Doubt, Flag, Truth, both, either, lost, opposite
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.callables import DirResult, External
+from shapesafe.static.objects.definitions import DictValue, Instance
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Ratio
+from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, both, either, lost, opposite
 from shapesafe.static.values import (
     SOME_BOOL,
     UNKNOWN,
     Device,
     DType,
+    Many,
     OpenShape,
     Scalar,
     TensorValue,
@@ -60,7 +53,7 @@ def truth(m: Machine, value: Value) -> Truth:
             return bool(constant)
         case Polynomial() as size:
             return conditions.unequal(size, 0)
-        case Choice() as choice:
+        case Conditional() as choice:
             return over_options(m, choice, lambda option: truth(m, option))
         case ListValue(kind="list" | "set", items=items):
             return bool(items) if isinstance(items, tuple) else lost()
@@ -70,7 +63,7 @@ def truth(m: Machine, value: Value) -> Truth:
         case Instance() as instance:
             return _instance_truth(m, instance)
         case TensorValue():
-            return Flag(Doubt.DATA)
+            return Flag(Uncertainty.DATA)
         case External(definite=definite):
             return definite or lost()
         case Scalar() | Ratio() | Many() | OpenShape():
@@ -89,13 +82,13 @@ def _instance_truth(m: Machine, instance: Instance) -> Truth:
 
 
 def _may_lack(entry: Value) -> bool:
-    return isinstance(entry, Choice) and any(option is MISSING for option in entry.options())
+    return isinstance(entry, Conditional) and any(option is MISSING for option in entry.options())
 
 
 def over_options(m: Machine, value: Value, test: Callable[[Value], Truth | None]) -> Truth:
     """A test of a value that may be one of several. None from `test` means undecided."""
     value = m.settle(value)
-    if not isinstance(value, Choice):
+    if not isinstance(value, Conditional):
         verdict = test(value)
         return lost() if verdict is None else verdict
     return select(value.test, over_options(m, value.yes, test), over_options(m, value.no, test))
@@ -133,7 +126,9 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
             return call_operator(m, f"torch.Tensor.__{reflected}__", (right, left), {})
     if left is UNKNOWN or right is UNKNOWN:
         return UNKNOWN
-    if any(isinstance(s, Choice) and TensorValue in map(type, s.options()) for s in (left, right)):
+    if any(
+        isinstance(s, Conditional) and TensorValue in map(type, s.options()) for s in (left, right)
+    ):
         return UNKNOWN
     if name in ("eq", "ne"):
         same = equals(m, left, right)
@@ -235,7 +230,7 @@ def contains(m: Machine, whole: Value, item: Value) -> Truth | None:
     match whole:
         case str() if isinstance(key := as_key(item), str):
             return key in whole
-        case Listing():
+        case DirResult():
             return truth(m, m.call(m.resolve("builtins.hasattr"), (whole.owner, item), {}))
         case range() if isinstance(item, int):
             return item in whole

@@ -8,6 +8,7 @@ from typing import Final
 from shapesafe.spec import markers
 from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.kinds import KNOWN_TYPES
+from shapesafe.static.language.modules import from_stubs
 from shapesafe.static.library import own, python, pytorch  # noqa: F401  # registers the natives
 from shapesafe.static.library.own.parameters import TUPLE_CLASSES
 from shapesafe.static.library.python.arrays import ARRAY
@@ -15,10 +16,11 @@ from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.containers import CONTAINERS
 from shapesafe.static.library.pytorch.data import LOADER
 from shapesafe.static.library.pytorch.module import MODULE
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
-from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import Descriptor, External
-from shapesafe.static.objects.heap import MISSING, ClassValue
+from shapesafe.static.objects.definitions import ClassValue
+from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.rules import find_rule
 from shapesafe.static.values import DType, Value
 
@@ -97,7 +99,7 @@ def resolve(m: Machine, dotted: str) -> Value:
     if dotted in NATIVES or dotted in KNOWN_TYPES or find_rule(dotted):
         return External(dotted, True)
     value = (
-        m.loader.from_stubs(m, "torch._tensor" if package == "torch.Tensor" else package, name)
+        from_stubs(m, "torch._tensor" if package == "torch.Tensor" else package, name)
         if package
         else MISSING
     )

@@ -1,1 +1,1 @@
-"""The state of one analysis, and the ways in which it branches, merges and reports."""
+"""The interface through which code is run, and the way from it to the operators' rules."""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
-from shapesafe.static.machine.frames import Frame
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.memory_order import is_contiguous
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import Keywords
+from shapesafe.static.state.frames import Frame
 from shapesafe.static.values import OpenShape, TensorValue, Value
 
 _SAVES_RESULT: Final = frozenset(
@@ -55,7 +55,7 @@ def after_operator(
     elif result is first:
         result = replace(first)
     elif _saves_input(m, short, first, args):
-        m.trail.saved[first] = short, m.path
+        m.log.saved[first] = short, m.path
     if isinstance(result, TensorValue):
         if result.requires_grad and short in _SAVES_RESULT:
             result.saved_by = short.rstrip("_")
@@ -99,7 +99,7 @@ def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords)
 def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
     if not (m.modes.grad_enabled and _forward_frame(m.frame)):
         return
-    site = Site(m, name)
+    site = CallSite(m, name)
     if role := _role_in_backward(m, tensor):
         site.warn(
             "grad",
@@ -118,8 +118,8 @@ def _role_in_backward(m: Machine, tensor: TensorValue) -> str | None:
     if tensor.saved_by and tensor.requires_grad:
         return f"the result of {tensor.saved_by}"
     # Decoding in eval mode often fills in a tensor that it has read, and never goes backward.
-    if tensor in m.trail.saved and not _is_evaluating(m):
-        operator, path = m.trail.saved[tensor]
+    if tensor in m.log.saved and not _is_evaluating(m):
+        operator, path = m.log.saved[tensor]
         if m.path.branches[: len(path.branches)] == path.branches:
             return f"the input of {operator}"
     return None

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Final
 
 from shapesafe.spec.sizes import Polynomial, is_opaque
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import External, Function, Keywords
-from shapesafe.static.objects.heap import ClassValue, Instance
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import External, Keywords
+from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.values import Device, DType, Scalar, TensorValue, Value
 
 _PLAIN: Final = frozenset(
@@ -37,7 +37,7 @@ def remembered(
         m.operations += 1
         for index, operator in known[2]:
             if isinstance(tensor := m.settle(args[index]), TensorValue):
-                m.trail.saved[tensor] = operator, m.path
+                m.log.saved[tensor] = operator, m.path
         return _copy(known[0])
     before, saved = _traces(m), [_saved(m, arg) for arg in args]
     result = compute()
@@ -50,8 +50,8 @@ def remembered(
     return result
 
 
-def _saved(m: Machine, value: Value) -> tuple[str, Path] | None:
-    return m.trail.saved.get(value) if type(value) is TensorValue else None
+def _saved(m: Machine, value: Value) -> tuple[str, PathCondition] | None:
+    return m.log.saved.get(value) if type(value) is TensorValue else None
 
 
 def remembered_method(
@@ -68,7 +68,7 @@ def remembered_method(
 
     def compute() -> Value:
         result = run()
-        m.reporter.remarks += bool(m.store.overwritten(mark)) or m.fuel <= 0
+        m.reporter.attempts += bool(m.store.overwritten(mark)) or m.fuel <= 0
         return result
 
     return remembered(m, name, args, kwargs, compute)
@@ -76,17 +76,21 @@ def remembered_method(
 
 def _traces(m: Machine) -> tuple[object, ...]:
     """Changes if a computation did, or depended on, anything beyond its arguments."""
-    trail = m.trail
-    counts = m.reporter.remarks, m.surprises, m.instances_made, m.variable_reads
-    return (id(m.path.facts), id(m.modes), *counts, len(trail.splits), len(trail.supposed))
+    log = m.log
+    counts = m.reporter.attempts, m.possible_raises, m.instances_made, m.variable_reads
+    return (id(m.path.facts), id(m.modes), *counts, len(log.splits), len(log.assumptions))
 
 
 def _copy(tensor: TensorValue) -> TensorValue:
-    twin = TensorValue(
+    duplicate = TensorValue(
         tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, tensor.layout
     )
-    twin.saved_by, twin.order, twin.counts_to = tensor.saved_by, tensor.order, tensor.counts_to
-    return twin
+    duplicate.saved_by, duplicate.order, duplicate.counts_to = (
+        tensor.saved_by,
+        tensor.order,
+        tensor.counts_to,
+    )
+    return duplicate
 
 
 def _form(m: Machine, value: Value, depth: int) -> Hashable:

@@ -6,8 +6,8 @@ from typing import Final
 
 from shapesafe.spec.conditions import all_of, any_of, equal, greater, unequal
 from shapesafe.spec.sizes import Size, is_opaque, product
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.rules.arguments import shape_text
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -44,9 +44,9 @@ def follow_order(m: Machine, name: str, args: Sequence[Value], result: TensorVal
         elif short in _KEEPS_CONTIGUOUS and is_contiguous(first):
             result.order = plain if all(map(_leaves_order, args[1:2])) else None
         elif short == "__getitem__" and is_contiguous(first):
-            result.order = _sliced_order(Site(m, name), first, args[1], result)
+            result.order = _sliced_order(CallSite(m, name), first, args[1], result)
         elif short == "view" and first.sizes and result.sizes:
-            _check_view(Site(m, name), first.sizes, first.order, result.sizes)
+            _check_view(CallSite(m, name), first.sizes, first.order, result.sizes)
 
 
 def _leaves_order(operand: Value) -> bool:
@@ -56,7 +56,7 @@ def _leaves_order(operand: Value) -> bool:
 
 
 def _sliced_order(
-    site: Site, whole: TensorValue, key: Value, part: TensorValue
+    site: CallSite, whole: TensorValue, key: Value, part: TensorValue
 ) -> tuple[int, ...] | None:
     """A shortened axis leaves a place empty between itself and the axis before it."""
     keys = key if isinstance(key, tuple) else (key,)
@@ -88,7 +88,9 @@ def _permutation(short: str, args: Sequence[Value], rank: int) -> tuple[int, ...
     return tuple(axes)
 
 
-def _check_view(site: Site, old: Sequence[Size], order: Sequence[int], new: Sequence[Size]) -> None:
+def _check_view(
+    site: CallSite, old: Sequence[Size], order: Sequence[int], new: Sequence[Size]
+) -> None:
     """Two axes that are no neighbours in memory can be viewed only if they stay apart."""
     if any(map(is_opaque, (*old, *new))):
         return

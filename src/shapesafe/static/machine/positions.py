@@ -6,8 +6,8 @@ from typing import Final
 
 from shapesafe.spec.conditions import greater
 from shapesafe.spec.sizes import Size
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.rules.call import Failed
 from shapesafe.static.values import TensorValue, Value
 
@@ -25,7 +25,7 @@ def follow_positions(m: Machine, name: str, args: Sequence[Value], result: Tenso
         if short in _KEEPS_VALUES or (short == "__getitem__" and _only_adds_axes(args[1])):
             result.counts_to = first.counts_to
         elif short == "embedding" and isinstance(table := args[1], TensorValue):
-            _check_rows(Site(m, name), first.counts_to, table.size(0))
+            _check_rows(CallSite(m, name), first.counts_to, table.size(0))
 
 
 def _only_adds_axes(key: Value) -> bool:
@@ -33,7 +33,7 @@ def _only_adds_axes(key: Value) -> bool:
     return all(part in (None, ..., slice(None)) for part in parts)
 
 
-def _check_rows(site: Site, count: Size, rows: Size | None) -> None:
+def _check_rows(site: CallSite, count: Size, rows: Size | None) -> None:
     """A length that only may be too great is a limit on the axis, and no finding."""
     if rows is not None and site.decide(greater(count, rows)):
         count, rows = site.facts.simplify(count), site.facts.simplify(rows)

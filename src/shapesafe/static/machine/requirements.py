@@ -16,12 +16,12 @@ from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import is_batch_axis
 from shapesafe.spec.sizes import Origin, Size, as_atom, compounds, opaque
-from shapesafe.static.machine.reporting import users_frame
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import subject_of
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.heap import ListValue
-from shapesafe.static.objects.truths import Doubt, doubt_of
+from shapesafe.static.objects.truths import Uncertainty, uncertainty_of
+from shapesafe.static.reporting.reporter import users_frame
+from shapesafe.static.reporting.wording import subject_of
 from shapesafe.static.rules.call import Call, Failed, Message
 from shapesafe.static.values import Device, DType, TensorValue, Unknown, Value
 
@@ -37,7 +37,7 @@ class _Meaning(IntEnum):
     """The annotations promise more than the code does."""
 
 
-class Site(Call):
+class CallSite(Call):
     """The operation that the machine is in the middle of."""
 
     def __init__(self, m: Machine, name: str) -> None:
@@ -73,7 +73,7 @@ class Site(Call):
 
     def decide(self, condition: Condition) -> bool | None:
         m = self._m
-        if m.trail.supposed:
+        if m.log.assumptions:
             self._asked += (condition,)
         return m.path.decide(condition)
 
@@ -90,36 +90,36 @@ class Site(Call):
         if path is None or remaining is False:
             self._asked += (condition,)
             self.fail(code, _text(message))
-        if not domain and doubt_of(remaining) is not Doubt.LOST:
+        if not domain and uncertainty_of(remaining) is not Uncertainty.LOST:
             meaning = _meaning(remaining, m)
             if meaning is _Meaning.RESTRICTION:
-                m.reporter.unless(m, condition, code, _text(message))
+                m.reporter.unless(condition, code, _text(message))
             elif meaning is _Meaning.FIX:
                 m.reporter.run.fixes += [remaining, *_solutions(remaining, path.facts)]
-        m.reporter.remarks += 1
+        m.reporter.attempts += 1
         m.path = path
 
     def fail(self, code: Code, message: str) -> NoReturn:
         m = self._m
-        for condition in self._asked if m.trail.supposed else ():
+        for condition in self._asked if m.log.assumptions else ():
             if Facts().decide(condition) is None:  # what was only supposed is no proof
                 symbols = condition_symbols(condition)
-                m.trail.guesses += [s for s in m.trail.supposed if condition_symbols(s) & symbols]
-        m.trail.guesses += [s for s in m.trail.supposed if _has_shaped(s, m.frame.operands)]
-        m.reporter.error(m, code, message)
+                m.log.guesses += [s for s in m.log.assumptions if condition_symbols(s) & symbols]
+        m.log.guesses += [s for s in m.log.assumptions if _has_shaped(s, m.frame.operands)]
+        m.reporter.error(code, message)
         raise Failed
 
     def warn(self, code: Code, message: Message, when: Condition = True) -> None:
         if self.decide(when) is not False:
-            self._m.reporter.remarks += 1
-            self._m.reporter.warning(self._m, code, _text(message), when)
+            self._m.reporter.attempts += 1
+            self._m.reporter.warning(code, _text(message), when)
 
     def warn_misplaced(self, tensors: Sequence[TensorValue], message: str) -> None:
         m = self._m
-        m.reporter.remarks += 1
+        m.reporter.attempts += 1
         culprits = {tensor.first_form or tensor for tensor in tensors}
-        if not culprits <= m.trail.misplaced and m.reporter.warning(m, "device", message, True):
-            m.trail.misplaced |= culprits
+        if not culprits <= m.log.misplaced and m.reporter.warning("device", message, True):
+            m.log.misplaced |= culprits
 
     def unknown_size(self, minimum: int | None = 0) -> Size:
         return opaque(minimum)
@@ -129,17 +129,17 @@ class Site(Call):
         remaining = m.path.facts.remainder(condition)
         if isinstance(remaining, bool):
             return
-        m.trail.guesses.append(remaining)
+        m.log.guesses.append(remaining)
         if _is_worth_trying(negate(remaining)):
-            m.trail.splits.setdefault(remaining)
-        self.suppose(remaining)
+            m.log.splits.setdefault(remaining)
+        self.assume(remaining)
 
-    def suppose(self, condition: Condition) -> None:
+    def assume(self, condition: Condition) -> None:
         m = self._m
         remaining = m.path.facts.remainder(condition)
         if not isinstance(remaining, bool):
-            if doubt_of(remaining) is not Doubt.LOST:
-                m.trail.supposed.append(remaining)
+            if uncertainty_of(remaining) is not Uncertainty.LOST:
+                m.log.assumptions.append(remaining)
             m.path = m.path.assume(remaining) or m.path
 
 
@@ -147,9 +147,9 @@ def _text(message: Message) -> str:
     return message if isinstance(message, str) else message()
 
 
-def _has_shaped(supposition: Condition, operands: Sequence[Value]) -> bool:
+def _has_shaped(assumption: Condition, operands: Sequence[Value]) -> bool:
     """Whether an operand has a size, such as that of a last chunk, which may hold only by this."""
-    symbols = condition_symbols(supposition)
+    symbols = condition_symbols(assumption)
     values = (value.receiver if isinstance(value, Bound) else value for value in operands)
     items = (value.items if isinstance(value, ListValue) else value for value in values)
     flat = (one for item in items for one in (item if isinstance(item, tuple) else (item,)))

@@ -10,7 +10,7 @@ from shapesafe.spec.sizes import Origin
 _MAX_WEIGHT: Final = 6
 
 
-class Doubt(IntEnum):
+class Uncertainty(IntEnum):
     """Why a test is undecided."""
 
     CHOSEN = 0
@@ -26,7 +26,7 @@ class Doubt(IntEnum):
 class Flag:
     """An undecided test that is not about sizes. One with `parts` is their conjunction."""
 
-    doubt: Doubt
+    uncertainty: Uncertainty
     wording: tuple[str, str] | None = None
     """How to say that it holds, and that it does not."""
     parts: tuple["Test", ...] = ()
@@ -39,20 +39,22 @@ Truth: TypeAlias = bool | Test
 
 
 def lost() -> Flag:
-    return Flag(Doubt.LOST)
+    return Flag(Uncertainty.LOST)
 
 
 def opposite(truth: Truth) -> Truth:
     if isinstance(truth, Flag):
-        return Flag(truth.doubt, truth.wording, truth.parts, truth.identity, not truth.positive)
+        return Flag(
+            truth.uncertainty, truth.wording, truth.parts, truth.identity, not truth.positive
+        )
     return negate(truth)
 
 
-def doubt_of(test: Test) -> Doubt:
+def uncertainty_of(test: Test) -> Uncertainty:
     if isinstance(test, Flag):
-        return test.doubt
+        return test.uncertainty
     opaque = any(symbol.origin is Origin.OPAQUE for symbol in condition_symbols(test))
-    return Doubt.LOST if opaque else Doubt.CHOSEN
+    return Uncertainty.LOST if opaque else Uncertainty.CHOSEN
 
 
 def both(*truths: Truth) -> Truth:
@@ -64,9 +66,13 @@ def both(*truths: Truth) -> Truth:
         return all_of(*conditions)
     if len(parts) == 1:
         return parts[0]
-    doubt = max(map(doubt_of, parts))
+    uncertainty = max(map(uncertainty_of, parts))
     is_small = sum(map(_weight, parts)) <= _MAX_WEIGHT
-    return Flag(doubt, parts=parts, identity=None) if is_small else Flag(max(doubt, Doubt.DATA))
+    return (
+        Flag(uncertainty, parts=parts, identity=None)
+        if is_small
+        else Flag(max(uncertainty, Uncertainty.DATA))
+    )
 
 
 def _weight(test: Test) -> int:

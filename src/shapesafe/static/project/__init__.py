@@ -1,1 +1,1 @@
-"""Everything between the files on disk and the interpreter: settings, reading, cache, workers."""
+"""The user's files: settings, discovery, sources, notebooks and ignore comments."""

@@ -55,7 +55,7 @@ def broadcast_sizes(call: Call, one: Size, other: Size, message: Callable[[], st
             return call.unknown_size()
         known = other if lost[0] else one
         if not all(lost):
-            call.suppose(unequal(known, 1))
+            call.assume(unequal(known, 1))
         return known
     _require_either(call, equal(one, other), any_of(equal(one, 1), equal(other, 1)), message)
     if call.decide(equal(one, other)):
@@ -86,7 +86,7 @@ def _require_either(
         require_sizes(call, same, message)
     elif find_failure(call.facts, either) is not None:
         # Rule out the sizes that stretch, so that a warning's example really fails.
-        call.suppose(any_of(same, negate(unit)))
+        call.assume(any_of(same, negate(unit)))
         require_sizes(call, same, message)
 
 

@@ -132,7 +132,7 @@ class Call(ABC):
         `decide` says so. What fails only there is a warning that gives those sizes.
         """
 
-    def suppose(self, condition: Condition) -> None:  # noqa: B027
+    def assume(self, condition: Condition) -> None:  # noqa: B027
         """Go on as if this held, with no finding and no second run. `reveal_type` says so."""
 
     def warn_misplaced(self, tensors: Sequence[TensorValue], message: str) -> None:

@@ -6,7 +6,6 @@ from typing import Final, TypeGuard
 
 from shapesafe.spec.conditions import at_least, at_most, divisible, equal, greater
 from shapesafe.spec.sizes import Size, ceil_divide, is_opaque, product
-from shapesafe.static.objects.heap import Many
 from shapesafe.static.rules.arguments import (
     parts_of,
     read_int,
@@ -33,7 +32,7 @@ from shapesafe.static.rules.indexing import slice_length
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.promotion import promote_types, same_dtype
 from shapesafe.static.rules.views import unsqueeze
-from shapesafe.static.values import Shape, TensorValue, Value, is_size
+from shapesafe.static.values import Many, Shape, TensorValue, Value, is_size
 
 MAX_PIECES: Final = 512
 
@@ -200,7 +199,7 @@ def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) ->
     # An empty axis gives one empty piece, whatever was asked.
     if is_opaque(axis.size) and not call.decide(at_least(axis.size, 1)):
         return Many(reshaped(call, tensor, axis.replaced(call.unknown_size())))
-    call.suppose(at_least(axis.size, 1))
+    call.assume(at_least(axis.size, 1))
     exact = call.decide(divisible(axis.size, split_size))
     number = axis.size // split_size if exact else _covering(call, axis.size, split_size)
     number = call.facts.simplify(number)
@@ -256,7 +255,7 @@ def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
     last = size - piece * (number - 1)
     if call.decide(at_least(last, 1)) is False:
         return Many(reshaped(call, tensor, axis.replaced(call.unknown_size())))
-    call.suppose(at_least(last, 1))
+    call.assume(at_least(last, 1))
     return _pieces(call, tensor, axis, [*[piece] * (number - 1), last])
 
 

@@ -20,7 +20,7 @@ from shapesafe.static.rules.arguments import (
 from shapesafe.static.rules.axes import require_same_shape, require_sizes, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call, NotUnderstood
-from shapesafe.static.rules.naming import NamedResult, function, function_and_method, short_name
+from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.promotion import (
     INEXACT,
     restrict,
@@ -29,7 +29,7 @@ from shapesafe.static.rules.promotion import (
     to_complex,
     to_real,
 )
-from shapesafe.static.values import INT64, UNKNOWN, DType, TensorValue, Value, shape_of
+from shapesafe.static.values import INT64, UNKNOWN, DType, NamedResult, TensorValue, Value, shape_of
 
 _INT32: Final = DType.named("int32")
 

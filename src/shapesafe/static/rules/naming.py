@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Final, Self, final
+from typing import Final
 
 from shapesafe.static.rules.autocast import cast_operands
 from shapesafe.static.rules.call import RULES, Call, R, Rule, apply_rule
@@ -53,16 +53,3 @@ def _dispatched(implementation: Rule) -> Rule:
 def short_name(call: Call) -> str:
     """The last word of the name that was called: `sum` for `torch.sum` and for `x.sum`."""
     return call.name.rpartition(".")[2]
-
-
-@final
-class NamedResult(tuple[Value, ...]):
-    """What `topk` or `svd` returns: a tuple whose items are also attributes."""
-
-    fields: tuple[str, ...]
-
-    @classmethod
-    def of(cls, **items: Value) -> Self:
-        result = cls(items.values())
-        result.fields = tuple(items)
-        return result

@@ -2,6 +2,7 @@
 
 import math
 
+from shapesafe.static.rules.accidental_broadcast import note_outer_broadcast, with_remarks
 from shapesafe.static.rules.arguments import (
     detached,
     number_kind,
@@ -12,8 +13,7 @@ from shapesafe.static.rules.arguments import (
 from shapesafe.static.rules.axes import with_rank
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call, NotUnderstood
-from shapesafe.static.rules.crossing import note_crossing, with_remarks
-from shapesafe.static.rules.naming import NamedResult, function, function_and_method, method
+from shapesafe.static.rules.naming import function, function_and_method, method
 from shapesafe.static.rules.promotion import (
     INEXACT,
     MASKS,
@@ -27,7 +27,16 @@ from shapesafe.static.rules.promotion import (
     to_floating,
     to_real,
 )
-from shapesafe.static.values import BOOL, FLOATING, INT64, UNKNOWN, DType, TensorValue, Value
+from shapesafe.static.values import (
+    BOOL,
+    FLOATING,
+    INT64,
+    UNKNOWN,
+    DType,
+    NamedResult,
+    TensorValue,
+    Value,
+)
 
 _HALF = DType.named("float16")
 
@@ -173,7 +182,7 @@ def isclose(
 @function_and_method("add")
 @method("__add__ __radd__")
 def add(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Value:
-    return note_crossing(call, arithmetic(call, input, other), input, other)
+    return note_outer_broadcast(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("sub subtract")
@@ -186,13 +195,13 @@ def subtract(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Val
             f"{call.subject} cannot subtract with a bool tensor; "
             "invert a mask with `~`, or convert it with `.float()`",
         )
-    return note_crossing(call, arithmetic(call, input, other), input, other)
+    return note_outer_broadcast(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("mul multiply")
 @method("__mul__ __rmul__")
 def multiply(call: Call, input: Value, other: Value) -> Value:
-    return note_crossing(call, arithmetic(call, input, other), input, other)
+    return note_outer_broadcast(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("""

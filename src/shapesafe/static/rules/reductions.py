@@ -1,6 +1,7 @@
 """Operators that reduce axes, or run along one."""
 
 from shapesafe.spec.conditions import at_least, at_most
+from shapesafe.static.rules.accidental_broadcast import warn_if_outer_broadcast
 from shapesafe.static.rules.arguments import (
     parts_of,
     read_dtype,
@@ -20,8 +21,7 @@ from shapesafe.static.rules.axes import (
     require_elements,
 )
 from shapesafe.static.rules.call import Call, NotUnderstood
-from shapesafe.static.rules.crossing import warn_if_crossed
-from shapesafe.static.rules.naming import NamedResult, function, function_and_method, short_name
+from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
 from shapesafe.static.rules.promotion import (
     INEXACT,
@@ -38,6 +38,7 @@ from shapesafe.static.values import (
     UNKNOWN,
     Axes,
     DType,
+    NamedResult,
     OpenShape,
     Shape,
     TensorValue,
@@ -74,7 +75,7 @@ def total(
     tensor = read_tensor(input)
     kind = read_dtype(dtype, to_accumulator(tensor.dtype))
     result = call.result(reduced(call, tensor, dim, keepdim), kind, tensor)
-    warn_if_crossed(call, tensor, result)
+    warn_if_outer_broadcast(call, tensor, result)
     return result
 
 

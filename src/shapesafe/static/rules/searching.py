@@ -16,7 +16,7 @@ from shapesafe.static.rules.arguments import (
 from shapesafe.static.rules.axes import locate, require_same_shape, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import Call, NotUnderstood
-from shapesafe.static.rules.naming import NamedResult, function, function_and_method
+from shapesafe.static.rules.naming import function, function_and_method
 from shapesafe.static.rules.pointwise import positions_of_nonzero
 from shapesafe.static.rules.promotion import restrict
 from shapesafe.static.rules.reshaping import regroup
@@ -26,6 +26,7 @@ from shapesafe.static.values import (
     INTEGRAL,
     Axes,
     DType,
+    NamedResult,
     TensorValue,
     Value,
     is_size,

@@ -2,6 +2,13 @@
 
 from shapesafe.static.stubs.apply import apply_signatures
 from shapesafe.static.stubs.finder import StubFinder
-from shapesafe.static.stubs.signatures import REQUIRED, Kind, Parameter, Signature
+from shapesafe.static.stubs.signatures import REQUIRED, Parameter, ParameterKind, StubSignature
 
-__all__ = ["REQUIRED", "Kind", "Parameter", "Signature", "StubFinder", "apply_signatures"]
+__all__ = [
+    "REQUIRED",
+    "Parameter",
+    "ParameterKind",
+    "StubFinder",
+    "StubSignature",
+    "apply_signatures",
+]

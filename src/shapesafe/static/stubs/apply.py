@@ -4,38 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shapesafe.spec.tensor_type import TensorType
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Maker, make_unknown
 from shapesafe.static.hints.match import Slot, fits, has_kind, match
-from shapesafe.static.hints.trial import Trial
+from shapesafe.static.hints.trial import SilentCall
 from shapesafe.static.hints.types import (
     DIM,
     MappingHint,
     SequenceHint,
     tensor_types,
 )
-from shapesafe.static.hints.wording import tensor_text
 from shapesafe.static.rules.autocast import CASTABLE, cast_operands
 from shapesafe.static.rules.call import Call, Failed
 from shapesafe.static.rules.naming import short_name
+from shapesafe.static.rules.wording import tensor_text
 from shapesafe.static.stubs.results import agreed, result_of, shaped_tensors
-from shapesafe.static.stubs.signatures import REQUIRED, Kind, Signature
+from shapesafe.static.stubs.signatures import REQUIRED, ParameterKind, StubSignature
 from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, is_size
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    signature: Signature
+    signature: StubSignature
     slots: list[Slot]
-    bindings: Bindings
+    bindings: AxisBindings
 
 
 def apply_signatures(
     call: Call,
-    signatures: Sequence[Signature],
+    signatures: Sequence[StubSignature],
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
-    bindings: Bindings | None = None,
+    bindings: AxisBindings | None = None,
     other: Maker = make_unknown,
 ) -> Value:
     """The result of the first overload that fits. An error raises `Failed`.
@@ -43,7 +43,7 @@ def apply_signatures(
     For a method, `args` starts with the instance, and `bindings` holds the axes that its
     constructor bound; an `__init__` leaves its `Dim`s there. `other` is the `Builder`'s.
     """
-    outer = bindings or Bindings()
+    outer = bindings or AxisBindings()
     candidates = [
         candidate
         for signature in signatures
@@ -66,10 +66,10 @@ def apply_signatures(
 
 def _prepare(
     call: Call,
-    signature: Signature,
+    signature: StubSignature,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
-    outer: Bindings,
+    outer: AxisBindings,
     overloaded: bool,
 ) -> _Candidate | None:
     """Pair the arguments with their hints, unless their number or Python types rule that out."""
@@ -79,9 +79,9 @@ def _prepare(
     arguments, slots = dict(given), []
     for parameter in signature.parameters:
         name, hint = parameter.name, parameter.hint
-        if parameter.kind is Kind.VAR_POSITIONAL:
+        if parameter.kind is ParameterKind.VAR_POSITIONAL:
             hint = SequenceHint(hint)
-        elif parameter.kind is Kind.VAR_KEYWORD:
+        elif parameter.kind is ParameterKind.VAR_KEYWORD:
             hint = MappingHint(hint)
         if name not in given:
             hidden = parameter.default in (REQUIRED, ...)
@@ -93,7 +93,7 @@ def _prepare(
         value = _after_autocast(call, arguments[name])
         slots.append(Slot(f"argument {name} of {call.subject}", value, hint, name))
     bindings = (
-        Bindings(attribute=outer.attribute) if short_name(call) == "__init__" else outer.copy()
+        AxisBindings(attribute=outer.attribute) if short_name(call) == "__init__" else outer.copy()
     )
     bindings.arguments = arguments
     return _Candidate(signature, slots, bindings)
@@ -149,7 +149,7 @@ def _admits(wanted: TensorType, tensor: TensorValue) -> bool:
 
 def _trial_result(call: Call, candidate: _Candidate) -> Value:
     try:
-        return _apply(Trial(call), candidate, make_unknown)
+        return _apply(SilentCall(call), candidate, make_unknown)
     except Failed:
         return UNKNOWN
 
@@ -160,7 +160,7 @@ def _apply(call: Call, candidate: _Candidate, other: Maker) -> Value:
     return result_of(call, candidate.signature.result, slots, bindings, other)
 
 
-def _keep_dims(call: Call, candidate: _Candidate, outer: Bindings) -> None:
+def _keep_dims(call: Call, candidate: _Candidate, outer: AxisBindings) -> None:
     """A constructor may be applied once for each value that an argument can have."""
     for slot in candidate.slots:
         if slot.hint == DIM and is_size(slot.value):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.shapes import Symbolic
 from shapesafe.spec.tensor_type import TensorType
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder, Maker
 from shapesafe.static.hints.match import Slot
 from shapesafe.static.hints.types import (
@@ -19,14 +19,15 @@ from shapesafe.static.hints.types import (
     inner_hints,
     tensor_types,
 )
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import number_kind
 from shapesafe.static.rules.call import Call
-from shapesafe.static.rules.naming import NamedResult
-from shapesafe.static.values import UNKNOWN, TensorValue, Value, is_size
+from shapesafe.static.rules.wording import size_text
+from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value, is_size
 
 
-def result_of(call: Call, hint: Hint, slots: list[Slot], bindings: Bindings, other: Maker) -> Value:
+def result_of(
+    call: Call, hint: Hint, slots: list[Slot], bindings: AxisBindings, other: Maker
+) -> Value:
     """`slots` have been matched, and `bindings` holds what they bound."""
     tensors = list(shaped_tensors(slots))
     operands = [tensor for tensor, _ in tensors]

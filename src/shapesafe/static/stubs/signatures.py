@@ -12,7 +12,7 @@ REQUIRED: Final = object()
 """The default of a parameter that has none."""
 
 
-class Kind(Enum):
+class ParameterKind(Enum):
     POSITIONAL_ONLY = auto()
     ORDINARY = auto()
     VAR_POSITIONAL = auto()
@@ -23,14 +23,14 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Kind
+    kind: ParameterKind
     hint: Hint
     """For `*args` and `**kwargs`, that of each item."""
     default: Value = REQUIRED
 
 
 @dataclass(frozen=True)
-class Signature:
+class StubSignature:
     parameters: tuple[Parameter, ...]
     result: Hint
 
@@ -40,15 +40,15 @@ class Signature:
         bound: dict[str, Value] = {}
         for parameter in self.parameters:
             name, kind = parameter.name, parameter.kind
-            if kind is Kind.VAR_POSITIONAL:
+            if kind is ParameterKind.VAR_POSITIONAL:
                 bound[name], positional = tuple(positional), []
-            elif kind is Kind.VAR_KEYWORD:
+            elif kind is ParameterKind.VAR_KEYWORD:
                 bound[name], named = named, {}
-            elif positional and kind is not Kind.KEYWORD_ONLY:
-                if name in named and kind is Kind.ORDINARY:
+            elif positional and kind is not ParameterKind.KEYWORD_ONLY:
+                if name in named and kind is ParameterKind.ORDINARY:
                     return None
                 bound[name] = positional.pop(0)
-            elif name in named and kind is not Kind.POSITIONAL_ONLY:
+            elif name in named and kind is not ParameterKind.POSITIONAL_ONLY:
                 bound[name] = named.pop(name)
             elif parameter.default is REQUIRED:
                 return None

@@ -6,15 +6,16 @@ from dataclasses import replace
 from shapesafe.spec import markers
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.sizes import opaque
-from shapesafe.static.hints.bindings import Bindings
+from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
 from shapesafe.static.language.annotations import hint_of
-from shapesafe.static.language.contracts import dims_of, hold, new_bindings
+from shapesafe.static.language.contracts import check_and_refine, dims_of, new_bindings
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native
-from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import External
-from shapesafe.static.objects.heap import DIMS, Instance, Place
+from shapesafe.static.objects.definitions import Instance
+from shapesafe.static.objects.heap import DIMS, Location
 from shapesafe.static.values import (
     INT64,
     UNKNOWN,
@@ -40,7 +41,7 @@ def _marker(make: Callable[[str], Value]) -> Callable[..., Value]:
             frame = m.frame
             if frame.module.is_main and frame.node and not m.modes.handled:
                 m.reporter.at(
-                    Place(frame.module.source, frame.node), "error", "annotation", str(error)
+                    Location(frame.module.source, frame.node), "error", "annotation", str(error)
                 )
             return UNKNOWN
 
@@ -51,7 +52,7 @@ for _name in ("Device", "DeviceVar", "DTypeVar", "Layout"):
     NATIVES[f"shapesafe.{_name}"] = _marker(getattr(markers, _name))
 
 
-def _given(m: Machine, sizes: dict[str, Value]) -> Bindings:
+def _given(m: Machine, sizes: dict[str, Value]) -> AxisBindings:
     bindings = new_bindings(m, None, sizes)
     for name, size in sizes.items():
         bindings.bind(name, size if is_size(size) else opaque(), f"{name}=")
@@ -60,7 +61,7 @@ def _given(m: Machine, sizes: dict[str, Value]) -> Bindings:
 
 @native("shapesafe", "check")
 def check(m: Machine, value: Value, annotation: Value, /, **sizes: Value) -> Value:
-    return hold(m, Slot("the value", value, hint_of(m, annotation)), _given(m, sizes))
+    return check_and_refine(m, Slot("the value", value, hint_of(m, annotation)), _given(m, sizes))
 
 
 @native("shapesafe", "example")

@@ -11,10 +11,11 @@ from shapesafe.static.library.own.parameters import (
 )
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.library.pytorch.tensors import require_loss
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Bound, Descriptor, External, Function
-from shapesafe.static.objects.heap import ClassValue, Instance, Marker
+from shapesafe.static.objects.callables import Bound, Descriptor, External
+from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.objects.heap import Marker
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MADE_FOR: Final = Marker("made for")

@@ -10,21 +10,14 @@ from shapesafe.static.language.subscripts import get_item
 from shapesafe.static.library.pytorch.containers import WRAPPERS
 from shapesafe.static.library.pytorch.tensors import require_loss
 from shapesafe.static.library.pytorch.tree import tensors
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native, native_property
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import value_text
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import External, Partial
-from shapesafe.static.objects.heap import (
-    REST,
-    ClassValue,
-    DictValue,
-    Instance,
-    ListValue,
-    Many,
-    Marker,
-)
-from shapesafe.static.values import UNKNOWN, TensorValue, Value
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
+from shapesafe.static.objects.heap import REST, ListValue, Marker
+from shapesafe.static.reporting.wording import value_text
+from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 
 TUPLE_CLASSES: Final = tuple(f"shapesafe.{n}" for n in ("Parameters", "Dependent", "Gradients"))
 _NAMED: Final = Marker("named")
@@ -71,11 +64,11 @@ def _convert(m: Machine, kind: str, value: Value, change: Callable[[TensorValue]
         case DictValue(slots=slots):
             return m.new_dict({key: _convert(m, kind, item, change) for key, item in slots.items()})
         case Instance() as record if record.cls.fields:
-            twin = Instance(m.store.clock, record.cls)
-            twin.slots = {
+            duplicate = Instance(m.store.clock, record.cls)
+            duplicate.slots = {
                 key: _convert(m, kind, item, change) for key, item in record.slots.items()
             }
-            return twin
+            return duplicate
         case Instance() as holder:
             named = named_tensors(m, holder)
             return _make(m, kind, named and tuple((name, change(t)) for name, t in named))
@@ -148,9 +141,9 @@ def require_same_list(
     own = named_tensors(m, model)
     problem = None if own is None or other is None else _difference(m, own, other)
     if problem:
-        subject = Site(m, "shapesafe").subject
+        subject = CallSite(m, "shapesafe").subject
         m.reporter.error(
-            m, "parameters", f"{subject} got {what} another parameter list: {problem}; {advice}"
+            "parameters", f"{subject} got {what} another parameter list: {problem}; {advice}"
         )
     return problem is None
 

@@ -10,11 +10,12 @@ from typing import Final
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.static.library.python import numbers  # noqa: F401  # its natives take the scalars
-from shapesafe.static.machine.bridge import call_operator, lower
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Context, External
-from shapesafe.static.objects.heap import MAX_ITEMS, ClassValue, Instance, ListValue, Many, Marker
+from shapesafe.static.machine.operators import call_operator, lower
+from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.definitions import ClassValue, Context, Instance
+from shapesafe.static.objects.heap import MAX_ITEMS, ListValue, Marker
 from shapesafe.static.rules.arguments import number_kind
 from shapesafe.static.values import (
     CPU,
@@ -23,6 +24,7 @@ from shapesafe.static.values import (
     SOME_FLOAT,
     UNKNOWN,
     DType,
+    Many,
     OpenShape,
     TensorValue,
     Value,

@@ -6,11 +6,11 @@ from shapesafe.static.language.sets import distinct, new_set
 from shapesafe.static.language.subscripts import get_item, set_item
 from shapesafe.static.language.truth import equals
 from shapesafe.static.library.python.iterators import sort_items
-from shapesafe.static.machine.join import elements, summarise
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import ITEMS, MISSING, Items, ListValue, Many
-from shapesafe.static.values import UNKNOWN, OpenShape, Value
+from shapesafe.static.objects.heap import ITEMS, MISSING, Items, ListValue
+from shapesafe.static.state.join import elements, summarise
+from shapesafe.static.values import UNKNOWN, Many, OpenShape, Value
 
 
 @native("builtins", "list")
@@ -105,7 +105,7 @@ def index(m: Machine, sequence: Value, item: Value) -> Value:
     matches = _matches(m, sequence, item)
     if True in matches and None not in matches[: matches.index(True)]:
         return matches.index(True)
-    m.surprises += 1
+    m.possible_raises += 1
     return opaque() if None in matches else UNKNOWN
 
 

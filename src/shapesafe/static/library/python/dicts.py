@@ -5,13 +5,14 @@ from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.iteration import entries
 from shapesafe.static.language.kinds import as_key, is_exact
 from shapesafe.static.language.subscripts import look_up, set_entry
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.join import summarise
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import MORE
-from shapesafe.static.objects.heap import MISSING, REST, Choice, DictValue, Many
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.objects.definitions import DictValue
+from shapesafe.static.objects.heap import MISSING, REST, Conditional
+from shapesafe.static.state.branching import each_option
+from shapesafe.static.state.join import summarise
+from shapesafe.static.values import UNKNOWN, Many, Value
 
 
 @native("builtins", "dict", spread=True)
@@ -48,14 +49,14 @@ def update(m: Machine, table: Value, source: Value = (), /, **options: Value) ->
 
 
 def _or_else(m: Machine, value: Value, default: Value) -> Value:
-    if isinstance(value, Choice) and any(option is MISSING for option in value.options()):
+    if isinstance(value, Conditional) and any(option is MISSING for option in value.options()):
         return each_option(m, value, lambda option: _or_else(m, option, default))
     return default if value is MISSING else value
 
 
 @native("builtins.dict", "get")
 def get(m: Machine, table: DictValue, key: Value, default: Value = None) -> Value:
-    if isinstance(key, Choice):
+    if isinstance(key, Conditional):
         return each_option(m, key, lambda option: get(m, table, option, default))
     return _or_else(m, look_up(m, table, key), default)
 

@@ -6,19 +6,26 @@ from typing import Literal
 from shapesafe.static.language.attributes import find_attribute, set_attribute
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.kinds import as_key, is_instance, is_subclass, type_name
-from shapesafe.static.language.recording import standing
+from shapesafe.static.language.recording import priority
 from shapesafe.static.language.truth import over_options
-from shapesafe.static.machine.branching import each_option
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Descriptor, External, Form, Listing, Super
-from shapesafe.static.objects.heap import MISSING, REST, Choice, ClassValue, Instance, Scope
+from shapesafe.static.objects.callables import (
+    AnnotationValue,
+    Descriptor,
+    DirResult,
+    External,
+    Super,
+)
+from shapesafe.static.objects.definitions import ClassValue, Instance, Scope
+from shapesafe.static.objects.heap import MISSING, REST, Conditional
 from shapesafe.static.objects.truths import Truth, lost
+from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 
 def _classes(kinds: Value) -> list[Value]:
-    if isinstance(kinds, Form):
+    if isinstance(kinds, AnnotationValue):
         kinds = kinds.members
     if isinstance(kinds, tuple):
         return [cls for kind in kinds for cls in _classes(kind)]
@@ -54,7 +61,7 @@ def is_class(m: Machine, value: Value) -> Value:
 
 @native("builtins", "type")
 def type_of(m: Machine, value: Value) -> Value:
-    if isinstance(value, Choice):
+    if isinstance(value, Conditional):
         return each_option(m, value, lambda option: type_of(m, option))
     if isinstance(value, Instance):
         return value.cls
@@ -68,7 +75,7 @@ def get_attribute(m: Machine, owner: Value, name: Value, default: Value = MISSIN
         return UNKNOWN
 
     def or_default(value: Value) -> Value:
-        if isinstance(value, Choice) and any(option is MISSING for option in value.options()):
+        if isinstance(value, Conditional) and any(option is MISSING for option in value.options()):
             return each_option(m, value, or_default)
         return default if value is MISSING else value
 
@@ -121,7 +128,7 @@ def local_variables(m: Machine) -> Value:
 
 @native("builtins", "dir")
 def listing(m: Machine, owner: Value) -> Value:
-    return Listing(owner)
+    return DirResult(owner)
 
 
 @native("builtins", "object")
@@ -172,10 +179,10 @@ def with_deleter(m: Machine, descriptor: Descriptor, function: Value) -> Value:
 @native("builtins", "reveal_type")
 @native("typing", "reveal_type")
 def reveal_type(m: Machine, value: Value) -> Value:
-    frame, rank = m.frame, standing(m)
+    frame, rank = m.frame, priority(m)
     if frame.module.is_main and isinstance(frame.node, ast.Call) and rank is not None:
         m.observations.reveal(frame.node, value, m.path.facts, rank)
-        m.observations.assume(frame.node, m.trail.supposed)
+        m.observations.assume(frame.node, m.log.assumptions)
     return value
 
 

@@ -9,26 +9,23 @@ from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.arithmetic import binary, concatenate
 from shapesafe.static.language.iteration import entries
 from shapesafe.static.language.truth import truth
-from shapesafe.static.library.pytorch.tensors import length_of
-from shapesafe.static.machine.branching import choose, each_option
-from shapesafe.static.machine.join import Join, elements, summarise
-from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
     MISSING,
-    Choice,
-    DictValue,
-    Instance,
+    Conditional,
     Items,
     ListValue,
-    Many,
     Spread,
 )
 from shapesafe.static.objects.truths import both, either, lost
-from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value, is_size
+from shapesafe.static.state.branching import choose, each_option
+from shapesafe.static.state.join import Join, elements, summarise
+from shapesafe.static.state.summaries import element_of
+from shapesafe.static.values import UNKNOWN, Many, OpenShape, TensorValue, Value, is_size
 
 
 def _iterator(m: Machine, items: Items) -> ListValue:
@@ -45,18 +42,18 @@ def length(m: Machine, value: Value) -> Value:
         case ListValue(items=items) | (Many() as items):
             return len(items) if isinstance(items, tuple) else items.length or opaque()
         case TensorValue():
-            return length_of(m, value)
+            return m.call_method(value, "size", 0)
         case DictValue() if (pairs := entries(m, value)) is not None:
             return len(pairs)
         case OpenShape():
             return value.axes.rank + len(value.before + value.after)
-        case Choice():
+        case Conditional():
             return each_option(m, value, lambda option: length(m, option))
         case Instance() if value.cls.record == "namedtuple":
             return len(value.cls.fields)
         case Instance() if is_size(size := m.call_method(value, "__len__")):
             return size
-    m.surprises += 1
+    m.possible_raises += 1
     return opaque()
 
 
@@ -86,7 +83,7 @@ def take_next(m: Machine, iterator: Value, default: Value = MISSING) -> Value:
     if isinstance(iterator, ListValue) and isinstance(items, tuple) and items:
         m.store.write(iterator, ITEMS, items[1:])
         return m.settle(items[0])
-    m.surprises += 1
+    m.possible_raises += 1
     if isinstance(items, tuple):
         return UNKNOWN if default is MISSING else default
     return element_of(items) if default is MISSING else Join(m).values(element_of(items), default)

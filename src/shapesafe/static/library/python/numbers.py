@@ -10,15 +10,23 @@ from shapesafe.spec.sizes import Polynomial, Size, maximum, minimum, opaque
 from shapesafe.static.language.arithmetic import as_size, binary
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import compare, truth
-from shapesafe.static.machine.branching import choose, each_option
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.join import cover
-from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native
-from shapesafe.static.machine.observations import has_known_shape
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import MISSING, Choice, ListValue, Many, Ratio
-from shapesafe.static.values import SOME_FLOAT, UNKNOWN, OpenShape, TensorValue, Value, is_size
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.heap import MISSING, Conditional, ListValue, Ratio
+from shapesafe.static.reporting.observations import has_known_shape
+from shapesafe.static.state.branching import choose, each_option
+from shapesafe.static.state.join import cover
+from shapesafe.static.state.summaries import element_of
+from shapesafe.static.values import (
+    SOME_FLOAT,
+    UNKNOWN,
+    Many,
+    OpenShape,
+    TensorValue,
+    Value,
+    is_size,
+)
 
 _MAX_DIGITS = 40
 
@@ -38,9 +46,9 @@ def _floor(ratio: Ratio) -> Size:
 @native("math", "trunc")
 def to_int(m: Machine, value: Value = 0) -> Value:
     if isinstance(value, int | float) or (isinstance(value, str) and len(value) < _MAX_DIGITS):
-        m.surprises += isinstance(value, str)
+        m.possible_raises += isinstance(value, str)
         return _fold(int, value)
-    if isinstance(value, Choice):
+    if isinstance(value, Conditional):
         return each_option(m, value, lambda option: to_int(m, option))
     if isinstance(value, Ratio):
         signs = (at_least(value.numerator, 0), at_least(value.denominator, 0))
@@ -50,7 +58,7 @@ def to_int(m: Machine, value: Value = 0) -> Value:
         return choose(m, truth(m, value), lambda: 1, lambda: 0)
     if isinstance(value, Polynomial):
         return value
-    m.surprises += 1
+    m.possible_raises += 1
     return opaque(None)
 
 
@@ -58,7 +66,7 @@ def to_int(m: Machine, value: Value = 0) -> Value:
 def to_float(m: Machine, value: Value = 0.0) -> Value:
     if isinstance(value, int | float | str):
         return _fold(float, value)
-    m.surprises += not is_size(value)
+    m.possible_raises += not is_size(value)
     return Ratio(value, 1) if is_size(value) else value if isinstance(value, Ratio) else SOME_FLOAT
 
 

@@ -5,22 +5,20 @@ from dataclasses import replace
 from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.contracts import drop_annotations
 from shapesafe.static.language.records import fill_record, make_record
-from shapesafe.static.machine.frames import Raised
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Bound, Context, External, Function, Partial
-from shapesafe.static.objects.heap import (
-    MISSING,
-    REST,
-    Choice,
+from shapesafe.static.objects.callables import MORE, Bound, External, Partial
+from shapesafe.static.objects.definitions import (
     ClassValue,
+    Context,
     DictValue,
-    Field,
+    Function,
     Instance,
-    ListValue,
-    Many,
+    RecordField,
 )
-from shapesafe.static.values import SOME_FLOAT, UNKNOWN, TensorValue, Value
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.values import SOME_FLOAT, UNKNOWN, Many, TensorValue, Value
 
 IDENTITY = External("shapesafe.identity", True)
 
@@ -139,7 +137,7 @@ def field(
     **options: Value,
 ) -> Value:
     kw_only = bool(options["kw_only"]) if "kw_only" in options else None
-    return Field("", None, None, default, default_factory, init is not False, kw_only=kw_only)
+    return RecordField("", None, None, default, default_factory, init is not False, kw_only=kw_only)
 
 
 @native("dataclasses", "__init__", spread=True)
@@ -190,7 +188,7 @@ def named_tuple(m: Machine, typename: Value, field_names: Value, defaults: Value
     inherit(cls, [External("typing.NamedTuple")])
     make_record(m, cls, "namedtuple")
     padded = (MISSING,) * (len(names) - len(given)) + given
-    cls.fields = tuple(Field(str(n), default=d) for n, d in zip(names, padded, strict=True))
+    cls.fields = tuple(RecordField(str(n), default=d) for n, d in zip(names, padded, strict=True))
     return cls
 
 
@@ -217,7 +215,7 @@ def _copy(m: Machine, value: Value, done: dict[int, Value], deep: bool) -> Value
     def inner(part: Value) -> Value:
         return _copy(m, part, done, deep) if deep else part
 
-    twin: ListValue | DictValue | Instance
+    duplicate: ListValue | DictValue | Instance
     match value:
         case TensorValue():
             tensor = done[id(value)] = replace(value)
@@ -227,20 +225,20 @@ def _copy(m: Machine, value: Value, done: dict[int, Value], deep: bool) -> Value
             return tuple(map(inner, value))
         case Many():
             return replace(value, element=inner(value.element))
-        case Choice():
+        case Conditional():
             return replace(value, yes=inner(value.yes), no=inner(value.no))
         case Bound(receiver=Instance()):
             return Bound(value.function, inner(value.receiver))
         case ListValue():
-            twin = m.new_list((), value.kind)
+            duplicate = m.new_list((), value.kind)
         case DictValue():
-            twin = m.new_dict({})
+            duplicate = m.new_dict({})
         case Instance() if value.cls.record != "enum":
-            twin = Instance(m.store.clock, value.cls, value.made)
-            twin.arguments = value.arguments
+            duplicate = Instance(m.store.clock, value.cls, value.made)
+            duplicate.arguments = value.arguments
             m.instances_made += 1
         case _:
             return value
-    done[id(value)] = twin
-    twin.slots.update({key: inner(part) for key, part in value.slots.items()})
-    return twin
+    done[id(value)] = duplicate
+    duplicate.slots.update({key: inner(part) for key, part in value.slots.items()})
+    return duplicate

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Final
 
 from shapesafe.static.language.kinds import as_key
-from shapesafe.static.machine.bridge import lift, lower
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import Many
-from shapesafe.static.values import SOME_STR, UNKNOWN, Value
+from shapesafe.static.machine.operators import lift, lower
+from shapesafe.static.values import SOME_STR, UNKNOWN, Many, Value
 
 _MAX_TEXT: Final = 1_000
 _MAX_SEARCHED: Final = 50
@@ -41,7 +40,7 @@ def _method(name: str, otherwise: Value) -> Callable[..., Value]:
         try:
             return lift(m, getattr(given[0], name)(*given[1:]))
         except (TypeError, ValueError, OverflowError):
-            m.surprises += 1
+            m.possible_raises += 1
             return UNKNOWN
 
     return compute
@@ -99,7 +98,7 @@ def _search(name: str) -> Callable[..., Value]:
             with warnings.catch_warnings(action="error"):
                 return lift(m, getattr(re, name)(*texts))
         except (re.error, IndexError, TypeError, Warning):
-            m.surprises += 1
+            m.possible_raises += 1
             return UNKNOWN
 
     return compute

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Context
-from shapesafe.static.objects.heap import MISSING, ClassValue, DictValue
+from shapesafe.static.objects.definitions import ClassValue, Context, DictValue
+from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 FUNCTION = "torch.autograd.Function"

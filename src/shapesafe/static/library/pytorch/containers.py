@@ -10,24 +10,17 @@ from shapesafe.static.language.truth import contains
 from shapesafe.static.library.pytorch.module import add_module, convert
 from shapesafe.static.library.pytorch.tensors import parameter
 from shapesafe.static.library.pytorch.tree import UNNAMED, children
-from shapesafe.static.machine.branching import choose
-from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.join import elements, summarise
-from shapesafe.static.machine.likeness import alike, element_of
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import (
-    MISSING,
-    REST,
-    DictValue,
-    Instance,
-    Items,
-    Many,
-    Spread,
-)
+from shapesafe.static.machine.requirements import CallSite
+from shapesafe.static.objects.definitions import DictValue, Instance
+from shapesafe.static.objects.heap import MISSING, REST, Items, Spread
 from shapesafe.static.objects.truths import lost
-from shapesafe.static.values import SOME_STR, UNKNOWN, Axes, TensorValue, Value
+from shapesafe.static.state.branching import choose
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.join import elements, summarise
+from shapesafe.static.state.summaries import element_of, is_similar
+from shapesafe.static.values import SOME_STR, UNKNOWN, Axes, Many, TensorValue, Value
 
 SEQUENTIAL: Final = "torch.nn.Sequential"
 _LISTS: Final = (SEQUENTIAL, "torch.nn.ModuleList", "torch.nn.ParameterList")
@@ -76,8 +69,8 @@ def run_in_order(m: Machine, container: Instance, input: Value) -> Value:
 @native((*_LISTS[1:], *_DICTS), "forward", spread=True)
 def refuse_call(m: Machine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
     if container.cls.module is None:
-        what = f"{Site(m, container.cls.name).subject} is a {container.cls.name}"
-        m.reporter.error(m, "shape", f"{what}, which cannot be called; call its items")
+        what = f"{CallSite(m, container.cls.name).subject} is a {container.cls.name}"
+        m.reporter.error("shape", f"{what}, which cannot be called; call its items")
     return UNKNOWN
 
 
@@ -86,7 +79,7 @@ def _run_any_number(m: Machine, layers: Many, value: Value, passes: int = _MAX_P
         return m.call(element_of(layers), (value,), {})
 
     after = choose(m, lost(), once, lambda: value, suspect=True)
-    if alike(value, after):
+    if is_similar(value, after):
         return after
     return _run_any_number(m, layers, after, passes - 1) if passes > 1 else UNKNOWN
 
@@ -118,9 +111,9 @@ def append(m: Machine, container: Instance, module: Value) -> Value:
 @native(_LISTS, "__add__")
 def joined(m: Machine, container: Instance, other: Value) -> Value:
     plain = next(cls for cls in container.cls.mro if cls.module is None)
-    twin = Instance(m.store.clock, plain)
-    extend(m, twin, container)
-    return extend(m, twin, other)
+    duplicate = Instance(m.store.clock, plain)
+    extend(m, duplicate, container)
+    return extend(m, duplicate, other)
 
 
 def _edit(m: Machine, container: Instance, method: str, *args: Value) -> Value:

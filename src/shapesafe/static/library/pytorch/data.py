@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.sizes import opaque
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import ITEMS, ClassValue, Instance, Many
-from shapesafe.static.values import UNKNOWN, TensorValue, Value
+from shapesafe.static.objects.definitions import ClassValue, Instance
+from shapesafe.static.objects.heap import ITEMS
+from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 
 _DATA: Final = "torch.utils.data"
 LOADER: Final = f"{_DATA}.DataLoader.instance"

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from shapesafe.spec.sizes import is_opaque, opaque
-from shapesafe.static.machine.bridge import call_operator
-from shapesafe.static.machine.likeness import element_of
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import ListValue, Many
-from shapesafe.static.values import UNKNOWN, TensorValue, Value
+from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.heap import ListValue
+from shapesafe.static.state.summaries import element_of
+from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 
 
 def _join(m: Machine, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from shapesafe.static.language.failures import reject
 from shapesafe.static.language.handlers import assume
 from shapesafe.static.library.python.standard import transparent, unchanged
-from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Context, Function
+from shapesafe.static.machine.operators import lower
+from shapesafe.static.objects.callables import MORE
+from shapesafe.static.objects.definitions import Context, Function
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.rules.arguments import read_device

@@ -19,21 +19,23 @@ from shapesafe.static.library.pytorch.tree import (
     movable_tensors,
     tensors,
 )
-from shapesafe.static.machine.bridge import lower
-from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.join import cover, summarise
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import MORE, Bound, Function
-from shapesafe.static.objects.heap import MISSING, REST, Instance, Items, Many, Marker
+from shapesafe.static.machine.operators import lower
+from shapesafe.static.objects.callables import MORE, Bound
+from shapesafe.static.objects.definitions import Function, Instance
+from shapesafe.static.objects.heap import MISSING, REST, Items, Marker
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.rules.arguments import read_device
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.join import cover, summarise
 from shapesafe.static.values import (
     FLOATING,
     SOME_STR,
     UNKNOWN,
     Device,
     DType,
+    Many,
     OpenShape,
     TensorValue,
     Value,
@@ -53,7 +55,7 @@ def initialise(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> N
 def call(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     if not isinstance(module, Instance) or _HOOKED in module.slots:
         return UNKNOWN
-    m.trail.called.add(module)
+    m.log.called.add(module)
     return m.call(m.attribute(module, "forward"), args, kwargs)
 
 

@@ -9,23 +9,25 @@ from shapesafe.spec.conditions import all_of, equal
 from shapesafe.spec.sizes import opaque, product
 from shapesafe.static.language.kinds import is_instance
 from shapesafe.static.language.truth import over_options
-from shapesafe.static.machine.branching import each_option
-from shapesafe.static.machine.bridge import lower
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native, native_property
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import value_text
+from shapesafe.static.machine.operators import lower
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import External
-from shapesafe.static.objects.heap import MAX_ITEMS, Choice, ClassValue, Instance, Many
-from shapesafe.static.objects.truths import Doubt, Flag, lost
+from shapesafe.static.objects.definitions import ClassValue, Instance
+from shapesafe.static.objects.heap import MAX_ITEMS, Conditional
+from shapesafe.static.objects.truths import Flag, Uncertainty, lost
+from shapesafe.static.reporting.wording import value_text
 from shapesafe.static.rules.arguments import read_device
 from shapesafe.static.rules.call import Failed
+from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import (
     SOME_FLOAT,
     SOME_STR,
     UNKNOWN,
     Device,
     DType,
+    Many,
     OpenShape,
     TensorValue,
     TorchSize,
@@ -36,11 +38,11 @@ from shapesafe.static.values import (
 _TENSOR: Final = "torch.Tensor"
 
 
-def _complaint(site: Site, need: str, tensor: TensorValue) -> str:
+def _complaint(site: CallSite, need: str, tensor: TensorValue) -> str:
     return f"{site.subject} needs {need}, got {value_text(site.facts, tensor)}"
 
 
-def _require_one_element(site: Site, tensor: TensorValue, need: str) -> None:
+def _require_one_element(site: CallSite, tensor: TensorValue, need: str) -> None:
     if tensor.sizes is not None:
         is_one = all_of(*(equal(size, 1) for size in tensor.sizes))
         site.require(is_one, "shape", lambda: _complaint(site, need, tensor))
@@ -71,14 +73,10 @@ def size(m: Machine, tensor: Value, dim: Value = None) -> Value:
     if isinstance(sizes, tuple):
         if -len(sizes) <= dim < len(sizes):
             return sizes[dim]
-        site = Site(m, "torch.Tensor.size")
-        m.reporter.error(m, "shape", _complaint(site, f"an axis {dim}", tensor))
+        site = CallSite(m, "torch.Tensor.size")
+        m.reporter.error("shape", _complaint(site, f"an axis {dim}", tensor))
         return UNKNOWN
     return opaque() if (known := tensor.size(dim)) is None else known
-
-
-def length_of(m: Machine, tensor: TensorValue) -> Value:
-    return size(m, tensor, 0)
 
 
 @native(_TENSOR, "dim ndimension")
@@ -133,7 +131,9 @@ def is_cuda(m: Machine, tensor: TensorValue) -> Value:
 
 @native_property(_TENSOR, "grad")
 def gradient(m: Machine, tensor: TensorValue) -> Value:
-    return Choice(Flag(Doubt.DATA), replace(tensor, requires_grad=None, layout=None), None)
+    return Conditional(
+        Flag(Uncertainty.DATA), replace(tensor, requires_grad=None, layout=None), None
+    )
 
 
 def _is_of_kind(value: Value, word: str) -> Value:
@@ -167,7 +167,7 @@ def _number(tensor: TensorValue) -> Value:
         return SOME_FLOAT
     if all("int" in name for name in names):
         return opaque(None)
-    return Flag(Doubt.DATA) if names == {"bool"} else UNKNOWN
+    return Flag(Uncertainty.DATA) if names == {"bool"} else UNKNOWN
 
 
 @native(_TENSOR, "item")
@@ -175,7 +175,7 @@ def item(m: Machine, tensor: Value) -> Value:
     if not isinstance(tensor, TensorValue):
         return UNKNOWN
     try:
-        _require_one_element(Site(m, "torch.Tensor.item"), tensor, "a tensor of one element")
+        _require_one_element(CallSite(m, "torch.Tensor.item"), tensor, "a tensor of one element")
     except Failed:
         return UNKNOWN
     return _number(tensor)
@@ -209,7 +209,7 @@ def backward(
 
 
 def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
-    site = Site(m, "torch.Tensor.backward")
+    site = CallSite(m, "torch.Tensor.backward")
     with suppress(Failed):
         if is_scalar:
             _require_one_element(site, loss, "a scalar loss, such as a .mean()")
@@ -222,11 +222,11 @@ def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
 def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
     if not isinstance(tensor, TensorValue) or force is not False:
         return UNKNOWN
-    site, where = Site(m, "torch.Tensor.numpy"), tensor.device
+    site, where = CallSite(m, "torch.Tensor.numpy"), tensor.device
     if where and where.kind != "cpu":
         message = f"{site.subject} works only on the CPU, not on {where}; call .cpu() first"
         if where.kind:
-            m.reporter.error(m, "device", message)
+            m.reporter.error("device", message)
         else:
             site.warn("device", message)
     elif tensor.requires_grad and m.modes.grad_enabled:
@@ -236,7 +236,7 @@ def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
 
 @native("torch", "device")
 def to_device(m: Machine, kind: Value, index: Value = None) -> Value:
-    if isinstance(kind, Choice):
+    if isinstance(kind, Conditional):
         return each_option(m, kind, lambda option: to_device(m, option, index))
     found = read_device(lower(m, kind), None)
     if found and found.kind not in (None, "cpu") and isinstance(index, int):
@@ -261,13 +261,13 @@ def limits(m: Machine, kind: Value = None) -> Value:
 
 @native("torch.nn", "Parameter")
 def parameter(m: Machine, data: Value = None, requires_grad: Value = True) -> Value:
-    if isinstance(data, Choice):
+    if isinstance(data, Conditional):
         return each_option(m, data, lambda option: parameter(m, option, requires_grad))
     tensor = data if isinstance(data, TensorValue) else TensorValue(OpenShape.unknown())
     flag = m.path.decide(m.truth(requires_grad))
     if flag and _is_of_kind(tensor, "int") is True:
         m.reporter.error(
-            m, "dtype", f"a trainable parameter must be floating-point, not {tensor.dtype}"
+            "dtype", f"a trainable parameter must be floating-point, not {tensor.dtype}"
         )
     made = replace(tensor, device=movable(tensor.device), requires_grad=flag)
     made.is_parameter = True

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
 
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.callables import Function
-from shapesafe.static.objects.heap import MISSING, REST, Choice, Instance, Marker, is_module
+from shapesafe.static.objects.definitions import Function, Instance, is_module
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, Marker
+from shapesafe.static.state.state import State
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 BUFFER: Final = "<buffer>"
@@ -29,10 +29,10 @@ class Members:
 
 
 def options(value: Value) -> list[Value]:
-    return value.options() if isinstance(value, Choice) else [value]
+    return value.options() if isinstance(value, Conditional) else [value]
 
 
-def children(m: Machine, module: Instance) -> Members:
+def children(m: State, module: Instance) -> Members:
     """As in `_modules`: one may come twice, and a name that was added may hold None."""
     found = Members(is_complete=REST not in module.slots and not module.cls.is_open)
     for key, slot in module.slots.items():
@@ -55,7 +55,7 @@ def children(m: Machine, module: Instance) -> Members:
     return found
 
 
-def distinct_children(m: Machine, module: Instance) -> Members:
+def distinct_children(m: State, module: Instance) -> Members:
     """As `children()` gives them: each once, and without None."""
     listed = children(m, module)
     found = Members(is_complete=listed.is_complete)
@@ -68,7 +68,7 @@ def distinct_children(m: Machine, module: Instance) -> Members:
     return found
 
 
-def modules(m: Machine, root: Instance) -> Members:
+def modules(m: State, root: Instance) -> Members:
     """The module and all below it, each once."""
     found = Members()
     seen: set[Instance] = set()
@@ -86,11 +86,11 @@ def modules(m: Machine, root: Instance) -> Members:
     return found
 
 
-def instances(m: Machine, root: Instance) -> Iterator[Instance]:
+def instances(m: State, root: Instance) -> Iterator[Instance]:
     return (module for _, module in modules(m, root).named if isinstance(module, Instance))
 
 
-def tensors(m: Machine, root: Instance, *, buffers: bool, recurse: bool = True) -> Members:
+def tensors(m: State, root: Instance, *, buffers: bool, recurse: bool = True) -> Members:
     """The parameters, or else the buffers; one that is tied comes once."""
     owners = modules(m, root) if recurse else Members([("", root)], children(m, root).is_complete)
     found = Members(is_complete=owners.is_complete)
@@ -110,12 +110,12 @@ def tensors(m: Machine, root: Instance, *, buffers: bool, recurse: bool = True) 
     return found
 
 
-def movable_tensors(m: Machine, root: Instance) -> list[TensorValue]:
+def movable_tensors(m: State, root: Instance) -> list[TensorValue]:
     """What `.to()` moves. A module that overrides it does so to move its other tensors."""
     found: dict[TensorValue, None] = {}
     for owner in instances(m, root):
         for key, slot in owner.slots.items():
-            for option in options(slot) if type(slot) in (TensorValue, Choice) else ():
+            for option in options(slot) if type(slot) in (TensorValue, Conditional) else ():
                 if isinstance(option, TensorValue) and (
                     option.is_parameter or (BUFFER, key) in owner.slots or _overrides_to(owner)
                 ):

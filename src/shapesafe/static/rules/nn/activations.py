@@ -1,7 +1,6 @@
 """Activations that look at an axis or that autocast changes. The rest are in `functional.pyi`."""
 
 from shapesafe.spec.conditions import any_of, divisible, equal
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_dtype, shape_text
 from shapesafe.static.rules.axes import check_dims, locate
 from shapesafe.static.rules.call import Call
@@ -14,6 +13,7 @@ from shapesafe.static.rules.nn.operands import (
     read_input,
 )
 from shapesafe.static.rules.promotion import INEXACT, restrict, restrict_unless_empty, same_dtype
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
 

@@ -4,7 +4,6 @@ from typing import Final
 
 from shapesafe.spec.conditions import divisible
 from shapesafe.spec.sizes import Size
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import (
     Part,
     parts_of,
@@ -31,6 +30,7 @@ from shapesafe.static.rules.nn.operands import (
     suppose_filled,
 )
 from shapesafe.static.rules.promotion import restrict, restrict_unless_empty, same_dtype
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import (
     FLOATING,
     UNKNOWN,

@@ -2,7 +2,6 @@
 
 from shapesafe.spec.conditions import all_of, any_of, at_least, divisible, equal, less
 from shapesafe.spec.sizes import Size, product
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_sequence, read_size, read_tensor
 from shapesafe.static.rules.axes import split_last, with_rank
 from shapesafe.static.rules.call import Call, NotUnderstood
@@ -21,6 +20,7 @@ from shapesafe.static.rules.nn.operands import (
 )
 from shapesafe.static.rules.nn.windows import count_windows, read_windows
 from shapesafe.static.rules.promotion import same_dtype
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import SOME_STR, UNKNOWN, Shape, TensorValue, Value, shape_of
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.conditions import divisible, less
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, read_size, read_tensor, read_text
 from shapesafe.static.rules.call import Call, rule
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.nn.operands import expect_rank, expect_shape, helper, read_input
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import SOME_STR, UNKNOWN, TensorValue, Value, is_size, shape_of
 
 _COUNTS: Final = {"_single": 1, "_pair": 2, "_triple": 3, "_quadruple": 4}

@@ -2,7 +2,6 @@
 
 from shapesafe.spec.conditions import divisible
 from shapesafe.spec.sizes import Size, product
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_int, read_parts, shape_text
 from shapesafe.static.rules.autocast import HALVES
 from shapesafe.static.rules.axes import locate, split_last
@@ -23,6 +22,7 @@ from shapesafe.static.rules.nn.operands import (
     suppose_filled,
 )
 from shapesafe.static.rules.promotion import INEXACT, restrict, restrict_unless_empty
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import FLOATING, Axes, DType, TensorValue, Value
 
 

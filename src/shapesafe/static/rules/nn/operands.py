@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 
 from shapesafe.spec.conditions import all_of, equal, unequal
 from shapesafe.spec.sizes import Size, is_opaque
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import (
     Part,
     parts_of,
@@ -17,6 +16,7 @@ from shapesafe.static.rules.autocast import to_full_precision, to_low_precision
 from shapesafe.static.rules.axes import paired_sizes, require_sizes, split_last
 from shapesafe.static.rules.call import Call, R, rule
 from shapesafe.static.rules.promotion import restrict
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import (
     FLOATING,
     UNKNOWN,
@@ -153,5 +153,5 @@ def suppose_filled(call: Call, *tensors: TensorValue) -> None:
     """Before a check that torch skips for an empty input, such as `x[:, 1:]` at a length of 1."""
     for size in (size for tensor in tensors for size in tensor.sizes or ()):
         if not is_opaque(size) and call.decide(unequal(size, 0)) is None:
-            call.suppose(unequal(size, 0))
+            call.assume(unequal(size, 0))
             call.decide(unequal(size, 0))  # a failure from here on rests on it

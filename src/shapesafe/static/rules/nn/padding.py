@@ -2,11 +2,11 @@
 
 from shapesafe.spec.conditions import all_of, at_least, at_most, less
 from shapesafe.spec.sizes import Size
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import read_size, shape_text
 from shapesafe.static.rules.axes import split_last
 from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.operands import expect_rank, full_precision, functional, read_input
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import OpenShape, TensorValue, Value, shape_of
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from shapesafe.spec.conditions import all_of, at_least, at_most, greater, less
 from shapesafe.spec.sizes import Size
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import Part, read_flag, read_tensor
 from shapesafe.static.rules.axes import split_last
 from shapesafe.static.rules.call import Call, NotUnderstood
@@ -21,6 +20,7 @@ from shapesafe.static.rules.nn.operands import (
 from shapesafe.static.rules.nn.resampling import scaled
 from shapesafe.static.rules.nn.windows import Window, count_windows, read_windows
 from shapesafe.static.rules.promotion import INEXACT, restrict, to_floating
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import INT64, UNKNOWN, OpenShape, TensorValue, Value, shape_of
 
 

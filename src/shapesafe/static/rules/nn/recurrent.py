@@ -16,7 +16,6 @@ from shapesafe.static.rules.autocast import CASTABLE
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.broadcasting import require_expands
 from shapesafe.static.rules.call import Call, NotUnderstood, rule
-from shapesafe.static.rules.naming import NamedResult
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -33,6 +32,7 @@ from shapesafe.static.values import (
     UNKNOWN,
     Axes,
     DType,
+    NamedResult,
     TensorValue,
     Value,
     shape_of,

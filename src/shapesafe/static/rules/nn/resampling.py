@@ -6,7 +6,6 @@ from typing import Final
 
 from shapesafe.spec.conditions import at_least, divisible
 from shapesafe.spec.sizes import Size
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.arguments import Part, read_sequence, read_size, shape_text
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.call import Call, NotUnderstood, rule
@@ -23,6 +22,7 @@ from shapesafe.static.rules.nn.operands import (
     read_input,
 )
 from shapesafe.static.rules.promotion import restrict, same_dtype
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import (
     FLOATING,
     UNKNOWN,

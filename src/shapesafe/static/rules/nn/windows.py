@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.sizes import Size, minimum
-from shapesafe.static.hints.wording import size_text
 from shapesafe.static.rules.call import Call
 from shapesafe.static.rules.nn.operands import per_axis
+from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import Value
 
 

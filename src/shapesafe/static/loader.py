@@ -1,27 +1,23 @@
 """Finds the module that an `import` means, as Python would, without running it."""
 
 import ast
-import builtins
 import re
 import sys
-import typing
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Final, final
 
-from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.spec.findings import Finding
-from shapesafe.static.imports.modules import Module
-from shapesafe.static.imports.sources import Shelf
-from shapesafe.static.machine.state import Machine
 from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.definitions import Module
 from shapesafe.static.objects.heap import MISSING
-from shapesafe.static.project.results import Grounds
+from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import Source
-from shapesafe.static.stubs import StubFinder
+from shapesafe.static.stubs.finder import StubFinder
 from shapesafe.static.values import UNKNOWN, Value
 
 DESCRIBED: Final = frozenset(
@@ -40,12 +36,6 @@ UNREAD: Final = frozenset(
 )
 """Large packages whose source says nothing about shapes, so is not worth the time."""
 
-_ANNOTATIONS: Final[dict[str, Container[str]]] = {
-    "typing": typing.__all__,
-    "jaxtyping": DTYPE_CLASSES,
-    "shapesafe": {*DTYPE_CLASSES, "Dim"},
-}
-"""What `import *` brings from these, beyond their functions."""
 
 _STAR: Final = re.compile(rb"import[\s\\]*\*")
 _MAX_CHARACTERS: Final = 3_000_000
@@ -72,28 +62,27 @@ class Loader:
         source: Source,
         settings: Settings,
         checked: frozenset[Path],
-        shelf: Shelf,
+        sources: SourceCache,
         stubs: StubFinder,
     ) -> None:
-        self.stubs = stubs
+        self._stubs = stubs
         self.statements_run = 0
         self.broken_stubs: list[Finding] = []
         self._sought: set[Path] = set()
         self._scanned: set[Path] = set()
         self._characters = 0
         self._checked = checked
-        self._shelf = shelf
-        self._has_user_stubs = bool(settings.stubs)
+        self._sources = sources
+        self.has_user_stubs = bool(settings.stubs)
         self._installed = settings.search_path
         top, name = self._top_of(source.path)
         self._local = tuple(dict.fromkeys([top, settings.root, settings.root / "src"]))
-        self.main = Module(shelf.index_of(source), name, is_checked=True, is_stub=False)
+        self.main = Module(sources.index_of(source), name, is_checked=True, is_stub=False)
         self.main.is_main = True
         self._modules: dict[Path, Module | None] = {source.path: self.main}
         self._found: dict[tuple[Path, str], Value] = {}
-        self._searching: set[tuple[Module, str]] = set()
 
-    def grounds(self) -> Grounds:
+    def dependencies(self) -> Dependencies:
         """What has been learnt from other files so far."""
         whole, parts = set(self._scanned), {}
         room = _MAX_CHARACTERS - self._characters
@@ -103,7 +92,7 @@ class Loader:
                 whole.add(path)
             elif not module.is_stub:
                 parts[path] = (module.index, sorted(module.asked))
-        return Grounds(frozenset(self._sought), frozenset(whole), parts, room)
+        return Dependencies(frozenset(self._sought), frozenset(whole), parts, room)
 
     def absolute(self, name: str, importer: Module) -> Value:
         """The module of this dotted name; an `External` if there is no source to read."""
@@ -137,72 +126,22 @@ class Loader:
             return self._within(package.folder, name, f"{package.name}.{name}".lstrip("."))
         return MISSING
 
-    def member(self, m: Machine, module: Module | Namespace, name: str) -> Value:
-        """`module.name`: from the user's stub, from its source, or a submodule."""
-        value: Value = MISSING
-        if self._has_user_stubs:
-            value = self.from_stubs(m, module.name, name)
-        if value is not MISSING:
-            return value
-        if isinstance(module, Module) and not module.may_shadow(name):
-            value = self.submodule(module, name)
-        key = (module, name)
-        if value is MISSING and isinstance(module, Module) and key not in self._searching:
-            self._searching.add((module, name))
-            try:
-                value = m.settle(module.lookup(m, name))
-            finally:
-                self._searching.remove((module, name))
-        if value is MISSING or value is UNKNOWN:
-            below = self.submodule(module, name)
-            is_rebound = isinstance(module, Module) and name in module.index.writers
-            return value if below is MISSING or (is_rebound and value is UNKNOWN) else below
-        return value
-
-    def star_import(self, m: Machine, importer: Module, node: ast.ImportFrom, name: str) -> Value:
-        """What `from ... import *` gives this name, or MISSING."""
-        if not self._may_export(importer, node, name):
-            return MISSING
-        module = self.source_of(node, importer)
-        if module is UNKNOWN:
-            return MISSING if hasattr(builtins, name) else UNKNOWN
-        if isinstance(module, External):
-            value = m.resolve(f"{module.name}.{name}")
-            is_there = not isinstance(value, External) or value.definite
-            return value if is_there or name in _ANNOTATIONS.get(module.name, ()) else MISSING
-        if not isinstance(module, Module) or (module, name) in self._searching:
-            return MISSING
-        if not module.exports(name):
-            return MISSING
-        self._searching.add((module, name))
-        try:
-            return m.settle(module.lookup(m, name))
-        finally:
-            self._searching.remove((module, name))
-
-    def _may_export(self, importer: Module, node: ast.ImportFrom, name: str) -> bool:
+    def may_export(self, importer: Module, node: ast.ImportFrom, name: str) -> bool:
         """A look at a sibling's text is far quicker than parsing it."""
         file = importer.source.path.with_name(f"{node.module}.py")
         if node.level != 1 or importer.is_stub or not self._is_file(file):
             return True
-        text = self._shelf.text(file)
+        text = self._sources.text(file)
         if name.encode() in text or _STAR.search(text) or not name.isascii():
             return True
         self._scanned.add(file)
         return False
 
-    def from_stubs(self, m: Machine, module: str, name: str) -> Value:
-        for path in self.stubs.find_all(module):
-            stub = self._load(path, module, is_stub=True)
-            if stub and (stub, name) not in self._searching:
-                self._searching.add((stub, name))
-                try:
-                    value = m.settle(stub.lookup(m, name))
-                finally:
-                    self._searching.remove((stub, name))
-                if value is not MISSING:
-                    return value
-        return MISSING
+    def stubs_of(self, module: str) -> Iterator[Module]:
+        """The stubs of this dotted name, the user's first."""
+        for path in self._stubs.find_all(module):
+            if stub := self._load(path, module, is_stub=True):
+                yield stub
 
     def _top(self, name: str, importer: Module) -> Value:
         if name in DESCRIBED or importer.is_stub:
@@ -245,9 +184,9 @@ class Loader:
         if path not in self._modules:
             if self._characters > _MAX_CHARACTERS and not is_stub:
                 return None
-            index = self._shelf.index(path)
+            index = self._sources.index(path)
             if index is None and is_stub:  # any other file's own check reports it
-                self.broken_stubs.append(self._shelf.faults[path])
+                self.broken_stubs.append(self._sources.faults[path])
             self._characters += len(index.source.text) if index else 0
             is_checked = path in self._checked and not is_stub
             module = Module(index, name, is_checked=is_checked, is_stub=is_stub) if index else None
@@ -256,7 +195,7 @@ class Loader:
 
     def _is_file(self, path: Path) -> bool:
         self._sought.add(path)
-        return self._shelf.is_file(path)
+        return self._sources.is_file(path)
 
     def _is_folder(self, path: Path) -> bool:
         self._sought.add(path)

@@ -9,12 +9,20 @@ from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code, Finding, Severity, callers_of
 from shapesafe.spec.sizes import Size
 from shapesafe.spec.witness import Witness, find_failure, find_success, phrase, witness_text
-from shapesafe.static.machine.frames import Frame
-from shapesafe.static.machine.observations import Standing
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.wording import construction, details_of
-from shapesafe.static.objects.heap import Instance, Place
-from shapesafe.static.objects.truths import Doubt, Flag, Test, describe_test, doubt_of, opposite
+from shapesafe.static.objects.definitions import Instance
+from shapesafe.static.objects.heap import Location
+from shapesafe.static.objects.truths import (
+    Flag,
+    Test,
+    Uncertainty,
+    describe_test,
+    opposite,
+    uncertainty_of,
+)
+from shapesafe.static.reporting.observations import Priority
+from shapesafe.static.reporting.wording import construction, details_of
+from shapesafe.static.state.frames import Frame
+from shapesafe.static.state.state import State
 
 _MAX_ERRORS_PER_PLACE: Final = 3
 
@@ -24,7 +32,7 @@ _Case: TypeAlias = tuple[frozenset[Test], str]
 
 @dataclass(frozen=True)
 class _Draft:
-    place: Place
+    place: Location
     code: Code
     message: str
     details: tuple[str, ...]
@@ -37,7 +45,7 @@ class _Draft:
 
 
 @dataclass(frozen=True)
-class _Doubtful:
+class _Requirement:
     """A line that works only where `needs` holds."""
 
     draft: _Draft
@@ -46,25 +54,25 @@ class _Doubtful:
 
 
 @dataclass
-class Run:
+class RunContext:
     """One pass from an entry point."""
 
     premise: Test | None = None
     """What this pass assumes, if it repeats one that lost a shape where two paths met."""
     instance: Instance | None = None
-    standing: Standing = Standing.OWN
+    priority: Priority = Priority.OWN
     axes: set[Size] = field(default_factory=set)
     """Those of this call's own arguments."""
     is_modular: bool = False
     """Whether annotated callees are taken at their word, as another run has followed them."""
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
-    doubtful: list[_Doubtful] = field(default_factory=list)
+    undecided: list[_Requirement] = field(default_factory=list)
     dead_ends: tuple[frozenset[Test], ...] = ()
     """The turns on which the sizes of the premise have failed, and so reach no later line."""
 
 
-def users_frame(m: Machine) -> Frame | None:
+def users_frame(m: State) -> Frame | None:
     """The innermost frame within the checked paths."""
     frame: Frame | None = m.frame
     while frame and not (frame.module.is_checked and frame.node):
@@ -73,9 +81,12 @@ def users_frame(m: Machine) -> Frame | None:
 
 
 class Reporter:
-    def __init__(self) -> None:
-        self.run = Run()
-        self.remarks = 0
+    """Collects the findings of one file's analysis."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.run = RunContext()
+        self.attempts = 0
         """Counts the attempts to report anything."""
         self._errors: dict[ast.AST, dict[str, Finding]] = {}
         self._warnings: dict[tuple[ast.AST, Code], Finding] = {}
@@ -86,16 +97,17 @@ class Reporter:
         errors = [finding for at in self._errors.values() for finding in at.values()]
         return errors + [w for (node, _), w in self._warnings.items() if node not in self._errors]
 
-    def error(self, m: Machine, code: Code, message: str) -> None:
+    def error(self, code: Code, message: str) -> None:
         """The operation in progress fails for every input that takes this path."""
-        m.surprises += 1
-        self.remarks += 1
+        m = self._state
+        m.possible_raises += 1
+        self.attempts += 1
         if m.modes.is_quiet or m.path.is_suspect or not _is_reachable(m):
             return
-        if (draft := self._draft(m, code, message)) is None:
+        if (draft := self._draft(code, message)) is None:
             return
         premise = self.run.premise
-        assumed = frozenset([*([premise] if premise else []), *m.trail.guesses])
+        assumed = frozenset([*([premise] if premise else []), *m.log.guesses])
         turns = assumed.union(turn.test for turn in m.path.branches)
         earlier = self._failed_under.setdefault(draft.place.node, [])
         earlier.append((assumed, message))
@@ -120,41 +132,43 @@ class Reporter:
         else:
             self._add_warning(draft, f"; this fails when {describe_test(premise)}")
 
-    def unless(self, m: Machine, needs: Condition, code: Code, message: str) -> None:
+    def unless(self, needs: Condition, code: Code, message: str) -> None:
         """The operation in progress works only for sizes that meet the condition."""
+        m = self._state
         if m.modes.is_quiet or m.path.is_vague or m.path.is_suspect:
             return
-        if draft := self._draft(m, code, message):
-            self.run.doubtful.append(_Doubtful(draft, needs, m.path.facts))
+        if draft := self._draft(code, message):
+            self.run.undecided.append(_Requirement(draft, needs, m.path.facts))
 
-    def warning(self, m: Machine, code: Code, message: str, when: Condition) -> bool:
+    def warning(self, code: Code, message: str, when: Condition) -> bool:
         """Whether it became a finding."""
+        m = self._state
         if m.modes.is_quiet or m.path.is_vague or not _is_reachable(m):
             return False
         witness = {} if m.path.decide(when) else find_success(m.path.facts, when)
-        if witness is None or (draft := self._draft(m, code, message)) is None:
+        if witness is None or (draft := self._draft(code, message)) is None:
             return False
         example = [f"for example with {self._example(witness)}"] if witness else []
         self._add_warning(draft, "", *example)
         return True
 
-    def at(self, place: Place, severity: Severity, code: Code, message: str) -> None:
+    def at(self, place: Location, severity: Severity, code: Code, message: str) -> None:
         """A finding that holds on every path."""
         draft = _Draft(place, code, message, ())
         (self._add_error if severity == "error" else self._add_warning)(draft)
 
     def finish_run(self) -> None:
         """Turn each doubtful requirement for which there is a witness into a warning."""
-        for doubtful in self.run.doubtful:
-            draft, facts = doubtful.draft, doubtful.facts
+        for undecided in self.run.undecided:
+            draft, facts = undecided.draft, undecided.facts
             if (draft.place.node, draft.code) in self._warnings:
                 continue
             for fix in self.run.fixes:
                 facts = facts.assume(fix) or facts
-            if facts.decide(doubtful.needs) is not None:
+            if facts.decide(undecided.needs) is not None:
                 continue
-            if witness := find_failure(facts, doubtful.needs):
-                words = phrase(facts, doubtful.needs)
+            if witness := find_failure(facts, undecided.needs):
+                words = phrase(facts, undecided.needs)
                 joint = "; this works, but " if words.startswith("not") else "; this works "
                 self._add_warning(draft, joint + words, f"fails with {self._example(witness)}")
 
@@ -164,7 +178,8 @@ class Reporter:
             witness = {**(find_success(Facts(), self.run.premise) or {}), **witness}
         return witness_text(witness)
 
-    def _draft(self, m: Machine, code: Code, message: str) -> _Draft | None:
+    def _draft(self, code: Code, message: str) -> _Draft | None:
+        m = self._state
         frame = users_frame(m)
         if frame is None or frame.node is None:
             return None
@@ -174,7 +189,7 @@ class Reporter:
             details.append(inner)
         if (instance := self.run.instance) and instance.made:
             details.append(f"for {construction(instance, facts, source)}")
-        return _Draft(Place(source, frame.node), code, message, tuple(details))
+        return _Draft(Location(source, frame.node), code, message, tuple(details))
 
     def _add_error(self, draft: _Draft, suffix: str = "") -> None:
         here = self._errors.setdefault(draft.place.node, {})
@@ -205,14 +220,16 @@ def _covers_all(cases: list[_Case]) -> bool:
     return False
 
 
-def _is_reachable(m: Machine) -> bool:
+def _is_reachable(m: State) -> bool:
     """Whether some sizes take the turns that this path took."""
-    tests = [turn.test for turn in m.path.branches if doubt_of(turn.test) is Doubt.CHOSEN]
+    tests = [
+        turn.test for turn in m.path.branches if uncertainty_of(turn.test) is Uncertainty.CHOSEN
+    ]
     sizes = all_of(*(test for test in tests if not isinstance(test, Flag)))
     return sizes is True or find_success(m.path.facts, sizes) is not None
 
 
-def _library_frame(m: Machine, user: Frame) -> str | None:
+def _library_frame(m: State, user: Frame) -> str | None:
     """Where in an installed package's source the failure lies, if it does."""
     frame: Frame | None = m.frame
     while frame and frame is not user:

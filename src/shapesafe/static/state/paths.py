@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from shapesafe.spec.conditions import all_of, any_of
 from shapesafe.spec.facts import Facts
-from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
+from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, opposite, uncertainty_of
 
 _MAX_FLAGS: Final = 64
 _MAX_FACTS: Final = 40
@@ -19,19 +19,19 @@ _MAX_ALTERNATIVES: Final = 8
 _assume: Final = lru_cache(maxsize=256)(Facts.assume)
 
 
-class Branch(NamedTuple):
+class BranchTaken(NamedTuple):
     test: Test
     suspect: bool
     """The arguments at hand may rule this branch out, for a reason that we cannot see."""
 
 
 @dataclass(slots=True)
-class Path:
+class PathCondition:
     """Never changed once made."""
 
     facts: Facts = field(default_factory=Facts)
     flags: Mapping[object, bool] = field(default_factory=dict)
-    branches: tuple[Branch, ...] = ()
+    branches: tuple[BranchTaken, ...] = ()
     """The undecided tests whose other outcome goes on elsewhere."""
 
     def decide(self, truth: Truth) -> bool | None:
@@ -45,22 +45,26 @@ class Path:
             known = False if False in verdicts else None if None in verdicts else True
         return None if known is None else known == truth.positive
 
-    def assume(self, truth: Truth) -> "Path | None":
+    def assume(self, truth: Truth) -> "PathCondition | None":
         """None if the path cannot go on."""
         if not isinstance(truth, Flag):
             is_crowded = (
                 len(self.facts.others) >= _MAX_TANGLES or len(self.facts.assumed) > _MAX_FACTS
             )
-            if is_crowded and not isinstance(truth, bool) and doubt_of(truth) is Doubt.LOST:
+            if (
+                is_crowded
+                and not isinstance(truth, bool)
+                and uncertainty_of(truth) is Uncertainty.LOST
+            ):
                 return self  # each such fact slows every later proof, and they seldom help
             facts = _assume(self.facts, truth)
-            return None if facts is None else Path(facts, self.flags, self.branches)
+            return None if facts is None else PathCondition(facts, self.flags, self.branches)
         if (known := self.decide(truth)) is not None:
             return self if known else None
         flags = {**self.flags, truth.parts or truth.identity: truth.positive}
         if len(flags) > _MAX_FLAGS:
             del flags[next(iter(flags))]
-        path: Path | None = Path(self.facts, flags, self.branches)
+        path: PathCondition | None = PathCondition(self.facts, flags, self.branches)
         implied: list[Truth] = [part for part in truth.parts if self.decide(part) is None]
         if not truth.positive:
             implied = [opposite(implied[0])] if len(implied) == 1 else []
@@ -68,13 +72,17 @@ class Path:
             path = path and path.assume(part)
         return path
 
-    def enter(self, test: Test, suspect: bool) -> "Path | None":
+    def enter(self, test: Test, suspect: bool) -> "PathCondition | None":
         path = self.assume(test)
-        return path and Path(path.facts, path.flags, (*self.branches, Branch(test, suspect)))
+        return path and PathCondition(
+            path.facts, path.flags, (*self.branches, BranchTaken(test, suspect))
+        )
 
-    def without_branch(self, index: int) -> "Path":
+    def without_branch(self, index: int) -> "PathCondition":
         """The other outcome raised, so this one is not a branch but a guard."""
-        return Path(self.facts, self.flags, self.branches[:index] + self.branches[index + 1 :])
+        return PathCondition(
+            self.facts, self.flags, self.branches[:index] + self.branches[index + 1 :]
+        )
 
     @property
     def is_suspect(self) -> bool:
@@ -83,13 +91,13 @@ class Path:
     @property
     def is_vague(self) -> bool:
         """Whether it took a turn that no choice of sizes is known to take."""
-        return any(doubt_of(branch.test) is Doubt.LOST for branch in self.branches)
+        return any(uncertainty_of(branch.test) is Uncertainty.LOST for branch in self.branches)
 
 
-def merge_paths(base: Path, paths: Sequence[Path]) -> Path:
+def merge_paths(base: PathCondition, paths: Sequence[PathCondition]) -> PathCondition:
     """Where paths that parted at `base` meet again. A guard met on only some is kept as an `or`."""
     if len(paths) == 1:
-        return Path(paths[0].facts, paths[0].flags, base.branches)
+        return PathCondition(paths[0].facts, paths[0].flags, base.branches)
     learned = [path.facts.assumed[len(base.facts.assumed) :] for path in paths]
     if not all(learned):
         return base

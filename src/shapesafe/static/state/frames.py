@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from shapesafe.static.hints.bindings import Bindings
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.store import Changes, Mark
-from shapesafe.static.objects.callables import Function
-from shapesafe.static.objects.heap import Instance, ListValue, Scope
+from shapesafe.static.hints.bindings import AxisBindings
+from shapesafe.static.objects.definitions import Function, Instance, Scope
+from shapesafe.static.objects.heap import ListValue
+from shapesafe.static.state.paths import PathCondition
+from shapesafe.static.state.store import Changes, Mark
 from shapesafe.static.values import Value
 
 
@@ -32,7 +32,7 @@ class Raised(Exception):
 class Exits:
     """The paths that left by one kind of signal while another path went on."""
 
-    paths: list[Path] = field(default_factory=list)
+    paths: list[PathCondition] = field(default_factory=list)
     changes: list[Changes] = field(default_factory=list)
     since: Mark | None = None
 
@@ -61,7 +61,11 @@ class Frame:
     )
 
     def __init__(
-        self, parent: "Frame | None", scope: Scope, function: Function | None, entered: Path
+        self,
+        parent: "Frame | None",
+        scope: Scope,
+        function: Function | None,
+        entered: PathCondition,
     ) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
@@ -79,9 +83,9 @@ class Frame:
         self.assigned: dict[str, int] = {}
         """The line on which each variable got its tensor."""
         self.exits: dict[Signal, Exits] = {}
-        self.results: list[tuple[Value, Path]] = []
+        self.results: list[tuple[Value, PathCondition]] = []
         self.yielded: ListValue | None = None
-        self.bindings: Bindings | None = None
+        self.bindings: AxisBindings | None = None
         self.outer_names: dict[str, Scope] | None = None
         """Where `global` and `nonlocal` names live."""
         self.reads_shapes = False

@@ -1,51 +1,50 @@
 """Everything that changes while one file is analysed."""
 
 import ast
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, Symbol
-from shapesafe.static.machine.frames import Frame, Signal
-from shapesafe.static.machine.observations import Observations
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.store import Store
-from shapesafe.static.objects.callables import Context, Function, Keywords, Lazy
+from shapesafe.static.objects.callables import Lazy
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    Context,
+    DictValue,
+    Function,
+    Instance,
+    Module,
+)
 from shapesafe.static.objects.heap import (
     MAX_ITEMS,
     MISSING,
-    Choice,
-    ClassValue,
-    DictValue,
-    Instance,
+    Conditional,
     Items,
     ListKind,
     ListValue,
-    Many,
     Mutable,
 )
 from shapesafe.static.objects.truths import Test, Truth
+from shapesafe.static.state.frames import Frame
+from shapesafe.static.state.paths import PathCondition
+from shapesafe.static.state.store import Store
 from shapesafe.static.values import (
     CPU,
     FLOAT32,
     UNKNOWN,
     Device,
     DType,
+    Many,
     TensorValue,
     Unknown,
     Value,
 )
 
-if TYPE_CHECKING:
-    from shapesafe.static.imports.loader import Loader
-    from shapesafe.static.machine.reporting import Reporter
-
 
 @dataclass(frozen=True)
-class Modes:
+class TorchModes:
     """torch's global switches, and ours."""
 
     grad_enabled: bool | None = True
@@ -67,7 +66,7 @@ class Modes:
 
 
 @dataclass
-class Trail:
+class RunLog:
     """What one run from an entry point leaves to be looked at afterwards."""
 
     definitions: list[Function | ClassValue] = field(default_factory=list)
@@ -76,10 +75,10 @@ class Trail:
     """Tests whose outcomes gave different shapes, so that each is worth a run of its own."""
     guesses: list[Test] = field(default_factory=list)
     """What a rule took to hold, to be tried the other way too."""
-    supposed: list[Comparison | Junction] = field(default_factory=list)
+    assumptions: list[Comparison | Junction] = field(default_factory=list)
     """All that the inferred types rest on, beyond what the code needs."""
     called: set[Instance] = field(default_factory=set)
-    saved: dict[TensorValue, tuple[str, Path]] = field(default_factory=dict)
+    saved: dict[TensorValue, tuple[str, PathCondition]] = field(default_factory=dict)
     """The operands that are kept for the backward pass: by which operator, and on which path."""
     misplaced: set[TensorValue] = field(default_factory=set)
     """The tensors that a warning has said to be on the wrong device."""
@@ -87,29 +86,27 @@ class Trail:
     """Whether the code has ruled out some sizes, and we cannot tell which."""
 
 
-class Machine(ABC):
-    """The abstract methods are the knots at which the parts of the interpreter call each other."""
+class State:
+    """The heap, the path condition, the current frame and torch's modes."""
 
-    frame: Frame
-
-    def __init__(self, loader: "Loader", reporter: "Reporter", observations: Observations) -> None:
-        self.loader = loader
-        self.reporter = reporter
-        self.observations = observations
+    def __init__(self, main: Module) -> None:
+        self.main = main
+        """The module being checked."""
         self.store = Store()
-        self.path = self.empty_path = Path()
-        self.modes = Modes()
-        self.trail = Trail()
+        self.path = self.empty_path = PathCondition()
+        self.frame = Frame(None, main.scope, None, self.path)
+        self.modes = TorchModes()
+        self.log = RunLog()
         self.fuel = 0
         """Statements left in the budget. At 0, calls are not followed and loops not repeated."""
-        self.surprises = 0
+        self.possible_raises = 0
         """Counts the steps that may have raised, so that a `try` knows if its handlers can run."""
         self.operations = 0
         """Counts the operators, each of which may fail in ways that no rule knows."""
         self.instances_made = 0
         self.variable_reads = 0
         """Counts the reads of globals that may hold something else next time."""
-        self.memo: dict[Hashable, tuple[TensorValue, Modes, list[tuple[int, str]]]] = {}
+        self.memo: dict[Hashable, tuple[TensorValue, TorchModes, list[tuple[int, str]]]] = {}
         """A result, the modes that it was computed in, and which arguments were `saved`."""
         self.finished: set[ast.AST] = set()
         """The functions of no parameters that have been run from start to end."""
@@ -122,41 +119,13 @@ class Machine(ABC):
         self.replaced = Mutable(-(2**62), {})
         """Maps a tensor that was changed in place to what it is now."""
 
-    @abstractmethod
-    def evaluate(self, node: ast.expr) -> Value: ...
-
-    @abstractmethod
-    def test(self, node: ast.expr) -> Truth: ...
-
-    @abstractmethod
-    def run(self, block: Sequence[ast.stmt]) -> Signal | None: ...
-
-    @abstractmethod
-    def call(self, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value: ...
-
-    @abstractmethod
-    def attribute(self, owner: Value, name: str) -> Value: ...
-
-    @abstractmethod
-    def iterate(self, iterable: Value) -> Items: ...
-
-    @abstractmethod
-    def truth(self, value: Value) -> Truth: ...
-
-    @abstractmethod
-    def resolve(self, dotted: str) -> Value:
-        """The value of a name from outside the analysed source."""
-
-    def call_method(self, owner: Value, name: str, *args: Value) -> Value:
-        return self.call(self.attribute(owner, name), args, {})
-
     def settle(self, value: Value) -> Value:
         """The value as it is here and now."""
         while True:
             if type(value) is TensorValue:
                 changed = self.replaced.slots
                 return changed.get(value.first_form or value, value) if changed else value
-            if type(value) is Choice:
+            if type(value) is Conditional:
                 verdict = self.path.decide(value.test)
                 if verdict is None:
                     return value
@@ -164,7 +133,7 @@ class Machine(ABC):
             elif type(value) is Lazy:
                 if value.value is MISSING:
                     value.value = UNKNOWN  # for a cycle of imports
-                    value.value = value.load(self)
+                    value.value = value.load()
                 value = value.value
             else:
                 return value

@@ -20,10 +20,11 @@ from pathlib import Path
 from typing import Any
 
 from shapesafe.spec.findings import Finding, Revealed
-from shapesafe.static.imports.index import Index
-from shapesafe.static.imports.sources import Shelf
-from shapesafe.static.project.results import Coverage, FileResult, Grounds
+from shapesafe.static.driver.results import Coverage, FileResult
+from shapesafe.static.project.dependencies import Dependencies
+from shapesafe.static.project.index import Index
 from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.source_cache import SourceCache
 
 _PACKAGE = Path(__file__).parents[2]
 # The stubs are inside the package in a wheel, and beside src/ in a checkout.
@@ -36,10 +37,10 @@ class Cache:
     """The cache as one run sees it. Made before any file is analysed."""
 
     def __init__(
-        self, folder: Path, settings: Settings, checked: frozenset[Path], shelf: Shelf
+        self, folder: Path, settings: Settings, checked: frozenset[Path], sources: SourceCache
     ) -> None:
         self._folder = folder
-        self._shelf = shelf
+        self._sources = sources
         self._started = time.time_ns()
         self._checked = {str(path) for path in checked}
         self._kinds: dict[str, str] = {}
@@ -60,7 +61,7 @@ class Cache:
         parts = entry["parts"]
         edited = [file for file, part in parts.items() if part["content"] != self._content(file)]
         for file in edited:
-            index, names = self._shelf.index(Path(file)), parts[file]["names"]
+            index, names = self._sources.index(Path(file)), parts[file]["names"]
             if not index or parts[file]["excerpt"] != _excerpt(index, names, entry["findings"]):
                 return None
             entry["room"] -= len(index.source.text) - parts[file]["length"]
@@ -72,7 +73,7 @@ class Cache:
         coverage = Coverage(entry["known"], entry["total"], Counter(entry["lost_in"]))
         return FileResult(path, tuple(map(_finding, entry["findings"])), coverage)
 
-    def store(self, result: FileResult, grounds: Grounds) -> None:
+    def store(self, result: FileResult, dependencies: Dependencies) -> None:
         parts = {
             str(path): {
                 "content": self._content(str(path)),
@@ -80,13 +81,13 @@ class Cache:
                 "names": names,
                 "excerpt": _excerpt(index, names, result.findings),
             }
-            for path, (index, names) in grounds.parts.items()
+            for path, (index, names) in dependencies.parts.items()
         }
         entry = {
-            "sought": sorted(map(str, grounds.sought)),
-            "whole": sorted(map(str, grounds.whole)),
+            "sought": sorted(map(str, dependencies.sought)),
+            "whole": sorted(map(str, dependencies.whole)),
             "parts": parts,
-            "room": grounds.room,
+            "room": dependencies.room,
             "findings": [*map(asdict, result.findings)],
         }
         self._save(result.path, entry | vars(result.coverage))

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Final
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.imports.index import Index
+from shapesafe.static.project.index import Index
 from shapesafe.static.project.sources import Source, read_source
 
 # A tree takes about forty times the memory of its text.
 _MAX_CHARACTERS: Final = 4_000_000
 
 
-class Shelf:
+class SourceCache:
     """Keeps the most recently used files, up to a fixed size."""
 
     def __init__(self) -> None:
@@ -20,9 +20,9 @@ class Shelf:
         self.faults: dict[Path, Finding] = {}
         self._exists: dict[Path, bool] = {}
 
-    def __reduce__(self) -> tuple[type["Shelf"], tuple[()]]:
+    def __reduce__(self) -> tuple[type["SourceCache"], tuple[()]]:
         """A new worker parses sooner than it unpickles."""
-        return Shelf, ()
+        return SourceCache, ()
 
     def is_file(self, path: Path) -> bool:
         if path not in self._exists:

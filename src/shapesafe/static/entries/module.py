@@ -9,39 +9,38 @@ from shapesafe.static.entries import budgets
 from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
 from shapesafe.static.entries.calls import prepare_call
 from shapesafe.static.entries.detached import report_detached_loss
-from shapesafe.static.entries.instances import age, home_of, methods_of, overridable
-from shapesafe.static.entries.runs import excursion, run_cases, run_once
-from shapesafe.static.entries.strays import report_strays
-from shapesafe.static.hints.bindings import Bindings
-from shapesafe.static.imports.registries import open_empty, open_filled
-from shapesafe.static.language.classes import construct
-from shapesafe.static.language.contracts import contract_of, promises_tensors
-from shapesafe.static.library.pytorch.module import convert
-from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.frames import Raised
-from shapesafe.static.machine.likeness import alike
-from shapesafe.static.machine.observations import Standing
-from shapesafe.static.machine.paths import Path
-from shapesafe.static.machine.reporting import Run
-from shapesafe.static.machine.state import Machine, Trail
-from shapesafe.static.objects.callables import Context, Function, Lazy
-from shapesafe.static.objects.heap import (
-    DIMS,
-    MISSING,
-    ClassValue,
-    DictValue,
-    Instance,
-    ListValue,
-    next_serial,
+from shapesafe.static.entries.instances import (
+    device_of,
+    forget_mutable_state,
+    methods_of,
+    overridable,
 )
-from shapesafe.static.objects.truths import Doubt, Flag
+from shapesafe.static.entries.runs import rolled_back, run_cases, run_once
+from shapesafe.static.entries.unregistered import report_unregistered
+from shapesafe.static.hints.bindings import AxisBindings
+from shapesafe.static.language.classes import construct
+from shapesafe.static.language.contracts import annotations_of, promises_tensors
+from shapesafe.static.library.pytorch.module import convert
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.callables import Lazy
+from shapesafe.static.objects.definitions import ClassValue, Context, DictValue, Function, Instance
+from shapesafe.static.objects.heap import DIMS, MISSING, ListValue, next_serial
+from shapesafe.static.objects.registries import open_empty, open_filled
+from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.reporting.observations import Priority
+from shapesafe.static.reporting.reporter import RunContext
+from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.frames import Raised
+from shapesafe.static.state.paths import PathCondition
+from shapesafe.static.state.state import RunLog
+from shapesafe.static.state.summaries import is_similar
 from shapesafe.static.values import FLOATING, UNKNOWN
 
 _MAX_INSTANCES: Final = 6
-_TRAINING: Final = Flag(Doubt.CHOSEN, ("training", "not training"))
+_TRAINING: Final = Flag(Uncertainty.CHOSEN, ("training", "not training"))
 
 
-class Survey:
+class ModuleCheck:
     def __init__(self, m: Machine) -> None:
         self.m = m
         self._done: set[ast.AST] = set()
@@ -49,14 +48,17 @@ class Survey:
 
     def check_module(self) -> None:
         m = self.m
-        main = m.loader.main
+        main = m.main
         run_once(
-            m, Run(), budgets.for_top_level(main), lambda: self._run_top_level(main.source.tree)
+            m,
+            RunContext(),
+            budgets.for_top_level(main),
+            lambda: self._run_top_level(main.source.tree),
         )
-        trail, m.trail = m.trail, Trail()
-        self._check_instances(trail)
-        self._loosen_globals(trail)
-        self._check_definitions(trail)
+        log, m.log = m.log, RunLog()
+        self._check_instances(log)
+        self._loosen_globals(log)
+        self._check_definitions(log)
 
     def _run_top_level(self, tree: ast.Module) -> None:
         """A statement that raises does not keep the definitions after it from being checked."""
@@ -68,10 +70,10 @@ class Survey:
             except Raised:
                 m.path = path
 
-    def _loosen_globals(self, trail: Trail) -> None:
+    def _loosen_globals(self, log: RunLog) -> None:
         """A function may run at any time: before a global changes, or after a model is moved."""
         m = self.m
-        index, scope = m.loader.main.index, m.loader.main.scope
+        index, scope = m.main.index, m.main.scope
         for name, value in list(scope.slots.items()):
             statements = (index.source.tree.body[at] for at in index.writers.get(str(name), ()))
             rebinds = sum(_rebinds(statement, str(name)) for statement in statements)
@@ -80,31 +82,31 @@ class Survey:
             ):
                 m.store.write(scope, name, UNKNOWN)
             elif isinstance(value, Instance) and value.cls.is_module:
-                age(m, value)
-                if home_of(m, value) is MISSING:
+                forget_mutable_state(m, value)
+                if device_of(m, value) is MISSING:
                     convert(m, value, device=None)
             elif name in index.filled and isinstance(value, ListValue | DictValue):
                 forget(m, [value])
             else:
-                open_filled(m.loader.main, str(name), value)
+                open_filled(m.main, str(name), value)
                 open_empty(value)
-        m.path = Path(m.path.facts, m.path.flags)
+        m.path = PathCondition(m.path.facts, m.path.flags)
 
-    def _follow_up(self, trail: Trail) -> None:
-        self._check_instances(trail)
-        self._check_definitions(trail)
+    def _follow_up(self, log: RunLog) -> None:
+        self._check_instances(log)
+        self._check_definitions(log)
 
-    def _check_definitions(self, trail: Trail) -> None:
+    def _check_definitions(self, log: RunLog) -> None:
         """Functions go first, since they may show how the classes are used."""
-        for function in trail.definitions:
+        for function in log.definitions:
             if (
                 isinstance(function, Function)
                 and not function.home.is_class
                 and self._is_new(function.node)
             ):
-                self._check_function(function, None, Standing.OWN)
+                self._check_function(function, None, Priority.OWN)
                 self._check_defaults(function)
-        classes = [one for one in trail.definitions if isinstance(one, ClassValue)]
+        classes = [one for one in log.definitions if isinstance(one, ClassValue)]
         for cls in classes:
             if cls.body and self._is_new(cls.body[0]):
                 self._check_class(cls, overridable(cls, classes))
@@ -114,29 +116,35 @@ class Survey:
         self._done.add(node)
         return is_new
 
-    def _check_instances(self, trail: Trail) -> None:
+    def _check_instances(self, log: RunLog) -> None:
         m = self.m
-        for instance in reversed(trail.instances):
-            is_foreign = instance.cls.module is not m.loader.main
+        for instance in reversed(log.instances):
+            is_foreign = instance.cls.module is not m.main
             if is_foreign and not _is_concrete(instance):
                 continue  # it tells no more than the check of its own file does
             methods = self._annotated_methods(instance.cls)
             seen = self._instances.setdefault(instance.cls, [])
-            if methods and len(seen) < _MAX_INSTANCES and not any(alike(instance, o) for o in seen):
+            if (
+                methods
+                and len(seen) < _MAX_INSTANCES
+                and not any(is_similar(instance, o) for o in seen)
+            ):
                 seen.append(instance)
-                results = [contract_of(m, one).result for one in methods if one.name == "forward"]
+                results = [
+                    annotations_of(m, one).result for one in methods if one.name == "forward"
+                ]
                 if not is_foreign and any(map(promises_tensors, results)):
                     m.outlined.add(instance.cls)
                 is_concrete = _is_concrete(instance)
                 if is_concrete and DIMS not in instance.slots and self._takes_over(instance.cls):
                     methods += _plain_methods(instance.cls, methods)
-                with excursion(m):
-                    rank = Standing.OWN if is_concrete else Standing.ANY_INSTANCE
+                with rolled_back(m):
+                    rank = Priority.OWN if is_concrete else Priority.ANY_INSTANCE
                     self._check_methods(instance, methods, rank)
 
     def _takes_over(self, cls: ClassValue) -> bool:
         """With no `Dim`, a made-up instance would show nothing that a real one does not."""
-        return cls.module is self.m.loader.main and bool(cls.body and self._is_new(cls.body[0]))
+        return cls.module is self.m.main and bool(cls.body and self._is_new(cls.body[0]))
 
     def _annotated_methods(self, cls: ClassValue) -> list[Function]:
         return [
@@ -144,101 +152,101 @@ class Survey:
             for method in methods_of(cls)
             if method.home.module.is_checked
             and method.name not in ("__init__", "__post_init__")
-            and contract_of(self.m, method).has_shapes
+            and annotations_of(self.m, method).has_shapes
         ]
 
     def _check_class(self, cls: ClassValue, overridden: list[str]) -> None:
         m = self.m
         annotated = self._annotated_methods(cls)
         initialiser = initialiser_of(cls)
-        is_thorough = bool(annotated or (initialiser and contract_of(m, initialiser).has_shapes))
+        is_thorough = bool(annotated or (initialiser and annotations_of(m, initialiser).has_shapes))
         if annotated and not overridden and not self._instances.get(cls):
             self._check_default_instance(cls, annotated)
         if not (cls.methods or annotated) or cls.record == "enum":
             return
-        with excursion(m):
+        with rolled_back(m):
             made: list[Instance] = []
-            arguments = Arguments(m, Bindings(), None, is_thorough=is_thorough)
+            arguments = Arguments(m, AxisBindings(), None, is_thorough=is_thorough)
             fuel = budgets.FULL if is_thorough else budgets.for_unannotated(initialiser)
-            run = Run(standing=Standing.ANY_INSTANCE if is_thorough else Standing.UNINFORMED)
+            run = RunContext(priority=Priority.ANY_INSTANCE if is_thorough else Priority.UNINFORMED)
             with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
                 run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
-            self._check_definitions(m.trail)
+            self._check_definitions(m.log)
             own = _plain_methods(cls, annotated)
             # What another file's base class offers is checked there, not again for each subclass.
             annotated = [f for f in annotated if f.home.module.is_main or f.name == "forward"]
             if made:
-                self._check_methods(made[0], [*annotated, *own], Standing.ANY_INSTANCE)
+                self._check_methods(made[0], [*annotated, *own], Priority.ANY_INSTANCE)
 
     def _check_default_instance(self, cls: ClassValue, methods: list[Function]) -> None:
         m, initialiser = self.m, initialiser_of(cls)
         if not (initialiser and _has_only_defaults(initialiser, skip=1)):
             return
-        with excursion(m):
+        with rolled_back(m):
             instance = Instance(m.store.clock, cls)
             with m.within(Context((("default_dtype", FLOATING),))):
                 run_once(
                     m,
-                    Run(standing=Standing.CALLED),
+                    RunContext(priority=Priority.CALLED),
                     budgets.FULL,
                     lambda: construct(m, instance, (), {}),
                 )
-            self._check_methods(instance, methods, Standing.CALLED)
+            self._check_methods(instance, methods, Priority.CALLED)
 
     def _check_defaults(self, function: Function) -> None:
         """`def build(width=32)` says what the model is."""
         m = self.m
-        if m.loader.main.index.uses_shapes and _has_only_defaults(function, skip=0):
-            with excursion(m):
+        if m.main.index.uses_shapes and _has_only_defaults(function, skip=0):
+            with rolled_back(m):
                 run_once(
                     m,
-                    Run(standing=Standing.CALLED),
+                    RunContext(priority=Priority.CALLED),
                     budgets.MODEST,
                     lambda: m.call(function, (), {}),
                 )
-                self._check_instances(m.trail)
+                self._check_instances(m.log)
 
     def _check_methods(
-        self, instance: Instance, methods: list[Function], standing: Standing
+        self, instance: Instance, methods: list[Function], priority: Priority
     ) -> None:
         m = self.m
-        age(m, instance, is_built=instance.made is not None)
+        forget_mutable_state(m, instance, is_built=instance.made is not None)
         m.modes = replace(m.modes, training=_TRAINING)
-        plain = [method for method in methods if not contract_of(m, method).has_shapes]
+        plain = [method for method in methods if not annotations_of(m, method).has_shapes]
         for method in methods:
             if method not in plain:
-                self._check_function(method, instance, standing)
-        if plain and home_of(m, instance) is MISSING:
+                self._check_function(method, instance, priority)
+        if plain and device_of(m, instance) is MISSING:
             convert(m, instance, device=None)
         for method in plain:
-            self._check_function(method, instance, standing)
+            self._check_function(method, instance, priority)
 
     def _check_function(
-        self, function: Function, instance: Instance | None, standing: Standing
+        self, function: Function, instance: Instance | None, priority: Priority
     ) -> None:
         m = self.m
-        is_annotated = contract_of(m, function).has_shapes
+        is_annotated = annotations_of(m, function).has_shapes
         fuel = budgets.FULL if is_annotated else budgets.for_unannotated(function)
         if not is_annotated and (instance or parameter_names(function)):
-            standing = Standing.UNINFORMED
+            priority = Priority.UNINFORMED
         is_modular = bool(instance and instance.made is None and instance.cls in m.outlined)
-        run = Run(None, instance, standing, is_modular=is_modular)
-        with excursion(m):
+        run = RunContext(None, instance, priority, is_modular=is_modular)
+        with rolled_back(m):
             m.fuel = fuel
             action = prepare_call(m, function, run)
             before = next_serial()
-            with excursion(m):
+            with rolled_back(m):
                 run_once(m, run, fuel, action)
-                trail, cost = m.trail, fuel - m.fuel
+                log, cost = m.log, fuel - m.fuel
                 if instance and function.name == "forward":
-                    report_strays(m, instance, before)
+                    report_unregistered(m, instance, before)
                     report_detached_loss(m, instance, action)
                 if instance:
-                    self._check_definitions(trail)
+                    self._check_definitions(log)
                 else:
-                    self._follow_up(trail)
+                    self._follow_up(log)
             if is_annotated:
-                run_cases(m, run, trail, cost, action)
+                run_cases(m, run, log, cost, action)
 
 
 def _plain_methods(cls: ClassValue, annotated: list[Function]) -> list[Function]:

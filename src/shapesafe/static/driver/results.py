@@ -1,12 +1,11 @@
 """What checking one file gives, in the form that the cache and the workers pass on."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding, callers_of
-from shapesafe.static.imports.index import Index
 
 
 @dataclass(frozen=True)
@@ -21,19 +20,6 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Grounds:
-    """What a result rests on, apart from the stubs, the settings and shapesafe itself."""
-
-    sought: frozenset[Path]
-    """Of these it matters only whether they are there."""
-    whole: frozenset[Path]
-    parts: Mapping[Path, tuple[Index, Sequence[str]]]
-    """Modules, each with the globals that were asked for."""
-    room: int
-    """By how many characters those may grow before the limit on imported source is reached."""
-
-
-@dataclass(frozen=True)
 class FileResult:
     path: Path
     findings: tuple[Finding, ...] = ()
@@ -44,7 +30,7 @@ class FileResult:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     """The results of many files as one, whatever order they came in."""
 
     findings: list[Finding]
@@ -52,7 +38,7 @@ class Outcome:
     coverage: Coverage
 
 
-def combine(results: Iterable[FileResult]) -> Outcome:
+def combine(results: Iterable[FileResult]) -> CheckResult:
     reports: dict[tuple[object, ...], list[Finding]] = {}
     faults = []
     known = total = 0
@@ -68,7 +54,7 @@ def combine(results: Iterable[FileResult]) -> Outcome:
         total += result.coverage.total
         lost_in.update(result.coverage.lost_in)
     findings = [finding for alike in reports.values() for finding in _distinct(alike)]
-    return Outcome(sorted(findings, key=_place), faults, Coverage(known, total, lost_in))
+    return CheckResult(sorted(findings, key=_place), faults, Coverage(known, total, lost_in))
 
 
 def _distinct(alike: list[Finding]) -> list[Finding]:

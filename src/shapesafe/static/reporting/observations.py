@@ -10,13 +10,13 @@ from shapesafe.spec.conditions import Condition, all_of
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.spec.sizes import is_opaque
-from shapesafe.static.machine.wording import revealed, value_text
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.project.sources import Source
+from shapesafe.static.reporting.wording import revealed, value_text
 from shapesafe.static.values import OpenShape, TensorValue, Value
 
 
-class Standing(IntEnum):
+class Priority(IntEnum):
     """How well a run speaks for a function. Of equally complete types, the highest is shown."""
 
     UNINFORMED = 0
@@ -49,8 +49,8 @@ class Observations:
     def __init__(self, source: Source, with_lines: bool) -> None:
         self.source = source
         self.with_lines = with_lines
-        self._reveals: dict[ast.expr, dict[Standing, dict[_Type, None]]] = {}
-        self._lines: dict[int, dict[Standing, dict[_Type, None]]] = {}
+        self._reveals: dict[ast.expr, dict[Priority, dict[_Type, None]]] = {}
+        self._lines: dict[int, dict[Priority, dict[_Type, None]]] = {}
         self._assumed: dict[ast.expr, Condition] = {}
         self._known: dict[ast.AST, bool] = {}
         self._lost_in: dict[ast.AST, str] = {}
@@ -62,8 +62,8 @@ class Observations:
     def lose_track(self, node: ast.AST, callee: str) -> None:
         self._lost_in[node] = callee
 
-    def reveal(self, node: ast.expr, value: Value, facts: Facts, standing: Standing) -> None:
-        self._reveals.setdefault(node, {}).setdefault(standing, {})[_type(value, facts)] = None
+    def reveal(self, node: ast.expr, value: Value, facts: Facts, priority: Priority) -> None:
+        self._reveals.setdefault(node, {}).setdefault(priority, {})[_type(value, facts)] = None
 
     def assume(self, node: ast.expr, conditions: Iterable[Condition]) -> None:
         self._assumed[node] = all_of(self._assumed.get(node, True), *conditions)
@@ -74,9 +74,9 @@ class Observations:
             if loop.lineno <= node.lineno <= (loop.end_lineno or loop.lineno):
                 self.assume(node, conditions)
 
-    def line(self, line: int, value: Value, facts: Facts, standing: Standing) -> None:
+    def line(self, line: int, value: Value, facts: Facts, priority: Priority) -> None:
         if _holds_tensor(value):
-            self._lines.setdefault(line, {}).setdefault(standing, {})[_type(value, facts)] = None
+            self._lines.setdefault(line, {}).setdefault(priority, {})[_type(value, facts)] = None
 
     @property
     def notes(self) -> list[Finding]:
@@ -117,11 +117,11 @@ def _type(value: Value, facts: Facts) -> _Type:
     return _Type(value_text(facts, value), tensor)
 
 
-def _best(seen: dict[Standing, dict[_Type, None]]) -> _Type:
-    merged = {standing: _merge(list(types)) for standing, types in seen.items()}
-    if max(merged) >= Standing.ANY_INSTANCE:  # one call says nothing about the next
-        merged.pop(Standing.CALLED, None)
-    return merged[max(merged, key=lambda standing: (merged[standing].is_complete, standing))]
+def _best(seen: dict[Priority, dict[_Type, None]]) -> _Type:
+    merged = {priority: _merge(list(types)) for priority, types in seen.items()}
+    if max(merged) >= Priority.ANY_INSTANCE:  # one call says nothing about the next
+        merged.pop(Priority.CALLED, None)
+    return merged[max(merged, key=lambda priority: (merged[priority].is_complete, priority))]
 
 
 def _merge(types: list[_Type]) -> _Type:

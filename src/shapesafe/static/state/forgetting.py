@@ -5,28 +5,25 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Final
 
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.syntax import nodes_in
-from shapesafe.static.objects.callables import Bound, Function, Partial
+from shapesafe.static.objects.callables import Bound, Partial
+from shapesafe.static.objects.definitions import DictValue, Function, Instance, Scope
 from shapesafe.static.objects.heap import (
     ITEMS,
     REST,
-    Choice,
-    DictValue,
-    Instance,
+    Conditional,
     ListValue,
-    Many,
     Marker,
     Mutable,
-    Scope,
     Spread,
 )
-from shapesafe.static.values import UNKNOWN, Value
+from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.state.state import State
+from shapesafe.static.values import UNKNOWN, Many, Value
 
 _TOUCHING: Final = frozenset({ast.Attribute, ast.Subscript, ast.Nonlocal})
 
 
-def forget(m: Machine, values: Iterable[Value]) -> None:
+def forget(m: State, values: Iterable[Value]) -> None:
     """Forget the contents of every changeable object that these values lead to."""
     waiting = list(values)
     seen: set[Mutable] = set()
@@ -37,7 +34,7 @@ def forget(m: Machine, values: Iterable[Value]) -> None:
                 waiting += value
             case Many() | Spread():
                 waiting.append(value.element)
-            case Choice():
+            case Conditional():
                 waiting += (value.yes, value.no)
             case Bound():
                 waiting.append(value.receiver)
@@ -51,7 +48,7 @@ def forget(m: Machine, values: Iterable[Value]) -> None:
                 _empty(m, value)
 
 
-def _empty(m: Machine, target: ListValue | DictValue | Instance) -> None:
+def _empty(m: State, target: ListValue | DictValue | Instance) -> None:
     if isinstance(target, ListValue):
         m.store.write(target, ITEMS, Many())
     elif isinstance(target, DictValue):
@@ -65,7 +62,7 @@ def _empty(m: Machine, target: ListValue | DictValue | Instance) -> None:
         m.store.write(target, REST, UNKNOWN)
 
 
-def _forget_captured(m: Machine, function: Function) -> None:
+def _forget_captured(m: State, function: Function) -> None:
     """A callback, such as a hook, may fill a list or set a variable of the function around it."""
     scope = function.closure
     for node in _touching_variables(function.node):
@@ -96,7 +93,7 @@ def _variable(scope: Scope, name: str) -> Value:
     return scope.slots.get(name)
 
 
-def forget_assigned(m: Machine, nodes: Iterable[ast.AST]) -> None:
+def forget_assigned(m: State, nodes: Iterable[ast.AST]) -> None:
     """Forget the variables that this code assigns, and the containers that it may change."""
     scope = m.frame.scope
     for node in (part for whole in nodes for part in _touching_variables(whole)):

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Generic, TypeVar
 
-from shapesafe.static.machine.frames import Exits, Raised, Signal
-from shapesafe.static.machine.join import Join
-from shapesafe.static.machine.paths import Branch, Path, merge_paths
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.machine.store import Changes, Mark
-from shapesafe.static.objects.heap import MISSING, Choice, Instance, Mutable
-from shapesafe.static.objects.truths import Doubt, Flag, Test, Truth, doubt_of, opposite
+from shapesafe.static.objects.definitions import Instance
+from shapesafe.static.objects.heap import MISSING, Conditional, Mutable
+from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, opposite, uncertainty_of
+from shapesafe.static.state.frames import Exits, Raised, Signal
+from shapesafe.static.state.join import Join
+from shapesafe.static.state.paths import BranchTaken, PathCondition, merge_paths
+from shapesafe.static.state.state import State
+from shapesafe.static.state.store import Changes, Mark
 from shapesafe.static.values import Value
 
 T = TypeVar("T")
@@ -24,11 +25,11 @@ _SUSPECT_BRANCH_FUEL: Final = 60
 class _Arm(Generic[T]):
     outcome: T
     changes: Changes
-    path: Path
+    path: PathCondition
 
 
 def choose(
-    m: Machine,
+    m: State,
     truth: Truth,
     yes: Callable[[], Value],
     no: Callable[[], Value],
@@ -46,7 +47,7 @@ def choose(
 
 
 def each_option(
-    m: Machine, choice: Choice, action: Callable[[Value], Value], *, takes_none: bool = True
+    m: State, choice: Conditional, action: Callable[[Value], Value], *, takes_none: bool = True
 ) -> Value:
     """Apply an operation to a value that is one of two.
 
@@ -62,7 +63,7 @@ def each_option(
 
 
 def branch(
-    m: Machine,
+    m: State,
     truth: Truth,
     yes: Callable[[], Signal | None],
     no: Callable[[], Signal | None],
@@ -86,7 +87,9 @@ def branch(
     return _take(m, staying)
 
 
-def rejoin(m: Machine, exits: Exits, base: Path, goes_on: bool, ended: Mutable | None) -> None:
+def rejoin(
+    m: State, exits: Exits, base: PathCondition, goes_on: bool, ended: Mutable | None
+) -> None:
     """Merge the paths that left early into the current one, if that `goes_on`.
 
     A slot written since the first of them left may hold any value that it has had. `ended` is a
@@ -105,14 +108,16 @@ def rejoin(m: Machine, exits: Exits, base: Path, goes_on: bool, ended: Mutable |
 
 
 def _run_arms(
-    m: Machine, test: Test, yes: Callable[[], T], no: Callable[[], T], suspect: bool
+    m: State, test: Test, yes: Callable[[], T], no: Callable[[], T], suspect: bool
 ) -> list[_Arm[T]]:
     """The arms that did not raise. If just one is left, the test was a guard."""
     base, frame = m.path, m.frame
     # Only a plain function checked on its own has no particular arguments or instance.
     is_particular = frame.depth > 0 or isinstance(frame.receiver, Instance)
-    doubt = doubt_of(test)
-    suspect = (suspect and doubt is not Doubt.CHOSEN) or (is_particular and doubt is Doubt.LOST)
+    uncertainty = uncertainty_of(test)
+    suspect = (suspect and uncertainty is not Uncertainty.CHOSEN) or (
+        is_particular and uncertainty is Uncertainty.LOST
+    )
     m.fuel -= _SUSPECT_BRANCH_FUEL if base.is_suspect else _BRANCH_FUEL
     arms: list[_Arm[T]] = []
     raised = Raised()
@@ -127,7 +132,7 @@ def _run_arms(
             outcome = action()
         except Raised as error:
             raised = error
-            m.surprises += 1
+            m.possible_raises += 1
             changes = _undo(m, mark)
             for signal, exits in frame.exits.items():
                 if len(exits.paths) > left.get(signal, 0):
@@ -143,7 +148,7 @@ def _run_arms(
     return arms
 
 
-def _undo(m: Machine, mark: Mark) -> Changes:
+def _undo(m: State, mark: Mark) -> Changes:
     changes = m.store.undo(mark)
     for exits in m.frame.exits.values():
         if exits.since and exits.since.position > mark.position:
@@ -151,20 +156,20 @@ def _undo(m: Machine, mark: Mark) -> Changes:
     return changes
 
 
-def _leave(m: Machine, signal: Signal, changes: Changes) -> Exits:
+def _leave(m: State, signal: Signal, changes: Changes) -> Exits:
     exits = m.frame.exits.setdefault(signal, Exits())
     exits.changes.append(changes)
     exits.since = exits.since or m.store.mark()
     return exits
 
 
-def _take(m: Machine, arm: _Arm[T]) -> T:
+def _take(m: State, arm: _Arm[T]) -> T:
     m.store.apply(arm.changes)
     m.path = arm.path
     return arm.outcome
 
 
-def _merge(m: Machine, base: Path, test: Test, yes: _Arm[T], no: _Arm[T]) -> Join:
+def _merge(m: State, base: PathCondition, test: Test, yes: _Arm[T], no: _Arm[T]) -> Join:
     m.path = merge_paths(base, [yes.path, no.path])
     if max(len(arm.path.branches) for arm in (yes, no)) > len(base.branches) + 1:
         m.path = _after_partial_exit(m.path, yes.path, no.path)
@@ -177,9 +182,9 @@ def _merge(m: Machine, base: Path, test: Test, yes: _Arm[T], no: _Arm[T]) -> Joi
     return join
 
 
-def _after_partial_exit(merged: Path, *arms: Path) -> Path:
+def _after_partial_exit(merged: PathCondition, *arms: PathCondition) -> PathCondition:
     """Part of an arm has left, so what follows is reached only under the tests that it passed."""
     inner = [turn for arm in arms for turn in arm.branches[len(merged.branches) + 1 :]]
-    doubt = max(Doubt.DATA, *(doubt_of(turn.test) for turn in inner))
-    worst = Branch(Flag(doubt), any(turn.suspect for turn in inner))
-    return Path(merged.facts, merged.flags, (*merged.branches, worst))
+    uncertainty = max(Uncertainty.DATA, *(uncertainty_of(turn.test) for turn in inner))
+    worst = BranchTaken(Flag(uncertainty), any(turn.suspect for turn in inner))
+    return PathCondition(merged.facts, merged.flags, (*merged.branches, worst))

@@ -7,9 +7,10 @@ from typing import Final
 
 from shapesafe.static.entries.instances import effects_of
 from shapesafe.static.library.pytorch.tree import BUFFER, UNNAMED, instances, options, tensors
-from shapesafe.static.machine.join import elements
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import REST, ClassValue, DictValue, Instance, ListValue, Place
+from shapesafe.static.machine.interface import Machine
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
+from shapesafe.static.objects.heap import REST, ListValue, Location
+from shapesafe.static.state.join import elements
 from shapesafe.static.values import TensorValue, Value
 
 _FATE: Final = "never trained, saved or moved"
@@ -19,10 +20,10 @@ _MEANT_TO_LEARN: Final = re.compile(
 )
 
 
-def report_strays(m: Machine, root: Instance, start: int) -> None:
+def report_unregistered(m: Machine, root: Instance, start: int) -> None:
     """After a run of `forward`, which began when `start` was the next instance's serial."""
     tree = list(instances(m, root))
-    used = sorted(m.trail.called.difference(tree), key=lambda layer: layer.serial)
+    used = sorted(m.log.called.difference(tree), key=lambda layer: layer.serial)
     if any(REST in module.slots or UNNAMED in module.slots for module in tree):
         return
     loose = [
@@ -37,17 +38,19 @@ def report_strays(m: Machine, root: Instance, start: int) -> None:
     for owner, name, tensor in loose:
         if tensor not in owned and (place := _assignment(owner.cls, name)):
             _report_tensor(m, place, name, tensor)
-    strays = [layer for layer in used if any(t not in owned for t in _trainable(m, layer))]
+    unregistered = [layer for layer in used if any(t not in owned for t in _trainable(m, layer))]
     for owner in tree:
         for key, value in owner.slots.items():
             # A layer that was handed in may well be registered elsewhere, and hidden on purpose.
             layers = (one for one in _held(m.settle(value)) if isinstance(one, Instance))
             held = [layer for layer in layers if layer.serial > owner.serial]
-            if any(layer in strays for layer in held) and (place := _assignment(owner.cls, key)):
+            if any(layer in unregistered for layer in held) and (
+                place := _assignment(owner.cls, key)
+            ):
                 message = f"the layers in self.{key} are not registered, so they are {_FATE}"
                 advice = "hold them in an nn.ModuleList or an nn.ModuleDict"
                 m.reporter.at(place, "warning", "parameters", f"{message}; {advice}")
-    for layer in strays:
+    for layer in unregistered:
         if layer.serial > start and layer.made and _is_untouched(m, layer):
             message = f"this layer is made anew in each forward pass, so it is {_FATE}"
             m.reporter.at(layer.made, "warning", "parameters", f"{message}; make it in __init__")
@@ -66,7 +69,7 @@ def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorVal
                 yield name, tensor
 
 
-def _report_tensor(m: Machine, place: Place, name: str, tensor: TensorValue) -> None:
+def _report_tensor(m: Machine, place: Location, name: str, tensor: TensorValue) -> None:
     """Only for one that is made right there; any other may be registered elsewhere."""
     if tensor.is_parameter:
         is_own = any("Parameter(" in line for line in _lines_from(place, 5))
@@ -94,7 +97,7 @@ def _is_untouched(m: Machine, layer: Instance) -> bool:
     return not any(".weight" in line or "load_state_dict" in line for line in _lines_from(made, 11))
 
 
-def _lines_from(place: Place, count: int) -> tuple[str, ...]:
+def _lines_from(place: Location, count: int) -> tuple[str, ...]:
     """Never those of the next top-level statement, which the cache does not watch."""
     first = place.node.lineno
     ends = (node.end_lineno or node.lineno for node in place.source.tree.body)
@@ -111,10 +114,10 @@ def _held(value: Value) -> Iterator[Value]:
         yield from options(item)
 
 
-def _assignment(cls: ClassValue, name: object) -> Place | None:
+def _assignment(cls: ClassValue, name: object) -> Location | None:
     for base in cls.mro:
         for method in base.methods if base.module and base.module.is_checked else ():
             target = effects_of(method.node)[0].get(str(name))
             if method.name == "__init__" and isinstance(target, ast.Attribute):
-                return Place(method.home.module.source, target)
+                return Location(method.home.module.source, target)
     return None

@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from shapesafe.static.project.garbage import collection_paused
-from shapesafe.static.project.results import FileResult
+from shapesafe.static.driver.results import FileResult
+from shapesafe.static.project.garbage_collection import collection_paused
 from shapesafe.static.project.settings import UsageError
 
 # Neighbours share imports, which a worker parses once.

@@ -8,29 +8,21 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
-from shapesafe.static.machine.branching import each_option
 from shapesafe.static.machine.in_place import after_operator
+from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.memo import remembered
 from shapesafe.static.machine.memory_order import follow_order
-from shapesafe.static.machine.observations import has_known_shape
 from shapesafe.static.machine.positions import follow_positions
-from shapesafe.static.machine.reporting import users_frame
-from shapesafe.static.machine.requirements import Site
-from shapesafe.static.machine.state import Machine
+from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import MORE, External, Keywords
-from shapesafe.static.objects.heap import (
-    REST,
-    Choice,
-    DictValue,
-    Instance,
-    ListValue,
-    Many,
-    Ratio,
-    Spread,
-)
+from shapesafe.static.objects.definitions import DictValue, Instance
+from shapesafe.static.objects.heap import REST, Conditional, ListValue, Ratio, Spread
 from shapesafe.static.objects.truths import Flag
+from shapesafe.static.reporting.observations import has_known_shape
+from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.rules import find_rule
 from shapesafe.static.rules.call import Call, Failed, apply_rule
+from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import (
     SOME_BOOL,
     SOME_FLOAT,
@@ -38,6 +30,7 @@ from shapesafe.static.values import (
     Axes,
     Device,
     DType,
+    Many,
     OpenShape,
     TensorValue,
     TorchSize,
@@ -92,7 +85,7 @@ def lower(m: Machine, value: Value, depth: int = 0) -> Value:
             return Axes()
         case External():
             return _PYTHON_TYPES.get(value.name, value if value.definite else UNKNOWN)
-        case ListValue() | DictValue() | Many() | Choice():
+        case ListValue() | DictValue() | Many() | Conditional():
             return UNKNOWN
     return value
 
@@ -131,14 +124,14 @@ def operate(
 ) -> Value:
     if MORE in kwargs:
         return UNKNOWN
-    if Choice in map(type, args) or Choice in map(type, kwargs.values()):
+    if Conditional in map(type, args) or Conditional in map(type, kwargs.values()):
         return _for_each_choice(m, name, operation, args, kwargs)
     m.operations += 1
     m.fuel -= 2 * len(m.path.facts.assumed)  # each fact makes every proof dearer
     given = [lower(m, arg) for arg in args]
     options = {key: lower(m, value) for key, value in kwargs.items()}
     try:
-        compute = partial(operation, Site(m, name), given, options)
+        compute = partial(operation, CallSite(m, name), given, options)
         is_pure = name.startswith("torch.")
         result = remembered(m, name, given, options, compute) if is_pure else compute()
     except Failed:
@@ -157,7 +150,7 @@ def operate(
 
 
 def note_lost_track(m: Machine, name: str, args: Sequence[Value]) -> None:
-    m.surprises += 1
+    m.possible_raises += 1
     frame = users_frame(m)
     if frame and frame.node and frame.module.is_main:
         tensors = [arg for arg in args if isinstance(arg, TensorValue)]
@@ -169,7 +162,7 @@ def _for_each_choice(
     m: Machine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     values = [m.settle(value) for value in (*args, *kwargs.values())]
-    choices = [value for value in values if isinstance(value, Choice)]
+    choices = [value for value in values if isinstance(value, Conditional)]
 
     def go_on(old: Value, new: Value) -> Value:
         picked = [new if value is old else value for value in values]
@@ -177,7 +170,7 @@ def _for_each_choice(
         return operate(m, name, operation, picked[: len(args)], options)
 
     if not choices or sum(choice.depth for choice in choices) > _MAX_CHOICES:
-        values = [UNKNOWN if isinstance(value, Choice) else value for value in values]
+        values = [UNKNOWN if isinstance(value, Conditional) else value for value in values]
         return go_on(UNKNOWN, UNKNOWN)
     return each_option(m, choices[0], lambda option: go_on(choices[0], option))
 

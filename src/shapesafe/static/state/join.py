@@ -6,30 +6,20 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, opaque
-from shapesafe.static.machine.likeness import BY_VALUE, alike, hides_opaque
-from shapesafe.static.machine.state import Machine
-from shapesafe.static.objects.heap import (
-    ITEMS,
-    MISSING,
-    REST,
-    Choice,
-    Items,
-    Many,
-    Mutable,
-    Ratio,
-    Scope,
-)
+from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Conditional, Items, Mutable, Ratio
 from shapesafe.static.objects.truths import (
-    Doubt,
     Flag,
     Test,
+    Uncertainty,
     both,
-    doubt_of,
     either,
     lost,
     opposite,
+    uncertainty_of,
 )
-from shapesafe.static.rules.naming import NamedResult
+from shapesafe.static.state.state import State
+from shapesafe.static.state.summaries import BY_VALUE, hides_opaque, is_similar
 from shapesafe.static.values import (
     ANY_DEVICE,
     SOME_FLOAT,
@@ -37,6 +27,8 @@ from shapesafe.static.values import (
     Axes,
     Device,
     DType,
+    Many,
+    NamedResult,
     OpenShape,
     Scalar,
     Shape,
@@ -53,7 +45,7 @@ _TRUTHS: Final = (bool, Flag, Comparison, Junction)
 class Join:
     """Merges the values of two paths: `yes` where the test held, `no` where it did not."""
 
-    def __init__(self, m: Machine, test: Test | None = None) -> None:
+    def __init__(self, m: State, test: Test | None = None) -> None:
         self.m = m
         self.test = test or lost()
         self._sizes: dict[tuple[Size, Size], Size] = {}
@@ -73,9 +65,9 @@ class Join:
         return joined
 
     def values(self, yes: Value, no: Value) -> Value:
-        if isinstance(yes, Choice) and yes.test == self.test:
+        if isinstance(yes, Conditional) and yes.test == self.test:
             yes = yes.yes
-        if isinstance(no, Choice) and no.test == self.test:
+        if isinstance(no, Conditional) and no.test == self.test:
             no = no.no
         if yes is no or (type(yes) is type(no) and type(yes) in BY_VALUE and yes == no):
             return yes
@@ -109,16 +101,21 @@ class Join:
         return summarise(self.m, [*elements(yes), *elements(no)])
 
     def _choice(self, yes: Value, no: Value) -> Value:
-        if doubt_of(self.test) is not Doubt.CHOSEN:
+        if uncertainty_of(self.test) is not Uncertainty.CHOSEN:
             for wide, narrow in ((yes, no), (no, yes)):
-                if isinstance(wide, Choice) and doubt_of(wide.test) is not Doubt.CHOSEN:
+                if (
+                    isinstance(wide, Conditional)
+                    and uncertainty_of(wide.test) is not Uncertainty.CHOSEN
+                ):
                     options = wide.options()
-                    wanted = narrow.options() if isinstance(narrow, Choice) else [narrow]
-                    if all(any(alike(one, option) for option in options) for one in wanted):
-                        return Choice(lost(), wide.yes, wide.no, wide.depth)
-        depth = 1 + max((side.depth for side in (yes, no) if isinstance(side, Choice)), default=0)
+                    wanted = narrow.options() if isinstance(narrow, Conditional) else [narrow]
+                    if all(any(is_similar(one, option) for option in options) for one in wanted):
+                        return Conditional(lost(), wide.yes, wide.no, wide.depth)
+        depth = 1 + max(
+            (side.depth for side in (yes, no) if isinstance(side, Conditional)), default=0
+        )
         self._note_split()
-        return Choice(self.test, yes, no, depth) if depth <= _MAX_CHOICE_DEPTH else UNKNOWN
+        return Conditional(self.test, yes, no, depth) if depth <= _MAX_CHOICE_DEPTH else UNKNOWN
 
     def _tensors(self, yes: TensorValue, no: TensorValue) -> TensorValue:
         shape = self._shape(yes.shape, no.shape)
@@ -173,28 +170,28 @@ class Join:
         return opaque(None if low < 0 or low == math.inf else min(int(low), 1))
 
     def _note_split(self) -> None:
-        if doubt_of(self.test) is Doubt.CHOSEN:
-            self.m.trail.splits[self.test] = None
+        if uncertainty_of(self.test) is Uncertainty.CHOSEN:
+            self.m.log.splits[self.test] = None
 
 
 def elements(items: Items) -> tuple[Value, ...]:
     return (items.element,) if isinstance(items, Many) else items
 
 
-def cover(m: Machine, values: Iterable[Value]) -> Value:
+def cover(m: State, values: Iterable[Value]) -> Value:
     """One value that may be any of these."""
     result: Value = MISSING
     for value in values:
         if result is MISSING:
             result = value
-        elif not (isinstance(value, Mutable) and alike(result, value)):
+        elif not (isinstance(value, Mutable) and is_similar(result, value)):
             result = Join(m).values(result, value)
         if result is UNKNOWN:
             break
     return UNKNOWN if result is MISSING else result
 
 
-def summarise(m: Machine, values: Iterable[Value]) -> Many:
+def summarise(m: State, values: Iterable[Value]) -> Many:
     element = cover(m, values)
     # An opaque size is one number, so inside an object it cannot stand for that of every item.
     return Many(UNKNOWN if hides_opaque(element) else element)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.imports.sources import Shelf
-from shapesafe.static.project.cache import Cache
+from shapesafe.static.driver.cache import Cache
+from shapesafe.static.driver.faults import describe_fault
+from shapesafe.static.driver.results import CheckResult, Coverage, FileResult, combine
 from shapesafe.static.project.environment import find_search_path
-from shapesafe.static.project.faults import describe_fault
-from shapesafe.static.project.garbage import collection_by_hand, keep, sweep
-from shapesafe.static.project.results import Coverage, FileResult, Outcome, combine
+from shapesafe.static.project.garbage_collection import collection_by_hand, keep, sweep
 from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.source_cache import SourceCache
 
 if TYPE_CHECKING:
     from shapesafe.static.analysis import Analyzer
@@ -41,7 +41,7 @@ def check_files(
     files: Mapping[Path, Settings],
     options: Options,
     on_progress: Callable[[int, int], None] | None = None,
-) -> Outcome:
+) -> CheckResult:
     """Check each file under its settings. `# type: ignore` is left to the caller."""
     projects: dict[Settings, list[Path]] = {}
     for path, settings in files.items():
@@ -60,18 +60,20 @@ def _check_project(
     paths: Sequence[Path], settings: Settings, checked: frozenset[Path], options: Options
 ) -> Iterator[FileResult]:
     settings = replace(settings, search_path=find_search_path(settings.root, options.python))
-    shelf = Shelf()
-    cache = Cache(options.cache_folder, settings, checked, shelf) if options.cache_folder else None
+    sources = SourceCache()
+    cache = (
+        Cache(options.cache_folder, settings, checked, sources) if options.cache_folder else None
+    )
     stale = []
     for path in paths:
         if cache and (result := cache.load(path)):
             yield result
         else:
             stale.append(path)
-    check = _FileChecker(settings, checked, shelf, cache)
+    check = _FileChecker(settings, checked, sources, cache)
     jobs = min(options.jobs or _useful_jobs(stale), len(stale))
     if jobs > 1:
-        from shapesafe.static.project.workers import check_in_parallel
+        from shapesafe.static.driver.workers import check_in_parallel
 
         yield from check_in_parallel(check, stale, jobs)
     else:
@@ -91,17 +93,21 @@ class _FileChecker:
     """Analyses one file after another, and stores each result."""
 
     def __init__(
-        self, settings: Settings, checked: frozenset[Path], shelf: Shelf, cache: Cache | None
+        self,
+        settings: Settings,
+        checked: frozenset[Path],
+        sources: SourceCache,
+        cache: Cache | None,
     ) -> None:
         self._settings = settings
         self._checked = checked
-        self._shelf = shelf
+        self._sources = sources
         self._cache = cache
         self._analyzer: Analyzer | None = None
 
     def __call__(self, path: Path) -> FileResult:
         sweep()
-        source = self._shelf.read(path)
+        source = self._sources.read(path)
         if isinstance(source, Finding):
             return FileResult(path, (source,))
         try:
@@ -115,7 +121,7 @@ class _FileChecker:
         coverage = Coverage(statistics.known, statistics.total, statistics.lost_in)
         result = FileResult(path, tuple(analysis.findings), coverage)
         if self._cache:
-            self._cache.store(result, analysis.grounds)
+            self._cache.store(result, analysis.dependencies)
         return result
 
     def _ready_analyzer(self) -> "Analyzer":
@@ -123,5 +129,5 @@ class _FileChecker:
         from shapesafe.static.analysis import Analyzer
 
         if self._analyzer is None:
-            self._analyzer = Analyzer(self._settings, self._checked, self._shelf)
+            self._analyzer = Analyzer(self._settings, self._checked, self._sources)
         return self._analyzer

@@ -15,7 +15,7 @@ from shapesafe.static.values import TensorValue, Value
 
 
 @dataclass(frozen=True)
-class _Crossed:
+class _OuterBroadcast:
     operator: str
     length: Size
 
@@ -28,24 +28,24 @@ def with_remarks(result: TensorValue, *operands: Value) -> TensorValue:
     return replace(result, remark=alike[0]) if alike and all(alike) else result
 
 
-def note_crossing(call: Call, result: TensorValue, one: Value, other: Value) -> TensorValue:
+def note_outer_broadcast(call: Call, result: TensorValue, one: Value, other: Value) -> TensorValue:
     """For a sum, a difference or a product, the ways in which a loss meets its targets."""
     if isinstance(one, TensorValue) and isinstance(other, TensorValue) and result.rank == 2:
         for row, column in ((one, other), (other, one)):
             match row.sizes, column.sizes:
                 case (length,), (height, 1) if column.remark is None:
                     if call.decide(equal(length, height)):
-                        return replace(result, remark=_Crossed(call.subject, length))
+                        return replace(result, remark=_OuterBroadcast(call.subject, length))
     return result
 
 
-def warn_if_crossed(call: Call, operand: TensorValue, result: TensorValue) -> None:
+def warn_if_outer_broadcast(call: Call, operand: TensorValue, result: TensorValue) -> None:
     """For a sum or a mean."""
-    if isinstance(crossed := operand.remark, _Crossed) and result.rank == 0:
-        n = call.facts.simplify(crossed.length)
+    if isinstance(outer := operand.remark, _OuterBroadcast) and result.rank == 0:
+        n = call.facts.simplify(outer.length)
         call.warn(
             "broadcast",
-            f"{crossed.operator} stretched [{n}] and [{n}, 1] to [{n}, {n}], so this loss pairs "
+            f"{outer.operator} stretched [{n}] and [{n}, 1] to [{n}, {n}], so this loss pairs "
             "every element with every other; drop the last axis with `.squeeze(-1)`",
             unequal(n, 1),
         )

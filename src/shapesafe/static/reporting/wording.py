@@ -8,18 +8,11 @@ from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Revealed
 from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.spec.tensor_type import describe_tensor
-from shapesafe.static.machine.frames import Frame
 from shapesafe.static.objects.callables import Bound
-from shapesafe.static.objects.heap import (
-    REST,
-    Choice,
-    ClassValue,
-    DictValue,
-    Instance,
-    ListValue,
-    Place,
-)
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
+from shapesafe.static.objects.heap import REST, Conditional, ListValue, Location
 from shapesafe.static.project.sources import Source
+from shapesafe.static.state.frames import Frame
 from shapesafe.static.values import Axes, DType, OpenShape, Scalar, TensorValue, Value, is_size
 
 _MAX_TEXT: Final = 60
@@ -79,7 +72,7 @@ def value_text(facts: Facts, value: Value) -> str:
             return value.cls.name
         case ClassValue():
             return f"type[{value.name}]"
-        case Choice():
+        case Conditional():
             return " | ".join(
                 dict.fromkeys(value_text(facts, option) for option in value.options())
             )
@@ -95,7 +88,7 @@ def value_text(facts: Facts, value: Value) -> str:
 def _item_text(facts: Facts, item: Value) -> str:
     return (
         "..."
-        if isinstance(item, ListValue | DictValue | tuple | Choice)
+        if isinstance(item, ListValue | DictValue | tuple | Conditional)
         else value_text(facts, item)
     )
 
@@ -200,7 +193,7 @@ def construction(instance: Instance, facts: Facts, reader: Source) -> str:
     return f"{callee}({', '.join(arguments)}), {place_text(made, reader)}"
 
 
-def place_text(place: Place, reader: Source) -> str:
+def place_text(place: Location, reader: Source) -> str:
     """ "line 9", with the file's name if that is not the one that the finding is in."""
     line = place.source.place(place.node.lineno)
     return line if place.source.path == reader.path else f"{place.source.path.name}, {line}"
@@ -243,7 +236,7 @@ def _callers(frame: Frame) -> list[str]:
     caller = frame.parent
     while caller:
         if caller.module.is_checked and caller.node:
-            place = Place(caller.module.source, caller.node)
+            place = Location(caller.module.source, caller.node)
             where = place_text(place, frame.module.source)
             lines.append(f"called from {where}: {code_text(place.source, place.node)}")
         caller = caller.parent

@@ -1,25 +1,15 @@
 """Global containers that may hold more than we saw, as not every import and decorator is run."""
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from shapesafe.static.objects.heap import (
-    ITEMS,
-    REST,
-    ClassValue,
-    DictValue,
-    Instance,
-    ListValue,
-    Many,
-)
-from shapesafe.static.values import UNKNOWN, Value
-
-if TYPE_CHECKING:
-    from shapesafe.static.imports.modules import Module
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance, Module
+from shapesafe.static.objects.heap import ITEMS, REST, ListValue
+from shapesafe.static.values import UNKNOWN, Many, Value
 
 _CONTAINERS: Final = (DictValue, ListValue)
 
 
-def open_filled(module: "Module", name: str, value: Value) -> None:
+def open_filled(module: Module, name: str, value: Value) -> None:
     """Open the global, or those of its attributes, that some function may add to."""
     if isinstance(value, _CONTAINERS):
         if module.fills(name):

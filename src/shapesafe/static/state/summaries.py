@@ -5,24 +5,19 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial, Size, as_symbol, is_opaque, opaque
-from shapesafe.static.objects.callables import Bound, External, Function
-from shapesafe.static.objects.heap import (
-    Choice,
-    Instance,
-    Many,
-    Mutable,
-    Ratio,
-    Scope,
-)
+from shapesafe.static.objects.callables import Bound, External
+from shapesafe.static.objects.definitions import Function, Instance, Scope
+from shapesafe.static.objects.heap import Conditional, Mutable, Ratio
 from shapesafe.static.objects.truths import (
-    Doubt,
     Flag,
+    Uncertainty,
     lost,
 )
 from shapesafe.static.values import (
     Axes,
     Device,
     DType,
+    Many,
     OpenShape,
     Scalar,
     TensorValue,
@@ -37,7 +32,7 @@ BY_VALUE: Final = frozenset(
 )
 
 
-def alike(one: Value, other: Value, depth: int = 0) -> bool:
+def is_similar(one: Value, other: Value, depth: int = 0) -> bool:
     """Whether the two have the same form, if all that we lost track of counts as the same."""
     if one is other:
         return True
@@ -46,13 +41,13 @@ def alike(one: Value, other: Value, depth: int = 0) -> bool:
     if isinstance(one, Polynomial) and isinstance(other, Polynomial):
         return one == other or _lost_alike(one, other)
     if isinstance(one, Flag) and isinstance(other, Flag):
-        return one == other or Doubt.CHOSEN not in (one.doubt, other.doubt)
+        return one == other or Uncertainty.CHOSEN not in (one.uncertainty, other.uncertainty)
     if type(one) in BY_VALUE:
         return one == other
     parts, other_parts = _parts(one), _parts(other)
     if parts is None or other_parts is None or len(parts) != len(other_parts):
         return False
-    return all(alike(a, b, depth + 1) for a, b in zip(parts, other_parts, strict=True))
+    return all(is_similar(a, b, depth + 1) for a, b in zip(parts, other_parts, strict=True))
 
 
 def _lost_alike(one: Polynomial, other: Polynomial) -> bool:
@@ -70,7 +65,7 @@ def _parts(value: Value) -> tuple[Value, ...] | None:
             return (value.before, value.axes.name, value.after)
         case Many():
             return (value.element,)
-        case Choice():
+        case Conditional():
             return (value.test, value.yes, value.no)
         case Bound():
             return (value.function, value.receiver)
@@ -94,9 +89,9 @@ def _refresh(value: Value) -> Value:
             symbol = as_symbol(value)
             return opaque(symbol.low if symbol else None)
         case Flag():
-            return Flag(max(value.doubt, Doubt.DATA))
-        case Choice():
-            return Choice(lost(), _refresh(value.yes), _refresh(value.no), value.depth)
+            return Flag(max(value.uncertainty, Uncertainty.DATA))
+        case Conditional():
+            return Conditional(lost(), _refresh(value.yes), _refresh(value.no), value.depth)
         case TensorValue():
             parts = value.shape if isinstance(value.shape, tuple) else value.shape.parts()
             return replace(value, shape=shape_of(map(_refresh_part, parts)))

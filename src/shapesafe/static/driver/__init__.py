@@ -1,0 +1,1 @@
+"""Checks many files: the cache, the worker processes and the combined results."""

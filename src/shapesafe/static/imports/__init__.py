@@ -1,1 +1,0 @@
-"""Finding modules, and computing only those of their globals that are used."""

@@ -1,0 +1,1 @@
+"""Turns failures into findings, and records the inferred types."""

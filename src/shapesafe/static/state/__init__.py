@@ -1,0 +1,1 @@
+"""The abstract state, and how it branches, joins and forgets. Runs no code, reports nothing."""
