@@ -13,6 +13,12 @@ from shapesafe.torch_compat.dryrun import Operator, schema_of
 
 # These share their input's storage, though their schemas do not say so.
 _HIDDEN_VIEWS = frozenset({"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})
+# Older versions of torch have no tag for these.
+_REDUCTIONS = frozenset(
+    {"all", "any", "amax", "amin", "aminmax", "argmax", "argmin", "max", "min", "count_nonzero"}
+    | {"sum", "nansum", "mean", "prod", "logsumexp", "std", "std_mean", "var", "var_mean"}
+    | {"norm", "linalg_vector_norm", "linalg__powsum"}
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def traits_of(operator: Operator) -> Traits:
         written=frozenset(a.name for a in schema.arguments if a.alias_info and a.is_write),
         aliases=name in _HIDDEN_VIEWS or any(result.alias_info for result in schema.returns),
         pointwise=torch.Tag.pointwise in tags,
-        reduction=torch.Tag.reduction in tags,
+        reduction=family in _REDUCTIONS,
         random=torch.Tag.nondeterministic_seeded in tags,
         dynamic=torch.Tag.dynamic_output_shape in tags,
     )
