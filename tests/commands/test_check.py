@@ -17,7 +17,7 @@ from tests.static.project.sample import BROKEN, CORRECT, HEADER, RISKY
 def test_exit_status_and_summary(project, program, options, status, summary):
     project.write({"model.py": program})
     got, out, err = project.run("check", "model.py", *options)
-    assert (got, out.splitlines()[-1], err) == (status, summary, "")
+    assert (got, out.splitlines()[-1][: len(summary)], err) == (status, summary, "")
 
 
 def test_text_quotes_the_line(project):
@@ -69,3 +69,19 @@ def test_stats_name_the_calls_that_lose_track(project):
     out = project.run("check", "--stats")[1]
     assert "(100.0%)" not in out
     assert out.endswith("1  opaque.kernel\n")
+
+
+def test_the_summary_and_the_stats_say_what_was_not_seen(project):
+    project.write({"model.py": "import torch\ndef f(x):\n    return torch.relu(x)"})
+    summary = (
+        "Found no errors in 1 file. 0% of shapes are known; --stats says where track was lost."
+    )
+    assert project.run("check")[1] == f"{summary}\n"
+    assert "model.py:2: f has no shape annotation" in project.run("check", "--stats")[1]
+    lines = ["import torch, opaque", "x = torch.ones(3)", "x.nonzero()", "y = opaque.kernel(x)"]
+    project.write({"model.py": "\n".join([*lines, "x * y", "torch.relu(y)"])})
+    assert project.run("check", "--stats")[1].splitlines()[1:4] == [
+        "model.py:3: the shape from x.nonzero depends on data, or on a number that is unknown",
+        "model.py:4: opaque.kernel has no rule, stub or source that is read",
+        "model.py:5: `y` is unknown, and goes into `*`",
+    ]

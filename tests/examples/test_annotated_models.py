@@ -28,6 +28,6 @@ def test_the_image_models_take_odd_sizes():
 def test_every_tensor_has_a_known_shape(example, symbolic):
     analysis = analyse(Path(example.__file__))
     assert analysis.findings == []
-    assert analysis.statistics.known == analysis.statistics.total > 10
-    assert not [text for text in analysis.types.values() if "?" in text]
-    assert any(symbolic in text for text in analysis.types.values())
+    assert analysis.coverage.known == analysis.coverage.total > 10
+    assert not [one for one in analysis.types.values() if "?" in one.text]
+    assert any(symbolic in one.text for one in analysis.types.values())

@@ -14,6 +14,7 @@ from pathlib import Path
 from shapesafe.static.analysis import Analyzer
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.reporting.types import types_by_line
 
 FINDING = re.compile(r"# (error|warning): (\w+)(?:, (.*))?$")
 TYPE = re.compile(r"# type is (.*)$")
@@ -55,7 +56,8 @@ def mismatches(path, checked=()):
             if not is_expected or (match[3] or "") not in finding.message:
                 problems.append(f"unexpected: {finding}")
     problems += [f"missed: line {line}: {match[0]}" for (_, line), match in waiting.items()]
+    types = types_by_line(analysis.types)
     for line, match in expectations(path, TYPE).items():
-        if analysis.types.get(line, "unknown") != match[1]:
-            problems.append(f"line {line}: type is {analysis.types.get(line)}, not {match[1]}")
+        if types.get(line, "unknown") != match[1]:
+            problems.append(f"line {line}: type is {types.get(line)}, not {match[1]}")
     return problems

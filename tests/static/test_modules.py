@@ -45,6 +45,7 @@ def test_a_fault_is_reported_at_the_innermost_checked_line(tmp_path):
     assert finding.details == (
         "x: float32[3, 7]",
         "self.layer = nn.Linear(8, 5), line 12",
+        "built by train.py, line 7: net.layers.Head()",
         "called from train.py, line 7: net.layers.Head()(torch.ones(3, 7))",
     )
 

@@ -1,20 +1,23 @@
 """`shapesafe check`."""
 
 import atexit
+import os
 import sys
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 from shapesafe.commands.reporting import count, exit_status, print_findings, tally
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
 from shapesafe.static.driver.checker import Options, check_files
-from shapesafe.static.driver.results import Coverage
+from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.garbage_collection import keep
 from shapesafe.static.project.ignores import without_ignored
 from shapesafe.static.project.settings import UsageError, load_settings
 
-_LOSSES_SHOWN = 10
+_CALLEES_SHOWN = 10
+_MOSTLY_KNOWN = 90
 
 
 def run(arguments: Namespace) -> int:
@@ -42,7 +45,7 @@ def run(arguments: Namespace) -> int:
             summary += f", but could not finish {len(outcome.faults)} of them"
         elif status == FAILED and exit_status(findings, strict=False) == PASSED:
             summary += ", and strict makes a warning fail"
-        say(f"{summary}.")
+        say(f"{summary}.{_share(outcome.coverage)}")
     if arguments.stats and arguments.output == "json":
         print(_describe(outcome.coverage), file=sys.stderr)
     elif arguments.stats:
@@ -56,15 +59,29 @@ def _cache_folder(arguments: Namespace) -> Path | None:
     return Path(arguments.cache_dir or load_settings(Path.cwd()).root / ".shapesafe_cache")
 
 
+def _share(coverage: Coverage) -> str:
+    if not coverage.total:
+        return " No tensor expression was reached."
+    percent = 100 * coverage.known // coverage.total  # so that 100% means all
+    advice = "; --stats says where track was lost" if percent < _MOSTLY_KNOWN else ""
+    return f" {percent}% of shapes are known{advice}."
+
+
 def _describe(coverage: Coverage) -> str:
     if not coverage.total:
-        return "No tensor expressions were reached. Annotate a function's tensor arguments."
-    lines = [
+        return "Annotate a function's tensor arguments to have it checked."
+    lines = [_describe_loss(loss) for loss in coverage.losses]
+    lines.append(
         f"Known shapes: {coverage.known:,} of {count(coverage.total, 'tensor expression')} "
         f"({coverage.known / coverage.total:.1%})."
-    ]
-    if coverage.lost_in:
-        losses = sorted(coverage.lost_in.items(), key=lambda loss: (-loss[1], loss[0]))
+    )
+    if callees := Counter(loss.callee for loss in coverage.losses if loss.callee):
+        ranked = sorted(callees.items(), key=lambda item: (-item[1], item[0]))
         lines.append("Calls that most often lose track:")
-        lines += [f"{times:7,}  {name}" for name, times in losses[:_LOSSES_SHOWN]]
+        lines += [f"{times:7,}  {name}" for name, times in ranked[:_CALLEES_SHOWN]]
     return "\n".join(lines)
+
+
+def _describe_loss(loss: Loss) -> str:
+    cell = "" if loss.cell is None else f":cell {loss.cell}"
+    return f"{loss.file.removeprefix(f'{Path.cwd()}{os.sep}')}{cell}:{loss.line}: {loss.reason}"

@@ -17,6 +17,7 @@ from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.ignores import without_ignored
 from shapesafe.static.project.settings import UsageError
 from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.reporting.types import types_by_line
 
 # Types line up, but one long line does not push them all off the screen.
 _WIDEST_ALIGNED = 72
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
     except Exception as error:
         print_findings([describe_fault(error, source)], "text")
         return COULD_NOT_RUN
-    for line in _annotated(source, analysis.types, wants_colour()):
+    for line in _annotated(source, types_by_line(analysis.types), wants_colour()):
         say(line)
     findings = without_ignored(combine([FileResult(path, tuple(analysis.findings))]).findings)
     if findings:

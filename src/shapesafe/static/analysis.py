@@ -1,7 +1,7 @@
 """The way into the static checker: one file in, its findings out."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +9,18 @@ from types import FrameType
 from typing import Final
 
 from shapesafe.spec.findings import Finding
+from shapesafe.static.entries.entry_point import EntryPoint
 from shapesafe.static.entries.module import ModuleCheck
 from shapesafe.static.interpreter import Interpreter
 from shapesafe.static.loader import Loader
+from shapesafe.static.project.coverage import Coverage
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.garbage_collection import collection_paused
 from shapesafe.static.project.settings import Settings
 from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import Source
-from shapesafe.static.reporting.observations import Observations, Statistics
+from shapesafe.static.reporting.observations import Observations
+from shapesafe.static.reporting.types import InferredType, Span
 from shapesafe.static.stubs.finder import StubFinder
 
 _STACK: Final = 3_000
@@ -27,9 +30,9 @@ _STACK: Final = 3_000
 class Analysis:
     findings: list[Finding]
     """These may lie in other checked files, which this one calls."""
-    types: dict[int, str]
-    """The tensors assigned or returned on each line, if that was asked for."""
-    statistics: Statistics
+    types: dict[Span, InferredType]
+    """Each expression, target and statement that has a tensor, if that was asked for."""
+    coverage: Coverage
     dependencies: Dependencies
 
     @property
@@ -49,17 +52,22 @@ class Analyzer:
         self._sources = sources or SourceCache()
         self._stubs = StubFinder(settings.stubs)
 
-    def check(self, source: Source, *, with_types: bool = False) -> Analysis:
+    def check(
+        self,
+        source: Source,
+        *,
+        with_types: bool = False,
+        select: Callable[[EntryPoint], bool] | None = None,
+    ) -> Analysis:
+        """Run the file's top level, and check its entry points: all, or those that are selected."""
         loader = Loader(source, self._settings, self._checked, self._sources, self._stubs)
         observations = Observations(source, with_types)
         interpreter = Interpreter(loader, observations)
         with _room_to_recurse(), collection_paused():
-            ModuleCheck(interpreter).check_module()
+            ModuleCheck(interpreter, select).check_module()
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
-        return Analysis(
-            findings, observations.types, observations.statistics, loader.dependencies()
-        )
+        return Analysis(findings, observations.types, observations.coverage, loader.dependencies())
 
 
 @contextmanager

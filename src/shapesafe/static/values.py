@@ -222,6 +222,16 @@ class TensorValue:
     """A tensor outside the graph whose memory this one may share."""
     first_form: "TensorValue | None" = field(default=None, init=False, repr=False)
     """What this tensor was before it was changed in place."""
+    aliases: "list[TensorValue] | None" = field(default=None, init=False, repr=False)
+    """The tensors that may be this very object, as `x.float()` may be `x`."""
+
+    def may_be(self, other: "TensorValue") -> None:
+        """Note that a change of either tensor in place may be a change of both."""
+        one, other = self.first_form or self, other.first_form or other
+        for tensor, alias in ((one, other), (other, one)):
+            if tensor.aliases is None:
+                tensor.aliases = []
+            tensor.aliases.append(alias)
 
     @property
     def sizes(self) -> tuple[Size, ...] | None:

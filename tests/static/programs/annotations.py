@@ -113,7 +113,7 @@ def forgot_to_move():
 def detached(x: Float32[Tensor, "n", Grad]) -> Float32[Tensor, "n", NoGrad]:
     with torch.no_grad():
         y = x * 2
-    return y + x  # error: grad
+    return y + x  # warning: grad, only if it is called under torch.no_grad()
 
 
 def malformed(

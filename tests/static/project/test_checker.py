@@ -1,10 +1,14 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import pytest
 
 from shapesafe.static.analysis import Analyzer
+from shapesafe.static.driver import workers
 from tests.static.project.sample import BROKEN, CALLER, CORRECT, HEADER, LIBRARY, RISKY
 
 needs_fork = pytest.mark.skipif(
@@ -87,3 +91,34 @@ def test_the_trees_of_one_project_are_freed_for_the_next(project, monkeypatch):
         project.write({f"{name}/pyproject.toml": "[tool.shapesafe]", f"{name}/m.py": CORRECT})
     project.places("--no-cache")
     assert len(alive) == 4 and max(alive) <= 1
+
+
+def test_workers_that_are_spawned_give_the_same_results(project):
+    project.write({"a.py": BROKEN, "b.py": RISKY, "c.py": CALLER, "library.py": LIBRARY})
+    code = "import multiprocessing as mp; from shapesafe.cli import main; "
+    code += "mp.set_start_method('spawn'); raise SystemExit(main(['check', '--jobs', '2']))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == project.run("check", "--no-cache")
+
+
+def test_no_more_workers_start_than_windows_allows(project, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        workers, "check_in_parallel", lambda check, files, jobs: asked.append(jobs) or []
+    )
+    project.write({f"m{number}.py": "" for number in range(70)})
+    project.run("check", "--jobs", "100")
+    assert asked == [61]
+
+
+def test_an_import_minds_case_where_the_file_system_does_not(project, monkeypatch):
+    main = "import torch\nfrom Sizes import WIDTH\ntorch.ones(8) @ torch.ones(WIDTH)"
+    project.write({"main.py": main, "sizes.py": "WIDTH = 9"})
+    for name in ("is_file", "read_bytes"):
+        real = getattr(Path, name)
+        monkeypatch.setattr(
+            Path, name, lambda path, real=real: real(path.with_name(path.name.lower()))
+        )
+    assert project.findings() == []
+    project.write({"main.py": main.replace("Sizes", "sizes")})
+    assert len(project.findings()) == 1

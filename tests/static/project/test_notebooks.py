@@ -53,6 +53,11 @@ def test_a_finding_names_its_cell(project, saved):
         ("  x = 1\n  y = 2", "x = 1\ny = 2"),
         ("x = (7\n  % 3)", "x = (7\n  % 3)"),
         ('x = """\n!not a magic\n"""', 'x = """\n!not a magic\n"""'),
+        ("In [1]: if x:\n   ...:     y = 1\nIn [2]: %env A=1", "if x:\n    y = 1\npass"),
+        ("history -n 1 2\nset_env A=1\nconfig A.b = 1\nstore x", "pass\npass\npass\npass"),
+        ("cd /content/my drive\nsave = 1", "pass\nsave = 1"),
+        ("%%sql\nSELECT * FROM runs", "\n"),
+        ("%sql\nSELECT * FROM runs", "\n"),
         ("await f()", "await f()"),
     ],
 )
@@ -98,3 +103,13 @@ def test_a_damaged_notebook_says_how(project, content, cause):
 def test_a_notebook_without_python_passes(project, content):
     project.write({"other.ipynb": content})
     assert project.run("check")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [{"vscode": {"languageId": "sql"}}, {"deepnote_cell_type": "sql"}, {"language": "sql"}],
+)
+def test_a_cell_in_another_language_is_left_out(metadata):
+    cell = {"cell_type": "code", "source": "SELECT * FROM runs", "metadata": metadata}
+    [read] = read_cells(json.dumps({"cells": [cell]}).encode())
+    assert (read.code, read.error) == (("",), None)

@@ -95,4 +95,8 @@ def test_pythons_own_warnings_are_not_passed_on(tmp_path, recwarn):
 
 def test_an_empty_file_passes(project):
     project.write({"__init__.py": ""})
-    assert project.run("check") == (0, "Found no errors in 1 file.\n", "")
+    assert project.run("check") == (
+        0,
+        "Found no errors in 1 file. No tensor expression was reached.\n",
+        "",
+    )

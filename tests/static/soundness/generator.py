@@ -131,7 +131,7 @@ class Writer:
         if scope.depth >= 2 or self.rng.random() < 0.65:
             return self.assignment(scope)
         kinds = [self.branch, self.branch, self.loop, self.collect, self.helper, self.helper]
-        kinds += [self.snippet] * 5
+        kinds += [self.snippet] * 5 + [self.mutation] * 2
         return self.rng.choice([*kinds, self.guard, self.in_place, self.rescue])(scope)
 
     def finish(self, scope, name, lines):
@@ -187,13 +187,16 @@ class Writer:
             scope, name, [*lines, f"{name} = torch.{join}({items}, {self.rng.choice([0, -1])})"]
         )
 
-    def snippet(self, scope):
+    def mutation(self, scope):
+        return self.snippet(scope, templates.MUTATIONS, ".detach().clone()")
+
+    def snippet(self, scope, choices=templates.SNIPPETS, copying=""):
         holes, name = self.holes(scope), self.name("v")
-        start = f"{name} = {holes['a']}"
+        start = f"{name} = {holes['a']}{copying}"
         self.attempt(start)
         inner = Scope([name], scope.layers, scope.has_flag, 2)
         (line,) = self.assignment(inner, self.rng.choice([name, None]))
-        text = self.rng.choice(templates.SNIPPETS).format(
+        text = self.rng.choice(choices).format(
             v=name,
             step=line.partition(" = ")[2].partition(";")[0],
             test=self.condition(scope),

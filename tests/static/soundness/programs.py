@@ -11,6 +11,10 @@ import torch
 
 FAULT = "  # planted"
 HEADER = """\
+import contextlib
+import copy
+import json
+import types
 from typing import reveal_type
 
 import torch

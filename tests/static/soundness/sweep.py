@@ -5,6 +5,7 @@ python -m tests.static.soundness.sweep --show 17
 """
 
 import argparse
+import itertools
 import multiprocessing
 import sys
 import tempfile
@@ -25,24 +26,25 @@ _BATCH = 100
 _APART = 500
 
 
-def sweep(seeds):
+def sweep(programs):
     """Yield each program with its verdict."""
-    for start in range(0, len(seeds), _BATCH):
-        with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
-            folder = Path(name).resolve()
-            programs = {folder / f"p{seed}.py": generate(seed) for seed in seeds[start:][:_BATCH]}
-            for path, program in programs.items():
-                path.write_text(program.text)
-            outcome = check_files(dict.fromkeys(programs, Settings(folder)), Options(jobs=1))
-            for path, program in programs.items():
-                findings = [f for f in outcome.findings if Path(f.file).name == path.name]
-                verdict = judge(program, findings)
-                verdict.faults += [
-                    ("crash", f.line, str(f))
-                    for f in outcome.faults
-                    if Path(f.file).name == path.name
-                ]
-                yield program, verdict
+    programs = iter(programs)
+    with warnings.catch_warnings(action="ignore"):
+        while batch := list(itertools.islice(programs, _BATCH)):
+            yield from _judge_batch(batch)
+
+
+def _judge_batch(batch):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        programs = {folder / f"p{program.seed}.py": program for program in batch}
+        for path, program in programs.items():
+            path.write_text(program.text)
+        outcome = check_files(dict.fromkeys(programs, Settings(folder)), Options(jobs=1))
+    for path, program in programs.items():
+        verdict = judge(program, [f for f in outcome.findings if f.file == str(path)])
+        verdict.faults += [("crash", f.line, str(f)) for f in outcome.faults if f.file == str(path)]
+        yield program, verdict
 
 
 def describe(program, fault):
@@ -53,7 +55,7 @@ def describe(program, fault):
 
 def tally(seeds):
     counts, faults = Counter(), []
-    for program, verdict in sweep(seeds):
+    for program, verdict in sweep(map(generate, seeds)):
         counts += verdict.counts
         faults += [describe(program, fault) for fault in verdict.faults]
     return counts, faults

@@ -316,3 +316,75 @@ match {v}.dim():
     case {t} if {test}:
         {v} = {step}
 """.strip().split("\n--\n")
+
+
+MUTATIONS = """
+{t} = {v}.to({v}.dtype)
+{t}.unsqueeze_(0)
+--
+{t} = {v}.contiguous()
+{v}.unsqueeze_(-1)
+{v} = {t}
+--
+{t} = {v} if {test} else {v}.clone()
+{t}.unsqueeze_(0)
+--
+{t} = {v} if {test} else {v}.clone()
+{v}.data = {v}.data.double()
+{v} = {t}
+--
+{t} = {{"one": {v}}}
+{t}[json.loads('"one"')].unsqueeze_(0)
+--
+[{v}, {v}.clone()][json.loads("0")].data = torch.zeros({k}, dtype={v}.dtype)
+--
+getattr({v}, json.loads('"unsqueeze_"'))(0)
+--
+torch.utils.swap_tensors({v}, torch.zeros({k}, {k}))
+--
+{t} = types.SimpleNamespace(value={v})
+setattr({t}, json.loads('"value"'), {step})
+{v} = {t}.value
+--
+{t} = types.SimpleNamespace(size={k})
+vars({t}).update(json.loads('{{"size": 5}}'))
+{v} = {v}.new_zeros({t}.size)
+--
+{t} = types.SimpleNamespace(items=[{v}])
+copy.copy({t}).items[0] = {step}
+{v} = {t}.items[0]
+--
+{t} = [{v}]
+with contextlib.ExitStack() as {u}:
+    {u}.callback(lambda: {t}.append({step}))
+{v} = {t}[-1]
+--
+with contextlib.ExitStack() as {u}:
+    {u}.callback(lambda: {v}.unsqueeze_(0))
+--
+{t} = nn.Linear({k}, 2)
+for {u} in torch.optim.SGD({t}.parameters()).param_groups[0]["params"]:
+    {u}.data = {u}.data.double()
+{v} = {t}.weight.detach()
+--
+{t} = nn.Linear({k}, 2)
+{t}.load_state_dict(nn.Linear({k}, 2).double().state_dict(), assign=True)
+{v} = {t}.bias.detach()
+--
+{t} = nn.Sequential(nn.Identity())
+copy.copy({t})[0] = nn.Flatten(0)
+{v} = {t}({v})
+--
+{t}, {u} = nn.Identity(), [{b}]
+{t}.register_forward_hook(lambda *given: {u}.append(given[-1]))
+{t}({v})
+{v} = {u}[-1]
+--
+{t} = [{v}] * 2
+for {u} in {t}:
+    {u}.unsqueeze_(0)
+--
+for {u} in [{v} for _ in range({b}.size(0) * 0 + json.loads("1"))]:
+    {u}.unsqueeze_(0)
+""".strip().split("\n--\n")
+"""Changes of `{v}` through an alias, or by code that the checker cannot follow."""

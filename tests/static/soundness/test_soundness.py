@@ -1,4 +1,5 @@
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +7,7 @@ from shapesafe.spec.findings import Finding, Revealed
 from tests.static.soundness.generator import generate
 from tests.static.soundness.judge import judge
 from tests.static.soundness.programs import FAMILIES, HEADER, Program
-from tests.static.soundness.sweep import shares, tally
+from tests.static.soundness.sweep import describe, shares, sweep, tally
 
 MODEL = f"""{HEADER}
 class Model(nn.Module):
@@ -27,11 +28,17 @@ def test_the_checker_is_right_about_random_programs_and_not_by_silence():
     assert counts["warnings"] > 10
 
 
-def test_programs_that_work_only_where_an_axis_is_short():
-    seeds = [798, 1101, 1374, 3198, 6286, 6708, 7466, 8296, 8606, 9079]
-    seeds += [11073, 11176, 12321, 12440, 13857, 14120, 15419, 18360, 21232, 24944, 26521]
-    seeds += [35876, 36674, 58065, 59275, 60432, 83532]
-    assert tally(seeds)[1] == []
+def test_programs_that_once_got_a_wrong_claim():
+    """To add one, append what `sweep --show SEED` prints after the imports."""
+    texts = Path(__file__).with_name("regressions.txt").read_text().split("\n# ----\n")
+    programs = [
+        Program(number, family, f"{HEADER}\n\n\n{text}\n")
+        for number, text in enumerate(texts)
+        for family in FAMILIES
+        if f'x: Float[Tensor, "{family.x}"]' in text
+    ]
+    assert len(programs) == len(texts)
+    assert [describe(p, fault) for p, verdict in sweep(programs) for fault in verdict.faults] == []
 
 
 def test_a_seed_always_gives_the_same_program():

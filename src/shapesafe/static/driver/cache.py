@@ -12,7 +12,6 @@ import os
 import stat
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -20,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from shapesafe.spec.findings import Finding, Revealed
-from shapesafe.static.driver.results import Coverage, FileResult
+from shapesafe.static.driver.results import FileResult
+from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.index import Index
 from shapesafe.static.project.settings import Settings
@@ -70,7 +70,9 @@ class Cache:
             parts[file] |= {"content": self._content(file), "length": len(index.source.text)}
         if edited:  # so that the next run need not parse them
             self._save(path, entry)
-        coverage = Coverage(entry["known"], entry["total"], Counter(entry["lost_in"]))
+        coverage = Coverage(
+            entry["known"], entry["total"], tuple(Loss(*row) for row in entry["losses"])
+        )
         return FileResult(path, tuple(map(_finding, entry["findings"])), coverage)
 
     def store(self, result: FileResult, dependencies: Dependencies) -> None:
@@ -90,7 +92,9 @@ class Cache:
             "room": dependencies.room,
             "findings": [*map(asdict, result.findings)],
         }
-        self._save(result.path, entry | vars(result.coverage))
+        coverage = result.coverage
+        losses = [list(vars(loss).values()) for loss in coverage.losses]
+        self._save(result.path, entry | vars(coverage) | {"losses": losses})
 
     def _save(self, path: Path, entry: dict[str, Any]) -> None:
         body = json.dumps(entry)
@@ -117,7 +121,9 @@ class Cache:
             else:
                 # Whether a file is among those checked decides where its failures are reported.
                 kind = f"{stat.S_IFMT(status.st_mode)} {file in self._checked}"
-                if status.st_ctime_ns > self._started and stat.S_ISREG(status.st_mode):
+                # On Windows, `st_ctime` is when the file was made.
+                changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+                if changed > self._started and stat.S_ISREG(status.st_mode):
                     self._edited_meanwhile.add(file)
             self._kinds[file] = kind
         return kind
@@ -134,7 +140,7 @@ class Cache:
         if not self._folder.is_dir():
             self._folder.mkdir(parents=True, exist_ok=True)
             for name, content in _MARKERS.items():
-                (self._folder / name).write_text(content)
+                (self._folder / name).write_text(content, "ascii")
         draft = entry.with_suffix(f".{os.getpid()}")
         try:
             draft.write_text(text, "ascii")

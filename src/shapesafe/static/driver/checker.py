@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from shapesafe.spec.findings import Finding
 from shapesafe.static.driver.cache import Cache
 from shapesafe.static.driver.faults import describe_fault
-from shapesafe.static.driver.results import CheckResult, Coverage, FileResult, combine
+from shapesafe.static.driver.results import CheckResult, FileResult, combine
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.garbage_collection import collection_by_hand, keep, sweep
 from shapesafe.static.project.settings import Settings
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _BYTES_PER_JOB = 150_000
 _FILES_PER_JOB = 8
 _MOST_DEFAULT_JOBS = 8
+_MOST_JOBS = 61  # Windows cannot wait for more processes
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _check_project(
         else:
             stale.append(path)
     check = _FileChecker(settings, checked, sources, cache)
-    jobs = min(options.jobs or _useful_jobs(stale), len(stale))
+    jobs = min(options.jobs or _useful_jobs(stale), len(stale), _MOST_JOBS)
     if jobs > 1:
         from shapesafe.static.driver.workers import check_in_parallel
 
@@ -117,9 +118,7 @@ class _FileChecker:
         except Exception as error:
             self._analyzer = None  # it may have been left half way through something
             return FileResult(path, fault=describe_fault(error, source))
-        statistics = analysis.statistics
-        coverage = Coverage(statistics.known, statistics.total, statistics.lost_in)
-        result = FileResult(path, tuple(analysis.findings), coverage)
+        result = FileResult(path, tuple(analysis.findings), analysis.coverage)
         if self._cache:
             self._cache.store(result, analysis.dependencies)
         return result

@@ -1,22 +1,11 @@
 """What checking one file gives, in the form that the cache and the workers pass on."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding, callers_of
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How much of the code the checker could follow."""
-
-    known: int = 0
-    """Tensor expressions whose shape is known."""
-    total: int = 0
-    lost_in: Counter[str] = field(default_factory=Counter)
-    """How often each function was given a tensor and lost track of it."""
+from shapesafe.static.project.coverage import Coverage, Loss
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,7 @@ def combine(results: Iterable[FileResult]) -> CheckResult:
     reports: dict[tuple[object, ...], list[Finding]] = {}
     faults = []
     known = total = 0
-    lost_in: Counter[str] = Counter()
+    losses: list[Loss] = []
     for result in sorted(results, key=lambda result: result.path):
         for finding in result.findings:
             alike = reports.setdefault((*_place(finding), finding.severity, finding.code), [])
@@ -52,9 +41,11 @@ def combine(results: Iterable[FileResult]) -> CheckResult:
             faults.append(result.fault)
         known += result.coverage.known
         total += result.coverage.total
-        lost_in.update(result.coverage.lost_in)
+        losses += result.coverage.losses
     findings = [finding for alike in reports.values() for finding in _distinct(alike)]
-    return CheckResult(sorted(findings, key=_place), faults, Coverage(known, total, lost_in))
+    failing = {_place(finding) for finding in findings if finding.severity == "error"}
+    findings = [one for one in findings if one.severity != "warning" or _place(one) not in failing]
+    return CheckResult(sorted(findings, key=_place), faults, Coverage(known, total, tuple(losses)))
 
 
 def _distinct(alike: list[Finding]) -> list[Finding]:

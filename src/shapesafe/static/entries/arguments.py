@@ -1,6 +1,8 @@
 """Arguments that stand for every call that a function's annotations allow."""
 
-from collections.abc import Iterable
+import ast
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Final
 
 from shapesafe.spec.sizes import Origin, Size, as_symbol, symbol
@@ -28,14 +30,22 @@ from shapesafe.static.language.contracts import annotations_of, field_hints, has
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import MORE, Keywords
-from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance
-from shapesafe.static.objects.heap import MISSING, REST, Conditional, Spread
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    Context,
+    Function,
+    FunctionNode,
+    Instance,
+)
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Spread
 from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import FLOATING, UNKNOWN, Device, Many, Value
 
 _MAX_NESTING: Final = 3
 _MAX_OPTIONS: Final = 4
+_MAX_VARIANTS: Final = 8
 
 
 class Arguments:
@@ -58,6 +68,9 @@ class Arguments:
         self.depth = depth
         self.prefix = ""
         """The argument that these are the parts of, as in "config."."""
+        self.options: Mapping[str, bool] = {}
+        """The values to give to a constructor's options, by their dotted names."""
+        self._signed: Collection[str] = ()
         self.has_outline = False
         """Whether a model among them is known by its annotations alone."""
 
@@ -67,6 +80,7 @@ class Arguments:
         names = parameter_names(function)[skip:]
         values: Keywords = {}
         # Ints go first, as a tensor's `{n}` needs them.
+        self._signed = _signed_parameters(function.node) if PlainHint(int) in hints.values() else ()
         for name in sorted(names, key=lambda name: bool(tensor_types(hints.get(name, ANY)))):
             hint, default = hints.get(name, ANY), default_of(self.m, function, name)
             if function.name == "__init__":
@@ -81,6 +95,10 @@ class Arguments:
     def _setting(self, name: str, hint: Hint, default: Value) -> Value:
         """A constructor's sizes may be any. Its other options keep their defaults."""
         is_int = hint == PlainHint(int) or (hint is ANY and type(default) is int)
+        if self.prefix + name in self.options:
+            return self.options[self.prefix + name]
+        if may_be_placeholder(default) and not (self.is_thorough and (is_int or hint is DIM)):
+            return UNKNOWN
         if default is not MISSING and not self.is_thorough:
             return default
         if is_int and (default is MISSING or (type(default) is int and default > 0)):
@@ -99,7 +117,7 @@ class Arguments:
 
     def _value(self, name: str, hint: Hint, default: Value = MISSING) -> Value:
         if hint == PlainHint(int):
-            is_index = name in ("dim", "axis") or (isinstance(default, int) and default < 0)
+            is_index = name in self._signed or (isinstance(default, int) and default < 0)
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
         if hint == PlainHint(bool):
             return Flag(Uncertainty.CHOSEN, (f"{name} is true", f"{name} is false"))
@@ -155,7 +173,7 @@ class Arguments:
         inner = Arguments(
             self.m, shared, self.device, is_thorough=self.is_thorough, depth=self.depth + 1
         )
-        inner.prefix = f"{self.prefix}{name}."
+        inner.prefix, inner.options = f"{self.prefix}{name}.", self.options
         if cls.record == "typeddict":
             return self.m.new_dict(inner._fields(cls) | {REST: UNKNOWN})
         is_outline = cls in self.m.outlined
@@ -195,7 +213,7 @@ class Arguments:
             hint = hints.get(field.name, ANY)
             if not field.init:
                 continue
-            if hint is DIM or hint == PlainHint(int):
+            if hint is DIM or hint == PlainHint(int) or self.prefix + field.name in self.options:
                 values[field.name] = self._setting(field.name, hint, field.default)
             else:
                 values[field.name] = self._value(
@@ -222,3 +240,42 @@ def initialiser_of(cls: ClassValue) -> Function | None:
 def parameter_names(function: Function) -> list[str]:
     spec = function.node.args
     return [arg.arg for arg in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)]
+
+
+def may_be_placeholder(default: Value) -> bool:
+    """Whether a default may be there only to be overridden, as in `vocab_size=-1`."""
+    items = default.items if isinstance(default, ListValue) else default
+    return items == () or (type(default) is int and default <= 0)
+
+
+@lru_cache(maxsize=256)
+def _signed_parameters(function: FunctionNode) -> set[str]:
+    """The variables that a function compares with 0 or gives as an axis, so may be negative."""
+    names = set()
+    for node in nodes_in(function):
+        match node:
+            case (
+                ast.keyword("dim" | "axis", ast.Name(name))
+                | ast.Compare(ast.Name(name), [ast.Lt() | ast.GtE()], [ast.Constant(0)])
+                | ast.Compare(ast.Name(name), _, [ast.UnaryOp(ast.USub())])
+            ):
+                names.add(name)
+    return names
+
+
+def options_to_try(m: Machine, cls: ClassValue) -> list[tuple[str, bool]]:
+    """The values of a constructor's bool options, and of its config's, that are no defaults."""
+    if (initialiser := initialiser_of(cls)) is None:
+        return []
+    hints = annotations_of(m, initialiser).parameters
+    found: list[tuple[str, bool]] = []
+    for name in parameter_names(initialiser)[1:]:
+        hint, default = hints.get(name), default_of(m, initialiser, name)
+        if isinstance(default, bool):
+            found.append((name, not default))
+        elif hint == PlainHint(bool) and default is MISSING:
+            found += [(name, False), (name, True)]
+        elif isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
+            flags = (key for key, h in field_hints(m, hint.cls).items() if h == PlainHint(bool))
+            found += [(f"{name}.{flag}", value) for flag in flags for value in (False, True)]
+    return found[:_MAX_VARIANTS]

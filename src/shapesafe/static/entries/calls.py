@@ -11,6 +11,7 @@ from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint, tensor_types
 from shapesafe.static.language.contracts import annotations_of, new_bindings
 from shapesafe.static.language.functions import run_function
+from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.definitions import Annotations, Function, Instance
@@ -20,7 +21,7 @@ from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, Many, TensorVal
 
 
 @dataclass
-class Entry:
+class PreparedCall:
     m: Machine
     function: Function
     arguments: dict[str, Value]
@@ -42,13 +43,17 @@ class Entry:
             m.reporter.run.undecided.clear()
 
 
-def prepare_call(m: Machine, function: Function, run: RunContext) -> Entry:
+def prepare_call(m: Machine, function: Function, run: RunContext) -> PreparedCall:
     """Make the arguments once, so that every run of the call has the same symbols."""
     contract, instance = annotations_of(m, function), run.instance
     names = parameter_names(function)
     receiver = _receiver(function, instance) if names else MISSING
     given: dict[str, Value] = {} if receiver is MISSING else {names[0]: receiver}
     device = None
+    m.modes = m.modes.without_defaults(m.main.index.default_setters)
+    if seen := m.callers_modes.get(function.node):
+        joined = m.modes.join(seen)
+        m.modes = replace(m.modes, grad_enabled=joined.grad_enabled, autocast=joined.autocast)
     if contract.has_shapes:
         device = _place(m, contract, instance)
     elif names:  # its callers may have set anything
@@ -62,7 +67,7 @@ def prepare_call(m: Machine, function: Function, run: RunContext) -> Entry:
             value.order = tuple(range(value.rank))  # a warning needs only one allowed input
     run.axes.update(bindings.axes.values())
     run.is_modular = run.is_modular or arguments.has_outline
-    return Entry(m, function, given, receiver, bindings)
+    return PreparedCall(m, function, given, receiver, bindings)
 
 
 def _receiver(function: Function, instance: Instance | None) -> Value:
@@ -71,7 +76,7 @@ def _receiver(function: Function, instance: Instance | None) -> Value:
         return MISSING
     if "classmethod" in decorators or function.name in ("__new__", "__init_subclass__"):
         return instance.cls
-    return instance if parameter_names(function)[0] != "ctx" else UNKNOWN
+    return UNKNOWN if FUNCTION in instance.cls.ancestry else instance  # its first is the context
 
 
 def _place(m: Machine, contract: Annotations, instance: Instance | None) -> Device | None:

@@ -1,11 +1,10 @@
 """A `forward` that returns a loss which none of the module's parameters can lower."""
 
 import ast
-import re
 from dataclasses import replace
 
 from shapesafe.static.entries import budgets
-from shapesafe.static.entries.calls import Entry
+from shapesafe.static.entries.calls import PreparedCall
 from shapesafe.static.entries.runs import rolled_back, run_once
 from shapesafe.static.library.pytorch.tree import tensors
 from shapesafe.static.machine.interface import Machine
@@ -14,20 +13,16 @@ from shapesafe.static.objects.heap import Location
 from shapesafe.static.reporting.reporter import RunContext
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
-_NAMES_A_LOSS = re.compile("loss|cross_entropy|criterion", re.IGNORECASE)
 
-
-def report_detached_loss(m: Machine, module: Instance, entry: Entry) -> None:
+def report_detached_loss(m: Machine, module: Instance, entry: PreparedCall) -> None:
     """After a run of `forward`. One that switches autograd off itself computes a metric."""
     node, source = entry.function.node, entry.function.home.module.source
     if not (_may_be_detached(m.settle(entry.result)) and isinstance(node, ast.FunctionDef)):
         return
-    last, text = node.body[-1], ast.unparse(node)
-    if not isinstance(last, ast.Return) or "no_grad" in text or "inference_mode" in text:
-        return
-    if not _NAMES_A_LOSS.search(ast.unparse(last)):
+    last = node.body[-1]
+    layers = [layer for layer, has_grad in m.log.called.items() if has_grad and layer is not module]
+    if not isinstance(last, ast.Return) or not (m.log.has_loss or any(map(_is_loss, layers))):
         return  # any other number may be a metric, which needs no gradient
-    layers = (layer for layer in m.log.called if layer is not module)
     if any(_learns(m, layer) for layer in layers) and _is_detached_on_plain_data(m, entry):
         message = (
             "this loss is cut off from the parameters, so backward() fails; .detach(), .item(), "
@@ -47,7 +42,7 @@ def _learns(m: Machine, layer: Instance) -> bool:
     return any(isinstance(tensor, TensorValue) and tensor.requires_grad for tensor in found)
 
 
-def _is_detached_on_plain_data(m: Machine, entry: Entry) -> bool:
+def _is_detached_on_plain_data(m: Machine, entry: PreparedCall) -> bool:
     """An argument may require a gradient, so the first run cannot tell."""
     with rolled_back(m), m.within(Context((("muted", True),))):
         for value in entry.arguments.values():
@@ -56,3 +51,8 @@ def _is_detached_on_plain_data(m: Machine, entry: Entry) -> bool:
         run_once(m, RunContext(), budgets.MODEST, entry)
         loss = m.settle(entry.result)
         return isinstance(loss, TensorValue) and loss.requires_grad is False
+
+
+def _is_loss(layer: Instance) -> bool:
+    module = layer.cls.module
+    return bool(module and module.is_stub and module.name.endswith(".loss"))

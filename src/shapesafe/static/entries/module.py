@@ -1,49 +1,62 @@
 """Checks a file: its top level, then each function, and each method on each instance."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.entries import budgets
-from shapesafe.static.entries.arguments import Arguments, initialiser_of, parameter_names
-from shapesafe.static.entries.calls import prepare_call
-from shapesafe.static.entries.detached import report_detached_loss
+from shapesafe.static.entries.arguments import (
+    Arguments,
+    initialiser_of,
+    may_be_placeholder,
+    options_to_try,
+    parameter_names,
+)
+from shapesafe.static.entries.entry_point import EntryPoint, check_entry_point
 from shapesafe.static.entries.instances import (
     device_of,
     forget_mutable_state,
     methods_of,
     overridable,
+    replaceable_layers,
 )
-from shapesafe.static.entries.runs import rolled_back, run_cases, run_once
-from shapesafe.static.entries.unregistered import report_unregistered
+from shapesafe.static.entries.runs import rolled_back, run_once, trial
 from shapesafe.static.hints.bindings import AxisBindings
+from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.classes import construct
 from shapesafe.static.language.contracts import annotations_of, promises_tensors
 from shapesafe.static.library.pytorch.module import convert
+from shapesafe.static.machine.forgetting import forget, forget_attributes
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import Lazy
 from shapesafe.static.objects.definitions import ClassValue, Context, DictValue, Function, Instance
-from shapesafe.static.objects.heap import DIMS, MISSING, ListValue, next_serial
+from shapesafe.static.objects.heap import DIMS, MISSING, ListValue
 from shapesafe.static.objects.registries import open_empty, open_filled
 from shapesafe.static.objects.truths import Flag, Uncertainty
 from shapesafe.static.reporting.observations import Priority
 from shapesafe.static.reporting.reporter import RunContext
-from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.aliases import reachable
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.state.state import RunLog
 from shapesafe.static.state.summaries import is_similar
-from shapesafe.static.values import FLOATING, UNKNOWN
+from shapesafe.static.values import FLOATING, UNKNOWN, TensorValue, Value
 
 _MAX_INSTANCES: Final = 6
 _TRAINING: Final = Flag(Uncertainty.CHOSEN, ("training", "not training"))
 
 
 class ModuleCheck:
-    def __init__(self, m: Machine) -> None:
+    """Finds a file's entry points, and checks those that `select` accepts."""
+
+    def __init__(self, m: Machine, select: Callable[[EntryPoint], bool] | None = None) -> None:
         self.m = m
+        self._select = select
         self._done: set[ast.AST] = set()
+        self._varied: set[ast.AST] = set()
         self._instances: dict[ClassValue, list[Instance]] = {}
 
     def check_module(self) -> None:
@@ -64,7 +77,7 @@ class ModuleCheck:
         """A statement that raises does not keep the definitions after it from being checked."""
         m = self.m
         for statement in tree.body:
-            path = m.path
+            path, m.fuel = m.path, max(m.fuel, budgets.SKIM)
             try:
                 m.run([statement])
             except Raised:
@@ -74,6 +87,8 @@ class ModuleCheck:
         """A function may run at any time: before a global changes, or after a model is moved."""
         m = self.m
         index, scope = m.main.index, m.main.scope
+        if index.has_dynamic_globals:
+            forget_attributes(m, scope)
         for name, value in list(scope.slots.items()):
             statements = (index.source.tree.body[at] for at in index.writers.get(str(name), ()))
             rebinds = sum(_rebinds(statement, str(name)) for statement in statements)
@@ -104,12 +119,15 @@ class ModuleCheck:
                 and not function.home.is_class
                 and self._is_new(function.node)
             ):
-                self._check_function(function, None, Priority.OWN)
+                self._check(EntryPoint(function))
                 self._check_defaults(function)
         classes = [one for one in log.definitions if isinstance(one, ClassValue)]
         for cls in classes:
             if cls.body and self._is_new(cls.body[0]):
                 self._check_class(cls, overridable(cls, classes))
+            if cls.body and cls.body[0] not in self._varied and self.m.main.index.uses_shapes:
+                self._varied.add(cls.body[0])
+                self._check_options(cls, overridable(cls, classes))
 
     def _is_new(self, node: ast.AST) -> bool:
         is_new = node not in self._done and node not in self.m.finished
@@ -120,7 +138,7 @@ class ModuleCheck:
         m = self.m
         for instance in reversed(log.instances):
             is_foreign = instance.cls.module is not m.main
-            if is_foreign and not _is_concrete(instance):
+            if is_foreign and not (_is_concrete(instance) or _has_given_size(m, instance)):
                 continue  # it tells no more than the check of its own file does
             methods = self._annotated_methods(instance.cls)
             seen = self._instances.setdefault(instance.cls, [])
@@ -165,92 +183,116 @@ class ModuleCheck:
         if not (cls.methods or annotated) or cls.record == "enum":
             return
         with rolled_back(m):
-            made: list[Instance] = []
             arguments = Arguments(m, AxisBindings(), None, is_thorough=is_thorough)
             fuel = budgets.FULL if is_thorough else budgets.for_unannotated(initialiser)
             run = RunContext(priority=Priority.ANY_INSTANCE if is_thorough else Priority.UNINFORMED)
             with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
-                run_once(m, run, fuel, lambda: made.append(arguments.any_instance(cls, overridden)))
-            self._check_definitions(m.log)
+                made = run_once(m, run, fuel, lambda: arguments.any_instance(cls, overridden))
+            log = m.log
+            if not m.main.index.uses_shapes:  # such as a trainer that builds an annotated model
+                self._check_instances(log)
+            self._check_definitions(log)
             own = _plain_methods(cls, annotated)
             # What another file's base class offers is checked there, not again for each subclass.
             annotated = [f for f in annotated if f.home.module.is_main or f.name == "forward"]
-            if made:
-                self._check_methods(made[0], [*annotated, *own], Priority.ANY_INSTANCE)
+            if isinstance(made, Instance):
+                self._check_methods(made, [*annotated, *own], Priority.ANY_INSTANCE)
 
     def _check_default_instance(self, cls: ClassValue, methods: list[Function]) -> None:
         m, initialiser = self.m, initialiser_of(cls)
         if not (initialiser and _has_only_defaults(initialiser, skip=1)):
             return
-        with rolled_back(m):
+
+        def build() -> Instance:
             instance = Instance(m.store.clock, cls)
             with m.within(Context((("default_dtype", FLOATING),))):
-                run_once(
-                    m,
-                    RunContext(priority=Priority.CALLED),
-                    budgets.FULL,
-                    lambda: construct(m, instance, (), {}),
-                )
-            self._check_methods(instance, methods, Priority.CALLED)
+                run = RunContext(priority=Priority.CALLED)
+                run_once(m, run, budgets.FULL, lambda: construct(m, instance, (), {}))
+            return instance
+
+        if not _needs_overriding(m, initialiser, build):
+            with rolled_back(m):
+                self._check_methods(build(), methods, Priority.CALLED)
+
+    def _check_options(self, cls: ClassValue, overridden: list[str]) -> None:
+        """Check the annotated methods with each bool option of the constructor changed."""
+        m = self.m
+        annotated = self._annotated_methods(cls)
+        methods = [f for f in annotated if f.home.module.is_main or f.name == "forward"]
+        for name, value in options_to_try(m, cls) if methods else ():
+            arguments = Arguments(m, AxisBindings(), None, is_thorough=True)
+            arguments.options = {name: value}
+            run = RunContext(priority=None, variant=f"with {name}={value}")
+            with rolled_back(m):
+                with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
+                    build = partial(arguments.any_instance, cls, overridden)
+                    instance = run_once(m, run, budgets.FULL, build)
+                if isinstance(instance, Instance):
+                    self._check_methods(instance, methods, None, run.variant)
 
     def _check_defaults(self, function: Function) -> None:
         """`def build(width=32)` says what the model is."""
         m = self.m
-        if m.main.index.uses_shapes and _has_only_defaults(function, skip=0):
+
+        def call() -> Value:
+            run = RunContext(priority=Priority.CALLED)
+            return run_once(m, run, budgets.MODEST, lambda: m.call(function, (), {}))
+
+        is_callable = m.main.index.uses_shapes and _has_only_defaults(function, skip=0)
+        if is_callable and not _needs_overriding(m, function, call):
             with rolled_back(m):
-                run_once(
-                    m,
-                    RunContext(priority=Priority.CALLED),
-                    budgets.MODEST,
-                    lambda: m.call(function, (), {}),
-                )
+                call()
                 self._check_instances(m.log)
 
     def _check_methods(
-        self, instance: Instance, methods: list[Function], priority: Priority
+        self,
+        instance: Instance,
+        methods: list[Function],
+        priority: Priority | None,
+        variant: str | None = None,
     ) -> None:
         m = self.m
-        forget_mutable_state(m, instance, is_built=instance.made is not None)
+        entries = [EntryPoint(method, instance, priority, variant) for method in methods]
+        shaped = [entry for entry in entries if annotations_of(m, entry.function).has_shapes]
         m.modes = replace(m.modes, training=_TRAINING)
-        plain = [method for method in methods if not annotations_of(m, method).has_shapes]
-        for method in methods:
-            if method not in plain:
-                self._check_function(method, instance, priority)
+        if variant:
+            _forget_placeholders(m, instance)
+        elif shaped and instance.made is None:
+            self._check_as_built(instance, shaped)
+        forget_mutable_state(m, instance, is_built=bool(instance.made or variant))
+        for entry in shaped:
+            self._check(entry)
+        plain = [entry for entry in entries if entry not in shaped]
         if plain and device_of(m, instance) is MISSING:
             convert(m, instance, device=None)
-        for method in plain:
-            self._check_function(method, instance, priority)
+        for entry in plain:
+            self._check(entry)
 
-    def _check_function(
-        self, function: Function, instance: Instance | None, priority: Priority
-    ) -> None:
+    def _check_as_built(self, instance: Instance, entries: list[EntryPoint]) -> None:
+        """Check a made-up instance with the layers that its methods may replace later."""
         m = self.m
-        is_annotated = annotations_of(m, function).has_shapes
-        fuel = budgets.FULL if is_annotated else budgets.for_unannotated(function)
-        if not is_annotated and (instance or parameter_names(function)):
-            priority = Priority.UNINFORMED
-        is_modular = bool(instance and instance.made is None and instance.cls in m.outlined)
-        run = RunContext(None, instance, priority, is_modular=is_modular)
         with rolled_back(m):
-            m.fuel = fuel
-            action = prepare_call(m, function, run)
-            before = next_serial()
-            with rolled_back(m):
-                run_once(m, run, fuel, action)
-                log, cost = m.log, fuel - m.fuel
-                if instance and function.name == "forward":
-                    report_unregistered(m, instance, before)
-                    report_detached_loss(m, instance, action)
-                if instance:
-                    self._check_definitions(log)
-                else:
-                    self._follow_up(log)
-            if is_annotated:
-                run_cases(m, run, log, cost, action)
+            if names := _forget_placeholders(m, instance):
+                forget_mutable_state(m, instance)
+                variant = (
+                    f"until a method replaces {names[0]}{' or another layer' * bool(names[1:])}"
+                )
+                for entry in entries:
+                    self._check(replace(entry, variant=variant, priority=Priority.OWN))
+
+    def _check(self, entry: EntryPoint) -> None:
+        if self._select is None or self._select(entry):
+            follow_up = self._check_definitions if entry.instance else self._follow_up
+            check_entry_point(self.m, entry, follow_up)
 
 
 def _plain_methods(cls: ClassValue, annotated: list[Function]) -> list[Function]:
     return [one for one in cls.methods if one.name != "__init__" and one not in annotated]
+
+
+def _has_given_size(m: Machine, instance: Instance) -> bool:
+    """As when a script takes some of a model's sizes from the command line."""
+    return not m.main.index.uses_shapes and any(type(v) is int for _, v in instance.arguments)
 
 
 def _is_concrete(instance: Instance) -> bool:
@@ -275,3 +317,28 @@ def _rebinds(statement: ast.stmt, name: str) -> int:
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
     changes_only = all(isinstance(t, ast.Attribute | ast.Subscript) for t in targets if t)
     return 2 if is_loop else int(not changes_only)
+
+
+def _forget_placeholders(m: Machine, instance: Instance) -> list[str]:
+    """Forget each `nn.Identity` that a method may replace, and name the other such layers."""
+    others = []
+    for owner, name, layer in replaceable_layers(m, instance):
+        if isinstance(layer, Instance) and layer.cls.name == "Identity":
+            m.store.write(owner, name, UNKNOWN)
+        else:
+            others.append(f"self.{name}")
+    return sorted(set(others))
+
+
+def _needs_overriding(m: Machine, function: Function, call: Callable[[], Value]) -> bool:
+    """Whether a default such as `-1` or `0` makes the call fail, or leaves a layer empty."""
+    defaults = [default_of(m, function, name) for name in parameter_names(function)]
+    configs = (value for value in defaults if isinstance(value, Instance))
+    if not any(
+        map(may_be_placeholder, [*defaults, *(v for c in configs for v in c.slots.values())])
+    ):
+        return False
+    with trial(m) as reporter, rolled_back(m):
+        made = (value for value in reachable([call()]) if isinstance(value, TensorValue))
+        is_empty = any(one.is_parameter and 0 in (one.sizes or ()) for one in made)
+        return is_empty or bool(reporter.findings)

@@ -9,10 +9,11 @@ from shapesafe.spec.conditions import Condition, condition_symbols
 from shapesafe.spec.sizes import Origin
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.truths import Flag, Test, opposite
-from shapesafe.static.reporting.reporter import RunContext
+from shapesafe.static.reporting.reporter import Reporter, RunContext
 from shapesafe.static.state.frames import Frame, Raised
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.state.state import RunLog
+from shapesafe.static.values import UNKNOWN, Value
 
 _MAX_REPEATS: Final = 12
 _REPEAT_FUEL: Final = 60_000
@@ -22,25 +23,38 @@ _REPEAT_FUEL: Final = 60_000
 def rolled_back(m: Machine) -> Iterator[None]:
     """Whatever the block changes is put back."""
     saved = m.path, m.modes, m.log, m.frame
-    mark = m.store.mark()
+    mark, escaped = m.store.mark(), len(m.escaped)
     m.frame = Frame(None, m.main.scope, None, m.path)
     m.frame.depth, m.log = -1, RunLog()
     try:
         yield
     finally:
         m.store.undo(mark)
+        del m.escaped[escaped:]
         m.path, m.modes, m.log, m.frame = saved
 
 
-def run_once(m: Machine, run: RunContext, fuel: int, action: Callable[[], object]) -> None:
+def run_once(m: Machine, run: RunContext, fuel: int, action: Callable[[], Value]) -> Value:
+    """The action's result; unknown if it raises."""
     outer, path = m.reporter.run, m.path
     m.reporter.run, m.fuel = run, fuel
     try:
-        action()
+        result = action()
     except Raised:
-        m.path = path
+        m.path, result = path, UNKNOWN
     m.reporter.finish_run()
     m.reporter.run = outer
+    return result
+
+
+@contextmanager
+def trial(m: Machine) -> Iterator[Reporter]:
+    """Send the block's findings to a reporter of its own, and not to the user."""
+    reporter, m.reporter = m.reporter, Reporter(m)
+    try:
+        yield m.reporter
+    finally:
+        m.reporter = reporter
 
 
 def run_cases(

@@ -1,29 +1,26 @@
 """Trainable layers and tensors that `forward` uses and its module has not registered."""
 
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final
 
-from shapesafe.static.entries.instances import effects_of
+from shapesafe.static.entries.instances import own_changes
 from shapesafe.static.library.pytorch.tree import BUFFER, UNNAMED, instances, options, tensors
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import REST, ListValue, Location
+from shapesafe.static.project.index import Index
+from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.join import elements
 from shapesafe.static.values import TensorValue, Value
 
 _FATE: Final = "never trained, saved or moved"
-# A cast or a move that has nothing to change returns the parameter itself, so those are not here.
-_MEANT_TO_LEARN: Final = re.compile(
-    r"requires_grad(=True|_\((True)?\))|[*/] \S*Parameter\(|Parameter\(.*\)( [*/] [^()]*$|\.cuda\()"
-)
 
 
 def report_unregistered(m: Machine, root: Instance, start: int) -> None:
     """After a run of `forward`, which began when `start` was the next instance's serial."""
     tree = list(instances(m, root))
-    used = sorted(m.log.called.difference(tree), key=lambda layer: layer.serial)
+    used = sorted(m.log.called.keys() - tree, key=lambda layer: layer.serial)
     if any(REST in module.slots or UNNAMED in module.slots for module in tree):
         return
     loose = [
@@ -71,12 +68,14 @@ def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorVal
 
 def _report_tensor(m: Machine, place: Location, name: str, tensor: TensorValue) -> None:
     """Only for one that is made right there; any other may be registered elsewhere."""
+    index = Index(place.source)
+    parts = [part for node in _statements_about(place, name) for part in nodes_in(node)]
     if tensor.is_parameter:
-        is_own = any("Parameter(" in line for line in _lines_from(place, 5))
+        is_own = any(index.callee_name(part) == "Parameter" for part in parts)
         message = f"the parameters in self.{name} are not registered, so they are {_FATE}"
         advice = "hold them in an nn.ParameterList or an nn.ParameterDict"
     else:
-        is_own = bool(_MEANT_TO_LEARN.search(place.source.line(place.node.lineno)))
+        is_own = any(_is_meant_to_learn(index, part) for part in parts)
         message = f"self.{name} is no parameter, so it is {_FATE}"
         advice = "wrap the whole value in nn.Parameter(...)"
     if is_own:
@@ -94,15 +93,47 @@ def _is_untouched(m: Machine, layer: Instance) -> bool:
     is_built_in = bool(layer.cls.module and layer.cls.module.is_stub)
     if made is None or not is_built_in or "Norm" in layer.cls.name:
         return False
-    return not any(".weight" in line or "load_state_dict" in line for line in _lines_from(made, 11))
+    used = {getattr(part, "attr", None) for part in _nodes_around(made)}
+    return used.isdisjoint({"weight", "load_state_dict"})
 
 
-def _lines_from(place: Location, count: int) -> tuple[str, ...]:
-    """Never those of the next top-level statement, which the cache does not watch."""
-    first = place.node.lineno
-    ends = (node.end_lineno or node.lineno for node in place.source.tree.body)
-    end = next(end for end in ends if end >= first)
-    return place.source.lines[first - 1 : min(first - 1 + count, end)]
+def _is_meant_to_learn(index: Index, node: ast.AST) -> bool:
+    """A cast or a move that has nothing to change returns the parameter, so those do not count."""
+    match node:
+        case ast.keyword("requires_grad", ast.Constant(True)) | ast.Call(
+            ast.Attribute(attr="requires_grad_"), [] | [ast.Constant(True)]
+        ):
+            return True
+        case ast.BinOp(left, ast.Mult() | ast.Div(), right):
+            return "Parameter" in (index.callee_name(left), index.callee_name(right))
+        case ast.Call(ast.Attribute(owner, "cuda")):
+            return index.callee_name(owner) == "Parameter"
+    return False
+
+
+def _nodes_around(place: Location) -> list[ast.AST]:
+    """Those of the innermost function that holds the place, or else of its top-level statement."""
+    nodes: list[ast.AST] = []
+    candidates: Iterable[ast.AST] = place.source.tree.body
+    while whole := next((node for node in candidates if _holds(node, place)), None):
+        nodes = nodes_in(whole)
+        candidates = [node for node in nodes[1:] if isinstance(node, ast.FunctionDef)]
+    return nodes
+
+
+def _holds(node: ast.AST, place: Location) -> bool:
+    return isinstance(node, ast.stmt) and node.lineno <= place.node.lineno <= (node.end_lineno or 0)
+
+
+def _statements_about(place: Location, attribute: str) -> list[ast.AST]:
+    """The simple statements of the constructor that name this attribute."""
+    simple = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr
+    statements = (node for node in _nodes_around(place) if isinstance(node, simple))
+    return [
+        node
+        for node in statements
+        if any(getattr(part, "attr", None) == attribute for part in nodes_in(node))
+    ]
 
 
 def _held(value: Value) -> Iterator[Value]:
@@ -117,7 +148,7 @@ def _held(value: Value) -> Iterator[Value]:
 def _assignment(cls: ClassValue, name: object) -> Location | None:
     for base in cls.mro:
         for method in base.methods if base.module and base.module.is_checked else ():
-            target = effects_of(method.node)[0].get(str(name))
+            target = own_changes(method.node)[0].get(str(name))
             if method.name == "__init__" and isinstance(target, ast.Attribute):
                 return Location(method.home.module.source, target)
     return None

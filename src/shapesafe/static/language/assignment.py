@@ -10,12 +10,13 @@ from shapesafe.static.language.arithmetic import NAMES, augmented
 from shapesafe.static.language.attributes import set_attribute
 from shapesafe.static.language.contracts import check_and_refine, has_shapes, new_bindings
 from shapesafe.static.language.names import store
-from shapesafe.static.language.recording import record_line
+from shapesafe.static.language.recording import record_type
 from shapesafe.static.language.subscripts import get_item, set_item
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.heap import MISSING, Items
 from shapesafe.static.reporting.wording import code_text, value_text
 from shapesafe.static.state.frames import Raised
+from shapesafe.static.state.state import ANY_MODES
 from shapesafe.static.state.summaries import element_of
 from shapesafe.static.values import (
     UNKNOWN,
@@ -28,15 +29,23 @@ from shapesafe.static.values import (
 )
 
 
+def evaluate_to_keep(m: Machine, node: ast.expr) -> Value:
+    """A generator that is assigned or returned runs later, in its consumer's modes."""
+    if type(node) is not ast.GeneratorExp:
+        return m.evaluate(node)
+    with m.within(ANY_MODES):
+        return m.evaluate(node)
+
+
 def assign_statement(m: Machine, node: ast.Assign) -> None:
-    value = m.evaluate(node.value)
+    value = evaluate_to_keep(m, node.value)
     if isinstance(value, OpenShape):
         value = _learn_rank(m, node, value)
     for target in node.targets:
         assign(m, target, value, node.value)
     if isinstance(target, ast.Tuple) and isinstance(value, TensorValue):
         value = tuple(m.evaluate(part) for part in target.elts if isinstance(part, ast.Name))
-    record_line(m, node, value)
+    record_type(m, node, "statement", value)
 
 
 def annotated_assign(m: Machine, node: ast.AnnAssign) -> None:
@@ -51,7 +60,7 @@ def annotated_assign(m: Machine, node: ast.AnnAssign) -> None:
             value = _check_local(m, Slot(name, value, hint, name, is_result=True))
     if node.value:
         assign(m, node.target, value, node.value)
-        record_line(m, node, value)
+        record_type(m, node, "statement", value)
 
 
 def _check_local(m: Machine, slot: Slot) -> Value:
@@ -84,7 +93,7 @@ def augmented_assign(m: Machine, node: ast.AugAssign) -> None:
         set_attribute(m, owner, target.attr, value)
     else:
         set_item(m, owner, key, value)
-    record_line(m, node, value)
+    record_type(m, node, "statement", value)
 
 
 def delete(m: Machine, node: ast.Delete) -> None:
@@ -98,6 +107,8 @@ def assign(m: Machine, target: ast.expr, value: Value, source: ast.expr | None =
         store(m, target.id, value)
         if type(value) is TensorValue:
             m.frame.assigned[target.id] = target.lineno
+        if m.observations.with_types:
+            record_type(m, target, "target", value)
     elif isinstance(target, ast.Attribute):
         set_attribute(m, m.evaluate(target.value), target.attr, value)
     elif isinstance(target, ast.Subscript):

@@ -6,22 +6,25 @@ from typing import Final
 from shapesafe.static.language.kinds import as_key, type_name
 from shapesafe.static.language.modules import module_member
 from shapesafe.static.loader import Namespace
+from shapesafe.static.machine.forgetting import forget, forget_attributes
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import Bound, Descriptor, External, Partial, Super
 from shapesafe.static.objects.definitions import (
     ClassValue,
+    Context,
     DictValue,
     Function,
     Instance,
     Module,
     Scope,
+    is_module,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Marker
+from shapesafe.static.state.aliases import change_tensor, set_on_unknown
 from shapesafe.static.state.branching import each_option
-from shapesafe.static.state.forgetting import forget
-from shapesafe.static.values import UNKNOWN, NamedResult, OpenShape, TensorValue, Value
+from shapesafe.static.values import UNKNOWN, NamedResult, OpenShape, TensorValue, Unknown, Value
 
 _TENSOR_VIEWS: Final = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
 _WHOLESALE: Final = frozenset({"__dict__", "__class__", "_modules"})
@@ -61,6 +64,8 @@ def find_attribute(m: Machine, owner: Value, name: str) -> Value:
             return _of_function(m, owner, name)
         case None:
             return MISSING
+        case Context():  # entered by hand
+            forget(m, [owner])
     return UNKNOWN if owner is UNKNOWN else _of_built_in(m, owner, name)
 
 
@@ -71,8 +76,10 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> Value:
     cls = instance.cls
     member = m.settle(cls.find(name))
     if member is not MISSING:
-        is_code = isinstance(member, Function | Descriptor)
-        return bind(m, member, instance, cls) if is_code or REST not in instance.slots else UNKNOWN
+        is_method = isinstance(member, Function | Descriptor)
+        return (
+            bind(m, member, instance, cls) if is_method or REST not in instance.slots else UNKNOWN
+        )
     if name == "__class__":
         return cls
     if name == "__dict__":
@@ -80,6 +87,7 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> Value:
     if as_key(instance) is not instance:
         return find_attribute(m, as_key(instance), name)
     is_dynamic = cls.is_open or REST in instance.slots or cls.find("__getattr__") is not MISSING
+    is_dynamic = is_dynamic or any(REST in base.slots for base in cls.mro)
     is_dynamic = is_dynamic or cls.find("__getattribute__") is not MISSING
     return UNKNOWN if is_dynamic or name.startswith("_") else MISSING
 
@@ -88,7 +96,7 @@ def _is_shown(key: object) -> bool:
     return key is REST or not isinstance(key, Marker)
 
 
-def mirror(m: Machine, instance: Instance, entries: dict[object, Value]) -> DictValue:
+def mirror(m: Machine, instance: Instance | Module, entries: dict[object, Value]) -> DictValue:
     """A dict of some of the instance's attributes, through which they can be set."""
     table = m.new_dict(entries)
     table.owner = instance
@@ -120,7 +128,7 @@ def _of_class(m: Machine, cls: ClassValue, name: str) -> Value:
         return member
     if name in ("__name__", "__qualname__"):
         return cls.name
-    return UNKNOWN if cls.is_open or name.startswith("_") else MISSING
+    return UNKNOWN if cls.is_open or REST in cls.slots or name.startswith("_") else MISSING
 
 
 def _of_super(m: Machine, proxy: Super, name: str) -> Value:
@@ -187,8 +195,12 @@ def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
     match owner:
         case Conditional():
             each_option(m, owner, lambda option: set_attribute(m, option, name, value))
-        case Instance() | ClassValue() if not isinstance(name, str):
+        case Instance() if not isinstance(name, str) and _is_adding_layer(m, owner, value):
             m.store.write(owner, REST, UNKNOWN)
+        case Instance() | ClassValue() if not isinstance(name, str):
+            forget_attributes(m, owner)
+        case Module() if not isinstance(name, str):
+            forget_attributes(m, owner.scope)
         case Instance() if name in _WHOLESALE:
             forget(m, [owner])
         case Instance() if isinstance(name, str):
@@ -203,15 +215,26 @@ def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
             m.store.write(scope, name, value)
         case TensorValue():
             _set_on_tensor(m, owner, name, value)
+        case Unknown():
+            set_on_unknown(m, name)
     return None
+
+
+def _is_adding_layer(m: Machine, owner: Instance, value: Value) -> bool:
+    """As a constructor does with `setattr(self, f"block{i}", ...)`."""
+    function = m.frame.function
+    is_building = function and function.name == "__init__" and m.frame.receiver is owner
+    is_member = is_module(value) or isinstance(value, TensorValue)
+    return is_member and (bool(is_building) or m.frame.module.is_stub)
 
 
 def _set_on_tensor(m: Machine, tensor: TensorValue, name: Value, value: Value) -> None:
     if name == "requires_grad":
         flag = m.path.decide(m.truth(value))
-        m.replace_tensor(tensor, replace(tensor, requires_grad=flag))
+        change_tensor(m, tensor, replace(tensor, requires_grad=flag), ["requires_grad"])
     elif name == "data":
         data = value if isinstance(value, TensorValue) else TensorValue(OpenShape.unknown())
         same_place = data.device and tensor.device and data.device.kind == tensor.device.kind
         device = tensor.device if same_place else data.device
-        m.replace_tensor(tensor, replace(data, device=device, requires_grad=tensor.requires_grad))
+        changed = replace(data, device=device, requires_grad=tensor.requires_grad)
+        change_tensor(m, tensor, changed, [] if data.dtype else ["dtype", "device"])

@@ -10,17 +10,17 @@ from shapesafe.static.language.classes import instantiate
 from shapesafe.static.language.functions import call_function
 from shapesafe.static.language.signatures import call_signature, is_signature
 from shapesafe.static.loader import DESCRIBED, UNREAD
+from shapesafe.static.machine.forgetting import forget, forget_effects
 from shapesafe.static.machine.interface import Machine
-from shapesafe.static.machine.memo import remembered_method
+from shapesafe.static.machine.memo import remembered_call
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
-from shapesafe.static.machine.operators import call_operator, note_lost_track
+from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import MORE, Bound, External, Keywords, Partial
-from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance, is_module
-from shapesafe.static.objects.heap import MISSING, Conditional
-from shapesafe.static.reporting.wording import subject_of
+from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance
+from shapesafe.static.objects.heap import MISSING, Conditional, ListValue
 from shapesafe.static.rules import find_rule
+from shapesafe.static.state.aliases import escape
 from shapesafe.static.state.branching import each_option
-from shapesafe.static.state.forgetting import forget
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_LAYERS: Final = 40
@@ -29,7 +29,9 @@ _CHANGES_ARGUMENTS: Final = (
     *("random.", "heapq.", "bisect.", "operator.", "numpy.random.", "builtins.", "accelerate."),
     *("torch.nn.utils.", "torch.ao.", "torch.quantization.", "torch.distributed.", "shapesafe."),
     *("lightning.", "pytorch_lightning.", "threading.", "torch.nn.SyncBatchNorm.", "types."),
+    *("torch.utils.swap_tensors", "torch.nn.Module.", "unittest.mock.", "torch.func.replace_"),
 )
+_KEEPS_TENSOR_TYPES: Final = ("torch.distributed.", "torch.nn.utils.clip_", "random.", "numpy.")
 
 
 def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
@@ -50,16 +52,22 @@ def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> 
             return each_option(m, callee, lambda option: call(m, option, args, kwargs))
         case Context() if len(args) == 1 and isinstance(function := args[0], Function):
             return replace(function, contexts=(callee, *function.contexts))
-    return _call_unknown(m, subject_of(m.frame) if m.frame.module.is_main else "", args, kwargs)
+    return _call_unknown(m, "", args, kwargs)
 
 
 def _call_defined(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
     if is_signature(function):
         return call_signature(m, function, args, kwargs)
-    takes_tensor = len(args) > 1 and type(args[1]) is TensorValue and is_module(args[0])
-    if takes_tensor and function.closure.parent is None and not m.modes.is_quiet:
+    modes = m.modes
+    if function.home.module.is_main and (modes.grad_enabled is False or modes.autocast):
+        m.callers_modes[function.node] = modes.join(m.callers_modes.get(function.node, modes))
+    if (
+        TensorValue in map(type, args[:2])
+        and function.closure.parent is None
+        and not modes.is_quiet
+    ):
         run = partial(call_function, m, function, args, kwargs)
-        return remembered_method(m, function, args, kwargs, run)
+        return remembered_call(m, function, args, kwargs, run)
     return call_function(m, function, args, kwargs)
 
 
@@ -68,17 +76,32 @@ def _merged(earlier: Keywords, later: Keywords) -> Keywords:
 
 
 def _call_unknown(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
-    note_lost_track(m, name, args)
-    forget(m, (*args, *kwargs.values()))
+    """A call whose result is dropped is made for its effect, which may be on a tensor's type."""
+    m.possible_raises += 1
+    is_for_effect = m.frame.node is m.frame.statement and not name.startswith(_KEEPS_TENSOR_TYPES)
+    given = (*args, *kwargs.values())
+    escape(m, *(value for value in given if isinstance(value, TensorValue) and value.is_parameter))
+    forget(m, given, tensors=is_for_effect)
     return UNKNOWN
+
+
+def _hand_over(m: Machine, values: Sequence[Value]) -> None:
+    """A library that changes no argument itself may still call one, or give one back later."""
+    for value in values:
+        if isinstance(value, Function | Bound | Partial):
+            forget_effects(m, value)
+    # An iterator such as `model.parameters()` is emptied once it is consumed.
+    escape(m, *(value.items if isinstance(value, ListValue) else value for value in values))
 
 
 def _call_external(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
     if (function := NATIVES.get(name) or PROPERTIES.get(name)) is None:
         package = name.partition(".")[0]
         is_foreign = package not in DESCRIBED and package not in UNREAD
-        if is_foreign or (name.startswith(_CHANGES_ARGUMENTS) and not find_rule(name)):
-            return _call_unknown(m, name, args, kwargs)
+        if is_foreign or not find_rule(name):
+            if is_foreign or name.startswith(_CHANGES_ARGUMENTS):
+                return _call_unknown(m, name, args, kwargs)
+            _hand_over(m, (*args, *kwargs.values()))
         return call_operator(m, name, args, kwargs)
     if function not in TAKES_SPREAD and (MORE in kwargs or has_spread(args)):
         return _call_unknown(m, name, args, kwargs)

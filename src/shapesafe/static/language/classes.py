@@ -7,12 +7,12 @@ from typing import Final
 
 from shapesafe.static.language.decorators import decorate_class
 from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
+from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import External, Keywords
 from shapesafe.static.objects.definitions import ClassValue, Function, FunctionNode, Instance, Scope
 from shapesafe.static.objects.heap import MISSING, REST, Location
 from shapesafe.static.reporting.reporter import users_frame
-from shapesafe.static.state.forgetting import forget
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -63,7 +63,8 @@ def _set_on_class(hook: FunctionNode) -> list[str]:
     """The attributes that an `__init_subclass__` assigns."""
     attributes = (part for part in ast.walk(hook) if isinstance(part, ast.Attribute))
     stored = (part for part in attributes if isinstance(part.ctx, ast.Store))
-    return [p.attr for p in stored if getattr(p.value, "id", "") == "cls" and p.attr[:2] != "__"]
+    own = [parameter.arg for parameter in (*hook.args.posonlyargs, *hook.args.args)][:1]
+    return [p.attr for p in stored if getattr(p.value, "id", "") in own and p.attr[:2] != "__"]
 
 
 def _is_unseen(base: Value) -> bool:
@@ -118,6 +119,7 @@ def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keyw
     frame = m.frame
     if frame.module.is_checked and isinstance(frame.node, ast.Call) and frame is users_frame(m):
         instance.made = Location(frame.module.source, frame.node)
+        instance.built_by = frame.callers()
         if frame.operands and frame.operands[0] is cls:
             instance.arguments = (*((None, arg) for arg in args), *kwargs.items())
     path = m.path

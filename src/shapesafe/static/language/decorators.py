@@ -57,7 +57,7 @@ def _later(m: Machine, node: ast.expr, value: Value) -> Lazy:
 
 
 def _apply(m: Machine, node: ast.expr, value: Value) -> Value:
-    fuel, m.fuel = m.fuel, _FUEL
+    fuel, m.fuel, modes = m.fuel, _FUEL, m.modes
     try:
         decorator = m.evaluate(node)
         if isinstance(decorator, Function) and decorator.only_registers:
@@ -66,7 +66,7 @@ def _apply(m: Machine, node: ast.expr, value: Value) -> Value:
     except Raised:
         return UNKNOWN
     finally:
-        m.fuel = fuel
+        m.fuel, m.modes = fuel, modes
     if isinstance(decorator, Function) and isinstance(value, Function):
         decorator.only_registers = result is value and not decorator.home.module.is_main
     return result

@@ -21,8 +21,11 @@ from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import DictValue
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Spread
 from shapesafe.static.objects.truths import Truth, both, either, opposite
+from shapesafe.static.project.effects import FORM_CHANGERS, GRADIENT_CHANGERS, MODULE_CASTS
 from shapesafe.static.rules import find_rule
+from shapesafe.static.state.aliases import forget_escaped_tensors
 from shapesafe.static.state.branching import choose
+from shapesafe.static.state.state import ANY_MODES
 from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorValue, Value
 
 _MAX_TEXT: Final = 10_000
@@ -70,10 +73,11 @@ def _operation(
 ) -> Value:
     frame = m.frame
     frame.node, frame.operands = node, operands
+    losses = m.observations.loss_count
     result = action()
     if frame.module.is_main:
         frame.operands = operands
-        record_operation(m, node, result)
+        record_operation(m, node, result, is_explained=m.observations.loss_count > losses)
     return result
 
 
@@ -97,7 +101,19 @@ def _call(m: Machine, node: ast.Call) -> Value:
     args = _items(m, node.args)
     kwargs = _keywords(m, node.keywords) if node.keywords else {}
     operands = (callee, *args, *kwargs.values())
+    if callee is UNKNOWN and m.escaped and type(node.func) is ast.Attribute:
+        _call_on_unknown(m, node.func.attr, is_statement=node is m.frame.statement)
     return _operation(m, node, operands, lambda: m.call(callee, args, kwargs))
+
+
+def _call_on_unknown(m: Machine, method: str, *, is_statement: bool) -> None:
+    """The receiver may be an object that has escaped."""
+    if method in FORM_CHANGERS:
+        forget_escaped_tensors(m, ["shape"])
+    elif method in GRADIENT_CHANGERS:
+        forget_escaped_tensors(m, ["requires_grad"])
+    elif method in MODULE_CASTS and is_statement:
+        forget_escaped_tensors(m, ["dtype", "device"])
 
 
 def _items(m: Machine, nodes: Sequence[ast.expr]) -> list[Value]:
@@ -225,6 +241,7 @@ def _walrus(m: Machine, node: ast.NamedExpr) -> Value:
 def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = evaluate(m, node.value) if node.value else None
     if (output := m.frame.yielded) is not None:
+        m.frame.yields_within_context |= m.modes.under(ANY_MODES) != m.modes
         items = m.iterate(value) if isinstance(node, ast.YieldFrom) else (value,)
         m.store.write(output, ITEMS, concatenate(m, output.items, items))
     return UNKNOWN

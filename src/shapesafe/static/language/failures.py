@@ -41,7 +41,7 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     is_constructor = frame.function and frame.function.name == "__init__" and frame.depth > 0
     if user is None or not (frame.reads_shapes or is_constructor) or not _compares(test):
         return
-    if m.path.branches or m.reporter.run.premise or m.log.guesses:
+    if m.path.branches or m.reporter.run.premise or m.log.guesses or m.reporter.run.variant:
         return  # the check is what keeps some inputs out
     if m.log.assumptions and frame.reads_shapes:
         return  # what was only supposed is no proof

@@ -24,6 +24,7 @@ from shapesafe.static.language.contracts import (
     refined,
 )
 from shapesafe.static.language.failures import python_error
+from shapesafe.static.machine.forgetting import forget, forget_effects
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import MORE, Keywords
@@ -33,27 +34,29 @@ from shapesafe.static.objects.definitions import (
     Function,
     FunctionNode,
     Instance,
+    Module,
     Scope,
 )
 from shapesafe.static.objects.heap import DIMS, REST
 from shapesafe.static.objects.truths import both, lost
+from shapesafe.static.project.effects import effects_of
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.reporting.observations import has_known_shape
 from shapesafe.static.state.branching import rejoin
-from shapesafe.static.state.forgetting import forget
 from shapesafe.static.state.frames import Exits, Frame, Raised, Signal
 from shapesafe.static.state.join import Join
+from shapesafe.static.state.state import ANY_MODES, FULL_FUEL
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _MAX_DEPTH: Final = 60
+_SHALLOW_DEPTH: Final = 5
+_MAX_DEEP_CALLS: Final = 8
+"""Below that depth, a run follows an annotated function this often, and then trusts its result."""
 _MAX_RECURSION: Final = 10
 _FREE_RECURSION: Final = 5
 _RECURSION_FUEL: Final = 50
 """Deep recursion is dear, so that one that forks soon spends the budget."""
 _FILLERS: Final = ("init_weights", "reset_parameters")
-_CHANGERS: Final = frozenset(
-    {"append", "extend", "insert", "pop", "update", "add_module", "setattr"}
-)
 
 
 def define_function(m: Machine, node: FunctionNode) -> Function:
@@ -77,16 +80,21 @@ def at_any_time(m: Machine, function: Function) -> Function:
     outer, scope = m.frame.function, function.closure
     if outer is None or scope.parent is None:
         return function
-    later = [name for name, line in _assignments(outer.node) if line >= function.node.lineno]
+    start = function.node.lineno, function.node.col_offset
+    later = [name for name, position in _assignments(outer.node) if position >= start]
     rebound = [name for name in later if name in scope.slots or later.count(name) > 1]
     unknown = Scope(m.store.clock, dict.fromkeys(rebound, UNKNOWN), scope, scope.module)
     return replace(function, closure=unknown) if rebound else function
 
 
 @lru_cache(maxsize=64)
-def _assignments(node: FunctionNode) -> list[tuple[str, int]]:
+def _assignments(node: FunctionNode) -> list[tuple[str, tuple[int, int]]]:
     names = (part for part in nodes_in(node) if isinstance(part, ast.Name))
-    return [(name.id, name.lineno) for name in names if isinstance(name.ctx, ast.Store)]
+    return [
+        (name.id, (name.lineno, name.col_offset))
+        for name in names
+        if isinstance(name.ctx, ast.Store)
+    ]
 
 
 def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
@@ -185,8 +193,15 @@ def _is_worth_following(
         return False
     if function.home.module.is_stub:
         return True
+    module = function.home.module
+    if module.is_checked and not m.log.has_full_budget and _enters_annotated_code(m, module):
+        m.fuel, m.log.has_full_budget = max(m.fuel, FULL_FUEL), True
     if m.fuel <= 0:
         return False
+    if m.frame.depth > _SHALLOW_DEPTH and annotations_of(m, function).has_shapes:
+        m.log.deep_calls[function] += 1
+        if m.log.deep_calls[function] > _MAX_DEEP_CALLS and function.name != "__init__":
+            return False
     if MORE in kwargs and function.name != "__init__" and not any(map(_is_telling, args)):
         return False  # any of its defaults may be overridden, so little could be learnt
     active = 0
@@ -205,6 +220,14 @@ def _is_worth_following(
     return True
 
 
+def _enters_annotated_code(m: Machine, module: Module) -> bool:
+    """As when a script with no annotation builds a model that has some."""
+    return (
+        not (module.is_main or m.modes.muted or m.main.index.uses_shapes)
+        and module.index.uses_shapes
+    )
+
+
 def _first(args: Sequence[Value]) -> Value:
     return args[0] if args else None
 
@@ -215,23 +238,20 @@ def _is_telling(value: Value) -> bool:
 
 def _skip(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
     """A function that plainly changes nothing leaves its arguments as they were."""
+    effects = effects_of(function.node)
     if _may_change_objects(function.node):
-        forget(m, [*args, *kwargs.values()])
+        forget_effects(m, function)
+        forget(m, [*args, *kwargs.values()], tensors=effects.changes_tensor_types)
 
 
-@lru_cache(maxsize=1024)
 def _may_change_objects(node: FunctionNode) -> bool:
     """Going by its own lines. What a `forward` calls are layers; other calls may do anything."""
-    name = getattr(node, "name", "")
-    only_computes = name.startswith("forward") or name.lstrip("_").startswith(_FILLERS)
-    for part in nodes_in(node):
-        if isinstance(part, (ast.Attribute, ast.Subscript)) and not isinstance(part.ctx, ast.Load):
-            return True
-        if isinstance(part, ast.Call):
-            callee = getattr(part.func, "attr", None) or getattr(part.func, "id", "")
-            if not only_computes or callee in _CHANGERS or callee.startswith("register_"):
-                return True
-    return False
+    effects, name = effects_of(node), getattr(node, "name", "")
+    if effects.stores or effects.changes or effects.outer:
+        return True
+    if name.startswith("forward") or name.lstrip("_").startswith(_FILLERS):
+        return any(getattr(call.func, "attr", "").startswith("register_") for call in effects.calls)
+    return bool(effects.calls)
 
 
 def run_function(
@@ -269,11 +289,22 @@ def _run_body(m: Machine, frame: Frame, node: FunctionNode) -> Value:
     if isinstance(node, ast.Lambda):
         m.fuel -= 1
         return m.evaluate(node.body)
-    if frame.module.index.is_generator(node):
-        frame.yielded = m.new_list((), "iterator")
+    if not frame.module.index.is_generator(node):
+        _run_statements(m, frame, node.body)
+        return _result(m, frame)
+    # A generator runs in its consumer's modes, and leaves its own set while it is suspended.
+    frame.yielded = m.new_list((), "iterator")
+    with m.within(ANY_MODES):
+        _run_statements(m, frame, node.body)
+    if frame.yields_within_context:
+        m.modes = m.modes.under(ANY_MODES)
+    return frame.yielded
+
+
+def _run_statements(m: Machine, frame: Frame, body: Sequence[ast.stmt]) -> None:
     goes_on = True
     try:
-        if m.run(node.body) is None:
+        if m.run(body) is None:
             frame.results.append((None, m.path))
     except Raised:
         if Signal.RETURN not in frame.exits:
@@ -281,7 +312,6 @@ def _run_body(m: Machine, frame: Frame, node: FunctionNode) -> Value:
         goes_on = False
     if frame.exits or m.path.branches is not frame.entered.branches:
         rejoin(m, frame.exits.get(Signal.RETURN, Exits()), frame.entered, goes_on, frame.scope)
-    return frame.yielded or _result(m, frame)
 
 
 def _result(m: Machine, frame: Frame) -> Value:

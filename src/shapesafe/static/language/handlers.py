@@ -7,19 +7,20 @@ from typing import Final
 from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.names import store
+from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Context, Instance
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, lost
 from shapesafe.static.state.branching import branch
-from shapesafe.static.state.forgetting import forget_assigned
 from shapesafe.static.state.frames import Raised, Signal
 from shapesafe.static.state.paths import PathCondition
+from shapesafe.static.state.state import ANY_MODES
 from shapesafe.static.values import UNKNOWN, Device, Value
 
 _HANDLED: Final = Context((("handled", True),))
-_ANYTHING: Final = Context((("grad_enabled", None), ("autocast", UNKNOWN)))
+_ANYTHING: Final = Context((*ANY_MODES.changes, ("default_device", None)))
 _CATCH_ALL: Final = frozenset({"Exception", "BaseException"})
 _NOT_OURS: Final = frozenset(
     {"KeyboardInterrupt", "SystemExit", "ImportError", "ModuleNotFoundError"}
@@ -137,12 +138,15 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
     if index == len(node.items):
         return m.run(node.body)
     item = node.items[index]
+    modes = m.modes
     manager = m.evaluate(item.context_expr)
-    name = _names(getattr(item.context_expr, "func", None))[0] or ""
+    if isinstance(manager, Context):
+        m.modes = modes  # `set_grad_enabled` has changed them already
+    name = m.frame.module.index.callee_name(item.context_expr)
     if "raises" in name.lower() or name == "suppress":
         return _expecting_failure(m, node, index)
-    if isinstance(manager, Device) or _is_device(item.context_expr):
-        manager = Context((("default_device", manager if isinstance(manager, Device) else None),))
+    if isinstance(manager, Device):
+        manager = Context((("default_device", manager),))
     has_protocol = isinstance(manager, Instance) and manager.cls.find("__enter__") is not MISSING
     if item.optional_vars:
         assign(
@@ -152,13 +156,8 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
         return with_statement(m, node, index + 1)
 
 
-def _is_device(node: ast.expr) -> bool:
-    """As in `with x.device:`, where we may have lost track of the device itself."""
-    return _names(node.func if isinstance(node, ast.Call) else node) == ["device"]
-
-
 def _context_of(m: Machine, node: ast.expr) -> Context:
-    """A manager that we cannot see into may be `autocast` or `no_grad` by another name."""
+    """A manager that we cannot see into may be `autocast`, `no_grad` or a device."""
     root = node.func if isinstance(node, ast.Call) else node
     while isinstance(root, ast.Attribute):
         root = root.value

@@ -7,13 +7,13 @@ from typing import Final, TypeAlias
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
+from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.definitions import Scope
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Mutable
 from shapesafe.static.objects.truths import Flag, Uncertainty, lost
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.branching import branch, rejoin
-from shapesafe.static.state.forgetting import forget_assigned
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import summarise
 from shapesafe.static.state.store import Mark

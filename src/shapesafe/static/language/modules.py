@@ -11,9 +11,9 @@ from typing import Final
 from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.static.loader import Namespace
 from shapesafe.static.machine.interface import Machine
-from shapesafe.static.objects.callables import External
+from shapesafe.static.objects.callables import External, is_code
 from shapesafe.static.objects.definitions import Module, Scope
-from shapesafe.static.objects.heap import MISSING
+from shapesafe.static.objects.heap import MISSING, REST
 from shapesafe.static.objects.registries import open_empty, open_filled
 from shapesafe.static.state.frames import Frame, Raised
 from shapesafe.static.state.state import RunLog, TorchModes
@@ -39,6 +39,14 @@ def lookup(m: Machine, module: Module, name: str, before: int | None = None) -> 
     module.asked.add(name)
     if name in module.scope.slots:
         return module.scope.slots[name]
+    if module.index.default_setters and not module.is_main:  # importing it may have called them
+        m.modes = m.modes.without_defaults(module.index.default_setters)
+    value = _compute(m, module, name, before)
+    is_dynamic = REST in module.scope.slots or module.index.has_dynamic_globals
+    return UNKNOWN if is_dynamic and value is not MISSING and not is_code(value) else value
+
+
+def _compute(m: Machine, module: Module, name: str, before: int | None) -> Value:
     if before is None and name in module.final_values:
         return module.final_values[name]
     value = _search(m, module, name, before)

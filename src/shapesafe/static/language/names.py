@@ -5,6 +5,7 @@ from functools import partial
 from typing import Final
 
 from shapesafe.static.language.modules import lookup, module_member
+from shapesafe.static.language.recording import record_type
 from shapesafe.static.loader import Namespace
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import AnnotationValue, External, Lazy
@@ -25,6 +26,8 @@ def load(m: Machine, node: ast.Name) -> Value:
         scope = scope.parent
     if type(value) in _UNSETTLED:
         value = m.settle(value)
+    if m.observations.with_types:
+        record_type(m, node, "expression", value)
     if scope.parent is None and type(value) not in _CODE and not _is_constant(scope, name, value):
         m.variable_reads += 1
     return UNKNOWN if value is MISSING else value
@@ -32,7 +35,7 @@ def load(m: Machine, node: ast.Name) -> Value:
 
 def _is_constant(scope: Scope, name: str, value: Value) -> bool:
     is_plain = isinstance(value, int | float | str)
-    return is_plain and name.isupper() and scope.module.is_set_once(name)
+    return is_plain and scope.module.is_set_once(name)
 
 
 def _global(m: Machine, scope: Scope, name: str) -> Value:

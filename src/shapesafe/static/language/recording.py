@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import Bound, External
-from shapesafe.static.objects.definitions import is_module
-from shapesafe.static.reporting.observations import Priority
+from shapesafe.static.objects.definitions import Function, Instance, is_module
+from shapesafe.static.reporting.observations import Priority, has_known_shape
+from shapesafe.static.reporting.types import Role
+from shapesafe.static.reporting.wording import subject_of, unknown_operand
 from shapesafe.static.rules import find_rule
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -17,23 +19,76 @@ _COMMON_METHODS = frozenset(
 
 
 def priority(m: Machine) -> Priority | None:
-    """None in a repeated pass, whose premise holds for only some inputs."""
+    """None in a run that holds for only some inputs or options."""
     run = m.reporter.run
-    if run.premise is not None:
+    if run.premise is not None or run.priority is None:
         return None
     return run.priority if m.frame.depth <= 0 else Priority.CALLED
 
 
-def record_line(m: Machine, node: ast.stmt, value: Value) -> None:
-    if m.observations.with_lines and m.frame.module.is_main and (rank := priority(m)) is not None:
-        m.observations.line(node.lineno, value, m.path.facts, rank)
+def record_type(m: Machine, node: ast.expr | ast.stmt, role: Role, value: Value) -> None:
+    if m.observations.with_types and m.frame.module.is_main and (rank := priority(m)) is not None:
+        m.observations.record(node, role, value, m.path.facts, rank)
 
 
-def record_operation(m: Machine, node: ast.expr, result: Value) -> None:
-    """Count the expression if it gave a tensor, or should have."""
-    is_lost = result is UNKNOWN and _works_on_tensors(node, m.frame.operands)
-    if (is_lost or type(result) is TensorValue) and m.reporter.run.premise is None:
-        m.observations.count(node, result, m.path.facts)
+def record_operation(m: Machine, node: ast.expr, result: Value, is_explained: bool) -> None:
+    """Count the expression if it gave a tensor, or should have; and say why if track was lost."""
+    operands, run = m.frame.operands, m.reporter.run
+    is_lost = result is UNKNOWN and _works_on_tensors(node, operands)
+    if not (is_lost or type(result) is TensorValue):
+        if (
+            result is UNKNOWN
+            and node is not m.frame.statement
+            and (name := _foreign_callee(m, node))
+        ):
+            m.observations.lose_track(
+                node, f"{name} has no rule, stub or source that is read", name
+            )
+        return
+    is_known = isinstance(result, TensorValue) and has_known_shape(result, m.path.facts)
+    if is_known:
+        m.reporter.passed.add(node)
+    if run.premise is not None:
+        return
+    record_type(m, node, "expression", result)
+    m.observations.count(node, is_known)
+    if not (is_known or is_explained or run.variant) and (cause := _cause_of_loss(m, node, result)):
+        m.observations.lose_track(node, *cause)
+
+
+def _foreign_callee(m: Machine, node: ast.expr) -> str | None:
+    """The name of a function of which we know nothing, if it is given a tensor of known shape."""
+    callee, *given = m.frame.operands if isinstance(node, ast.Call) else (None,)
+    if not isinstance(callee, External) or callee.definite:
+        return None
+    tensors = (value for value in given if type(value) is TensorValue)
+    return callee.name if any(has_known_shape(one, m.path.facts) for one in tensors) else None
+
+
+def _cause_of_loss(m: Machine, node: ast.expr, result: Value) -> tuple[str, str | None] | None:
+    """The reason, and the callee that is to blame; None if an operand was already unknown."""
+    operands = m.frame.operands
+    callee = operands[0] if isinstance(node, ast.Call) else None
+    if isinstance(callee, Bound):
+        operands, callee = (callee.receiver, *operands[1:]), callee.function
+    tensors = [operand for operand in operands if type(operand) is TensorValue]
+    if not all(has_known_shape(tensor, m.path.facts) for tensor in tensors):
+        return None
+    is_factory = isinstance(callee, External) and isinstance(result, TensorValue) and result.sizes
+    if not (tensors or is_factory):
+        return None
+    m.frame.node = node
+    subject = subject_of(m.frame)
+    if callee is UNKNOWN:
+        return f"what {subject} refers to is unknown", subject
+    if isinstance(callee, Function | Instance):
+        if m.fuel <= 0:
+            return f"{subject} was not followed, as the budget was spent", None
+        return f"a size or a step inside {subject} is unknown", subject
+    if any(operand is UNKNOWN for operand in operands) or not tensors:
+        return f"{unknown_operand(m.frame) or 'a size'} is unknown, and goes into {subject}", None
+    name = callee.name if isinstance(callee, External) else None
+    return f"the shape from {subject} depends on data, or on a number that is unknown", name
 
 
 def _works_on_tensors(node: ast.expr, operands: Sequence[Value]) -> bool:

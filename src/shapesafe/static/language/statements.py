@@ -7,18 +7,19 @@ from typing import Any, Final
 
 from shapesafe.static.language import assignment, handlers, loops, names, patterns
 from shapesafe.static.language.annotations import read_annotation
+from shapesafe.static.language.assignment import evaluate_to_keep
 from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
 from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.functions import at_any_time, define_function, return_value
 from shapesafe.static.language.modules import lookup
-from shapesafe.static.language.recording import record_line
+from shapesafe.static.language.recording import record_type
 from shapesafe.static.language.signatures import is_signature
+from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import AnnotationValue, Lazy
 from shapesafe.static.objects.definitions import Function
 from shapesafe.static.state.branching import branch
-from shapesafe.static.state.forgetting import forget_assigned
 from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN
 
@@ -45,12 +46,13 @@ def _nothing(m: Machine, node: ast.stmt) -> None:
 
 def _expression(m: Machine, node: ast.Expr) -> None:
     if type(node.value) is not ast.Constant:
+        m.frame.statement = node.value
         m.evaluate(node.value)
 
 
 def _return(m: Machine, node: ast.Return) -> Signal:
-    value = m.evaluate(node.value) if node.value else None
-    record_line(m, node, return_value(m, node, value))
+    value = evaluate_to_keep(m, node.value) if node.value else None
+    record_type(m, node, "statement", return_value(m, node, value))
     return Signal.RETURN
 
 

@@ -18,6 +18,7 @@ from shapesafe.static.objects.heap import (
     Items,
     ListValue,
 )
+from shapesafe.static.state.aliases import escape
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.state.join import Join, cover, elements, summarise
 from shapesafe.static.state.summaries import element_of
@@ -95,7 +96,7 @@ def look_up(m: Machine, table: DictValue, key: Value) -> Value:
         value = m.settle(table.slots.get(as_key(key), MISSING))
         return UNKNOWN if value is MISSING and REST in table.slots else value
     m.possible_raises += 1
-    return UNKNOWN if table.slots else MISSING
+    return escape(m, table) if table.slots else MISSING
 
 
 def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
@@ -118,8 +119,9 @@ def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
 def set_entry(m: Machine, table: DictValue, key: Value, value: Value) -> None:
     if table.owner is not None:
         set_attribute(m, table.owner, key, value)
-    if is_exact(key) and len(table.slots) < MAX_ITEMS:
-        m.store.write(table, as_key(key), value)
+    if is_exact(key):
+        has_room = len(table.slots) < MAX_ITEMS or as_key(key) in table.slots
+        m.store.write(table, *((as_key(key), value) if has_room else (REST, UNKNOWN)))
         return
     join, is_small = Join(m), len(table.slots) <= _MAX_JOINED
     for other, old in list(table.slots.items()):
@@ -147,7 +149,7 @@ def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
         in_range = -len(items) <= key < len(items)
         return m.settle(items[key]) if in_range else python_error(m, "IndexError")
     m.possible_raises += 1
-    return UNKNOWN if key is UNKNOWN else cover(m, items)
+    return escape(m, items) if key is UNKNOWN else cover(m, items)
 
 
 def _of_constant(m: Machine, sequence: str | range, key: Value) -> Value:

@@ -8,6 +8,8 @@ from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.memory_order import is_contiguous
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import Keywords
+from shapesafe.static.project.effects import FORM_CHANGERS
+from shapesafe.static.state.aliases import change_tensor
 from shapesafe.static.state.frames import Frame
 from shapesafe.static.values import OpenShape, TensorValue, Value
 
@@ -21,14 +23,15 @@ _AUGMENTED: Final = frozenset(
     f"__i{name}__"
     for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 )
-_CHANGES_FORM: Final = frozenset(
-    {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "resize_"}
-    | {"resize_as_", "as_strided_", "set_"}
-)
 _KEEPS_DATA: Final = frozenset({"requires_grad_", "detach_", "share_memory_"})
 _MAY_SHARE_MEMORY: Final = frozenset(
     {"__getitem__", "view", "view_as", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
     | {"transpose", "permute", "t", "T", "mT", "narrow", "select", "diagonal", "contiguous", "to"}
+)
+_MAY_RETURN_INPUT: Final = frozenset(
+    {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "short", "byte"}
+    | {"char", "bool", "cpu", "cuda", "contiguous", "as_tensor", "asarray", "flatten", "dropout"}
+    | {"atleast_1d", "atleast_2d", "atleast_3d", "resolve_conj", "conj", "real", "positive"}
 )
 _INPLACE_POSITION: Final = {"relu": 1, "relu6": 1, "silu": 1, "leaky_relu": 2, "dropout": 3}
 
@@ -45,11 +48,11 @@ def after_operator(
         if short not in _KEEPS_DATA:
             _check_write(m, name, first)
         if not isinstance(result, TensorValue):
-            shape = OpenShape.unknown() if short in _CHANGES_FORM else first.shape
+            shape = OpenShape.unknown() if short in FORM_CHANGERS else first.shape
             result = replace(first, shape=shape, requires_grad=first.requires_grad or None)
         elif result is first and (short in _SAVES_RESULT or first.counts_to is not None):
             result = replace(first)
-        result = m.replace_tensor(first, result)
+        result = change_tensor(m, first, result)
         if first.base and result.requires_grad is not False and short not in _KEEPS_DATA:
             _attach_bases(m, first)
     elif result is first:
@@ -57,6 +60,8 @@ def after_operator(
     elif _saves_input(m, short, first, args):
         m.log.saved[first] = short, m.path
     if isinstance(result, TensorValue):
+        if short in _MAY_RETURN_INPUT and _may_have_one_dtype(first, result):
+            result.may_be(first)
         if result.requires_grad and short in _SAVES_RESULT:
             result.saved_by = short.rstrip("_")
         elif first.requires_grad is False and short in _MAY_SHARE_MEMORY:
@@ -138,3 +143,7 @@ def _forward_frame(frame: Frame | None) -> Frame | None:
             break
         frame = frame.parent
     return frame
+
+
+def _may_have_one_dtype(one: TensorValue, other: TensorValue) -> bool:
+    return not (one.dtype and other.dtype and one.dtype.members.isdisjoint(other.dtype.members))

@@ -43,7 +43,11 @@ def remembered(
     result = compute()
     if isinstance(result, TensorValue) and result.sizes is not None and _traces(m) == before:
         is_new = not any(result is arg for arg in args) and result.remark is None
-        if is_new and not result.is_parameter and not any(map(is_opaque, result.sizes)):
+        if (
+            is_new
+            and not (result.is_parameter or result.aliases)
+            and not any(map(is_opaque, result.sizes))
+        ):
             now = (_saved(m, arg) for arg in args)
             kept = [(at, new[0]) for at, new in enumerate(now) if new and new is not saved[at]]
             m.memo[key] = (_copy(result), m.modes, kept)  # keeps the modes, and so their id, alive
@@ -54,16 +58,16 @@ def _saved(m: Machine, value: Value) -> tuple[str, PathCondition] | None:
     return m.log.saved.get(value) if type(value) is TensorValue else None
 
 
-def remembered_method(
+def remembered_call(
     m: Machine,
     function: Function,
     args: Sequence[Value],
     kwargs: Keywords,
     run: Callable[[], Value],
 ) -> Value:
-    """Likewise for a method, on any instance that is built in the same way."""
+    """Likewise for a function, or for a method on any instance that is built in the same way."""
     mode = m.reporter.run
-    name = (function, mode.premise, mode.is_modular, tuple(m.path.flags.items()))
+    name = (function, m.reporter, mode.premise, mode.is_modular, tuple(m.path.flags.items()))
     mark = m.store.mark()
 
     def compute() -> Value:

@@ -18,8 +18,7 @@ from shapesafe.static.objects.callables import MORE, External, Keywords
 from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import REST, Conditional, ListValue, Ratio, Spread
 from shapesafe.static.objects.truths import Flag
-from shapesafe.static.reporting.observations import has_known_shape
-from shapesafe.static.reporting.reporter import users_frame
+from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.rules import find_rule
 from shapesafe.static.rules.call import Call, Failed, apply_rule
 from shapesafe.static.state.branching import each_option
@@ -41,6 +40,7 @@ Operation = Callable[[Call, Sequence[Value], Keywords], Value]
 
 _MAX_DEPTH: Final = 8
 _MAX_CHOICES: Final = 3
+_LOSSES: Final = ("_loss", "cross_entropy", "cross_entropy_with_logits", "kl_div")
 _AS_THEY_ARE: Final = frozenset({int, float, str, bool, type(None), Polynomial, DType, Device})
 _PYTHON_TYPES: Final = {f"builtins.{kind.__name__}": kind for kind in (bool, int, float, complex)}
 
@@ -107,7 +107,7 @@ def call_operator(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords
         _forget_shapes(m, lower(m, kwargs["out"]))
     rule = find_rule(name)
     if rule is None:
-        note_lost_track(m, name, args)
+        m.possible_raises += 1
         return UNKNOWN
     return operate(m, name, lambda call, a, k: apply_rule(rule, call, a, k), args, kwargs)
 
@@ -127,17 +127,19 @@ def operate(
     if Conditional in map(type, args) or Conditional in map(type, kwargs.values()):
         return _for_each_choice(m, name, operation, args, kwargs)
     m.operations += 1
+    if name.endswith(_LOSSES) and m.modes.grad_enabled:
+        m.log.has_loss = True
     m.fuel -= 2 * len(m.path.facts.assumed)  # each fact makes every proof dearer
     given = [lower(m, arg) for arg in args]
     options = {key: lower(m, value) for key, value in kwargs.items()}
     try:
-        compute = partial(operation, CallSite(m, name), given, options)
+        compute = partial(operation, CallSite(m, name, given), given, options)
         is_pure = name.startswith("torch.")
         result = remembered(m, name, given, options, compute) if is_pure else compute()
     except Failed:
         return UNKNOWN
     if result is UNKNOWN:
-        note_lost_track(m, name, given)
+        m.possible_raises += 1
     result = after_operator(m, name, given, options, result)
     if isinstance(result, TensorValue):
         if "memory_format" not in options:
@@ -147,15 +149,6 @@ def operate(
             follow_positions(m, name, given, result)
         return result
     return lift(m, result)
-
-
-def note_lost_track(m: Machine, name: str, args: Sequence[Value]) -> None:
-    m.possible_raises += 1
-    frame = users_frame(m)
-    if frame and frame.node and frame.module.is_main:
-        tensors = [arg for arg in args if isinstance(arg, TensorValue)]
-        if tensors and all(has_known_shape(tensor, m.path.facts) for tensor in tensors):
-            m.observations.lose_track(frame.node, name)
 
 
 def _for_each_choice(
@@ -182,7 +175,9 @@ def _placed_by_variable(m: Machine, tensor: TensorValue, targets: list[Value]) -
         return tensor
     if not any(target == "cpu" or isinstance(target, Device) for target in targets):
         return tensor
-    node = m.frame.node
-    if isinstance(node, ast.Call) and "'cpu'" in ast.unparse(node):
-        return tensor
+    if isinstance(node := m.frame.node, ast.Call):
+        given = (*node.args, *(keyword.value for keyword in node.keywords))
+        parts = (part for argument in given for part in nodes_in(argument))
+        if any(isinstance(part, ast.Constant) and part.value == "cpu" for part in parts):
+            return tensor
     return replace(tensor, device=replace(device, movable=True))

@@ -15,7 +15,7 @@ from shapesafe.spec.conditions import (
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import is_batch_axis
-from shapesafe.spec.sizes import Origin, Size, as_atom, compounds, opaque
+from shapesafe.spec.sizes import Origin, Polynomial, Size, as_atom, compounds, opaque
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.heap import ListValue
@@ -40,8 +40,9 @@ class _Meaning(IntEnum):
 class CallSite(Call):
     """The operation that the machine is in the middle of."""
 
-    def __init__(self, m: Machine, name: str) -> None:
+    def __init__(self, m: Machine, name: str, arguments: Sequence[Value] = ()) -> None:
         self._m = m
+        self._arguments = arguments
         self.name = name
         self._asked: tuple[Condition, ...] = ()
         """What the rule has had decided while something was only supposed."""
@@ -92,12 +93,46 @@ class CallSite(Call):
             self.fail(code, _text(message))
         if not domain and uncertainty_of(remaining) is not Uncertainty.LOST:
             meaning = _meaning(remaining, m)
+            if meaning is not _Meaning.RESTRICTION and self._equates_activations(remaining):
+                meaning = _Meaning.RESTRICTION
             if meaning is _Meaning.RESTRICTION:
                 m.reporter.unless(condition, code, _text(message))
             elif meaning is _Meaning.FIX:
                 m.reporter.run.fixes += [remaining, *_solutions(remaining, path.facts)]
         m.reporter.attempts += 1
         m.path = path
+
+    def _equates_activations(self, condition: Comparison | Junction) -> bool:
+        """Whether this fixes an axis only so that tensors made from the inputs agree.
+
+        A layer may have been made for the axis. It cannot have been if no layer has run, or if
+        each of the tensors has that axis, and they differ in where.
+        """
+        m, own = self._m, self._m.reporter.run.axes
+        symbols = condition_symbols(condition)
+        axes = {one for one in symbols if one.origin is Origin.AXIS and one.size in own}
+        items = (
+            a for arg in self._arguments for a in (arg if isinstance(arg, list | tuple) else [arg])
+        )
+        operands = [item for item in items if isinstance(item, TensorValue)]
+        if len(axes) != 1 or not _is_equality(condition) or any(t.is_parameter for t in operands):
+            return False
+        if len({symbol.name for symbol in symbols}) < len(symbols):
+            return False  # one name in two annotations
+        held = [
+            {
+                s
+                for n in t.sizes or ()
+                if isinstance(n, Polynomial)
+                for s in n.symbols
+                if s.size in own
+            }
+            for t in operands
+        ]
+        activations = [found for found in held if found]
+        has_layer = bool(m.log.called) or any(tensor.requires_grad for tensor in operands)
+        is_misplaced = all(axes <= found for found in activations)
+        return len(activations) > 1 and (is_misplaced or not (has_layer or symbols - axes))
 
     def fail(self, code: Code, message: str) -> NoReturn:
         m = self._m
@@ -204,3 +239,9 @@ def _solutions(condition: Condition, facts: Facts) -> list[Condition]:
     """`d == 8`, where `d // 2 == 4` was asked of an even `d`."""
     axes = (s.size for s in sorted(condition_symbols(condition)) if s.origin is Origin.AXIS)
     return [equal(axis, size) for axis in axes if isinstance(size := facts.simplify(axis), int)]
+
+
+def _is_equality(condition: Comparison | Junction) -> bool:
+    if isinstance(condition, Junction):
+        return all(map(_is_equality, condition.parts))
+    return condition.relation == "==" and not any(compounds(condition.size))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Final, Literal, TypeAlias, final
 
 from shapesafe.static.hints.types import Hint
-from shapesafe.static.objects.definitions import ClassValue
+from shapesafe.static.objects.definitions import ClassValue, Function, Module
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -84,3 +84,9 @@ class Lazy:
 
     load: Callable[[], Value]
     value: Value = MISSING
+
+
+def is_code(value: Value) -> bool:
+    """Whether this is a function, a class or an import: what a setting never overrides."""
+    kinds = Function | Descriptor | ClassValue | Module | External | Lazy | AnnotationValue
+    return isinstance(value, kinds)

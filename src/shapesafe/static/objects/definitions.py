@@ -62,7 +62,10 @@ class Module:
 
     def is_set_once(self, name: str) -> bool:
         self.asked.add(name)
-        return len(self.index.writers.get(name, ())) == 1 and name not in self.index.rebound
+        index = self.index
+        writers = [self.source.tree.body[at] for at in index.writers.get(name, ())]
+        is_assigned_once = len(writers) == 1 and isinstance(writers[0], ast.Assign | ast.AnnAssign)
+        return is_assigned_once and name not in index.rebound and not index.has_dynamic_globals
 
     def fills(self, name: str) -> bool:
         self.asked.add(name)
@@ -182,7 +185,7 @@ class ClassValue(Mutable):
 
 @final
 class Instance(Mutable):
-    __slots__ = ("arguments", "cls", "made", "serial")
+    __slots__ = ("arguments", "built_by", "cls", "made", "serial")
 
     def __init__(self, born: int, cls: ClassValue, made: Location | None = None) -> None:
         super().__init__(born, {})
@@ -190,6 +193,8 @@ class Instance(Mutable):
         self.serial = next_serial()
         self.made = made
         """The call in the user's code that made it."""
+        self.built_by: tuple[Location, ...] = ()
+        """The calls in the user's code that led to that one, innermost first."""
         self.arguments: tuple[tuple[str | None, Value], ...] = ()
 
 
@@ -205,4 +210,4 @@ class DictValue(Mutable):
 
     def __init__(self, born: int, slots: dict[Hashable, Value]) -> None:
         super().__init__(born, slots)
-        self.owner: Instance | None = None
+        self.owner: Instance | Module | None = None

@@ -53,7 +53,7 @@ def _ask(python: str) -> tuple[str, list[str]]:
 
 def _folders(os_module: str, path: Iterable[str | Path]) -> tuple[Path, ...]:
     standard_library = Path(os_module).parent.resolve()
-    skipped = (standard_library, standard_library / "lib-dynload")
+    skipped = (standard_library, standard_library / "lib-dynload", standard_library.parent / "DLLs")
     folders = dict.fromkeys(Path(os.path.realpath(entry)) for entry in path)
     return tuple(folder for folder in folders if folder not in skipped and os.path.isdir(folder))
 

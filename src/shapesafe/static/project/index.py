@@ -5,19 +5,29 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Final
 
 from shapesafe.static.project.sources import Source
+from shapesafe.static.project.syntax import nodes_in
 
+_MAY_HAVE_SHAPE: Final = re.compile(r"Tensor[\s)]*[,#\\][\s(]*[\"'#\\]")
 _BLOCKS = ("finalbody", "orelse", "handlers", "cases", "body", "items")
-_GLOBAL = re.compile(r"(?:\n[ \t]|[;:])[ \t]*+global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)")
-_SHAPED = re.compile(r"\[(?:\w+\.)?Tensor, *[\"']")
-_CHANGE = re.compile(
-    r"\n[ \t]++(?:\w++ = )?+(?:\w++(?:\.\w++)*?)??(\.?\b\w++)(?:\[.*\](?: [-+|]?= |\.\w+\()"
-    r"|\.(?:append|extend|insert|add|update|setdefault|pop|remove|clear)\()"
+
+_BLOCKS_OF: Final[dict[type, list[str]]] = {
+    kind: [name for name in _BLOCKS[:-1] if name in getattr(kind, "_fields", ())]
+    for kind in (*ast.stmt.__subclasses__(), ast.ExceptHandler, ast.match_case)
+}
+CONTAINER_CHANGERS: Final = frozenset(
+    {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear"}
+)
+DEFAULT_SETTERS: Final = frozenset(
+    {"set_default_device", "set_default_dtype", "set_default_tensor_type"}
 )
 
 
 class Index:
+    """A search of the text only ever saves a look at the tree; it decides nothing."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.writers: dict[str, list[int]] = {}
@@ -28,25 +38,78 @@ class Index:
                 self.writers.setdefault(name, []).append(position)
 
     @cached_property
+    def _statements(self) -> list[ast.AST]:
+        """All of them, at any depth, those of the top level first."""
+        found: list[ast.AST] = list(self.source.tree.body)
+        for node in found:
+            for block in _BLOCKS_OF.get(type(node), ()):
+                found += getattr(node, block)
+        return found
+
+    def _statements_if(self, *words: str) -> list[ast.AST]:
+        return self._statements if any(word in self.source.text for word in words) else []
+
+    @cached_property
     def rebound(self) -> frozenset[str]:
-        """The globals that some function assigns. Reading the text is far quicker than the tree."""
-        lists = _GLOBAL.findall(self.source.text) if "global " in self.source.text else []
-        return frozenset(name for names in lists for name in re.findall(r"\w+", names))
+        """The globals that some function assigns."""
+        declarations = (node for node in self._statements_if("global") if type(node) is ast.Global)
+        return frozenset(name for node in declarations for name in node.names)
+
+    @cached_property
+    def has_dynamic_globals(self) -> bool:
+        """Whether `exec` or `globals()` may assign any of them."""
+        return any(map(_assigns_any_global, self._statements_if("exec", "globals")))
+
+    @cached_property
+    def default_setters(self) -> frozenset[str]:
+        """Which of torch's `set_default_*` functions it calls."""
+        calls = (
+            node.value for node in self._statements_if("set_default_") if type(node) is ast.Expr
+        )
+        return DEFAULT_SETTERS.intersection(map(self.callee_name, calls))
+
+    @cached_property
+    def _imports(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for node in self._statements:
+            if type(node) is ast.Import:
+                names |= {alias.asname: alias.name for alias in node.names if alias.asname}
+            elif type(node) is ast.ImportFrom:
+                names |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
+        return names
+
+    def dotted_name(self, node: ast.expr) -> str:
+        """`torch.zeros` for `th.zeros` after `import torch as th`; empty if it is no name."""
+        if isinstance(node, ast.Attribute):
+            return f"{self.dotted_name(node.value)}.{node.attr}"
+        return self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+
+    def callee_name(self, node: ast.AST) -> str:
+        """The last part of the dotted name that a call calls; empty for any other node."""
+        return self.dotted_name(node.func).rpartition(".")[2] if type(node) is ast.Call else ""
 
     @cached_property
     def filled(self) -> frozenset[str]:
         """The containers that some function may change, such as a registry; `.x` is `self.x`."""
-        return frozenset(_CHANGE.findall(self.source.text))
+        nested = self._statements[len(self.source.tree.body) :]
+        changed = (owner for node in nested for owner in _changed_containers(node))
+        return frozenset(filter(None, map(_container_name, changed)))
 
     @cached_property
     def uses_shapes(self) -> bool:
-        """Whether its annotations are worth reading, if it is not among the checked files."""
+        """Whether it imports jaxtyping or shapesafe, or has a shape in an annotation."""
         text = self.source.text
-        return "jaxtyping" in text or "shapesafe" in text or bool(_SHAPED.search(text))
+        if "jaxtyping" in text or "shapesafe" in text:
+            imported = (name for node in self._statements for name in _imported_modules(node))
+            if any(name.partition(".")[0] in ("jaxtyping", "shapesafe") for name in imported):
+                return True
+        statements = self._statements if _MAY_HAVE_SHAPE.search(text) else ()
+        annotations = (one for node in statements for one in _annotations(node) if one)
+        return any(_is_shaped(part) for one in annotations for part in nodes_in(one))
 
     def excerpt(self, names: Iterable[str], *, with_lines: bool) -> Iterator[str]:
         """All that an analysis which asks for only these globals can learn from the file."""
-        yield str(self.uses_shapes)
+        yield f"{self.uses_shapes} {self.has_dynamic_globals} {sorted(self.default_setters)}"
         positions = {position for position, _ in self.stars}
         for name in names:
             positions.update(self.writers.get(name, ()))
@@ -135,3 +198,61 @@ def _roots(target: ast.expr) -> Iterator[str]:
                 yield from _roots(item)
         case ast.Starred() | ast.Subscript() | ast.Attribute():
             yield from _roots(target.value)
+
+
+def _changed_containers(statement: ast.AST) -> list[ast.expr]:
+    found: list[ast.expr] = []
+    match statement:
+        case ast.Assign(targets=targets):
+            found += (target for target in targets if type(target) is ast.Subscript)
+        case ast.AugAssign(target=ast.Subscript() as target):
+            found.append(target)
+    call = getattr(statement, "value", None)
+    if type(call) is ast.Call and type(method := call.func) is ast.Attribute:
+        is_change = method.attr in CONTAINER_CHANGERS or type(method.value) is ast.Subscript
+        found += [method.value] * is_change
+    return found
+
+
+def _container_name(node: ast.expr) -> str | None:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return f".{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", None)
+
+
+def _assigns_any_global(statement: ast.AST) -> bool:
+    match statement:
+        case (
+            ast.Expr(ast.Call(ast.Name("exec"), [_] | [_, ast.Call(ast.Name("globals")), *_]))
+            | ast.Expr(ast.Call(ast.Attribute(ast.Call(ast.Name("globals")), "update")))
+            | ast.Assign([ast.Subscript(ast.Call(ast.Name("globals")))])
+        ):
+            return True
+    return False
+
+
+def _imported_modules(node: ast.AST) -> list[str]:
+    if type(node) is ast.ImportFrom:
+        return [node.module or ""]
+    return [alias.name for alias in node.names] if type(node) is ast.Import else []
+
+
+def _annotations(node: ast.AST) -> list[ast.expr | None]:
+    match node:
+        case ast.FunctionDef(args=spec):
+            parameters = (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)
+            return [node.returns, *(parameter.annotation for parameter in parameters)]
+        case ast.AnnAssign(annotation=annotation) | ast.Assign(value=ast.Subscript() as annotation):
+            return [annotation]
+    return []
+
+
+def _is_shaped(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(
+            slice=ast.Tuple(
+                [ast.Name("Tensor") | ast.Attribute(attr="Tensor"), ast.Constant(str()), *_]
+            )
+        ):
+            return True
+    return False

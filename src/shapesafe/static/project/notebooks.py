@@ -10,10 +10,20 @@ from dataclasses import dataclass
 _PYTHON_CELL_MAGICS = {"time", "capture", "prun", "debug"}
 _ASSIGNED_MAGIC = r"""(\s*[\w.,:()\[\]'" ]+=\s*)[%!]"""
 _HELP_OR_MAGIC = r"\s*([%!?/,;]|[\w.*\[\]]+\?\??\s*$)"
-_BARE_MAGIC = (
-    r"\s*(pip|conda|mamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|env|run|load_ext|autoreload|matplotlib"
-    r"|time|timeit|tensorboard)\s+[^\s=(]"
-)
+# IPython's line magics and shell aliases, which need no `%`, and those of common extensions.
+_AUTOMAGICS = """
+    aimport alias autoawait autocall automagic autoreload autosave bookmark cat cd clear colors
+    conda config cp debug dirs dotenv edit env gui hist history killbgscripts ldir less lf lk ll
+    load load_ext loadpy logstart ls lx macro magic mamba man matplotlib memit micromamba mkdir more
+    mv pastebin pdb pdef pdoc pfile pinfo pinfo2 pip popd precision prun psearch psource pushd pwd
+    pycat pylab recall reload_ext rep rerun reset reset_selective rm rmdir run save sc set_env sql
+    store sx system tensorboard time timeit unalias unload_ext uv watermark who who_ls whos xdel
+    xmode
+"""
+_BARE_MAGIC = rf"\s*({'|'.join(_AUTOMAGICS.split())})\s+[^\s=(]"
+_PROMPT = r"^(In \[\d*\]:|\s*\.{3,}:)( |$)"
+# Databricks names a cell's language with a line magic.
+_OTHER_LANGUAGE = r"%(sql|md|md-sandbox|sh|scala|r|fs)\b"
 
 
 class NotebookError(ValueError):
@@ -44,7 +54,9 @@ def read_cells(data: bytes) -> list[Cell]:
     for number, cell in enumerate(cells, 1):
         kind = cell.get("cell_type") if isinstance(cell, dict) else None
         if kind == "code":
-            code_cells.append(_to_python(number, _cell_lines(number, cell.get("source"))))
+            lines = _cell_lines(number, cell.get("source"))
+            is_python = _is_python(cell.get("metadata"))
+            code_cells.append(_to_python(number, lines) if is_python else _blank(number, lines))
         elif kind not in ("markdown", "raw"):
             raise NotebookError(f"cell {number} of this notebook is damaged: its type is {kind!r}")
     return code_cells
@@ -72,6 +84,25 @@ def _language(metadata: object) -> str:
     return "python"
 
 
+def _is_python(metadata: object) -> bool:
+    """Editors that mix languages note a cell's own in its metadata."""
+    match metadata:
+        case (
+            {"vscode": {"languageId": str(language)}}
+            | {"polyglot_notebook": {"kernelName": str(language)}}
+            | {"microsoft": {"language": str(language)}}
+            | {"language": str(language)}
+        ):
+            return language.lower().startswith(("python", "ipython", "pyspark"))
+        case {"deepnote_cell_type": "sql"} | {"type": "sql"} | {"datalore": {"type": "SQL"}}:
+            return False
+    return True
+
+
+def _blank(number: int, lines: list[str]) -> Cell:
+    return Cell(number, tuple(lines), ("",) * len(lines))
+
+
 def _cell_lines(number: int, source: object) -> list[str]:
     if isinstance(source, list) and all(isinstance(part, str) for part in source):
         source = "".join(source)
@@ -84,6 +115,8 @@ def _cell_lines(number: int, source: object) -> list[str]:
     lines = [line.removeprefix(_indentation(first)) for line in lines]
     if first.lstrip().startswith(">>>"):
         return [re.sub(r"^(>>>|\.\.\.)( |$)", "", line) for line in lines]
+    if re.match(r"In \[\d*\]:", first.lstrip()):
+        return [re.sub(_PROMPT, "", line) for line in lines]
     return lines
 
 
@@ -91,13 +124,15 @@ def _to_python(number: int, lines: list[str]) -> Cell:
     first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
     magic = re.match(r"%%(\w+)", first)
     if magic and magic[1] not in _PYTHON_CELL_MAGICS:
-        return Cell(number, tuple(lines), ("",) * len(lines))
+        return _blank(number, lines)
     # Only a line that Python rejects is taken for a magic, so `%` in a string or after a bracket
     # stays what it is.
     code = list(lines)
     while error := _syntax_error(code):
         if not _blank_magic(code, min(error.lineno or 1, len(code)) - 1):
             break
+    if error and re.match(_OTHER_LANGUAGE, first):
+        return _blank(number, lines)
     return Cell(number, tuple(lines), tuple(code), error)
 
 

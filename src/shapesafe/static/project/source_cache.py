@@ -1,5 +1,7 @@
 """The parsed files that one analysis leaves for the next. They never change, so cannot leak."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
@@ -14,22 +16,37 @@ _MAX_CHARACTERS: Final = 4_000_000
 class SourceCache:
     """Keeps the most recently used files, up to a fixed size."""
 
-    def __init__(self) -> None:
+    def __init__(self, unsaved: Mapping[Path, str] | None = None) -> None:
+        """`unsaved` has the texts that count in place of those on disk, as an editor's do."""
+        self._unsaved = dict(unsaved or {})
         self._indexes: dict[Path, Index | None] = {}
         self._characters = 0
         self.faults: dict[Path, Finding] = {}
+        self._listings: dict[Path, frozenset[str]] = {}
         self._exists: dict[Path, bool] = {}
 
-    def __reduce__(self) -> tuple[type["SourceCache"], tuple[()]]:
+    def __reduce__(self) -> tuple[type["SourceCache"], tuple[dict[Path, str]]]:
         """A new worker parses sooner than it unpickles."""
-        return SourceCache, ()
+        return SourceCache, (self._unsaved,)
 
     def is_file(self, path: Path) -> bool:
         if path not in self._exists:
-            self._exists[path] = path.is_file()
+            # Python minds the case of a module's name, also where the file system does not.
+            is_on_disk = path.is_file() and path.name in self._names_in(path.parent)
+            self._exists[path] = is_on_disk or path in self._unsaved
         return self._exists[path]
 
+    def _names_in(self, folder: Path) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except OSError:  # nor can Python import from it
+                self._listings[folder] = frozenset()
+        return self._listings[folder]
+
     def text(self, path: Path) -> bytes:
+        if path in self._unsaved:
+            return self._unsaved[path].encode(errors="replace")
         try:
             return path.read_bytes()
         except OSError:
@@ -48,7 +65,7 @@ class SourceCache:
         if path in self._indexes:
             index = self._indexes[path] = self._indexes.pop(path)
             return index
-        source = read_source(path)
+        source = read_source(path, self._unsaved.get(path))
         if isinstance(source, Finding):
             self.faults[path] = source
         index = self._indexes[path] = Index(source) if isinstance(source, Source) else None

@@ -2,6 +2,7 @@
 
 import ast
 import codecs
+import io
 import re
 import sys
 import tokenize
@@ -97,9 +98,12 @@ class Source(Listing):
         )
 
 
-def read_source(path: Path) -> Source | Finding:
-    """The parsed file, or the one `syntax` finding that says why there is none."""
-    read = _read(path)
+def read_source(path: Path, unsaved: str | None = None) -> Source | Finding:
+    """The parsed file, or the one `syntax` finding that says why there is none.
+
+    `unsaved` is the text to take in place of what is on disk.
+    """
+    read = _read(path) if unsaved is None else _read_unsaved(path, unsaved)
     if isinstance(read, Finding):
         return read
     listing, text = read
@@ -130,6 +134,16 @@ def _read(path: Path) -> tuple[Listing, str] | Finding:
     except OSError as error:
         return _unreadable(path, f"cannot read this file: {error.strerror or error}")
     return _read_notebook(path, data) if is_notebook(path) else _read_module(path, data)
+
+
+def _read_unsaved(path: Path, text: str) -> tuple[Listing, str] | Finding:
+    data = text.encode(errors="replace")
+    if is_notebook(path):
+        return _read_notebook(path, data)
+    text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
+    if "\0" in text:
+        return _unreadable(path, "this text holds NUL characters, which Python cannot run")
+    return Listing(path, tuple(text.removesuffix("\n").split("\n"))), text
 
 
 def _read_module(path: Path, data: bytes) -> tuple[Listing, str] | Finding:

@@ -1,19 +1,23 @@
 """What was inferred for the file being checked: for `reveal_type`, `shapes` and `--stats`."""
 
 import ast
-from collections import Counter
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from enum import IntEnum
+from operator import itemgetter
 
 from shapesafe.spec.conditions import Condition, all_of
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.spec.sizes import is_opaque
+from shapesafe.static.objects.definitions import FunctionNode
 from shapesafe.static.objects.heap import ListValue
+from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.sources import Source
+from shapesafe.static.reporting.types import InferredType, Role, Span
 from shapesafe.static.reporting.wording import revealed, value_text
-from shapesafe.static.values import OpenShape, TensorValue, Value
+from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
 
 
 class Priority(IntEnum):
@@ -26,41 +30,30 @@ class Priority(IntEnum):
     OWN = 3
 
 
-@dataclass(frozen=True)
-class _Type:
-    text: str
-    revealed: Revealed | None
-
-    @property
-    def is_complete(self) -> bool:
-        return not any(sign in self.text for sign in ("?", "...", "unknown", " | "))
-
-
-@dataclass(frozen=True)
-class Statistics:
-    known: int = 0
-    """Tensor expressions whose shape was known in some run."""
-    total: int = 0
-    lost_in: Counter[str] = field(default_factory=Counter)
-    """The calls that took a tensor of known shape and gave nothing known."""
-
-
 class Observations:
-    def __init__(self, source: Source, with_lines: bool) -> None:
+    def __init__(self, source: Source, with_types: bool) -> None:
         self.source = source
-        self.with_lines = with_lines
-        self._reveals: dict[ast.expr, dict[Priority, dict[_Type, None]]] = {}
-        self._lines: dict[int, dict[Priority, dict[_Type, None]]] = {}
+        self.with_types = with_types
+        self._reveals: dict[ast.expr, dict[Priority, dict[InferredType, None]]] = {}
+        self._types: dict[
+            tuple[ast.expr | ast.stmt, Role], dict[Priority, dict[InferredType, None]]
+        ] = {}
         self._assumed: dict[ast.expr, Condition] = {}
-        self._known: dict[ast.AST, bool] = {}
-        self._lost_in: dict[ast.AST, str] = {}
+        self._known: dict[ast.expr, bool] = {}
+        self._losses: dict[ast.expr, tuple[str, str | None]] = {}
+        self._unannotated: dict[FunctionNode, None] = {}
+        self.loss_count = 0
+        """Counts the times that track was lost, so that a caller is not blamed as well."""
 
-    def count(self, node: ast.AST, result: Value, facts: Facts) -> None:
-        if not self._known.get(node):
-            self._known[node] = isinstance(result, TensorValue) and has_known_shape(result, facts)
+    def count(self, node: ast.expr, is_known: bool) -> None:
+        self._known[node] = is_known or self._known.get(node, False)
 
-    def lose_track(self, node: ast.AST, callee: str) -> None:
-        self._lost_in[node] = callee
+    def lose_track(self, node: ast.expr, reason: str, callee: str | None) -> None:
+        self.loss_count += 1
+        self._losses.setdefault(node, (reason, callee))
+
+    def note_unannotated(self, function: FunctionNode) -> None:
+        self._unannotated[function] = None
 
     def reveal(self, node: ast.expr, value: Value, facts: Facts, priority: Priority) -> None:
         self._reveals.setdefault(node, {}).setdefault(priority, {})[_type(value, facts)] = None
@@ -74,28 +67,56 @@ class Observations:
             if loop.lineno <= node.lineno <= (loop.end_lineno or loop.lineno):
                 self.assume(node, conditions)
 
-    def line(self, line: int, value: Value, facts: Facts, priority: Priority) -> None:
-        if _holds_tensor(value):
-            self._lines.setdefault(line, {}).setdefault(priority, {})[_type(value, facts)] = None
+    def record(
+        self, node: ast.expr | ast.stmt, role: Role, value: Value, facts: Facts, priority: Priority
+    ) -> None:
+        if value is UNKNOWN or _holds_tensor(value):  # or one turn of a loop would speak for all
+            seen = self._types.setdefault((node, role), {})
+            seen.setdefault(priority, {})[_type(value, facts)] = None
 
     @property
     def notes(self) -> list[Finding]:
         return [self._note(node, _best(seen)) for node, seen in self._reveals.items()]
 
-    def _note(self, node: ast.expr, best: _Type) -> Finding:
+    def _note(self, node: ast.expr, best: InferredType) -> Finding:
         assumed = self._assumed.get(node, True)
         details = () if assumed is True else (f"assuming {assumed}",)
-        tensor = best.revealed or Revealed(None, None, None)
+        tensor = best.tensor or Revealed(None, None, None)
         return self.source.finding(node, "note", "shape", f"type is {best.text}", details, tensor)
 
     @property
-    def types(self) -> dict[int, str]:
-        return {line: _best(seen).text for line, seen in sorted(self._lines.items())}
+    def types(self) -> dict[Span, InferredType]:
+        """Where a name is read and assigned, as in `x += 1`, it has the type that it is given."""
+        ordered = sorted(self._types.items(), key=lambda item: item[0][1])
+        found = {
+            self._span(node): replace(_best(seen), role=role) for (node, role), seen in ordered
+        }
+        known = (item for item in found.items() if item[1].text != "unknown")
+        return dict(sorted(known, key=itemgetter(0)))
+
+    def _span(self, node: ast.expr | ast.stmt) -> Span:
+        first, last, column = node.lineno, node.end_lineno or node.lineno, self.source.column
+        return Span(
+            first, column(first, node.col_offset), last, column(last, node.end_col_offset or 0)
+        )
 
     @property
-    def statistics(self) -> Statistics:
-        lost = Counter(name for node, name in self._lost_in.items() if not self._known.get(node))
-        return Statistics(sum(self._known.values()), len(self._known), lost)
+    def coverage(self) -> Coverage:
+        unknown = sorted(node.lineno for node, is_known in self._known.items() if not is_known)
+        losses = [(n.lineno, *why) for n, why in self._losses.items() if not self._known.get(n)]
+        for function in self._unannotated:
+            start = bisect_left(unknown, function.lineno)
+            if count := bisect_right(unknown, function.end_lineno or 0) - start:
+                name = getattr(function, "name", "lambda")
+                reason = f"{name} has no shape annotation, and no call gives it known shapes"
+                losses.append((function.lineno, f"{reason} ({count} unknown)", None))
+        found = (
+            Loss(str(self.source.path), *self.source.locate(line), reason, callee)
+            for line, reason, callee in sorted(losses, key=itemgetter(0))
+        )
+        return Coverage(
+            len(self._known) - len(unknown), len(self._known), tuple(dict.fromkeys(found))
+        )
 
 
 def has_known_shape(tensor: TensorValue, facts: Facts) -> bool:
@@ -112,25 +133,25 @@ def _holds_tensor(value: Value) -> bool:
     return any(isinstance(v, TensorValue) for v in (items if isinstance(items, tuple) else [items]))
 
 
-def _type(value: Value, facts: Facts) -> _Type:
+def _type(value: Value, facts: Facts) -> InferredType:
     tensor = revealed(facts, value) if isinstance(value, TensorValue) else None
-    return _Type(value_text(facts, value), tensor)
+    return InferredType(value_text(facts, value), tensor)
 
 
-def _best(seen: dict[Priority, dict[_Type, None]]) -> _Type:
+def _best(seen: dict[Priority, dict[InferredType, None]]) -> InferredType:
     merged = {priority: _merge(list(types)) for priority, types in seen.items()}
     if max(merged) >= Priority.ANY_INSTANCE:  # one call says nothing about the next
         merged.pop(Priority.CALLED, None)
     return merged[max(merged, key=lambda priority: (merged[priority].is_complete, priority))]
 
 
-def _merge(types: list[_Type]) -> _Type:
+def _merge(types: list[InferredType]) -> InferredType:
     """What is true of them all."""
     texts = list(dict.fromkeys(one.text for one in types))
     text = " | ".join(texts if len(texts) <= 3 else [*texts[:2], "..."])
-    tensors = [one.revealed for one in types if one.revealed]
+    tensors = [one.tensor for one in types if one.tensor]
     if len(tensors) < len(types):
-        return _Type(text, None)
+        return InferredType(text, None)
     first, shapes = tensors[0], [tensor.shape for tensor in tensors if tensor.shape is not None]
     shape = None
     if len(shapes) == len(tensors) and len(set(map(len, shapes))) == 1:
@@ -139,4 +160,4 @@ def _merge(types: list[_Type]) -> _Type:
         )
     dtype = first.dtype if all(tensor.dtype == first.dtype for tensor in tensors) else None
     device = first.device if all(tensor.device == first.device for tensor in tensors) else None
-    return _Type(text, Revealed(shape, dtype, device))
+    return InferredType(text, Revealed(shape, dtype, device))

@@ -1,7 +1,7 @@
 """Decides which failures become findings, and keeps one for each fault."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import Condition, all_of, negate
@@ -60,7 +60,7 @@ class RunContext:
     premise: Test | None = None
     """What this pass assumes, if it repeats one that lost a shape where two paths met."""
     instance: Instance | None = None
-    priority: Priority = Priority.OWN
+    priority: Priority | None = Priority.OWN
     axes: set[Size] = field(default_factory=set)
     """Those of this call's own arguments."""
     is_modular: bool = False
@@ -68,6 +68,10 @@ class RunContext:
     fixes: list[Condition] = field(default_factory=list)
     """Axes that the model fixes, which may settle a requirement that came before them."""
     undecided: list[_Requirement] = field(default_factory=list)
+    variant: str | None = None
+    """As for an `EntryPoint`."""
+    errors: list[Finding] = field(default_factory=list)
+    """The errors that this run, or one of its repeats, was the first to find."""
     dead_ends: tuple[frozenset[Test], ...] = ()
     """The turns on which the sizes of the premise have failed, and so reach no later line."""
 
@@ -90,12 +94,24 @@ class Reporter:
         """Counts the attempts to report anything."""
         self._errors: dict[ast.AST, dict[str, Finding]] = {}
         self._warnings: dict[tuple[ast.AST, Code], Finding] = {}
+        self._unconfirmed: set[tuple[ast.AST, Code]] = set()
+        """The warnings whose condition may be only where we could see the failure."""
+        self.passed: set[ast.AST] = set()
+        """The operations that worked on known shapes in some run."""
         self._failed_under: dict[ast.AST, list[_Case]] = {}
 
     @property
     def findings(self) -> list[Finding]:
         errors = [finding for at in self._errors.values() for finding in at.values()]
-        return errors + [w for (node, _), w in self._warnings.items() if node not in self._errors]
+        return errors + [
+            self._warning(*key) for key in self._warnings if key[0] not in self._errors
+        ]
+
+    def _warning(self, node: ast.AST, code: Code) -> Finding:
+        warning = self._warnings[node, code]
+        if (node, code) in self._unconfirmed and node not in self.passed:
+            return replace(warning, message=f"{warning.message}, and perhaps for other sizes too")
+        return warning
 
     def error(self, code: Code, message: str) -> None:
         """The operation in progress fails for every input that takes this path."""
@@ -123,6 +139,8 @@ class Reporter:
                 words = f"; it fails when {sizes}"
                 if (short := phrase(Facts(), negate(sizes))).startswith("not when"):
                     words = f"; this works, but {short}"
+                elif (draft.place.node, code) not in self._warnings:
+                    self._unconfirmed.add((draft.place.node, code))
                 self._add_warning(draft, words, f"for example with {witness_text(witness)}")
                 if premise is not None and draft.place.node not in self._errors:
                     self.run.dead_ends += (turns,)
@@ -184,7 +202,7 @@ class Reporter:
         if frame is None or frame.node is None:
             return None
         source, facts = frame.module.source, m.path.facts
-        details = details_of(frame, facts)
+        details = details_of(frame, facts, self.run.instance, m.log.called)
         if inner := _library_frame(m, frame):
             details.append(inner)
         if (instance := self.run.instance) and instance.made:
@@ -192,6 +210,8 @@ class Reporter:
         return _Draft(Location(source, frame.node), code, message, tuple(details))
 
     def _add_error(self, draft: _Draft, suffix: str = "") -> None:
+        if self.run.variant:
+            return self._add_warning(draft, suffix)
         here = self._errors.setdefault(draft.place.node, {})
         callers = callers_of(draft.details)
         if "" in here or len(here) >= _MAX_ERRORS_PER_PLACE:
@@ -201,9 +221,23 @@ class Reporter:
         finding = draft.finding("error", suffix)
         if all(other.message != finding.message for other in here.values()):
             here.setdefault(callers, finding)
+            self.run.errors.append(finding)
+        return None
+
+    def demote(self, error: Finding, suffix: str) -> None:
+        """Make a warning of an error."""
+        for node, here in list(self._errors.items()):
+            if error in here.values():
+                warning = replace(error, severity="warning", message=error.message + suffix)
+                self._warnings[node, error.code] = warning
+                self._errors[node] = {key: one for key, one in here.items() if one != error}
+                if not self._errors[node]:
+                    del self._errors[node]
 
     def _add_warning(self, draft: _Draft, suffix: str = "", *more: str) -> None:
         key = (draft.place.node, draft.code)
+        if self.run.variant:
+            suffix += f"{',' if suffix else '; this fails'} {self.run.variant}"
         self._warnings.setdefault(key, draft.finding("warning", suffix, *more))
 
 

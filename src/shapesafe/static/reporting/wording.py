@@ -1,7 +1,8 @@
 """Values and places in the user's own words."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Reversible
+from itertools import takewhile
 from typing import Final
 
 from shapesafe.spec.facts import Facts
@@ -13,7 +14,16 @@ from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import REST, Conditional, ListValue, Location
 from shapesafe.static.project.sources import Source
 from shapesafe.static.state.frames import Frame
-from shapesafe.static.values import Axes, DType, OpenShape, Scalar, TensorValue, Value, is_size
+from shapesafe.static.values import (
+    UNKNOWN,
+    Axes,
+    DType,
+    OpenShape,
+    Scalar,
+    TensorValue,
+    Value,
+    is_size,
+)
 
 _MAX_TEXT: Final = 60
 _MAX_CALLERS: Final = 6
@@ -158,7 +168,9 @@ def _name_within(outer: Instance, inner: Instance, depth: int) -> str | None:
     return None
 
 
-def details_of(frame: Frame, facts: Facts) -> list[str]:
+def details_of(
+    frame: Frame, facts: Facts, root: Instance | None, called: Reversible[Instance]
+) -> list[str]:
     """The operation's tensors, the layer that it calls, and the calls that led here."""
     source = frame.module.source
     lines = []
@@ -171,7 +183,15 @@ def details_of(frame: Frame, facts: Facts) -> list[str]:
         layers = frame.layers[: frame.layers.index(made) + 1]
         callee = code_text(source, frame.node.func) if isinstance(frame.node, ast.Call) else "self"
         lines.append(f"{callee}{_path_to_layer(layers)} = {construction(made, facts, source)}")
-    return [*dict.fromkeys(lines), *_callers(frame)]
+        lines += _builders(made, root, source)
+    elif isinstance(block := frame.receiver, Instance) and block.made and block is not root:
+        lines.append(f"in {construction(block, facts, source)}")
+        lines += _builders(block, root, source)
+    lines = list(dict.fromkeys(lines))
+    previous = _previous_layer(frame, called)
+    if previous and (builders := _builders(previous, root, source)):
+        lines += [f"the layer before it: {construction(previous, facts, source)}", *builders]
+    return [*lines, *_listed("called from", frame.callers(), source)]
 
 
 def construction(instance: Instance, facts: Facts, reader: Source) -> str:
@@ -199,7 +219,48 @@ def place_text(place: Location, reader: Source) -> str:
     return line if place.source.path == reader.path else f"{place.source.path.name}, {line}"
 
 
-def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
+def _listed(verb: str, calls: Iterable[Location], reader: Source) -> list[str]:
+    lines = (f"{verb} {place_text(at, reader)}: {code_text(at.source, at.node)}" for at in calls)
+    return list(dict.fromkeys(lines))[:_MAX_CALLERS]
+
+
+def _builders(layer: Instance, root: Instance | None, reader: Source) -> list[str]:
+    """The lines that built the blocks around a layer, short of the one that built the model."""
+    calls = takewhile(lambda call: not (root and call == root.made), layer.built_by)
+    return _listed("built by", calls, reader)
+
+
+def _previous_layer(frame: Frame, called: Reversible[Instance]) -> Instance | None:
+    """The last layer with a weight matrix to have run, if an operand has one of its sizes."""
+    operands = [tensor for _, tensor in _operands(frame) if isinstance(tensor, TensorValue)]
+    active: set[Value] = set()
+    caller: Frame | None = frame
+    while caller:
+        active.update(caller.layers)
+        caller = caller.parent
+    candidates = (layer for layer in reversed(called) if layer not in active)
+    for layer in (inner for outer in candidates for inner in _innermost_last(outer, depth=6)):
+        weight = layer.slots.get("weight")
+        if isinstance(weight, TensorValue) and weight.sizes and len(weight.sizes) > 1:
+            is_shared = any(n in (t.sizes or ()) for t in operands for n in weight.sizes[:2])
+            return layer if is_shared else None
+    return None
+
+
+def _innermost_last(module: Instance, depth: int) -> Iterator[Instance]:
+    """A module and its layers, from the last: a block whose result was remembered ran none."""
+    yield module
+    for child in reversed(module.slots.values()) if depth else ():
+        if isinstance(child, Instance):
+            yield from _innermost_last(child, depth - 1)
+
+
+def unknown_operand(frame: Frame) -> str | None:
+    nodes = (node for node, value in _all_operands(frame) if value is UNKNOWN)
+    return next((f"`{code_text(frame.module.source, node)}`" for node in nodes), None)
+
+
+def _all_operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
     values = list(frame.operands)
     nodes: list[ast.expr] = []
     match frame.node:
@@ -218,7 +279,12 @@ def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
             nodes = [only]
         case ast.AnnAssign(value=ast.expr() as only):
             nodes = [only]
-    for node, value in zip(nodes, values, strict=False):
+    return zip(nodes, values, strict=False)
+
+
+def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
+    """Those that are tensors, or hold some."""
+    for node, value in _all_operands(frame):
         items = value.items if isinstance(value, ListValue) else value
         if isinstance(value, TensorValue):
             yield node, value
@@ -229,15 +295,3 @@ def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
             continue
         elif any(isinstance(item, TensorValue) for item in items):
             yield node, value
-
-
-def _callers(frame: Frame) -> list[str]:
-    lines = []
-    caller = frame.parent
-    while caller:
-        if caller.module.is_checked and caller.node:
-            place = Location(caller.module.source, caller.node)
-            where = place_text(place, frame.module.source)
-            lines.append(f"called from {where}: {code_text(place.source, place.node)}")
-        caller = caller.parent
-    return list(dict.fromkeys(lines))[:_MAX_CALLERS]

@@ -10,7 +10,7 @@ from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, oppo
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import Join
 from shapesafe.static.state.paths import BranchTaken, PathCondition, merge_paths
-from shapesafe.static.state.state import State
+from shapesafe.static.state.state import State, TorchModes
 from shapesafe.static.state.store import Changes, Mark
 from shapesafe.static.values import Value
 
@@ -26,6 +26,7 @@ class _Arm(Generic[T]):
     outcome: T
     changes: Changes
     path: PathCondition
+    modes: TorchModes
 
 
 def choose(
@@ -84,6 +85,7 @@ def branch(
     if leaving.outcome is not None:
         exits = _leave(m, leaving.outcome, leaving.changes)
         exits.paths.append(leaving.path)
+        staying.modes = staying.modes.join(leaving.modes)
     return _take(m, staying)
 
 
@@ -139,7 +141,7 @@ def _run_arms(
                     _leave(m, signal, changes)
                     is_guard = False
         else:
-            arms.append(_Arm(outcome, _undo(m, mark), m.path))
+            arms.append(_Arm(outcome, _undo(m, mark), m.path, m.modes))
         m.path, m.modes = base, modes
     if not arms:
         raise raised
@@ -165,12 +167,13 @@ def _leave(m: State, signal: Signal, changes: Changes) -> Exits:
 
 def _take(m: State, arm: _Arm[T]) -> T:
     m.store.apply(arm.changes)
-    m.path = arm.path
+    m.path, m.modes = arm.path, arm.modes
     return arm.outcome
 
 
 def _merge(m: State, base: PathCondition, test: Test, yes: _Arm[T], no: _Arm[T]) -> Join:
     m.path = merge_paths(base, [yes.path, no.path])
+    m.modes = yes.modes.join(no.modes)
     if max(len(arm.path.branches) for arm in (yes, no)) > len(base.branches) + 1:
         m.path = _after_partial_exit(m.path, yes.path, no.path)
     join = Join(m, test)

@@ -7,7 +7,7 @@ from enum import Enum
 
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.objects.definitions import Function, Instance, Scope
-from shapesafe.static.objects.heap import ListValue
+from shapesafe.static.objects.heap import ListValue, Location
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.state.store import Changes, Mark
 from shapesafe.static.values import Value
@@ -57,7 +57,9 @@ class Frame:
         "receiver",
         "results",
         "scope",
+        "statement",
         "yielded",
+        "yields_within_context",
     )
 
     def __init__(
@@ -85,9 +87,22 @@ class Frame:
         self.exits: dict[Signal, Exits] = {}
         self.results: list[tuple[Value, PathCondition]] = []
         self.yielded: ListValue | None = None
+        self.yields_within_context = False
+        self.statement: ast.expr | None = None
+        """The latest expression that stood as a statement, and so was run for its effect."""
         self.bindings: AxisBindings | None = None
         self.outer_names: dict[str, Scope] | None = None
         """Where `global` and `nonlocal` names live."""
         self.reads_shapes = False
         self.in_try = False
         self.loops = 0
+
+    def callers(self) -> tuple[Location, ...]:
+        """The calls within the checked files that led here, innermost first."""
+        found = []
+        caller = self.parent
+        while caller:
+            if caller.module.is_checked and caller.node:
+                found.append(Location(caller.module.source, caller.node))
+            caller = caller.parent
+        return tuple(found)

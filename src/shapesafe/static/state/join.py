@@ -131,6 +131,9 @@ class Join:
             yes.layout if yes.layout == no.layout else None,
         )
         joined.is_parameter = yes.is_parameter and no.is_parameter
+        if (yes.first_form or yes) is not (no.first_form or no):
+            joined.may_be(yes)
+            joined.may_be(no)
         joined.saved_by = yes.saved_by if no.saved_by else None
         return joined
 

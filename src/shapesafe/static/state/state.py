@@ -1,10 +1,11 @@
 """Everything that changes while one file is analysed."""
 
 import ast
-from collections.abc import Hashable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, Symbol
@@ -33,6 +34,7 @@ from shapesafe.static.state.store import Store
 from shapesafe.static.values import (
     CPU,
     FLOAT32,
+    FLOATING,
     UNKNOWN,
     Device,
     DType,
@@ -41,6 +43,9 @@ from shapesafe.static.values import (
     Unknown,
     Value,
 )
+
+FULL_FUEL: Final = 250_000
+"""The statements that a run may take where shapes are known."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class TorchModes:
     default_dtype: DType = FLOAT32
     training: Truth = True
     """That of a module on which neither `train()` nor `eval()` was called."""
+    has_global_hook: bool = False
+    """Whether a hook on every module may replace its input or its output."""
     handled: bool = False
     """Whether a `try` or `pytest.raises` would catch a failure."""
     outlines: bool = False
@@ -63,6 +70,39 @@ class TorchModes:
     @property
     def is_quiet(self) -> bool:
         return self.handled or self.muted
+
+    def join(self, other: "TorchModes") -> "TorchModes":
+        """The modes after two paths meet."""
+        if other is self or other == self:
+            return self
+        return replace(
+            self,
+            grad_enabled=self.grad_enabled if self.grad_enabled == other.grad_enabled else None,
+            autocast=self.autocast if self.autocast == other.autocast else UNKNOWN,
+            default_device=self.default_device
+            if self.default_device == other.default_device
+            else None,
+            default_dtype=DType(self.default_dtype.members | other.default_dtype.members),
+            has_global_hook=self.has_global_hook or other.has_global_hook,
+        )
+
+    def without_defaults(self, setters: Collection[str]) -> "TorchModes":
+        """The modes if these `set_default_*` functions may have been called."""
+        called = replace(
+            self,
+            default_device=self.default_device if set(setters) <= {"set_default_dtype"} else None,
+            default_dtype=self.default_dtype
+            if set(setters) <= {"set_default_device"}
+            else FLOATING,
+        )
+        return self.join(called)
+
+    def under(self, context: Context) -> "TorchModes":
+        return replace(self, **dict(context.changes))  # type: ignore[arg-type]
+
+
+ANY_MODES: Final = Context((("grad_enabled", None), ("autocast", UNKNOWN)))
+"""For code that may run under `no_grad` or autocast, or not."""
 
 
 @dataclass
@@ -77,7 +117,14 @@ class RunLog:
     """What a rule took to hold, to be tried the other way too."""
     assumptions: list[Comparison | Junction] = field(default_factory=list)
     """All that the inferred types rest on, beyond what the code needs."""
-    called: set[Instance] = field(default_factory=set)
+    called: dict[Instance, bool | None] = field(default_factory=dict)
+    """The modules that were called, the latest last, and whether gradients were on."""
+    deep_calls: Counter[Function] = field(default_factory=Counter)
+    """How often each annotated function was followed far down the stack."""
+    has_full_budget: bool = False
+    """Whether the run has been given more fuel, for reaching an annotated file."""
+    has_loss: bool = False
+    """Whether one of torch's loss functions ran with gradients on."""
     saved: dict[TensorValue, tuple[str, PathCondition]] = field(default_factory=dict)
     """The operands that are kept for the backward pass: by which operator, and on which path."""
     misplaced: set[TensorValue] = field(default_factory=set)
@@ -116,6 +163,10 @@ class State:
         """Modules whose annotated `forward` has been checked on one of the program's instances."""
         self.dims: set[Symbol] = set()
         """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""
+        self.escaped: list[Value] = []
+        """The objects that an unknown value may be, or lead to."""
+        self.callers_modes: dict[ast.AST, TorchModes] = {}
+        """For a function that was called under `no_grad` or autocast, the join of those modes."""
         self.replaced = Mutable(-(2**62), {})
         """Maps a tensor that was changed in place to what it is now."""
 
@@ -157,7 +208,7 @@ class State:
     @contextmanager
     def within(self, context: Context) -> Iterator[None]:
         outer = self.modes
-        self.modes = replace(outer, **dict(context.changes))  # type: ignore[arg-type]
+        self.modes = outer.under(context)
         try:
             yield
         finally:

@@ -94,7 +94,9 @@ def _refresh(value: Value) -> Value:
             return Conditional(lost(), _refresh(value.yes), _refresh(value.no), value.depth)
         case TensorValue():
             parts = value.shape if isinstance(value.shape, tuple) else value.shape.parts()
-            return replace(value, shape=shape_of(map(_refresh_part, parts)))
+            item = replace(value, shape=shape_of(map(_refresh_part, parts)))
+            item.may_be(value)
+            return item
         case tuple() if type(value) is tuple:
             return tuple(map(_refresh, value))
     return value

@@ -50,4 +50,4 @@ def mixed_precision(x: Float32[Tensor, "b 8", CUDA]):
     with torch.autocast("cuda", torch.bfloat16):
         y = F.gelu(layer(x))  # type is bfloat16[b, 8] on cuda
         y = layer(y)  # type is bfloat16[b, 8] on cuda
-    return layer(y)  # error: dtype, bfloat16 and float32
+    return layer(y)  # warning: dtype, only if it is called under torch.autocast

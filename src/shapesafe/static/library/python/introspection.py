@@ -3,11 +3,12 @@
 import ast
 from typing import Literal
 
-from shapesafe.static.language.attributes import find_attribute, set_attribute
+from shapesafe.static.language.attributes import find_attribute, mirror, set_attribute
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.kinds import as_key, is_instance, is_subclass, type_name
 from shapesafe.static.language.recording import priority
 from shapesafe.static.language.truth import over_options
+from shapesafe.static.machine.forgetting import forget, forget_attributes
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.objects.callables import (
@@ -16,10 +17,12 @@ from shapesafe.static.objects.callables import (
     DirResult,
     External,
     Super,
+    is_code,
 )
 from shapesafe.static.objects.definitions import ClassValue, Instance, Scope
 from shapesafe.static.objects.heap import MISSING, REST, Conditional
 from shapesafe.static.objects.truths import Truth, lost
+from shapesafe.static.state.aliases import escape, forget_tensor
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -72,7 +75,9 @@ def type_of(m: Machine, value: Value) -> Value:
 @native("builtins", "getattr")
 def get_attribute(m: Machine, owner: Value, name: Value, default: Value = MISSING) -> Value:
     if not isinstance(name := as_key(name), str):
-        return UNKNOWN
+        if isinstance(owner, TensorValue):  # it may be any of the methods that work in place
+            forget_tensor(m, owner)
+        return escape(m, owner)
 
     def or_default(value: Value) -> Value:
         if isinstance(value, Conditional) and any(option is MISSING for option in value.options()):
@@ -112,7 +117,9 @@ def drop_attribute(m: Machine, owner: Value, name: Value) -> Value:
 
 
 @native("builtins", "vars")
-def variables(m: Machine, owner: Value) -> Value:
+def variables(m: Machine, owner: Value = MISSING) -> Value:
+    if owner is MISSING:
+        return local_variables(m)
     return m.attribute(owner, "__dict__")
 
 
@@ -120,10 +127,30 @@ def variables(m: Machine, owner: Value) -> Value:
 def local_variables(m: Machine) -> Value:
     """Only where no enclosing function adds variables of its own."""
     function, scope = m.frame.function, m.frame.scope
-    if function is None or scope.parent is None or scope.parent.parent:
+    if scope.parent is None:
+        return global_variables(m)
+    if function is None or scope.parent.parent:
         return UNKNOWN
     uses_super = any(getattr(part, "id", "") == "super" for part in ast.walk(function.node))
     return m.new_dict(scope.slots | ({"__class__": function.home.cls} if uses_super else {}))
+
+
+@native("builtins", "globals")
+def global_variables(m: Machine) -> Value:
+    return mirror(m, m.frame.module, {REST: UNKNOWN})
+
+
+@native("builtins", "exec", spread=True)
+def execute(m: Machine, code: Value = None, /, *namespaces: Value, **options: Value) -> None:
+    """The code may change whatever it can name."""
+    m.possible_raises += 1
+    forget(m, (*namespaces, *options.values()), tensors=True)
+    scope: Scope | None = None if namespaces else m.frame.scope
+    while scope:
+        forget(m, [value for value in scope.slots.values() if not is_code(value)], tensors=True)
+        if scope.parent is None:
+            forget_attributes(m, scope)
+        scope = scope.parent
 
 
 @native("builtins", "dir")
@@ -186,6 +213,6 @@ def reveal_type(m: Machine, value: Value) -> Value:
     return value
 
 
-@native("builtins", "print id hash open help breakpoint globals", spread=True)
+@native("builtins", "print id hash open help breakpoint", spread=True)
 def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

@@ -1,13 +1,15 @@
 """The parts of the standard library, and of a few small packages, that models lean on."""
 
 from dataclasses import replace
+from typing import Final
 
 from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.contracts import drop_annotations
 from shapesafe.static.language.records import fill_record, make_record
+from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
-from shapesafe.static.objects.callables import MORE, Bound, External, Partial
+from shapesafe.static.objects.callables import MORE, Bound, Descriptor, External, Partial
 from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
@@ -15,12 +17,14 @@ from shapesafe.static.objects.definitions import (
     Function,
     Instance,
     RecordField,
+    is_module,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import SOME_FLOAT, UNKNOWN, Many, TensorValue, Value
 
 IDENTITY = External("shapesafe.identity", True)
+_COPY_HOOKS: Final = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__")
 
 
 @native("shapesafe", "identity")
@@ -98,6 +102,19 @@ def method(m: Machine, function: Value, instance: Value) -> Value:
 @native("warnings", "catch_warnings")
 def no_context(m: Machine, /, *args: Value, **options: Value) -> Value:
     return Context()
+
+
+@native("contextlib", "contextmanager")
+def context_manager(m: Machine, function: Value) -> Value:
+    wrapper = Partial(External("contextlib.make_manager", True), (function,), {})
+    return Descriptor("method", wrapper) if m.frame.scope.is_class else wrapper
+
+
+@native("contextlib", "make_manager", spread=True)
+def make_manager(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """Its code runs on both sides of the block, so what that changes is unknown from here on."""
+    forget(m, (function, *args, *kwargs.values()))
+    return UNKNOWN
 
 
 @native("sys", "exit")
@@ -199,6 +216,9 @@ def automatic(m: Machine) -> Value:
 
 @native("copy", "copy")
 def shallow_copy(m: Machine, value: Value) -> Value:
+    if is_module(value):  # the two share their tables of children and parameters
+        forget(m, [value])
+        return UNKNOWN
     return _copy(m, value, {}, deep=False)
 
 
@@ -233,9 +253,11 @@ def _copy(m: Machine, value: Value, done: dict[int, Value], deep: bool) -> Value
             duplicate = m.new_list((), value.kind)
         case DictValue():
             duplicate = m.new_dict({})
+        case Instance() if any(value.cls.find(name) is not MISSING for name in _COPY_HOOKS):
+            return UNKNOWN
         case Instance() if value.cls.record != "enum":
             duplicate = Instance(m.store.clock, value.cls, value.made)
-            duplicate.arguments = value.arguments
+            duplicate.arguments, duplicate.built_by = value.arguments, value.built_by
             m.instances_made += 1
         case _:
             return value

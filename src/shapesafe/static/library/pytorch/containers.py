@@ -10,6 +10,7 @@ from shapesafe.static.language.truth import contains
 from shapesafe.static.library.pytorch.module import add_module, convert
 from shapesafe.static.library.pytorch.tensors import parameter
 from shapesafe.static.library.pytorch.tree import UNNAMED, children
+from shapesafe.static.machine.forgetting import forget
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.requirements import CallSite
@@ -17,7 +18,6 @@ from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import MISSING, REST, Items, Spread
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.state.branching import choose
-from shapesafe.static.state.forgetting import forget
 from shapesafe.static.state.join import elements, summarise
 from shapesafe.static.state.summaries import element_of, is_similar
 from shapesafe.static.values import SOME_STR, UNKNOWN, Axes, Many, TensorValue, Value

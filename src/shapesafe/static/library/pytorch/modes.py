@@ -49,18 +49,16 @@ def inference_mode(m: Machine, mode: Value = True) -> Value:
     return _switch(m, False if mode is True else None, MISSING)
 
 
-@native("torch", "set_grad_enabled")
+@native(("torch", "torch.autograd", "torch.autograd.grad_mode"), "set_grad_enabled")
 def set_grad_enabled(m: Machine, mode: Value) -> Value:
-    """A statement by itself, this lasts; so from then on we no longer know."""
-    if _is_statement(m):
-        m.modes = replace(m.modes, grad_enabled=None)
+    """This takes effect at once. A `with` statement or a decorator puts the old mode back."""
+    m.modes = replace(m.modes, grad_enabled=None)
     return _switch(m, m.path.decide(m.truth(mode)), MISSING)
 
 
-def _is_statement(m: Machine) -> bool:
-    node = m.frame.node
-    line = m.frame.module.source.line(node.lineno).lstrip() if node else ""
-    return not line.startswith(("with", "@"))
+@native("torch", "set_autocast_enabled set_autocast_cpu_enabled", spread=True)
+def set_autocast_enabled(m: Machine, /, *args: Value, **kwargs: Value) -> None:
+    m.modes = replace(m.modes, autocast=UNKNOWN)
 
 
 @native("torch", "is_grad_enabled")
@@ -94,7 +92,7 @@ def device_autocast(
 
 @native("torch", "set_default_dtype")
 def set_default_dtype(m: Machine, dtype: Value) -> None:
-    known = dtype if isinstance(dtype, DType) and not m.path.branches else FLOATING
+    known = dtype if isinstance(dtype, DType) else FLOATING
     m.modes = replace(m.modes, default_dtype=known)
 
 
@@ -105,7 +103,7 @@ def get_default_dtype(m: Machine) -> Value:
 
 @native("torch", "set_default_device")
 def set_default_device(m: Machine, device: Value) -> None:
-    where = None if m.path.branches else read_device(lower(m, device), None)
+    where = read_device(lower(m, device), None)
     m.modes = replace(m.modes, default_device=where)
 
 

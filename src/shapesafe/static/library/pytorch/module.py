@@ -19,6 +19,7 @@ from shapesafe.static.library.pytorch.tree import (
     movable_tensors,
     tensors,
 )
+from shapesafe.static.machine.forgetting import forget, forget_effects
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
 from shapesafe.static.machine.operators import lower
@@ -26,8 +27,10 @@ from shapesafe.static.objects.callables import MORE, Bound
 from shapesafe.static.objects.definitions import Function, Instance
 from shapesafe.static.objects.heap import MISSING, REST, Items, Marker
 from shapesafe.static.objects.truths import lost
+from shapesafe.static.project.effects import effects_of, root_name
+from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.rules.arguments import read_device
-from shapesafe.static.state.forgetting import forget
+from shapesafe.static.state.aliases import escape, forget_tensor
 from shapesafe.static.state.join import cover, summarise
 from shapesafe.static.values import (
     FLOATING,
@@ -42,7 +45,8 @@ from shapesafe.static.values import (
 )
 
 MODULE: Final = "torch.nn.Module"
-_HOOKED: Final = Marker("hooked")
+_HOOKS: Final = Marker("hooks")
+"""The key of a module's forward hooks."""
 
 
 @native(MODULE, "__init__", spread=True)
@@ -53,24 +57,49 @@ def initialise(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> N
 
 @native(MODULE, "__call__", spread=True)
 def call(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
-    if not isinstance(module, Instance) or _HOOKED in module.slots:
+    if not isinstance(module, Instance):
         return UNKNOWN
-    m.log.called.add(module)
+    hooks = module.slots.get(_HOOKS, ())
+    for hook in hooks if isinstance(hooks, tuple) else ():
+        forget_effects(m, hook)
+    if m.modes.has_global_hook or not (isinstance(hooks, tuple) and all(map(_only_looks, hooks))):
+        return UNKNOWN
+    m.log.called.pop(module, None)
+    m.log.called[module] = m.modes.grad_enabled
     return m.call(m.attribute(module, "forward"), args, kwargs)
 
 
 @native(MODULE, "register_forward_hook register_forward_pre_hook")
 def add_hook(m: Machine, module: Instance, hook: Value, **options: Value) -> Value:
-    """A hook that returns something replaces the module's input or its output."""
-    function = hook.function if isinstance(hook, Bound) else hook
-    only_looks = isinstance(function, Function) and not isinstance(function.node, ast.Lambda)
-    if isinstance(function, Function):
-        forget(m, [function])
-        returns = (part.value for part in ast.walk(function.node) if isinstance(part, ast.Return))
-        only_looks = only_looks and not any(returns)
-    if not only_looks:
-        m.store.write(module, _HOOKED, True)
+    forget_effects(m, hook)
+    hooks = module.slots.get(_HOOKS, ())
+    m.store.write(module, _HOOKS, (*hooks, hook) if isinstance(hooks, tuple) else UNKNOWN)
     return UNKNOWN
+
+
+@native(
+    "torch.nn.modules.module",
+    """register_module_forward_hook register_module_forward_pre_hook
+    register_module_parameter_registration_hook register_module_buffer_registration_hook
+    register_module_module_registration_hook""",
+)
+def add_global_hook(m: Machine, hook: Value, **options: Value) -> Value:
+    forget_effects(m, hook)
+    if not _only_looks(hook):
+        m.modes = replace(m.modes, has_global_hook=True)
+    return UNKNOWN
+
+
+def _only_looks(hook: Value) -> bool:
+    """Whether a hook neither returns a new input or output, nor changes its arguments."""
+    function = hook.function if isinstance(hook, Bound) else hook
+    if not isinstance(function, Function) or isinstance(function.node, ast.Lambda):
+        return False
+    effects = effects_of(function.node)
+    given = [parameter.arg for parameter in function.node.args.args][isinstance(hook, Bound) :]
+    changed = {root_name(node) for node, _ in (*effects.stores, *effects.changes)}
+    returns = (part.value for part in nodes_in(function.node) if isinstance(part, ast.Return))
+    return changed.isdisjoint(given) and not any(returns)
 
 
 @native_property(MODULE, "training")
@@ -132,6 +161,7 @@ def buffer(m: Machine, data: Value, persistent: Value = True) -> Value:
 def _listing(m: Machine, found: Members, named: bool, other: Value = UNKNOWN) -> Value:
     items: Items = tuple(found.named) if named else tuple(value for _, value in found.named)
     if not found.is_complete:
+        escape(m, items)
         items = Many((SOME_STR, other) if named else other)
     return m.new_list(items, "iterator")
 
@@ -147,11 +177,14 @@ def _tensor_lister(buffers: bool, named: bool) -> Callable[..., Value]:
     def list_them(m: Machine, module: Value, *args: Value, **options: Value) -> Value:
         recurse = options.pop("recurse", True)
         if args or options or not (isinstance(module, Instance) and isinstance(recurse, bool)):
-            return Many()
+            return Many(escape(m, module))
         found = tensors(m, module, buffers=buffers, recurse=recurse)
         devices = [t.device or UNKNOWN for _, t in found.named if isinstance(t, TensorValue)]
         where = cover(m, devices)
         some = TensorValue(OpenShape.unknown(), device=where if isinstance(where, Device) else None)
+        for _, tensor in () if found.is_complete else found.named:
+            if isinstance(tensor, TensorValue):
+                some.may_be(tensor)
         return _listing(m, found, named, some)
 
     return list_them
@@ -295,9 +328,24 @@ for _method, _dtype in {
     NATIVES[f"{MODULE}.{_method}"] = _caster(_dtype)
 
 
+@native(MODULE, "load_state_dict", spread=True)
+def load_state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """With `assign`, the module takes the given tensors, whatever their dtype and device."""
+    assigns = args[2] if len(args) > 2 else kwargs.get("assign", kwargs.get(MORE, False))
+    if assigns is not False and isinstance(module, Instance):
+        for tensor in movable_tensors(m, module):
+            forget_tensor(m, tensor, ["dtype", "device"])
+    return UNKNOWN
+
+
+@native(MODULE, "state_dict", spread=True)
+def state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+    return escape(m, module) if kwargs.get("keep_vars") else UNKNOWN
+
+
 @native(
     MODULE,
-    """zero_grad state_dict load_state_dict extra_repr share_memory compile register_backward_hook
+    """zero_grad extra_repr share_memory compile register_backward_hook
     register_full_backward_hook register_full_backward_pre_hook register_state_dict_pre_hook
     register_load_state_dict_pre_hook register_load_state_dict_post_hook""",
     spread=True,
