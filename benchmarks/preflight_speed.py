@@ -9,7 +9,7 @@ import torch
 import transformers as hf
 
 import shapesafe as ss
-from shapesafe.dryrun import rehearse
+from shapesafe.dryrun import preflight_batch
 
 
 def loss(model, tokens):
@@ -37,7 +37,7 @@ def gpt2():
     model, tokens = hf.GPT2LMHeadModel(hf.GPT2Config()), torch.randint(50257, (4, 256))
     state = ss.init_optimizer(ss.AdamW(), model)
     # First, so that it pays for working out each operator.
-    one, _ = seconds(lambda: rehearse(model, [tokens], loss=loss, optimizer=ss.AdamW()))
+    one, _ = seconds(lambda: preflight_batch(model, [tokens], loss=loss, optimizer=ss.AdamW()))
     whole, report = seconds(lambda: ss.preflight(model, tokens, loss=loss, optimizer=ss.AdamW()))
     real = min(seconds(lambda: ss.run_step(model, state, loss(model, tokens)))[0] for _ in range(2))
     print(f"GPT-2, batch 4 of 256 tokens: the real step takes {real:.2f} s")

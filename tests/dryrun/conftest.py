@@ -3,6 +3,7 @@ import linecache
 import pytest
 
 import shapesafe as ss
+from shapesafe.dryrun.model.isolation import child
 
 
 @pytest.fixture
@@ -30,3 +31,12 @@ def only_finding(report_of):
         return finding
 
     return run
+
+
+@pytest.fixture(params=["in a child", "in this process"])
+def anywhere(request, monkeypatch):
+    """Runs a test with each kind of isolation."""
+    if request.param == "in this process":
+        monkeypatch.setattr(child, "can_fork", lambda: False)
+    elif not child.can_fork():
+        pytest.skip("needs a fork")

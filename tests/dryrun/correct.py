@@ -463,3 +463,9 @@ def takes_an_array_with_the_batch(self, x, weights):
 def compares_storages(self, x):
     assert x.untyped_storage().data_ptr() != self.fc.weight.untyped_storage().data_ptr()
     return self.fc(x)
+
+
+@case()
+def describes_what_it_asserts(self, x):
+    assert x.abs().max() < 1e6, f"up to {x.max()} in rows {x.amax(1).argsort()}"
+    return self.fc(x)

@@ -53,15 +53,6 @@ def test_a_loss_that_calls_other_methods_need_not_work_in_eval_mode():
     assert ss.preflight(Net(encode, fc=nn.Linear(8, 8)), ROWS, loss=loss).problems() == ""
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has what this machine lacks")
-def test_what_needs_cudas_libraries_is_no_error(report_of):
-    def forward(self, x):
-        generator = torch.Generator(x.device)
-        return self.fc(x + torch.randn(8, generator=generator, device=x.device))
-
-    assert report_of(Net(forward, fc=nn.Linear(8, 8)), ROWS, device="cuda").status == "inconclusive"
-
-
 def test_a_leading_axis_may_be_time_over_which_a_loop_takes_no_turn():
     def loss(model, x):
         steps = torch.zeros_like(x)

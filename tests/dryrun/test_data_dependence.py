@@ -144,3 +144,44 @@ def test_an_exit_that_is_certain_is_an_error(only_finding):
 
     finding = only_finding(net(forward), ROWS)
     assert (finding.severity, finding.message[:26]) == ("error", "sys.exit stops the program")
+
+
+def few_classes(self, x):
+    logits = self.fc(x)
+    if len(logits.argmax(1).unique()) > 2:
+        raise ValueError("too many classes")
+    return logits
+
+
+def finite(self, x):
+    is_finite = bool(x.isfinite().all())
+    # However far the refusal is from the test,
+    # and however
+    # many
+    # lines
+    # lie
+    # between.
+    assert is_finite
+    return self.fc(x)
+
+
+def described(self, x):
+    if x.min() < 0:
+        raise ValueError(f"down to {x.min()}: {x.numpy()}")
+    return self.fc(x)
+
+
+@pytest.mark.parametrize("validated", [few_classes, finite, described])
+def test_a_guess_that_a_validation_refuses_hides_nothing(only_finding, validated):
+    assert ss.preflight(net(validated), ROWS).problems() == ""
+    faulty = net(lambda m, x: validated(m, x) @ torch.ones(5, 1))  # here
+    assert only_finding(faulty, ROWS).severity == "error"
+
+
+def test_a_small_guess_proves_nothing_about_the_guessed_size(report_of):
+    def forward(self, x):
+        kept = self.fc(x)[x[:, 0] > 0]
+        assert len(kept) < 2
+        return kept.view(0, 8)
+
+    assert report_of(net(forward), ROWS).status == "inconclusive"

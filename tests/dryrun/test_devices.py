@@ -11,7 +11,6 @@ from tests.dryrun.correct import LABELS, ROWS, Net
 
 FALLBACK = torch.device("cpu")  # What `"cuda" if torch.cuda.is_available() else "cpu"` gave.
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="is about having no GPU")
 
 
 def net(function):
@@ -20,16 +19,15 @@ def net(function):
 
 @pytest.mark.parametrize(("device", "index"), [("cuda", 0), (torch.device("cuda:1"), 1)])
 def test_user_code_sees_the_device(device, index):
-    seen = set()
-
     def forward(self, x):
-        for tensor in (x, self.fc.weight, torch.ones(1).cuda(), torch.tensor([1], device="cuda")):
-            seen.add((tensor.device, tensor.is_cuda, tensor.get_device()))
+        with torch.cuda.device(x.device):
+            made = torch.ones(1).cuda(), torch.tensor([1], device="cuda")
+        seen = {(t.device, t.is_cuda, t.get_device()) for t in (x, self.fc.weight, *made)}
+        assert seen == {(torch.device("cuda", index), True, index)}
         assert torch.cuda.is_available() and x.type() == "torch.cuda.FloatTensor"
         return self.fc(x)
 
-    ss.preflight(net(forward), ROWS, device=device)
-    assert seen == {(torch.device("cuda", index), True, index)}
+    assert ss.preflight(net(forward), ROWS, device=device).problems() == ""
 
 
 @pytest.mark.parametrize(
@@ -37,14 +35,11 @@ def test_user_code_sees_the_device(device, index):
     [("cuda", [torch.bfloat16, torch.float32]), ("cpu", [torch.bfloat16, torch.bfloat16])],
 )
 def test_autocast_follows_the_devices_own_lists(device, expected):
-    seen = []
-
     def forward(self, x):
-        seen.extend([self.fc(x).dtype, self.fc(x).softmax(1).dtype])
+        assert [self.fc(x).dtype, self.fc(x).softmax(1).dtype] == expected
         return self.fc(x)
 
-    ss.preflight(net(forward), ROWS, device=device, autocast=torch.bfloat16)
-    assert seen[:2] == expected
+    assert ss.preflight(net(forward), ROWS, device=device, autocast=torch.bfloat16).problems() == ""
 
 
 def test_the_users_own_autocast_works():
@@ -90,7 +85,7 @@ def test_data_goes_to_the_default_device():
     assert ss.preflight(net(forward), ROWS, device="cuda").problems() == ""
 
 
-def test_the_stray_is_shown_among_many_tensors(only_finding):
+def test_the_tensor_on_the_cpu_is_shown_among_many_tensors(only_finding):
     def forward(self, x):
         return self.attend(x, x, x, attn_mask=torch.zeros(4, 4))  # here
 
@@ -127,7 +122,6 @@ def test_what_the_loss_brings_counts_as_on_the_device():
     assert teacher[1].num_batches_tracked == 0
 
 
-@needs_no_gpu
 def test_a_device_variable_that_fell_back_to_the_cpu_is_a_warning(only_finding):
     def forward(self, x):
         return self.fc(x) + torch.ones(8).to(FALLBACK)  # here
@@ -136,7 +130,6 @@ def test_a_device_variable_that_fell_back_to_the_cpu_is_a_warning(only_finding):
     assert (finding.severity, finding.code) == ("warning", "device")
 
 
-@needs_no_gpu
 @pytest.mark.parametrize("from_factory", [False, True])
 def test_so_is_an_attribute_that_was_sent_there(only_finding, from_factory):
     class Model(nn.Linear):

@@ -18,6 +18,8 @@ from torch import nn
 import shapesafe as ss
 from tests.dryrun.correct import ROWS, Net
 
+pytestmark = pytest.mark.usefixtures("anywhere")
+
 
 class Restless(nn.Module):
     """It changes all that a model can, and then ends as `finish` says."""

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.profiler import ProfilerActivity, profile
 
 import shapesafe as ss
-from shapesafe.dryrun import rehearse
+from shapesafe.dryrun import preflight_batch
 from tests.dryrun.correct import LABELS, ROWS
 
 
@@ -128,11 +128,11 @@ def test_wrappers_are_seen_through_and_nothing_is_sent(report_of):
 def test_a_rehearsal_is_one_run_in_the_present_modes():
     model = nn.Sequential(mlp(), nn.BatchNorm1d(4))
     one = ROWS[:1], LABELS[:1]
-    assert rehearse(model, one, loss=loss, training=False).runs == 1
+    assert preflight_batch(model, one, loss=loss, training=False).runs == 1
     with pytest.raises(ss.PreflightError, match="more than 1 value"):
-        rehearse(model, one, loss=loss)
+        preflight_batch(model, one, loss=loss)
     model[1].eval()
-    assert rehearse(model, one, loss=loss).status == "passed"
+    assert preflight_batch(model, one, loss=loss).status == "passed"
 
 
 @pytest.mark.parametrize(

@@ -276,3 +276,50 @@ def by_key(model, batch: dict[str, Float[Tensor, "batch 8"]]):
 def test_a_slip_in_the_arguments_is_not_held_against_the_model(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         inspect.unwrap(ss.preflight)(nn.Linear(8, 2), **options)
+
+
+def test_a_length_that_must_equal_a_width(only_finding):
+    def forward(self, x):
+        return self.conv(x)  # here
+
+    model = Text(forward)
+    model.conv = nn.Conv1d(8, 4, 3)
+    assert "works only when seq == 8" in only_finding(model).message
+    model.conv = nn.Conv1d(12, 4, 3)  # made for this length
+    assert ss.preflight(model).problems() == ""
+
+
+def test_a_size_that_changes_the_batch(only_finding):
+    class Viewing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.fc = nn.Conv2d(3, 4, 3, 2, 1), nn.Linear(64, 2)
+
+        def forward(self, x: Float[Tensor, "batch 3 side side"]) -> Float[Tensor, "batch 2"]:
+            x = self.conv(x).view(-1, 64)  # here
+            return self.fc(x)
+
+    message = only_finding(Viewing(), sizes={"batch": 4, "side": 8}).message
+    assert "changes the batch" in message
+    assert "works only when side == 8" in message
+
+
+class Language(nn.Linear):
+    def forward(self, x: Float[Tensor, "b n 8"], targets: Int[Tensor, "b n"] | None = None):
+        logits = super().forward(x)
+        return logits if targets is None else F.cross_entropy(logits, targets)  # here
+
+
+def test_an_annotated_input_that_a_batch_lacks_is_tried(only_finding):
+    assert "optional inputs" in only_finding(Language(8, 3), torch.ones(2, 5, 8)).message
+
+
+def test_one_with_no_annotation_is_named():
+    class Plain(nn.Linear):
+        def forward(self, x, targets=None, scale: float | None = None):
+            return super().forward(x)
+
+    report = ss.preflight(Plain(8, 3), torch.ones(2, 8))
+    assert report.left_out == ("targets",)
+    assert str(report).endswith("did not run: targets")
+    assert ss.preflight(Plain(8, 3), torch.ones(2, 8), torch.ones(2)).left_out == ()

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -17,13 +18,14 @@ import torch
 from shapesafe import optim
 from shapesafe.commands.reporting import exit_status, print_findings
 from shapesafe.commands.terminal import say
-from shapesafe.dryrun import PreflightError, Report, preflight
+from shapesafe.dryrun import Report
 from shapesafe.dryrun.environment.patches import replaced
-from shapesafe.dryrun.model.api import parse_device
+from shapesafe.dryrun.model.api import check_options, parse_device
 from shapesafe.dryrun.model.importing import importing_for
 from shapesafe.dryrun.model.inputs import InputError
+from shapesafe.dryrun.model.request import Request
 from shapesafe.dryrun.model.subject import NoModuleError
-from shapesafe.dryrun.sites import Owner, owner_of
+from shapesafe.dryrun.sites import Owner, owner_of, site_outside_torch
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.static.project.settings import UsageError, suggest
 
@@ -43,8 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     with redirect_stdout(output), replaced(sys, "argv", [arguments.target.rpartition(":")[0]]):
         try:
             report = _preflight(arguments)
-        except PreflightError as error:
-            report = error.report
         except (InputError, NoModuleError, AnnotationError) as error:
             raise UsageError(str(error)) from None
     if arguments.output == "text" and (overview := report.overview()):
@@ -64,21 +64,27 @@ def _preflight(arguments: argparse.Namespace) -> Report:
         raise UsageError(
             f"{arguments.target!r} names no factory. Write FILE:FACTORY, as in model.py:build."
         )
-    with importing_for(device), _users_code(f"importing {place}"):
+    with importing_for(device) as imported, _users_code(f"importing {place}"):
         module = _import(place)
     factory = _member(module, place, name)
     loss = arguments.loss and _member(module, place, arguments.loss)
     # Errors in the model's steps become findings, so what is raised comes from building it.
     with _users_code(name):
-        return preflight(
+        check_options(loss, optimizer, autocast)
+        sizes = dict(arguments.sizes)
+        request = Request(
+            site_outside_torch(),
             factory,
-            loss=loss,
-            optimizer=optimizer,
-            sizes=dict(arguments.sizes),
-            device=device,
-            autocast=autocast,
-            strict=arguments.strict,
+            (),
+            loss,
+            optimizer,
+            device,
+            autocast,
+            sizes,
+            gpu=imported.gpu,
         )
+        # The process ends with the report, so there is nothing to isolate it from.
+        return replace(request.report(), strict=arguments.strict)
 
 
 def _choose(what: str, name: str | None, known: Mapping[str, T]) -> T | None:
@@ -94,7 +100,7 @@ def _users_code(what: str) -> Iterator[None]:
     """Report an exception as the user's, with their line, and not as a crash."""
     try:
         yield
-    except (UsageError, PreflightError, InputError, NoModuleError, AnnotationError):
+    except (UsageError, InputError, NoModuleError, AnnotationError):
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
-from shapesafe.dryrun.environment import Table, entered, standard_table
+from shapesafe.dryrun.environment import Table, entered, operators, standard_table
 from shapesafe.dryrun.events import Handlers, Listener
 from shapesafe.dryrun.fake.dispatch import FakeDispatch
 from shapesafe.dryrun.fake.functions import FakeFunctions
@@ -16,6 +16,7 @@ from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.module_tree import ModuleTree
 from shapesafe.dryrun.problems import Problem
 from shapesafe.spec.findings import Severity
+from shapesafe.torch_compat import dryrun as internals
 
 # What a session replaces belongs to the whole process.
 _one_at_a_time = threading.RLock()
@@ -39,6 +40,13 @@ class Session(Machine):
         self._entries: list[ExitStack] = []
         self._places: dict[object, Problem] = {}
         self.handlers = Handlers([_Naming(self.tree, self.modules)])
+
+    @staticmethod
+    def prepare() -> None:
+        """Do now the slow imports and registrations of a first session, as before a fork."""
+        with _one_at_a_time:
+            operators.hooks()
+            internals.import_lazy_parts()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

@@ -4,7 +4,6 @@ import dis
 import inspect
 import linecache
 import os
-import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -84,11 +83,6 @@ class Site(NamedTuple):
     def source_line(self) -> str:
         return linecache.getline(self.file, self.line)
 
-    def names_a_device(self) -> bool:
-        """Whether the line moves a tensor to a device that is not spelled out."""
-        line = self.source_line
-        return bool(re.search(r"\.to\(.*device|device\s*=", line, re.I)) and "cpu" not in line
-
     def seen_from(self, file: str) -> str:
         """`line 13` within the same file, else `layers.py:13`."""
         if file == self.file:
@@ -141,6 +135,11 @@ def frame_outside_torch() -> FrameType:
     while frame.f_back and owner_of(frame.f_code.co_filename) is Owner.FRAMEWORK:
         frame = frame.f_back
     return frame
+
+
+def site_outside_torch() -> Site:
+    frame = frame_outside_torch()
+    return Site(frame.f_code, frame.f_lasti)
 
 
 def assignment_of(owner: object, attribute: str) -> Site | None:

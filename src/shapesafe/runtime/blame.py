@@ -16,6 +16,7 @@ from shapesafe.runtime.bindings import Mismatch
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.tensors import has_sizes
 from shapesafe.spec.tensor_type import describe_tensor
+from shapesafe.torch_compat.containers import leaves
 
 _MOST_ITEMS = 4
 
@@ -67,6 +68,8 @@ def explain(
     for (label, text), (previous, _) in zip(rows, [("", ""), *rows], strict=False):
         lines.append(f"    {'' if label == previous else label + ':':13}{text}")
     error = TensorTypeError("\n".join(lines), mismatch.code)
+    error.summary = _summary(mismatch, place)
+    error.sizes = tuple(fact for fact in leaves(mismatch.facts) if type(fact) is int)
     if place is None:
         return error
     in_result = mismatch.bindings is not None and mismatch.bindings.in_result
@@ -80,6 +83,12 @@ def explain_briefly(mismatch: Mismatch, name: str) -> TensorTypeError:
         " Call it without torch.compile to see the sizes.",
         mismatch.code,
     )
+
+
+def _summary(mismatch: Mismatch, place: Place | None) -> str:
+    problem, got = _problem(mismatch), describe(mismatch.value)
+    text = problem if got in problem else f"{problem}: it is {got}"
+    return text if place is None else f"{place.short_name}: {text}"
 
 
 def _problem(mismatch: Mismatch) -> str:

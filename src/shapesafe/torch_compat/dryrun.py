@@ -24,6 +24,7 @@ disabled_torch_function: Any = _C._disabled_torch_function_impl
 parse_to: Any = _C._nn._parse_to
 can_share_data: Any = torch._has_compatible_shallow_copy_type
 TensorBase: Any = _C.TensorBase
+Generator: Any = _C.Generator
 
 # Each takes a file and a `map_location`. The first two are the halves of `torch.load`.
 FILE_READERS = (
@@ -34,6 +35,9 @@ FILE_READERS = (
 
 # The attributes in which every module keeps its parameters, children and hooks.
 MODULE_TABLES = frozenset(vars(nn.Module()))
+
+# The method that takes the next batch from a DataLoader's worker processes.
+WORKER_BATCHES = (torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "_next_data")
 
 # Every backward pass goes through this, on its way to the engine.
 BACKWARD_ENTRY = (torch.autograd, "_engine_run_backward")
@@ -104,6 +108,10 @@ def storage_identity(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+def generator_identity(generator: Any) -> int:
+    return int(generator._cdata)
+
+
 def schema_of(operator: Operator) -> Any:
     return operator._schema
 
@@ -115,6 +123,11 @@ def node_number(node: Any) -> int:
 def tensor_tables(module: nn.Module) -> tuple[dict[str, Any], dict[str, Any]]:
     """The module's own parameters and buffers, as mappings that can be written to."""
     return module._parameters, module._buffers
+
+
+def mover(module: nn.Module) -> object:
+    """The method through which `.to`, `.cuda` and `.half` reach the module's tensors."""
+    return module._apply
 
 
 def hooks_of(module: nn.Module) -> list[object]:
@@ -170,11 +183,15 @@ class Hooks:
             yield
 
 
+def import_lazy_parts() -> None:
+    """Meta kernels import this on first use, which must not happen among fake tensors."""
+    importlib.import_module("torch._dynamo")
+
+
 @contextmanager
 def eager() -> Iterator[None]:
     """Run compiled code as it was written."""
-    # Meta kernels import this on first use, which must not happen among fake tensors.
-    importlib.import_module("torch._dynamo")
+    import_lazy_parts()
     jit: Any = torch.jit
     with torch.compiler.set_stance("force_eager"), jit.optimized_execution(False):
         yield

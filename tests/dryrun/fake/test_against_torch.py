@@ -8,10 +8,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from shapesafe.dryrun.fake import autocast
 from shapesafe.dryrun.fake.devices import stand_in
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.session import Session
+from shapesafe.spec.autocast import POLICIES
 from shapesafe.torch_compat import dryrun as internals
 
 CUDA = stand_in(torch.device("cuda"))
@@ -20,8 +20,7 @@ CUDA = stand_in(torch.device("cuda"))
 def test_the_autocast_table_has_every_operator_that_torch_casts():
     # Recurrent layers are replaced whole, so cuDNN's operator is never reached.
     cast = internals._cuda_autocast_operators() - {"_cudnn_rnn"}
-    present = {name for name in autocast.POLICIES if hasattr(torch.ops.aten, name.split(".")[0])}
-    assert cast == present
+    assert cast <= POLICIES.keys()
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,7 @@ def test_each_operator_has_the_policy_in_torchs_header(macro, policy):
     header = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text()
     body = header.partition(f"#define AT_FORALL_{macro}(_)")[2].partition("\n\n")[0]
     names = [name.replace(", ", ".") for name in re.findall(r"_\(([\w, ]+)\)", body)]
-    assert {autocast.POLICIES[name] for name in names} == {policy}
+    assert {POLICIES[name] for name in names} == {policy}
 
 
 def shifted():

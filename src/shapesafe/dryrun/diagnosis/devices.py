@@ -1,9 +1,9 @@
 """Says why a tensor is on the CPU while the rest are on the GPU, and what to do."""
 
-import linecache
-import re
 from collections.abc import Sequence
 from dataclasses import replace
+
+import torch
 
 from shapesafe.dryrun.checks.unregistered_parameters import unregistered
 from shapesafe.dryrun.fake.devices import CPU
@@ -12,6 +12,7 @@ from shapesafe.dryrun.module_tree import Holding
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.session import Session
 from shapesafe.dryrun.sites import Site, assignment_of
+from shapesafe.dryrun.syntax import global_on_a_device_variable, uses_a_device_variable
 from shapesafe.params.losses import graph_nodes
 
 
@@ -21,6 +22,13 @@ def explain_device(
     """The problem with advice, and the line where a device variable chose the CPU, if one did."""
     on_cpu = [tensor for tensor in tensors if tensor.spec.place == CPU]
     if not on_cpu:
+        current, target = torch.device("cuda", session.gpu), session.target_device
+        if current != target and {current, target} <= {tensor.spec.device for tensor in tensors}:
+            advice = (
+                f'.cuda() and "cuda" mean the current GPU, {current}. Take the device from a '
+                f"tensor, or first call torch.cuda.set_device({target.index})."
+            )
+            return replace(problem, notes=(*problem.notes, advice)), None
         return problem, None
     # With no axes it may stay on the CPU, so another is likelier to be at fault.
     misplaced = next((tensor for tensor in on_cpu if tensor.spec.shape), on_cpu[0])
@@ -48,7 +56,7 @@ def explain_device(
         where = origin.seen_from(problem.site.file)
         advice = f"The tensor from {where} is on the CPU. Make it with device=, or move it."
     else:
-        sent = sent or _global_sent_to_cpu(problem.site)
+        sent = sent or (problem.site and global_on_a_device_variable(problem.site))
         advice = "A tensor from outside the model is on the CPU. Make it a buffer, or move it."
     return replace(problem, notes=(*problem.notes, advice)), sent
 
@@ -56,16 +64,4 @@ def explain_device(
 def sent_by_variable(holding: Holding) -> Site | None:
     """Return the line that put a plain attribute on a device that some variable names."""
     site = assignment_of(holding.owner, holding.attribute)
-    return site if site is not None and site.names_a_device() else None
-
-
-def _global_sent_to_cpu(site: Site | None) -> Site | None:
-    """The line at the top of the file that moved a global which this line uses to a device."""
-    if site is None:
-        return None
-    used = set(re.findall(r"\w+", site.source_line)) & set(site.code.co_names)
-    for number, line in enumerate(linecache.getlines(site.file), 1):
-        assignment = Site(site.code.replace(co_firstlineno=number), -1)
-        if re.split(r"\W", line)[0] in used and assignment.names_a_device():
-            return assignment
-    return None
+    return site if site is not None and uses_a_device_variable(site) else None

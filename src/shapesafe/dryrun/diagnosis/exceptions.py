@@ -15,7 +15,14 @@ from shapesafe.dryrun.diagnosis.findings import spell_module
 from shapesafe.dryrun.diagnosis.wording import reworded
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
-from shapesafe.dryrun.fake.errors import Mismatch, Refusal, Undecidable
+from shapesafe.dryrun.fake.errors import (
+    Mismatch,
+    MixedDevices,
+    Refusal,
+    StaleFake,
+    TooSmall,
+    Undecidable,
+)
 from shapesafe.dryrun.fake.functions import flattened, has_unknown_float
 from shapesafe.dryrun.fake.machine import Fault
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
@@ -49,6 +56,8 @@ class Failure:
     """The innermost line outside torch, which may be a library's."""
     cause: Mismatch | str = ""
     """What went wrong, without the sizes that had no part in it."""
+    is_raised: bool = False
+    """A `raise`, an `assert` or an exit outside torch: the model's own, or any library's."""
     is_cut_off: bool = False
     """Nothing raised, but the loss reaches no parameter."""
     sent_to_cpu: Site | None = None
@@ -74,7 +83,7 @@ _TOO_SMALL: Final = re.compile(
 _OF_THIS_MACHINE: Final = re.compile(
     r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|type torch\.cuda|Cannot initialize CUDA"
     r"|not linked with support|FakeTensor|data is not allocated|data pointer|tensor subclass"
-    r"|cpu:\d|during a preflight|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
+    r"|cpu:\d|libcuda|'CUDA' backend|dummy base class|(requires|without) CUDA"
     r"|CUDA driver|CUDA error|invalid type object"
 )
 # What a failure within one of these modules says that this machine lacks.
@@ -104,6 +113,13 @@ def frames_of(error: BaseException) -> list[tuple[FrameType, Site]]:
 
 def headline(error: BaseException) -> str:
     return next((line for line in str(error).splitlines() if line.strip()), "").strip()
+
+
+def _foreign(error: BaseException) -> str:
+    """What torch or another's code said. Our own errors carry their facts as attributes."""
+    if isinstance(error, Refusal):
+        return error.quoted
+    return "" if isinstance(error, TensorTypeError | AnnotationError) else str(error)
 
 
 def code_of(error: BaseException) -> Code:
@@ -149,7 +165,8 @@ class Diagnosis:
         mismatch = error.mismatch if isinstance(error, Refusal) else None
         kind, cause = self._kind(exhibits), mismatch or headline(error)
         failure = Failure(problem, kind, from_torch, mismatch, self._numbers(), raised_at, cause)
-        if not (isinstance(error, Refusal) and "on one device" in str(error)):
+        failure = replace(failure, is_raised=kind is Kind.GUARD or self._is_raised())
+        if not isinstance(error, MixedDevices):
             return failure
         tensors = [*fakes_in(self._fault.arguments), *self._fault.operands]
         problem, sent_to_cpu = explain_device(problem, tensors, self._session)
@@ -179,7 +196,12 @@ class Diagnosis:
         # torch's own Python code takes a stand-in for the CPU.
         was_misled = is_accelerator(self._session.target) and _NOT_ON_THE_CPU.search(str(error))
         lacks_cuda = type(error) in (RuntimeError, AssertionError) and " CUDA " in str(error)
-        if was_misled or lacks_cuda or _OF_THIS_MACHINE.search(str(error)):
+        if (
+            was_misled
+            or lacks_cuda
+            or isinstance(error, StaleFake)
+            or _OF_THIS_MACHINE.search(str(error))
+        ):
             return f"it needs real data or a real GPU ({headline(error)})"
         return None
 
@@ -195,7 +217,8 @@ class Diagnosis:
         if self._is_guard():
             return Kind.GUARD
         is_empty = any(0 in exhibit.spec.shape for exhibit in exhibits)
-        return Kind.TOO_SMALL if is_empty or _TOO_SMALL.search(str(self._error)) else Kind.FAULT
+        is_small = isinstance(self._error, TooSmall) or _TOO_SMALL.search(_foreign(self._error))
+        return Kind.TOO_SMALL if is_empty or is_small else Kind.FAULT
 
     def _is_guard(self) -> bool:
         if isinstance(self._error, Refusal | TensorTypeError | AnnotationError):
@@ -218,19 +241,22 @@ class Diagnosis:
         is_raise = dis.opname[site.code.co_code[site.offset]] == "RAISE_VARARGS"
         return is_raise and (owner is Owner.USER or package in packages)
 
+    def _is_raised(self) -> bool:
+        site = self._frames[0][1]
+        is_outside = site.offset >= 0 and owner_of(site.file) in (Owner.USER, Owner.LIBRARY)
+        return is_outside and dis.opname[site.code.co_code[site.offset]] == "RAISE_VARARGS"
+
     def _text(self) -> str:
         error, message = self._error, headline(self._error)
         if isinstance(error, TensorTypeError | AnnotationError):
-            message = message.removesuffix(f"  [{code_of(error)}]")
-            got = re.search(r"^\s+got:\s+(.*)$", str(error), re.MULTILINE)
-            return f"{message}: it is {got[1]}" if got and got[1] not in message else message
+            return error.headline if isinstance(error, TensorTypeError) else message
         if isinstance(error, SystemExit):
             return f"{expression_at(self._site) or 'this line'} stops the program"
         is_refusal = isinstance(error, Refusal)
         if is_refusal or self._fault.function is not None or self._frames[0][1] != self._site:
             complaint = message if is_refusal else f"fails: {message or type(error).__name__}"
             shapes = [tensor.spec.shape for tensor in fakes_in(self._fault.arguments, 2)]
-            return f"{self._actor()} {reworded(complaint, self._fault.function, shapes)}"
+            return f"{self._actor()} {reworded(complaint, error, self._fault.function, shapes)}"
         if isinstance(error, AssertionError):
             return f"the assertion fails{': ' if message else ''}{message}"
         return f"{type(error).__name__}: {message}"
@@ -294,7 +320,7 @@ class Diagnosis:
 
     def _notes(self) -> tuple[str, ...]:
         if isinstance(self._error, TensorTypeError):
-            return tuple(line.strip() for line in str(self._error).splitlines()[1:])
+            return self._error.details
         notes = []
         if layers := self._layers_below_site():
             notes += self._definition(layers[0])
@@ -315,7 +341,13 @@ class Diagnosis:
         return [f"{name} = {package}{type(layer).__name__}({layer.extra_repr()}){where}"]
 
     def _numbers(self) -> tuple[int, ...]:
-        in_sight: list[Any] = [int(n) for n in re.findall(r"\b\d+\b", headline(self._error))]
+        error, said = self._error, _foreign(self._error).strip().partition("\n")[0]
+        in_sight: list[Any] = [int(n) for n in re.findall(r"\b\d+\b", said)]
+        if isinstance(error, Refusal):
+            in_sight += error.mismatch or ()
+            in_sight += (size for tensor in self._fault.operands for size in tensor.spec.shape)
+        elif isinstance(error, TensorTypeError):
+            in_sight += error.sizes
         for value in flattened(self._fault.arguments):
             in_sight += value.shape if isinstance(value, Tensor) else [value]
         if self._fault.function is None and not isinstance(self._error, TensorTypeError):

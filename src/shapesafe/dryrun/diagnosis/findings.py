@@ -1,6 +1,5 @@
 """Words a problem as a `Finding`."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,6 +14,12 @@ Sizes = Mapping[str, int]
 
 def spell_type(runs: Sequence[tuple[Sizes, Spec]], with_device: bool = False) -> str:
     """The first run's tensor, with axes named. The other runs tell an axis from a coincidence."""
+    spec = runs[0][1]
+    device = str(spec.device) if with_device else None
+    return describe_tensor(dtype_name(spec.dtype), _axes(runs), device)
+
+
+def _axes(runs: Sequence[tuple[Sizes, Spec]]) -> list[str]:
     sizes, spec = runs[0]
     runs = [run for run in runs if len(run[1].shape) == len(spec.shape)]
     names = {tuple(sizes[name] for sizes, _ in runs): name for name in reversed([*sizes])}
@@ -23,8 +28,7 @@ def spell_type(runs: Sequence[tuple[Sizes, Spec]], with_device: bool = False) ->
         # A size that never changed may be a coincidence, so its name is used only once.
         name = names.get(history) if len(set(history)) > 1 else names.pop(history, None)
         words.append(name or str(history[0]))
-    device = str(spec.device) if with_device else None
-    return describe_tensor(dtype_name(spec.dtype), words, device)
+    return words
 
 
 def spell_module(path: str) -> str:
@@ -53,8 +57,7 @@ def as_finding(
         runs = [({}, exhibit.spec)] if exhibit.is_weight else runs
         text = spell_type(runs, with_device=problem.code == "device")
         # The text has the shape in numbers, where the static checker has the axes' names.
-        if named := re.search(r"\[.*\]", text):
-            words = words.replace(str(list(exhibit.spec.shape)), named[0])
+        words = words.replace(str(list(exhibit.spec.shape)), f"[{', '.join(_axes(runs))}]")
         origin = f", from {exhibit.origin.seen_from(site.file)}" if exhibit.origin else ""
         details.append(f"{exhibit.label}: {text}{origin}")
         types += [] if exhibit.is_weight and problem.code == "shape" else [text]

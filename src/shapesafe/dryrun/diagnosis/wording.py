@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Final
 
+from shapesafe.dryrun.fake.errors import Refusal
 from shapesafe.dryrun.fake.shape_rules import wrong_dim
 
 _PRODUCTS: Final = frozenset({"matmul", "__matmul__", "mm", "bmm"})
@@ -38,12 +39,17 @@ _TEMPLATES: Final = {
 }
 
 
-def reworded(complaint: str, function: object, shapes: Sequence[tuple[int, ...]]) -> str:
+def reworded(
+    complaint: str, error: BaseException, function: object, shapes: Sequence[tuple[int, ...]]
+) -> str:
     """`complaint` follows the name of what was called: `fails: ...` if the words are torch's."""
     first, second, *_ = [*map(list, shapes), "this input", "another number"]
     is_product = getattr(function, "__name__", "") in _PRODUCTS and len(shapes) == 2
-    if is_product and (sizes := re.fullmatch(r"expects (\d+) features, got (\d+)", complaint)):
-        return f"cannot multiply {first} by {second}: the inner sizes are {sizes[2]} and {sizes[1]}"
+    if isinstance(error, Refusal) and not error.quoted:
+        if not (is_product and error.mismatch and error.mismatch.unit == "features"):
+            return complaint
+        expected, got, _ = error.mismatch
+        return f"cannot multiply {first} by {second}: the inner sizes are {got} and {expected}"
     if dim := re.search(r"out of range \(.*\[-(\d+), \d+\], but got (-?\d+)\)", complaint):
         is_about_first = shapes and len(shapes[0]) == int(dim[1])
         return wrong_dim(int(dim[2]), shapes[0]) if is_about_first else complaint

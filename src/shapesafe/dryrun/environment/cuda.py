@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any, Final, NoReturn
@@ -11,8 +11,9 @@ from typing import Any, Final, NoReturn
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.environment.patches import Patch, Row
+from shapesafe.dryrun.environment.patches import Patch, Row, replaced
 from shapesafe.dryrun.fake.errors import Undecidable
+from shapesafe.dryrun.fake.generators import FakeGenerator
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.sites import Owner, owner_of
 from shapesafe.torch_compat import dryrun as internals
@@ -32,7 +33,7 @@ class _Properties:
 
 
 class _Marker(nullcontext[None]):
-    """A stream, an event or the choice of a device: with no work queued, there is nothing to do."""
+    """A stream or an event: with no work queued, there is nothing to do."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
@@ -69,56 +70,108 @@ _TENSOR_CLASSES: Final = {
 }
 
 
+_CHOOSERS: Final = ((torch.cuda, "set_device"), (torch.accelerator, "set_device_index"))
+# What functions return, whoever calls them. On a machine with a GPU, each would start CUDA.
+_ANSWERS: Final[dict[ModuleType, dict[str, object]]] = {
+    torch.cuda: {
+        "is_bf16_supported": True,
+        "is_current_stream_capturing": False,
+        "get_device_capability": (_GPU.major, _GPU.minor),
+        "get_device_properties": _GPU,
+        "mem_get_info": (_GPU.total_memory, _GPU.total_memory),
+        **dict.fromkeys(("synchronize", "empty_cache", "reset_peak_memory_stats")),
+        **dict.fromkeys(("get_rng_state", "set_rng_state")),
+    },
+    torch.accelerator: {"synchronize": None},
+    torch.cuda.nvtx: dict.fromkeys(("range_push", "range_pop", "mark")),
+}
+
+
+class _GeneratorClass(type):
+    """Of what stands for `torch.Generator`, which libraries may import and keep."""
+
+    machine: Machine | None
+
+    def __call__(cls, device: Any = "cpu") -> Any:
+        is_running = cls.machine is not None and cls.machine.is_here()
+        if not is_running or torch.device(device).type != "cuda":
+            return internals.Generator(device)
+        return FakeGenerator.on(torch.device(device))
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, internals.Generator)
+
+
+@contextmanager
+def _generators(machine: Machine) -> Iterator[None]:
+    cls = _GeneratorClass("Generator", (), {"__module__": "torch", "machine": machine})
+    try:
+        with replaced(torch, "Generator", cls):
+            yield
+    finally:
+        cls.machine = None
+
+
 @lru_cache(maxsize=8)
 def rows(device: torch.device) -> tuple[Row, ...]:
-    """Answer as a machine with this GPU would. Libraries, which would call the driver, are told
-    the truth about whether there is one."""
+    """Answer as a machine with this GPU would, whether or not this machine has one.
+
+    Libraries, which would call the driver or keep the answer, are told the truth about that.
+    """
     return (
         *(
-            Patch(module, "__class__", partial(_answering_users, members))
-            for module, members in _for_users(device).items()
+            Patch(module, "__class__", partial(_answering_users, module, device))
+            for module in (torch.cuda, torch.accelerator, torch.version, torch.backends.cudnn)
         ),
         *(
             Patch(module, name, partial(_answering, answer))
-            for module, answers in _for_all().items()
+            for module, answers in _ANSWERS.items()
             for name, answer in answers.items()
+            if hasattr(module, name)
         ),
+        *(Patch(module, name, _choosing) for module, name in _CHOOSERS if hasattr(module, name)),
         *(Patch.to(*probe) for probe in internals.cuda_probes()),
+        _generators,
     )
 
 
-def _for_users(device: torch.device) -> dict[ModuleType, dict[str, object]]:
+def _for_users(module: ModuleType, device: torch.device, machine: Machine) -> dict[str, object]:
     """Members that only the user's code is given."""
-    index = device.index or 0
-    presence = _giving(is_available=True, device_count=index + 1)
-    current = _giving(current_device_index=index, current_accelerator=torch.device(device.type))
-    members: dict[ModuleType, dict[str, object]] = {
-        torch.cuda: presence | _giving(current_device=index),
-        torch.accelerator: presence | current,
-    }
-    if not torch.cuda.is_available():
-        markers = ("Stream", "Event", "stream", "current_stream", "default_stream", "device")
-        members[torch.cuda] |= dict.fromkeys(markers, _Marker) | _TENSOR_CLASSES
-        members[torch.version] = {"cuda": "13.0"}
-        members[torch.backends.cudnn] = _giving(is_available=True, version=91_000)
-    return members
+    if module is torch.version:
+        return {"cuda": "13.0"}
+    if module is torch.backends.cudnn:
+        return _giving(is_available=True, version=91_000)
+    members = _giving(is_available=True, device_count=(device.index or 0) + 1)
+    if module is torch.accelerator:
+        members |= _giving(current_accelerator=torch.device(device.type))
+        return members | {"current_device_index": lambda: machine.gpu}
+    markers = dict.fromkeys(
+        ("Stream", "Event", "stream", "current_stream", "default_stream"), _Marker
+    )
+    members |= {"current_device": lambda: machine.gpu, "device": partial(_on_gpu, machine)}
+    return members | markers | _TENSOR_CLASSES
 
 
-def _for_all() -> dict[ModuleType, dict[str, object]]:
-    """What functions return, whoever calls them."""
-    answers: dict[ModuleType, dict[str, object]] = {
-        torch.cuda: {"is_bf16_supported": True, "synchronize": None, "set_device": None},
-        torch.accelerator: {"synchronize": None, "set_device_index": None},
-    }
-    if not torch.cuda.is_available():
-        answers[torch.cuda.nvtx] = dict.fromkeys(("range_push", "range_pop", "mark"))
-        answers[torch.cuda] |= {
-            "get_device_capability": (_GPU.major, _GPU.minor),
-            "get_device_properties": _GPU,
-            "mem_get_info": (_GPU.total_memory, _GPU.total_memory),
-            **dict.fromkeys(("reset_peak_memory_stats", "get_rng_state", "set_rng_state")),
-        }
-    return answers
+def _choose(machine: Machine, device: Any) -> None:
+    if not isinstance(device, int | None):
+        device = torch.device(device)
+        device = device.index if device.type == "cuda" else None
+    if device is not None and device >= 0:
+        machine.gpu = device
+
+
+@contextmanager
+def _on_gpu(machine: Machine, device: Any) -> Iterator[None]:
+    before = machine.gpu
+    try:
+        _choose(machine, device)
+        yield
+    finally:
+        machine.gpu = before
+
+
+def _choosing(machine: Machine, truth: Callable[[Any], None]) -> Callable[[Any], None]:
+    return lambda device: _choose(machine, device) if machine.is_here() else truth(device)
 
 
 def _giving(**answers: object) -> dict[str, object]:
@@ -129,9 +182,9 @@ def _constant(answer: object, /, *args: object, **kwargs: object) -> object:
     return answer
 
 
-def _answering_users(members: dict[str, object], machine: Machine, cls: type) -> type:
+def _answering_users(module: ModuleType, device: torch.device, machine: Machine, cls: type) -> type:
     """A class for the module, so that a library that is being imported keeps the true members."""
-    thread = threading.get_ident()
+    members, thread = _for_users(module, device, machine), threading.get_ident()
 
     def look_up(self: ModuleType, name: str) -> Any:
         if name in members and threading.get_ident() == thread:

@@ -8,6 +8,7 @@ from typing import Any
 from shapesafe.dryrun.fake import autocast
 from shapesafe.dryrun.fake.composites import COMPOSITES
 from shapesafe.dryrun.fake.machine import Machine
+from shapesafe.spec.autocast import POLICIES
 from shapesafe.torch_compat import dryrun as internals
 
 _machines: list[Machine] = []
@@ -17,19 +18,19 @@ _machines: list[Machine] = []
 def intercepted(machine: Machine) -> Iterator[None]:
     _machines.append(machine)
     try:
-        with _hooks().active():
+        with hooks().active():
             yield
     finally:
         _machines.pop()
 
 
 @cache
-def _hooks() -> internals.Hooks:
-    hooks = internals.Hooks()
-    cast = {name for name in autocast.POLICIES if internals.autocasts_on_cuda(name)}
+def hooks() -> internals.Hooks:
+    registry = internals.Hooks()
+    cast = {name for name in POLICIES if internals.autocasts_on_cuda(name)}
     for name in cast | COMPOSITES.keys():
-        hooks.register(name, partial(_hook, name, name in cast))
-    return hooks
+        registry.register(name, partial(_hook, name, name in cast))
+    return registry
 
 
 def _hook(

@@ -9,7 +9,7 @@ import torch
 
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, stand_in
 from shapesafe.dryrun.fake.layout import Spec
-from shapesafe.torch_compat.dryrun import Operator, schema_of
+from shapesafe.torch_compat.dryrun import Generator, Operator, schema_of
 
 # These share their input's storage, though their schemas do not say so.
 _HIDDEN_VIEWS = frozenset({"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})
@@ -105,6 +105,11 @@ class Call:
     def on_accelerator(self) -> bool:
         return is_accelerator(self.place)
 
+    @property
+    def draws_globally(self) -> bool:
+        """Whether `run` would draw from torch's global generator, as it can name no other."""
+        return self.traits.random and "generator" not in self.traits.parameters[len(self.args) :]
+
     def run(self, make: Callable[[Spec], torch.Tensor], device: str) -> Any:
         """Call the operator on tensors that `make` gives, in the order of `operands`."""
 
@@ -119,6 +124,8 @@ class Call:
         kwargs = {name: fill(value) for name, value in self.kwargs.items()}
         if "device" in self.traits.parameters[len(args) :]:
             kwargs["device"] = torch.device(device)
+        if "generator" in self.traits.parameters[len(args) :] and device == "cpu":
+            kwargs["generator"] = Generator()  # The user's random numbers must stay as they are.
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         return self.operator(*args, **kwargs)

@@ -8,11 +8,12 @@ from typing import Any, Final
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from shapesafe.dryrun.fake import recurrent, values
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.dtype_rules import wrong_indices
-from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
+from shapesafe.dryrun.fake.errors import IndexRefusal, MixedDevices, Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import dtype_name
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -49,19 +50,22 @@ def _attention(
     """CUDA's fused kernels never hold the matrix of scores."""
     tensors = [query, key, value, *([] if mask is None else [mask])]
     if len(devices := {str(shown(place_of(t))) for t in tensors if t.dim()}) > 1:
-        names = " and ".join(sorted(devices, reverse=True))
-        raise Refusal(f"needs its tensors on one device, got {names}", "device")
+        raise MixedDevices(devices)
     if not query.dtype.is_floating_point:
         raise Refusal(f"expects floating-point tensors, got {dtype_name(query.dtype)}", "dtype")
     if mask is not None and query.dim() == key.dim() >= 2:
         _check_mask(query, key, mask)
     grouped = options.get("enable_gqa", False)
-    if not (is_accelerator(place_of(query)) and _can_fuse(query, key, value, mask, grouped)):
+    if not is_accelerator(place_of(query)):
         return proceed(query, key, value, mask, dropout, causal, **options)
-    if mask is None and query.dtype != torch.float32 and query.size(-1) == value.size(-1):
+    can_fuse = _can_fuse(query, key, value, mask, grouped)
+    backends: Any = torch.backends.cuda
+    is_plain = mask is None and query.dtype != torch.float32 and query.size(-1) == value.size(-1)
+    if can_fuse and is_plain and backends.flash_sdp_enabled():
         return aten._scaled_dot_product_flash_attention(query, key, value, dropout, causal)[0]
-    if key.size(1) != query.size(1):
-        return proceed(query, key, value, mask, dropout, causal, **options)
+    if not (can_fuse and key.size(1) == query.size(1) and backends.mem_efficient_sdp_enabled()):
+        with sdpa_kernel(SDPBackend.MATH):  # The stand-in would get the CPU's fused kernel.
+            return proceed(query, key, value, mask, dropout, causal, **options)
     if mask is not None:
         mask = mask.to(query.dtype).expand(*query.shape[:-1], key.size(-2))
     fused = aten._scaled_dot_product_efficient_attention

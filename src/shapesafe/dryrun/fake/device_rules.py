@@ -2,9 +2,13 @@
 
 from typing import Final
 
+import torch
+
 from shapesafe.dryrun.fake.call import Call, Operand
-from shapesafe.dryrun.fake.devices import CPU
-from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.fake.devices import CPU, shown
+from shapesafe.dryrun.fake.errors import MixedDevices, Refusal
+from shapesafe.dryrun.fake.generators import device_of
+from shapesafe.torch_compat.native_functions import checks_every_device
 
 _ANY_DEVICES: Final = frozenset(
     {"copy", "_foreach_copy", "is_same_size", "resize_as", "_has_same_storage_numel"}
@@ -20,11 +24,6 @@ _MAY_STAY_ON_CPU: Final = {
     "_ctc_loss_backward": ("input_lengths", "target_lengths"),
     "_pack_padded_sequence": ("lengths",),
 }
-# Most kernels take a CPU tensor with no axes as a number. These do not.
-_NO_CPU_SCALARS: Final = frozenset(
-    {"addmm", "addmv", "baddbmm", "addbmm", "embedding", "index_select", "gather", "index_add"}
-    | {"index_copy", "scatter", "scatter_add", "nll_loss_forward", "searchsorted", "bucketize"}
-)
 # Each position of their lists is a call of its own.
 _LIST_PREFIXES: Final = ("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad", "_amp_")
 
@@ -36,9 +35,8 @@ def check_devices(call: Call) -> None:
     bound = [operand for operand in call.operands if not _is_exempt(call, operand)]
     devices = {operand.spec.device for operand in bound}
     if len(devices) > 1:
-        strays = [operand.position for operand in bound if operand.spec.place == CPU]
-        names = " and ".join(sorted(map(str, devices), reverse=True))
-        raise Refusal(f"needs its tensors on one device, got {names}", "device", strays)
+        on_cpu = [operand.position for operand in bound if operand.spec.place == CPU]
+        raise MixedDevices(devices, culprits=on_cpu)
 
 
 def _is_exempt(call: Call, operand: Operand) -> bool:
@@ -47,4 +45,26 @@ def _is_exempt(call: Call, operand: Operand) -> bool:
         return False
     if operand.parameter in _MAY_STAY_ON_CPU.get(traits.family, ()):
         return True
-    return operand.spec.shape == () and traits.family not in _NO_CPU_SCALARS
+    # Most kernels take a CPU tensor with no axes as a number.
+    if operand.spec.shape != () or not call.on_accelerator:
+        return operand.spec.shape == ()
+    return operand.parameter in call.kwargs or not checks_every_device(call.operator)
+
+
+def check_pinning(call: Call) -> None:
+    if call.named.get("pin_memory") and call.on_accelerator and call.traits.name != "_to_copy":
+        raise cannot_pin(shown(call.place))
+
+
+def cannot_pin(device: torch.device) -> Refusal:
+    return Refusal(f"can pin only a tensor on the CPU, not one on {device}", "device")
+
+
+def check_generator(call: Call, generator: torch.Generator) -> None:
+    device, own = shown(call.place), device_of(generator)
+    if device.type not in (own.type, "meta"):
+        raise Refusal(
+            f"draws on {device} from a generator on {own}. Make it with "
+            f"torch.Generator({device.type!r}), or draw on {own} and move the result",
+            "device",
+        )

@@ -32,3 +32,9 @@ def shown(place: torch.device) -> torch.device:
 
 def is_accelerator(place: torch.device) -> bool:
     return shown(place).type not in ("cpu", "meta")
+
+
+def current_gpu() -> int:
+    """Return the index that a bare `"cuda"` has in this process, without starting CUDA."""
+    is_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    return torch.cuda.current_device() if is_started else 0

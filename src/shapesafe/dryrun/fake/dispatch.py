@@ -13,6 +13,7 @@ from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.inference import Outcome, Output, infer
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.memory import Block
+from shapesafe.dryrun.fake.operand_rules import check_operands
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.torch_compat import dryrun as internals
 from shapesafe.torch_compat.dryrun import Operator
@@ -91,6 +92,8 @@ class FakeDispatch(internals.DispatchMode):
         if "s" in kinds or "_sparse" in traits.name:
             return sparse.dispatch(machine, Call(operator, specs, named), operands)
         outcome = _outcome_of(_Key(operator, specs, named, "".join(kinds)))
+        if traits.written or traits.random:
+            check_operands(outcome.call, operands, [*args, *kwargs.values()])
 
         outputs = [self._realise(output, operands) for output in outcome.outputs]
         if traits.written or not traits.aliases:
@@ -118,7 +121,7 @@ class FakeDispatch(internals.DispatchMode):
                 item = item.spec
             elif kind is list or kind is tuple:
                 item = self._abstract(item, operands, kinds)
-            elif kind is torch.Generator:
+            elif isinstance(item, internals.Generator):
                 item = None  # so that nothing draws from it
             abstract.append(item)
         return tuple(abstract)

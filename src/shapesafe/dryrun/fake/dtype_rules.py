@@ -42,7 +42,7 @@ _SHRINKABLE: Final = (
     polar complex _prelu_kernel log_sigmoid_forward hardswish hardsigmoid softplus elu gelu
     leaky_relu hardtanh threshold mish silu softshrink hardshrink rrelu_with_noise
     _cdist_forward _pdist_forward _euclidean_dist searchsorted bucketize histc trace isin
-    normal uniform bernoulli exponential poisson multinomial rand_like randn_like
+    normal uniform bernoulli exponential poisson multinomial
     floor_divide linalg_vector_norm norm _weight_norm_interface
 """)
 )
@@ -109,6 +109,12 @@ def check_dtypes(call: Call) -> list[torch.dtype] | None:
     if family in ("nll_loss_forward", "nll_loss2d_forward"):
         allowed = (torch.int64, torch.uint8) if family == "nll_loss_forward" else (torch.int64,)
         _check_among(call.operands_of("target"), allowed, "classes as int64")
+    if family in ("rand_like", "randn_like"):
+        dtype = call.named.get("dtype") or call.operands[0].spec.dtype
+        if not (dtype.is_floating_point or dtype.is_complex):
+            raise _refuse(f"has no kernel for {dtype_name(dtype)}", call.operands[0])
+    if call.draws_globally:
+        return None
     shrinkable = call.traits.pointwise or call.traits.reduction or family in _SHRINKABLE
     return _ask_the_kernel(call) if shrinkable and call.operands else None
 
@@ -205,7 +211,8 @@ def _ask_the_kernel(call: Call) -> list[torch.dtype] | None:
             raise _refuse(f"has no kernel for {' with '.join(dtypes)}", *call.operands) from None
         # CUDA's arithmetic takes its numbers in float32, and the rest is the shrinking's fault.
         if is_about_dtypes(message) and not (call.on_accelerator and "overflow" in message):
-            raise _refuse(f"fails: {message}", *call.operands) from None
+            positions = range(len(call.operands))
+            raise Refusal(f"fails: {message}", "dtype", positions, quoted=message) from None
         return None
     results = result if isinstance(result, tuple | list) else [result]
     return [tensor.dtype for tensor in results if isinstance(tensor, Tensor)]

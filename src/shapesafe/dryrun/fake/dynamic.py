@@ -69,7 +69,7 @@ def _exact(guess: Handler) -> Handler:
         try:
             result = values.run_real(call, reals)
         except (RuntimeError, IndexError) as error:
-            raise Refusal(f"fails: {error}") from None
+            raise Refusal(f"fails: {error}", quoted=str(error)) from None
 
         def wrap(item: Any) -> Any:
             return machine.imitate(item, call.place) if isinstance(item, Tensor) else item

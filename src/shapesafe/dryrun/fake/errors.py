@@ -1,6 +1,6 @@
-"""The two ways in which a fake operator stops a run."""
+"""The ways in which a fake operator stops a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shapesafe.spec.findings import Code
@@ -23,15 +23,34 @@ class Refusal(RuntimeError):
         code: Code = "shape",
         culprits: Sequence[int] = (),
         mismatch: Mismatch | None = None,
+        quoted: str = "",
     ) -> None:
         super().__init__(message)
         self.code: Code = code
         self.culprits = tuple(culprits)
         self.mismatch = mismatch
+        self.quoted = quoted
+        """What torch said, if the message is torch's."""
 
 
 class IndexRefusal(Refusal, IndexError):
     """As torch's own `IndexError`, which ends loops and which programs catch."""
+
+
+class MixedDevices(Refusal):
+    def __init__(
+        self, devices: Iterable[object], what: str = "tensors", culprits: Sequence[int] = ()
+    ) -> None:
+        names = " and ".join(sorted({str(device) for device in devices}, reverse=True))
+        super().__init__(f"needs its {what} on one device, got {names}", "device", culprits)
+
+
+class TooSmall(Refusal):
+    """An axis is below what the operator can take at all."""
+
+
+class StaleFake(RuntimeError):
+    """A fake tensor was used after its session."""
 
 
 class Undecidable(Exception):

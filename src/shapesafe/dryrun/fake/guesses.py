@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.sites import Site, Span, current_site, frame_outside_torch
+from shapesafe.dryrun.syntax import is_loop_test
 
 _WHILE_TURNS: Final = 4
 _OTHER_TURNS: Final = 512
@@ -33,6 +34,8 @@ class Path:
     answers: tuple[tuple[Branch, bool], ...] = ()
     alternate: bool = False
     """Whether numbers and random draws take their second value."""
+    count: int | None = None
+    """A small size for every guessed one, to get past a check that refused the usual guesses."""
 
 
 @dataclass(eq=False)
@@ -65,12 +68,14 @@ class Guesses:
         if turns > _MOST_QUESTIONS:
             raise Undecidable("this loop ends on a tensor's value")
         # The same answer for ever would never leave a loop.
-        is_while = site.source_line.lstrip().startswith("while")
+        is_while = is_loop_test(site)
         return answer != (turns % (_WHILE_TURNS if is_while else _OTHER_TURNS) == 0)
 
     def count(self, most: int, site: Site | None, subject: str) -> int:
         """A size between 0 and `most`: first all, which also needs the most memory, then some."""
         self.numbers.append(Guess(site, subject))
+        if self.path.count is not None:
+            return min(most, self.path.count)
         return most * 2 // 3 if self.path.alternate else most
 
     def integer(self, site: Site | None) -> Any:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.device_rules import check_devices
+from shapesafe.dryrun.fake.device_rules import check_devices, check_pinning
 from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import Spec
@@ -44,6 +44,7 @@ def infer(call: Call) -> Outcome:
     """Raise `Refusal` if the real operator would fail."""
     with warnings.catch_warnings(action="ignore"):
         check_devices(call)
+        check_pinning(call)
         check_shapes(call)
         dtypes = check_dtypes(call)
         try:
@@ -69,7 +70,8 @@ def _second_opinion(call: Call, error: Exception) -> Outcome:
     if is_missing and call.traits.written and not schema_of(call.operator).returns:
         return Outcome(None, (), _written(call), call)  # such as a fused optimizer step
     is_small = all(operand.spec.extent <= _SMALL for operand in call.operands)
-    if call.operands and is_small and call.operator.namespace == "aten" and not call.traits.dynamic:
+    is_plain = not (call.traits.dynamic or call.draws_globally)
+    if call.operands and is_small and call.operator.namespace == "aten" and is_plain:
         try:
             return _outcome(call, _zeros, "cpu", None)
         except (RuntimeError, IndexError, ValueError, TypeError) as real:
@@ -87,7 +89,9 @@ def _second_opinion(call: Call, error: Exception) -> Outcome:
 def _refusal(error: Exception) -> Refusal:
     message = str(error).strip().partition("\n")[0]
     kind = IndexRefusal if isinstance(error, IndexError) else Refusal
-    return kind(f"fails: {message}", "dtype" if is_about_dtypes(message) else "shape")
+    return kind(
+        f"fails: {message}", "dtype" if is_about_dtypes(message) else "shape", quoted=message
+    )
 
 
 def _outcome(

@@ -77,6 +77,8 @@ class Machine:
     fault: Fault | None = None
     undecided: Undecidable | None = None
     """Kept, because the model may catch the exception."""
+    gpu: int = 0
+    """The index that a bare `"cuda"` has, which `torch.cuda.set_device` changes."""
     operators: int = 0
     most_operators: int | None = None
     fakes: dict[int, tuple[Tensor, FakeTensor]] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
+from shapesafe.dryrun.fake.device_rules import cannot_pin
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, shown, stand_in
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -20,6 +21,8 @@ PLACING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type, *_WITHOUT_EFFEC
 
 
 def call_placed(machine: Machine, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if function is Tensor.pin_memory and args[0].spec.on_accelerator:
+        raise cannot_pin(args[0].spec.device)
     if function in _WITHOUT_EFFECT:
         return args[0]
     if function is Tensor.type:
@@ -52,7 +55,9 @@ def _is_device(value: object) -> bool:
 def _place(machine: Machine, device: str | int | torch.device) -> torch.device:
     named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     target = machine.target
-    # With no index, a device is the current one, which is the one to train on.
+    if named.index is None and named.type == "cuda":
+        return stand_in(torch.device("cuda", machine.gpu))
+    # For other devices, the current one is taken to be the one to train on.
     if named.index is None and is_accelerator(target) and named.type == shown(target).type:
         return target
     return stand_in(named)

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Final
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.errors import IndexRefusal, Mismatch, Refusal
+from shapesafe.dryrun.fake.errors import IndexRefusal, Mismatch, Refusal, TooSmall
 
 
 def check_shapes(call: Call) -> None:
@@ -101,7 +101,7 @@ def spell_axes(count: int) -> str:
 def _multinomial(call: Call) -> None:
     shape, count = call.operands[0].spec.shape, call.named["num_samples"]
     if shape and count > shape[-1] and not call.named.get("replacement"):
-        raise Refusal(f"cannot draw {count} without replacement: {shape[-1]} is too small an axis")
+        raise TooSmall(f"cannot draw {count} without replacement: {shape[-1]} is too small an axis")
 
 
 def _weighted_loss(call: Call) -> None:

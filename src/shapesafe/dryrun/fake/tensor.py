@@ -7,7 +7,7 @@ from typing import Any, Final
 import torch
 from torch import Tensor, nn
 
-from shapesafe.dryrun.fake.errors import Undecidable
+from shapesafe.dryrun.fake.errors import StaleFake, Undecidable
 from shapesafe.dryrun.fake.layout import Spec, dtype_name
 from shapesafe.dryrun.fake.memory import Block
 from shapesafe.dryrun.sites import Site, caller, calling_module
@@ -49,7 +49,7 @@ class FakeTensor(Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        raise RuntimeError(
+        raise StaleFake(
             "this tensor was made during a preflight and has no data. It was kept in a cache or "
             "a global variable: clear that after the preflight, or keep it in the model."
         )

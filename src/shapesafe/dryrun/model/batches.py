@@ -1,13 +1,13 @@
 """Inputs that imitate a real batch, also at other sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Final
 
 import numpy as np
 from torch import Tensor
 
 from shapesafe.dryrun.fake.layout import Spec
-from shapesafe.dryrun.model.captures import leaves_of
 from shapesafe.dryrun.model.inputs import (
     Choice,
     InputError,
@@ -16,9 +16,10 @@ from shapesafe.dryrun.model.inputs import (
     contract_for,
     entry_of,
     hinted_tensors,
+    left_out,
     map_inputs,
 )
-from shapesafe.dryrun.model.isolation import Snapshot
+from shapesafe.dryrun.model.isolation.snapshot import Snapshot
 from shapesafe.dryrun.model.subject import Subject
 from shapesafe.dryrun.session import Session
 from shapesafe.runtime.contract import Contract
@@ -26,6 +27,7 @@ from shapesafe.runtime.dims import dims_of
 from shapesafe.runtime.hints import DimHint
 from shapesafe.spec.expressions import argument_names, axis_names, evaluate
 from shapesafe.spec.shapes import Named, Shape, Single, Symbolic
+from shapesafe.torch_compat import containers
 from shapesafe.torch_compat.containers import tensors_in
 
 _LEADING: Final = "batch"
@@ -38,17 +40,20 @@ class Batch:
     alternatives: Sequence[Mapping[str, Any]] = ()
     only_optional: Sequence[str] = ()
     varied: Sequence[str]
+    left_out: Sequence[str]
     has_optional = False
     has_lists = False
     has_square = False
 
-    def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, sizes: Mapping[str, int], spreads: bool = False) -> None:
+        """With `spreads`, the batch is one dict of keyword arguments."""
+        self._subject, self._spreads = subject, spreads
         self._as_given = Snapshot(apart_from=subject.snapshot.modules)
         self._as_given.add_batch(subject.batch)
         contract = contract_for(entry_of(subject))
-        arguments = _bind(contract, subject)
-        leaves = list(leaves_of(subject.batch))
+        arguments = _bind(contract, subject, spreads)
+        self.left_out = left_out(contract, arguments) if subject.loss is None else []
+        leaves = list(_parts(subject.batch))
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.dim()]
         self._axes: dict[int, _Axes] = {
             id(tensor): _named_axes(hint.tensor_type.shape, tensor)
@@ -110,7 +115,17 @@ class Batch:
             return fake
 
         self._as_given.restore()  # Each step gets a new batch, whatever the last did to its own.
-        return map_inputs(imitate, self._subject.batch), {}
+        made = map_inputs(imitate, self._subject.batch)
+        return ([], dict(made[0])) if self._spreads else (made, {})
+
+
+def _parts(value: object) -> Iterator[object]:
+    """Everything that is no container, and each plain list and tuple."""
+    members = containers.members(value)
+    if members is None or type(value) in (list, tuple):
+        yield value
+    for member in members.values() if members else ():
+        yield from _parts(member)
 
 
 def _may_follow(value: object, size: int) -> bool:
@@ -125,15 +140,37 @@ def _is_square(tensor: Tensor) -> bool:
     return tensor.dim() == 2 and tensor.size(0) == tensor.size(1)
 
 
-def _bind(contract: Contract, subject: Subject) -> Mapping[str, Any]:
+def readings(subject: Subject) -> list[bool]:
+    """Return whether to spread the batch into keywords, and then any other way that binds.
+
+    A lone dict is spread if its keys are parameters.
+    """
+    batch = subject.batch[0]
+    if len(subject.batch) > 1 or not isinstance(batch, Mapping) or not batch:
+        return [False]
+    contract = contract_for(entry_of(subject))
+    if not any(field.name in batch for field in contract.parameters[1:]):
+        return [False]
+    ways = []
+    for spreads in (True, False):
+        with suppress(InputError):
+            _bind(contract, subject, spreads)
+            ways.append(spreads)
+    return ways or [True]
+
+
+def _bind(contract: Contract, subject: Subject, spreads: bool) -> Mapping[str, Any]:
+    keywords: Any = subject.batch[0] if spreads else {}
     try:
-        return contract.signature.bind(subject.inner, *subject.batch).arguments
+        args = () if spreads else subject.batch
+        return contract.signature.bind(subject.inner, *args, **keywords).arguments
     except TypeError as error:
         form = "A loss is called as loss(model, *inputs)." if subject.loss else ""
         count = len(subject.batch)
+        given = f"the keys {list(keywords)}" if spreads else f"{count} input{'s' * (count != 1)}"
         raise InputError(
-            f"{contract.place.short_name} cannot take {count} input{'s' * (count != 1)}: "
-            f"{error}. {form or 'A dict is one input; to spread it, pass a loss that does.'}"
+            f"{contract.place.short_name} cannot take {given}: {error}. "
+            f"{form or 'A dict is spread if its keys are the names of parameters.'}"
         ) from None
 
 

@@ -19,6 +19,7 @@ from shapesafe.dryrun.model.inputs import (
     entry_of,
     floating_dtype,
     hinted_tensors,
+    left_out,
     map_inputs,
 )
 from shapesafe.dryrun.model.subject import Subject
@@ -51,6 +52,7 @@ class Examples:
     is_named = True
     has_square = False
     varied: Sequence[str]
+    left_out: Sequence[str]
     chosen: Sequence[str]
     only_optional: Sequence[str]
     alternatives: Sequence[Mapping[str, Any]]
@@ -79,6 +81,11 @@ class Examples:
         self.first = Choice(first, optional=needs_optional or not required)
         self.has_optional = len(required) < len(self._fields)
         self.only_optional = [name for name in self.chosen if name not in _axes_of(required)]
+        self.left_out = (
+            left_out(contract, [field.name for field in self._fields])
+            if subject.loss is None
+            else []
+        )
         self.has_lists = any(isinstance(field.hint, EachHint) for field in required)
         self.alternatives = list(self._alternatives(sizes))
 

@@ -9,25 +9,25 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from shapesafe.dryrun.environment import cuda, entered, loading
-from shapesafe.dryrun.fake.devices import stand_in
+from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.session import Session
 from shapesafe.torch_compat import dryrun as internals
 
 
 @contextmanager
-def importing_for(device: torch.device | None) -> Iterator[None]:
+def importing_for(device: torch.device | None) -> Iterator[Session]:
     """CUDA seems present, and what is sent there becomes fake. Everything else stays real,
     because a file may load and prepare data when it is imported."""
+    session = Session(stand_in(device or CPU))
     with ExitStack() as stack:
         if device is not None and device.type == "cuda":
-            session = Session(stand_in(device))
             stack.enter_context(
                 entered({"cuda": cuda.rows(device), "loading": loading.ROWS}, session)
             )
             session.patches = {"cuda": [], "loading": []}
             stack.enter_context(_FakeOnGpu(session))
-        yield
+        yield session
 
 
 class _FakeOnGpu(TorchFunctionMode):

@@ -9,22 +9,25 @@ from typing import Any, Final, Protocol
 import torch
 from torch import Tensor, nn
 
-from shapesafe.dryrun.model.captures import leaves_of
 from shapesafe.dryrun.model.subject import Subject
 from shapesafe.dryrun.session import Session
 from shapesafe.params.structures import map_tensors
 from shapesafe.runtime.contract import Contract, contract_of
 from shapesafe.runtime.hints import (
+    ClassHint,
     EachHint,
     Hint,
     MappingHint,
     RecordHint,
     TensorHint,
     TupleHint,
+    Unchecked,
     UnionHint,
     has_tensor_type,
+    walk,
 )
 from shapesafe.runtime.matching import is_size
+from shapesafe.torch_compat.containers import leaves
 from shapesafe.torch_compat.dryrun import is_transformed
 
 LARGEST_SIZE: Final = 1 << 31
@@ -72,6 +75,8 @@ class Inputs(Protocol):
     has_optional: bool
     only_optional: Sequence[str]
     """The axes, of preflight's choice, that only optional inputs have."""
+    left_out: Sequence[str]
+    """The optional inputs of `forward` that it has no value for."""
     is_named: bool
     """Whether annotations gave the axes their names."""
 
@@ -103,6 +108,21 @@ def _without(contract: Contract, leading: int, names: Container[str]) -> Contrac
     parameters = [contract.signature.parameters[field.name] for field in kept]
     signature = contract.signature.replace(parameters=parameters)
     return replace(contract, signature=signature, parameters=kept, instance=None)
+
+
+def left_out(contract: Contract, given: Container[str]) -> list[str]:
+    """Return the parameters that default to None, may be tensors, and are not given."""
+    return [
+        field.name
+        for field in contract.parameters[1:]
+        if field.default is None and field.name not in given
+        if any(map(_may_be_tensor, walk(field.hint)))
+    ]
+
+
+def _may_be_tensor(hint: Hint) -> bool:
+    is_plain = isinstance(hint, ClassHint) and any(issubclass(c, Tensor) for c in hint.classes)
+    return is_plain or isinstance(hint, TensorHint | Unchecked)
 
 
 def check_sizes(sizes: Mapping[str, Any], axes: Sequence[str], where: str) -> None:
@@ -159,7 +179,7 @@ class SavedCall:
         """Not an object such as a cache, which the first call may have changed."""
         return all(
             not is_transformed(leaf) if isinstance(leaf, Tensor) else not hasattr(leaf, "__dict__")
-            for leaf in leaves_of(arguments)
+            for leaf in leaves(arguments)
         )
 
     def arguments(self) -> list[Any]:

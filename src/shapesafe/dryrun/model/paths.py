@@ -1,8 +1,5 @@
 """Runs data-dependent code each way that it can go, and says what that proves."""
 
-import ast
-import linecache
-import re
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import Final
@@ -12,11 +9,10 @@ from shapesafe.dryrun.fake.guesses import Guess, Guesses, Path
 from shapesafe.dryrun.model.plan import Attempt, Plan, Trial
 from shapesafe.dryrun.model.step import attempt as run_once
 from shapesafe.dryrun.problems import Problem
-from shapesafe.dryrun.sites import Site
+from shapesafe.dryrun.syntax import only_refuses
 
 MOST_PATHS: Final = 16
-_GUARD_LINES: Final = 5
-_RAISES: Final = re.compile(r"raise\b|assert False|torch\._assert\(False|(sys\.)?exit\(")
+_SMALL_COUNTS: Final = (2, 1)
 
 
 @dataclass(frozen=True)
@@ -47,9 +43,13 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
         if failure and (not _guess(latest.guesses) or failure.kind is Kind.UNDECIDED):
             return Verdict(attempts, latest, failure)
         pending.extend(_other_paths(latest.guesses))
+        is_usual = path.count is None and not path.alternate
+        if is_usual and _refuses_a_size(latest) and not _is_ruled_out(latest):
+            pending.extend(Path(path.answers, count=count) for count in _SMALL_COUNTS)
 
     # An `assert` on values says that the data never takes that path.
     live = [attempt for attempt in attempts if not _is_ruled_out(attempt)] or attempts
+    live = _without_refused_sizes(live) or live
     failed = [(attempt, attempt.failure) for attempt in live if attempt.failure]
     if len(failed) == len(live) and not pending and _is_one_fault(live):
         return Verdict(attempts, *failed[0])
@@ -68,9 +68,9 @@ def _other_paths(guesses: Guesses) -> list[Path]:
     answers, forced = path.answers, dict(path.answers)
     for branch, (answer, _) in guesses.branches.items():
         if branch not in forced:
-            others.append(Path((*answers, (branch, not answer)), path.alternate))
+            others.append(replace(path, answers=(*answers, (branch, not answer))))
             answers = (*answers, (branch, answer))
-    if (guesses.numbers or guesses.draws) and not path.alternate:
+    if (guesses.numbers or guesses.draws) and not path.alternate and path.count is None:
         others.append(Path(answers, alternate=True))
     return others
 
@@ -83,27 +83,33 @@ def _guess(guesses: Guesses) -> Guess | None:
 
 
 def _is_ruled_out(attempt: Attempt) -> bool:
+    """Whether a guessed branch led straight to a refusal."""
     failure, test = attempt.failure, attempt.guesses.latest
-    raised = failure.raised_at if failure else None
-    if failure is None or test is None or raised is None or raised.code is not test.code:
+    if failure is None or test is None or failure.raised_at is None:
         return False
-    is_near = abs(raised.line - test.line) <= _GUARD_LINES
-    return (is_near and failure.kind is Kind.GUARD) or _is_on_the_way_out(test, raised)
+    is_at_once = failure.is_raised and attempt.ends_on_a_branch
+    return is_at_once or only_refuses(test, failure.raised_at)
 
 
-def _is_on_the_way_out(test: Site, failed: Site) -> bool:
-    """Whether it failed within an `if` that only reports bad data, and then raises."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(test.file)))
-    except SyntaxError:  # The file was edited since it was imported.
-        return False
-    return any(
-        node.lineno <= test.line < failed.line <= (node.body[-1].end_lineno or 0)
-        and test.line < node.body[0].lineno
-        and _RAISES.match(ast.unparse(node.body[-1]))
-        for node in ast.walk(tree)
-        if isinstance(node, ast.If)
-    )
+def _refuses_a_size(attempt: Attempt) -> bool:
+    return bool(attempt.failure and attempt.failure.is_raised and attempt.guesses.numbers)
+
+
+def _without_refused_sizes(attempts: list[Attempt]) -> list[Attempt]:
+    """A check that other guesses get past refused the guess, and not the program."""
+
+    def is_passed_by(refused: Attempt, other: Attempt) -> bool:
+        path = other.guesses.path
+        is_alike = (
+            refused.failure and other.failure and other.failure.place == refused.failure.place
+        )
+        return path.count is not None and other.operators >= refused.operators and not is_alike
+
+    return [
+        attempt
+        for attempt in attempts
+        if not (_refuses_a_size(attempt) and any(is_passed_by(attempt, o) for o in attempts))
+    ]
 
 
 def _is_one_fault(attempts: list[Attempt]) -> bool:
@@ -116,7 +122,9 @@ def _is_one_fault(attempts: list[Attempt]) -> bool:
         if not failure.from_torch and (guesses.numbers or guesses.unfollowed):
             return False
         faults.add((failure.problem.site, failure.cause or failure.problem.text))
-    return len(faults) == 1
+    # One guess at a size cannot show that the size had no part in it.
+    counts = {(a.guesses.path.count, a.guesses.path.alternate) for a in attempts}
+    return len(faults) == 1 and (len(counts) > 1 or attempts[0].guesses.path.count is None)
 
 
 def _doubt(attempts: list[Attempt], unfinished: bool) -> Failure | None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Any
 
 import torch
 
@@ -13,10 +12,11 @@ from shapesafe.dryrun.fake.guesses import Guesses, Path
 from shapesafe.dryrun.model.footprint import Memory
 from shapesafe.dryrun.model.inputs import Choice, Inputs
 from shapesafe.dryrun.model.layers import LayerCall
+from shapesafe.dryrun.model.optimizers import Optimizer, held_by
+from shapesafe.dryrun.model.reshapes import Reshape
 from shapesafe.dryrun.model.subject import Subject
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site
-from shapesafe.optim import OptimizerState, Options
 from shapesafe.params.naming import held_parameters
 
 
@@ -38,7 +38,9 @@ class Plan:
     target: torch.device
     """The stand-in for the device to train on."""
     autocast: torch.dtype | None
-    optimizer: Options | OptimizerState[Any, Any] | None
+    optimizer: Optimizer
+    gpu: int
+    """The index that a bare `"cuda"` has."""
     keeps_modes: bool = False
     """Leave each module in train or eval mode as it is."""
     cpu_is_fallback: bool = False
@@ -53,9 +55,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self._left_out: set[str] = set()
-        if isinstance(self.optimizer, OptimizerState):
-            groups = self.optimizer.torch_optimizer.param_groups
-            covered = {id(parameter) for group in groups for parameter in group["params"]}
+        if (covered := held_by(self.optimizer)) is not None:
             held = held_parameters(self.subject.model)
             self._left_out = {one.name for one in held if id(one.tensor) not in covered}
 
@@ -79,6 +79,10 @@ class Attempt:
     """The last one that was begun."""
     operators: int = 0
     """How far it came."""
+    ends_on_a_branch: bool = False
+    """Whether no operator ran after the last guessed branch."""
+    reshapes: dict[Site | None, Reshape] = field(default_factory=dict)
+    """The first call of each `view(-1, ...)`."""
     is_random: bool = False
     """Whether it drew random numbers that may have skipped layers."""
     layers: dict[str, LayerCall] = field(default_factory=dict)

@@ -27,6 +27,8 @@ class Report:
     """Of a steady step at `sizes`. All zero if no step was completed."""
     runs: int = 0
     strict: bool = False
+    left_out: tuple[str, ...] = ()
+    """The optional inputs of `forward` that no run had. The code that needs them is unchecked."""
 
     @property
     def status(self) -> Literal["passed", "failed", "inconclusive"]:
@@ -56,7 +58,10 @@ class Report:
         sizes = f" at {spell_sizes(self.sizes)}" if self.sizes else ""
         warnings = sum(finding.severity == "warning" for finding in self.findings)
         tally = f", with {warnings} warning{'s' * (warnings > 1)}" if warnings else ""
-        return f"Preflight of {self.model} on {self.device}{sizes}: {self.status}{tally}"
+        verdict = f"Preflight of {self.model} on {self.device}{sizes}: {self.status}{tally}"
+        if not self.left_out or self.status == "failed":
+            return verdict
+        return f"{verdict}\nNot given, so the code for them did not run: {', '.join(self.left_out)}"
 
     def _memory_line(self) -> str:
         memory = self.memory

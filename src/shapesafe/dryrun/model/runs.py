@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-import torch
-
 from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.diagnosis.findings import as_finding, spell_type
+from shapesafe.dryrun.model.batches import Batch
+from shapesafe.dryrun.model.examples import Examples
+from shapesafe.dryrun.model.inputs import InputError
 from shapesafe.dryrun.model.paths import Verdict, explore
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.model.report import Layer, Report
@@ -31,6 +32,7 @@ class Runs:
         """`home` takes the blame when no line of the user's is on the stack."""
         self._plan, self._home = plan, home
         self._findings: list[Finding] = []
+        self._left_out = plan.inputs.left_out
         self._others: list[Attempt] = []
         """Runs at other sizes."""
 
@@ -38,6 +40,7 @@ class Runs:
         verdict = self._first_run(Phase.ALL)
         if verdict.failure is None:
             self._vary(verdict.shown)
+            self._try_left_out(verdict.shown)
         return self._report(verdict)
 
     def once(self, phases: Phase) -> Report:
@@ -49,7 +52,7 @@ class Runs:
         is_searched = False
         while (failure := verdict.failure) is not None:
             choice, phase = verdict.shown.trial.choice, verdict.shown.phase
-            if failure.sent_to_cpu and not (plan.cpu_is_fallback or torch.cuda.is_available()):
+            if failure.sent_to_cpu and not plan.cpu_is_fallback:
                 plan.cpu_is_fallback = True
                 self._add(_fallback(failure.sent_to_cpu, plan), "warning", verdict.shown)
             elif phase is Phase.SECOND_STEP and not verdict.is_undecided:
@@ -80,6 +83,26 @@ class Runs:
             self._add(problem, "warning", witness, self._same_failure(witness, kept))
         self._others = variation.passes
 
+    def _try_left_out(self, first: Attempt) -> None:
+        """Make from its annotations the optional inputs that a real batch lacks."""
+        if not (self._left_out and isinstance(self._plan.inputs, Batch)):
+            return
+        try:
+            inputs = Examples(self._plan.subject, first.sizes)
+        except InputError:  # Some input has no annotation.
+            return
+        if inputs.chosen or set(self._left_out) <= set(inputs.left_out):
+            return
+        plan = replace(self._plan, inputs=inputs)
+        choice = replace(inputs.first, optional=True)
+        verdict = explore(plan, Trial(choice, Phase.FORWARD | Phase.BACKWARD))
+        self._plan.attempts = plan.attempts
+        if (failure := verdict.failure) is None or failure.kind is Kind.FAULT:
+            self._left_out = [name for name in self._left_out if name in inputs.left_out]
+        if failure is not None and failure.kind is Kind.FAULT:
+            text = f"{failure.problem.text}; this works, but not with its optional inputs"
+            self._add(replace(failure.problem, text=text), "warning", verdict.shown)
+
     def _can_search(self, verdict: Verdict) -> bool:
         inputs = self._plan.inputs
         failures = [attempt.failure for attempt in verdict.attempts if attempt.failure]
@@ -104,6 +127,7 @@ class Runs:
             layers=tuple(_layers(shown, self._others)),
             memory=shown.memory,
             runs=plan.attempts,
+            left_out=tuple(self._left_out),
         )
 
     def _add(

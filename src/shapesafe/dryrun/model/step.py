@@ -18,20 +18,22 @@ from shapesafe.dryrun.checks.late_parameters import LateParameters
 from shapesafe.dryrun.checks.unregistered_parameters import UnregisteredParameters
 from shapesafe.dryrun.diagnosis import Failure, Kind, diagnose, frames_of
 from shapesafe.dryrun.environment import draws, exits
+from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.tensor import fakes_in
-from shapesafe.dryrun.model import isolation
 from shapesafe.dryrun.model.footprint import measure
 from shapesafe.dryrun.model.inputs import OutOfDomain, SavedCall
-from shapesafe.dryrun.model.isolation import host_randomness
+from shapesafe.dryrun.model.isolation import settings
+from shapesafe.dryrun.model.isolation.settings import host_randomness
 from shapesafe.dryrun.model.layers import Layers
+from shapesafe.dryrun.model.optimizers import FakeOptimizer, fake_optimizer
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
+from shapesafe.dryrun.model.reshapes import Reshapes
 from shapesafe.dryrun.model.unreached import Cuts
 from shapesafe.dryrun.problems import Exhibit, Problem
 from shapesafe.dryrun.session import Session
 from shapesafe.dryrun.sites import definition_of
-from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.params.losses import require_scalar
 from shapesafe.params.naming import held_parameters
 from shapesafe.runtime.errors import TensorTypeError
@@ -47,8 +49,9 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         plan.target,
         Guesses(trial.path),
         plan.cpu_is_fallback,
-        patches={"isolation": isolation.ROWS, "draws": draws.ROWS, "exits": exits.ROWS},
+        patches={"isolation": settings.ROWS, "draws": draws.ROWS, "exits": exits.ROWS},
         tree=plan.subject.tree,
+        gpu=plan.gpu,
     )
     session.most_operators = trial.most_operators
     step = _Step(plan, trial, session)
@@ -59,7 +62,9 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         plan.attempts += 1
         stack.enter_context(plan.subject.faked(session))
         stack.enter_context(
-            session.listening(step.layers, InPlaceWrites(session), CutOffLoss(session))
+            session.listening(
+                step.layers, step.progress, InPlaceWrites(session), CutOffLoss(session)
+            )
         )
         step.perform()
     return step.result
@@ -70,15 +75,31 @@ def _set_mode(model: nn.Module, training: bool) -> None:
         model.train() if training else model.eval()
 
 
+class _Progress(Listener):
+    """Tells whether any operator has run since the last guessed branch."""
+
+    def __init__(self, guesses: Guesses) -> None:
+        self._guesses = guesses
+        self._passed: object = None
+
+    def operator(self, outcome: object, operands: object, outputs: object) -> None:
+        self._passed = self._guesses.latest
+
+    @property
+    def is_at_a_branch(self) -> bool:
+        return self._passed is not self._guesses.latest
+
+
 class _Step:
     def __init__(self, plan: Plan, trial: Trial, session: Session) -> None:
         self._plan, self._trial, self._session = plan, trial, session
         self._subject = plan.subject
         self._annotations = Annotations(session, plan.subject.contracts)
-        self._state: OptimizerState[Any, Any] | None = None
+        self._optimizer: FakeOptimizer | None = None
         self._model_call: SavedCall | None = None
         self._phase = Phase.FORWARD
         self.layers = Layers(session, plan.subject)
+        self.progress = _Progress(session.guesses)
         self.result = Attempt(trial, session.guesses, layers=self.layers.calls)
 
     def perform(self) -> None:
@@ -103,12 +124,14 @@ class _Step:
                 result.broadcasts[problem.site] = problem
             elif result.failure is None:
                 result.warnings.append(problem)
+        result.ends_on_a_branch = self.progress.is_at_a_branch
         result.phase, result.operators = self._phase, self._session.operators
         result.is_random = host_randomness() != randomness or self._session.guesses.draws > 0
 
     def _perform(self) -> None:
         phases, model = self._trial.phases, self._subject.model
         self._subject.install(self._session)
+        self._subject.move(self._session)
         if not self._plan.keeps_modes:
             _set_mode(model, training=True)
         if Phase.FORWARD in phases:
@@ -124,15 +147,17 @@ class _Step:
         session = self._session
         cuts = Cuts(session, self._subject.model, self.result.cuts)
         check = cuts if self._trial.traces_cuts else Broadcasts(session)
+        reshapes = Reshapes(session, self.result.reshapes)
         try:
-            with session.listening(check, self._annotations), self._remembering_call():
+            with session.listening(check, reshapes, self._annotations), self._remembering_call():
                 output = self._forward(self._inputs())
         finally:
             self.layers.recording = False
         self._subject.settle_lazy(self._session)
         if Phase.BACKWARD not in self._trial.phases:
             return
-        self._make_optimizer()
+        if Phase.UPDATE in self._trial.phases:
+            self._optimizer = fake_optimizer(self._plan.optimizer, self._subject.model, session)
         loss = self._loss(output)
         del output
         with session.listening(
@@ -243,24 +268,15 @@ class _Step:
         entry = self._subject.loss or self._subject.inner.forward
         return _Stop(replace(problem, site=problem.site or definition_of(entry)))
 
-    def _make_optimizer(self) -> None:
-        given, model = self._plan.optimizer, self._subject.model
-        if given is None or Phase.UPDATE not in self._trial.phases:
-            return
-        if isinstance(given, OptimizerState):
-            self._state = given.twin(model)
-        elif any(parameter.requires_grad for parameter in model.parameters()):
-            self._state = init_optimizer(given, model)
-
     def _descend(self, loss: Tensor | None) -> None:
         if loss is None:
             return
         is_first = self._phase is not Phase.SECOND_STEP
         self._phase = Phase.BACKWARD if is_first else self._phase
         torch.autograd.backward(loss)
-        if self._state is not None and not self._state.needs_closure:
+        if self._optimizer is not None and self._optimizer.step is not None:
             self._phase = Phase.UPDATE if is_first else self._phase
-            self._state.step()
+            self._optimizer.step()
 
     def _check_parameters(self, loss: Tensor | None) -> None:
         for problem, severity in self._session.reported.items():
@@ -276,5 +292,5 @@ class _Step:
             raise self._stop(cut_off(loss, "the loss reaches none of the parameters to train"))
 
     def _measure(self) -> None:
-        optimizer = self._state.torch_optimizer if self._state else None
+        optimizer = self._optimizer.plain if self._optimizer else None
         self.result.memory = measure(self._session, self._subject.model, optimizer)

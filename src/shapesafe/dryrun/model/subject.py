@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -12,12 +12,14 @@ from torch import Tensor, nn
 
 from shapesafe.dryrun.checks.annotations import Annotations, Contracts
 from shapesafe.dryrun.diagnosis.devices import sent_by_variable
-from shapesafe.dryrun.fake.devices import CPU, stand_in
-from shapesafe.dryrun.model.isolation import Snapshot
+from shapesafe.dryrun.fake.devices import CPU, is_accelerator, stand_in
+from shapesafe.dryrun.model.isolation.snapshot import Snapshot
 from shapesafe.dryrun.module_tree import ModuleTree
 from shapesafe.dryrun.session import Session
+from shapesafe.dryrun.sites import definition_of
 from shapesafe.params import unwrap
 from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.containers import map_instances
 
 
 @contextmanager
@@ -65,6 +67,22 @@ def _replace_tensors(
                 table[name] = replacement(tensor)
 
 
+def _move(session: Session, module: nn.Module) -> None:
+    """The fakes of parameters and buffers are on the device already."""
+    if definition_of(module.to) or any(definition_of(internals.mover(m)) for m in module.modules()):
+        module.to(session.target_device)
+
+
+def _on_one_device(session: Session, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """In place of a wrapper that spreads a batch over GPUs, and so moves it there."""
+    spreads = isinstance(wrapper, nn.DataParallel) or wrapper.device_ids
+    if spreads and is_accelerator(session.target):
+        args, kwargs = map_instances(
+            lambda t: t.to(session.target_device), (args, kwargs), (Tensor,)
+        )
+    return wrapper.module(*args, **kwargs)
+
+
 class NoModuleError(TypeError):
     """The factory built no model."""
 
@@ -94,8 +112,10 @@ class Subject:
         self.snapshot.add_batch(self.batch)
         self._in_batch = self.snapshot.tensors.keys() - self._own.keys()
         hooks = [hook for module in self.model.modules() for hook in internals.hooks_of(module)]
+        known = len(self.snapshot.modules)
         for function in [self.loss, *hooks]:
             self.snapshot.add_captured(function)
+        self._brought = self.snapshot.modules[known:] if self.loss is not None else []
 
     @cached_property
     def inner(self) -> nn.Module:
@@ -112,8 +132,9 @@ class Subject:
             holding = self._contents.holding(tensor)
             was_sent = block.sent_to_cpu if block else holding and sent_by_variable(holding)
             return session.target if was_sent and session.cpu_is_fallback else None
-        in_model = any(module in self.tree for module in session.modules)
-        is_brought = self.loss is not None and (tensor in self.snapshot or not in_model)
+        is_brought = self.loss is not None and (
+            tensor in self.snapshot or not self._in_model(session)
+        )
         return session.target if self.moves and (is_brought or session.cpu_is_fallback) else None
 
     @contextmanager
@@ -131,8 +152,18 @@ class Subject:
         """Put fakes in the place of parameters and buffers."""
         for module in self.snapshot.modules if modules is None else modules:
             if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-                vars(module)["forward"] = module.module  # one process, one device
+                vars(module)["forward"] = partial(_on_one_device, session, module)
             _replace_tensors(session, module, lambda tensor: self._replacement(session, tensor))
+
+    def move(self, session: Session) -> None:
+        """Let the modules that move tensors of their own, or note their device, do so."""
+        if self.moves:
+            inner = {id(child) for module in self._brought for child in module.children()}
+            for module in [self.inner, *(m for m in self._brought if id(m) not in inner)]:
+                _move(session, module)
+
+    def _in_model(self, session: Session) -> bool:
+        return any(module in self.tree for module in session.modules)
 
     def meet(self, session: Session, module: nn.Module) -> None:
         """Protect a module that is called though neither the model nor the loss names it."""
@@ -140,6 +171,8 @@ class Subject:
             known = len(self.snapshot.modules)
             self.snapshot.add(module)
             self.install(session, self.snapshot.modules[known:])
+            if self.moves and self.loss is not None and not self._in_model(session):
+                _move(session, module)
 
     def settle_lazy(self, session: Session) -> None:
         """Lazy parameters have their shapes after the first forward."""

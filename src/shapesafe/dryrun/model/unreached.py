@@ -13,6 +13,7 @@ from shapesafe.dryrun.model.subject import Subject
 from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.session import Session
 from shapesafe.dryrun.sites import Site, assignment_of, definition_of
+from shapesafe.dryrun.syntax import is_in_assert
 from shapesafe.params import named_modules
 from shapesafe.params.losses import graph_nodes
 from shapesafe.torch_compat import dryrun as internals
@@ -59,8 +60,7 @@ def _names_after_a_count(function: object, attribute: str) -> bool:
     has_counted = False
     for instruction in dis.get_instructions(definition.code):
         if instruction.opname.endswith("_OP") and re.search("[<>%]", instruction.argrepr):
-            line = Site(definition.code, instruction.offset).source_line
-            has_counted |= not line.lstrip().startswith("assert")
+            has_counted |= not is_in_assert(Site(definition.code, instruction.offset))
         elif has_counted and instruction.argval == attribute:
             return True
     return False

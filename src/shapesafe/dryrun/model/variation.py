@@ -11,6 +11,7 @@ from shapesafe.dryrun.model.inputs import Choice
 from shapesafe.dryrun.model.paths import explore
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.model.step import attempt
+from shapesafe.dryrun.problems import Exhibit, Problem, expression_at
 from shapesafe.spec.shapes import is_batch_axis
 
 _LARGE: Final = 263
@@ -18,6 +19,8 @@ _LARGE: Final = 263
 _THOROUGH: Final = Phase.FORWARD | Phase.BACKWARD | Phase.EVAL
 _LEAST_BUDGET: Final = 20_000
 _MOST_REFINEMENTS: Final = 6
+_LEAST_WIDTH: Final = 4
+"""Smaller sizes are often equal by chance."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,11 @@ class Variation:
                 self._vary(name, size)
         stuck = [name for name in axes if self._fails[name] and not self._is_free(name)]
         tied = self._tied(stuck)
-        for name in axes:
-            if self._fails[name] and (
-                name in tied or name not in stuck or self._must_be_free(name)
-            ):
+        for name in (name for name in axes if self._fails[name]):
+            is_fixed = name in stuck and name not in tied and not self._must_be_free(name)
+            if is_fixed and (changed := self._changed_batch(name)):
+                yield Limit(f"only when {name} == {self._sizes[name]}", *changed)
+            elif not is_fixed or self._stands_for_a_width(name):
                 condition = tied.get(name) or self._condition(name)
                 witnesses = self._fails[name]
                 yield Limit(condition, *witnesses[min(witnesses, key=lambda n: (n == 1, n))])
@@ -129,6 +133,31 @@ class Variation:
             for size, (_, failure) in self._fails[name].items()
         )
 
+    def _changed_batch(self, name: str) -> tuple[Attempt, Failure] | None:
+        """Return a run in which `view(-1, n)` takes this axis into the batch, or fails to."""
+        kept = {site for site, reshape in self._first.reshapes.items() if reshape.keeps_the_batch}
+        failed = list(self._fails[name].values()) if self._sizes[name] > 1 else []
+        for witness, _ in failed:
+            for site, (before, after) in witness.reshapes.items():
+                if site in kept and before.shape[0] != after.shape[0]:
+                    text = (
+                        f"{expression_at(site) or 'this line'} changes the batch from "
+                        f"{before.shape[0]} to {after.shape[0]}"
+                    )
+                    notes = ("Keep the batch: x.flatten(1), or x.view(len(x), -1).",)
+                    problem = Problem(site, "shape", text, "", (Exhibit("input", before),), notes)
+                    return witness, Failure(problem)
+        return next((pair for pair in failed if pair[1].problem.site in kept), None)
+
+    def _stands_for_a_width(self, name: str) -> bool:
+        """Whether the size that it must have is another axis's of the same tensor, as when a
+        transposition is missing. A layer that was made for this axis shows no such thing."""
+        size = self._sizes[name]
+        if size < _LEAST_WIDTH or [*self._sizes.values()].count(size) > 1:
+            return False
+        larger = [(n, failure) for n, (_, failure) in self._fails[name].items() if n > size]
+        return bool(larger) and all(_has_both(failure, size, other) for other, failure in larger)
+
     def _tied(self, stuck: list[str]) -> dict[str, str]:
         """Axes that cannot change alone but can together, each with that condition."""
         tied: dict[str, str] = {}
@@ -173,6 +202,17 @@ class Variation:
             witness, failure = self._at(sizes)
             if failure is not None:
                 yield Limit(f"not when {spell_sizes(sizes)}", witness, failure)
+
+
+def _has_both(failure: Failure, wanted: int, got: int) -> bool:
+    mismatch, exhibits = failure.mismatch, failure.problem.exhibits
+    if mismatch is None or {mismatch.expected, mismatch.got} != {wanted, got}:
+        return False
+    shapes = [exhibit.spec.shape for exhibit in exhibits]
+    # A table of positions that is as long as it is wide was made for this axis all the same.
+    if mismatch.unit == "elements" and any(shape.count(wanted) > 1 for shape in shapes):
+        return False
+    return any(wanted in shape and got in shape for shape in shapes)
 
 
 def _survives_halving(failure: Failure) -> bool:

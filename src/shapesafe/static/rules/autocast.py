@@ -3,20 +3,18 @@
 from dataclasses import replace
 from typing import Final
 
+from shapesafe.spec.autocast import CPU_ONLY, functions_with
 from shapesafe.static.rules.call import Call
 from shapesafe.static.values import FLOAT32, DType, TensorValue, Value
 
-_PRODUCTS: Final = """
-    matmul __matmul__ __rmatmul__ mm bmm mv addmm addmv addr addbmm baddbmm einsum multi_dot
-    chain_matmul vecdot tensordot inner
-"""
+# The names after each table's are of functions that Python or torch builds from those in it.
+_PRODUCTS: Final = functions_with("lower") | {"__matmul__", "__rmatmul__", "inner", "tensordot"}
 # Those that on some device run in float32, or in the widest dtype among their operands.
-_DELICATE: Final = """
-    acos asin cosh sinh tan erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt pow square
-    __pow__ __rpow__ __rtruediv__ softmax log_softmax logsumexp sum prod cumsum cumprod norm
-    vector_norm matrix_norm dist cdist renorm trace quantile nanquantile polar view_as_complex stft
-    pinverse inverse dot vdot addcmul addcdiv atan2 cross scatter_add index_put index_copy
-"""
+_DELICATE: Final = (
+    functions_with("float32", "float32 result", "widest")
+    | CPU_ONLY
+    | {"square", "__pow__", "__rpow__", "__rtruediv__"}
+)
 HALVES: Final = frozenset({"float16", "bfloat16"})
 CASTABLE: Final = HALVES | {"float32"}
 
@@ -37,8 +35,8 @@ def to_full_precision(call: Call, value: Value) -> Value:
 
 
 _CASTS: Final = {
-    **dict.fromkeys(_PRODUCTS.split(), to_low_precision),
-    **dict.fromkeys(_DELICATE.split(), to_full_precision),
+    **dict.fromkeys(_DELICATE, to_full_precision),
+    **dict.fromkeys(_PRODUCTS, to_low_precision),
 }
 
 

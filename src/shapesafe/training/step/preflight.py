@@ -79,7 +79,7 @@ class Preflight:
 
     def _dry_run(self, run: Run[Any, Any], batch: Batch, name: str) -> None:
         try:
-            report = dryrun.rehearse(
+            report = dryrun.preflight_batch(
                 run.model,
                 arguments(self._placement.place(batch)),
                 loss=self._settings.loss,

@@ -1,10 +1,9 @@
-"""Puts back whatever a run changed: the model's attributes, random generators, torch's settings."""
+"""Puts back what a run changed in the model, the batch, and what the loss and hooks can reach."""
 
 import random
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import CellType, FunctionType, SimpleNamespace
 from typing import Any, Final
@@ -13,59 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shapesafe.dryrun.environment import Patch, Row
-from shapesafe.dryrun.fake.machine import Machine
-from shapesafe.dryrun.model.caches import drop_fakes, has_fake_entry, holds_fakes
-from shapesafe.dryrun.model.captures import captured, is_filled, leaves_of
+from shapesafe.dryrun.model.isolation.captures import captured, is_filled
+from shapesafe.dryrun.model.isolation.variables import holds_fakes
 from shapesafe.dryrun.objects import attributes_of, is_users, packages_of, slots_of
 from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.containers import leaves
 
 _MOST_ITEMS: Final = 10_000
 """A longer container is data, such as a vocabulary: it is restored but not searched."""
 _MOST_ARRAY_BYTES: Final = 1 << 24
 _ATOMS: Final = frozenset({bool, int, float, str, bytes, type(None), type, FunctionType})
 _CONTAINERS: Final = (OrderedDict, dict, list, set, deque)
-
-_SETTINGS: Final[tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...]] = (
-    (torch.get_rng_state, torch.set_rng_state),
-    (random.getstate, random.setstate),
-    (np.random.get_state, np.random.set_state),
-    (torch.is_grad_enabled, torch.set_grad_enabled),
-    (torch.get_default_dtype, torch.set_default_dtype),
-    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
-    (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
-    (internals.chosen_default_device, internals.choose_default_device),
-    (internals.matmul_precision, internals.set_matmul_precision),
-    *(
-        (partial(getattr, owner, name), partial(setattr, owner, name))
-        for owner, name in [
-            (torch.backends.cudnn, "benchmark"),
-            (torch.backends.cudnn, "deterministic"),
-        ]
-    ),
-)
-
-
-@contextmanager
-def _settings_kept(machine: Machine) -> Iterator[None]:
-    with ExitStack() as stack:
-        for read, write in _SETTINGS:
-            stack.callback(write, read())
-        yield
-
-
-ROWS: Final[list[Row]] = [
-    _settings_kept,
-    # Nothing fake draws from a GPU's generator, so only seeding could change it.
-    Patch.to(torch.cuda, "manual_seed", lambda seed: None),
-    Patch.to(torch.cuda, "manual_seed_all", lambda seed: None),
-]
-
-
-def host_randomness() -> object:
-    """Differs after Python or NumPy has drawn a random number."""
-    _, key, position, *_ = np.random.get_state()
-    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
 
 
 class Snapshot:
@@ -95,20 +52,22 @@ class Snapshot:
 
     def add_batch(self, batch: object) -> None:
         """An input may be of a library's class, as a batch of graphs is."""
-        for leaf in leaves_of(batch):
+        for leaf in leaves(batch):
             self._packages |= packages_of(type(leaf))
         self.add(batch)
 
     def add_captured(self, function: object) -> None:
-        """Add the state that a function can reach. Its logs only lose their fake tensors."""
+        """Add the state that a function can reach."""
         for value in captured(function):
             if isinstance(value, nn.Module | Tensor) or _generator_state(value) is not None:
                 self.add(value)
             elif isinstance(value, CellType):
                 self._undo.append(partial(_reset_if_fake, value, value.cell_contents))
-            elif isinstance(value, list | dict) and not has_fake_entry(value):
-                self._undo.append(partial(drop_fakes, value))
-            elif is_users(type(value)):
+            elif isinstance(value, _CONTAINERS):
+                self._contents.append((value, _items(value)))
+            elif undo := _array_state(value):
+                self._undo.append(undo)
+            elif isinstance(value, FunctionType) or is_users(type(value)):
                 self._keep_attributes(value)
             else:
                 self._keep_real(value)
@@ -213,7 +172,7 @@ def _base(container: object) -> Any:
 
 
 def _generator_state(value: object) -> Callable[[], object] | None:
-    if isinstance(value, torch.Generator):
+    if isinstance(value, internals.Generator) and value is not torch.default_generator:
         return partial(value.set_state, value.get_state())
     if isinstance(value, np.random.RandomState):
         return partial(value.set_state, value.get_state())

@@ -1,11 +1,11 @@
-"""What a batch holds, and what a loss, a hook or a factory can reach without its arguments."""
+"""What a loss, a hook or a factory can reach without its arguments."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Iterator
 from functools import partial
+from io import IOBase
 from types import CellType, FunctionType, MethodType
-from typing import Any, Final
+from typing import Final
 
 from torch import Tensor, nn
 
@@ -41,7 +41,8 @@ def _parts(value: object) -> Iterable[object]:
     if isinstance(value, list | tuple | dict) and len(value) <= _MOST_VALUES // 10:
         return dict.values(value) if isinstance(value, dict) else value
     if is_users(type(value)) and not isinstance(value, nn.Module | Tensor):
-        return attributes_of(value).values()
+        call = getattr(type(value), "__call__", None)  # noqa: B004
+        return [call, *attributes_of(value).values()]
     return ()
 
 
@@ -52,6 +53,7 @@ def _parts_of_function(function: FunctionType) -> Iterator[object]:
     if owner is not Owner.LIBRARY:
         yield from filter(is_filled, function.__closure__ or ())
     if owner is Owner.USER:
+        yield from vars(function).values()
         yield from (function.__globals__.get(name) for name in function.__code__.co_names)
 
 
@@ -63,16 +65,18 @@ def is_filled(cell: CellType) -> bool:
     return True
 
 
-def leaves_of(value: Any) -> Iterator[object]:
-    """Everything that is not a container, and each plain list and tuple."""
-    if type(value) in (list, tuple):
-        yield value
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, member.name, None) for member in fields(value)]
-    elif not isinstance(value, list | tuple):
-        yield value
-        return
-    for item in value:
-        yield from leaves_of(item)
+def iterator_in_reach(function: object) -> object:
+    """Return an iterator that the function's code names, if any: what it yields is gone."""
+    values = list(captured(function))
+    words = {word for f in values if isinstance(f, FunctionType) for word in f.__code__.co_names}
+    for value in values:
+        if isinstance(value, FunctionType):
+            named: Iterable[object] = _parts_of_function(value)
+        elif isinstance(value, CellType | partial):
+            named = _parts(value)
+        else:
+            named = [item for name, item in attributes_of(value).items() if name in words]
+        for item in named:
+            if isinstance(item, Iterator) and not isinstance(item, IOBase):
+                return item
+    return None

@@ -1,0 +1,190 @@
+"""Calls a function in a forked child, so that nothing it does to Python's objects lasts."""
+
+import gc
+import io
+import os
+import pickle
+import random
+import signal
+import stat
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, Final, NoReturn, TypeVar
+
+import torch
+
+from shapesafe.dryrun import interrupts
+
+T = TypeVar("T")
+
+_POLL_SECONDS: Final = 0.1
+_PULSE_SECONDS: Final = 1.0
+_STALL_SECONDS: Final = 10.0
+
+
+class NoChild(Exception):
+    """A child cannot do the work here. The caller's objects are untouched."""
+
+
+class ChildDied(Exception):
+    """The child ended in the middle of the work, as by a crash in native code."""
+
+
+class ChildTraceback(Exception):
+    """The frames in the child through which an exception came."""
+
+
+def can_fork() -> bool:
+    """On macOS the system's libraries do not survive a fork, and nowhere does a GPU's driver."""
+    return sys.platform == "linux" and not (
+        torch.cuda.is_initialized() or torch.xpu.is_initialized()  # type: ignore[no-untyped-call]
+    )
+
+
+def call_in_child(function: Callable[[], T]) -> T:
+    """Return what it returns, and raise what it raises. What it prints is printed here."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+    # A lock that another thread holds now is never released in the child.
+    may_stall = threading.active_count() > 1
+    randomness = random.getstate()  # Python reseeds it in a child.
+    receiver, sender = Pipe(duplex=False)
+    with receiver, sender:
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                child = os.fork()
+        except OSError as error:
+            raise NoChild from error
+        if child == 0:
+            receiver.close()
+            random.setstate(randomness)
+            _serve(function, _Channel(sender))
+        try:
+            sender.close()
+            result: T = _receive(receiver, may_stall)
+            return result
+        finally:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _receive(receiver: Connection, may_stall: bool) -> Any:
+    has_started, silent_polls = False, 0
+    while True:
+        interrupts.deliver()
+        if not receiver.poll(_POLL_SECONDS):
+            silent_polls += 1
+            if may_stall and silent_polls * _POLL_SECONDS > _STALL_SECONDS:
+                raise NoChild
+            continue
+        try:
+            kind, content = receiver.recv()
+        except EOFError:
+            raise (ChildDied if has_started else NoChild) from None
+        has_started, silent_polls = True, 0
+        if kind == "result":
+            return content
+        if kind == "error":
+            error, frames = content
+            raise error from ChildTraceback(f"\n{frames}")
+        if kind != "pulse" and (stream := getattr(sys, kind)) is not None:
+            stream.write(content)
+            stream.flush()
+
+
+class _Channel:
+    def __init__(self, sender: Connection) -> None:
+        self._sender, self._lock = sender, threading.Lock()
+
+    def send(self, kind: str, content: object = None) -> None:
+        with self._lock:
+            try:
+                self._sender.send((kind, content))
+            except BrokenPipeError:  # The parent is gone.
+                os._exit(1)
+
+
+class _Forwarded(io.TextIOBase):
+    """The parent's stream may be an object, as in a notebook, whose copy here leads nowhere."""
+
+    encoding = "utf-8"
+
+    def __init__(self, channel: _Channel, name: str) -> None:
+        self._channel, self._name = channel, name
+
+    def write(self, text: str) -> int:
+        self._channel.send(self._name, text)
+        return len(text)
+
+
+def _serve(function: Callable[[], object], channel: _Channel) -> NoReturn:
+    try:
+        _leave_inherited_objects()
+        torch.set_num_threads(1)  # OpenMP's threads are gone, and would be waited for.
+        _try_backward()
+        _detach_files()
+        sys.stdout, sys.stderr = _Forwarded(channel, "stdout"), _Forwarded(channel, "stderr")
+        channel.send("pulse")
+        threading.Thread(target=_pulse, args=(channel,), daemon=True).start()
+        try:
+            channel.send("result", function())
+        except BaseException as error:
+            channel.send("error", _portable(error))
+    finally:
+        os._exit(0)
+
+
+def _leave_inherited_objects() -> None:
+    """Collecting them would run finalizers a second time. Frozen, they could not be searched."""
+    gc.freeze()
+    gc.unfreeze()  # into the oldest generation
+    gc.set_threshold(*gc.get_threshold()[:2], 1 << 30)
+
+
+def _try_backward() -> None:
+    """Autograd refuses to run in the child of a process that started its threads for GPUs."""
+    with torch.inference_mode(False), torch.enable_grad():
+        torch.autograd.backward(torch.zeros((), device="cpu", requires_grad=True))
+
+
+def _detach_files() -> None:
+    """An open file shares its position with the parent's. Give each its own, and drop logs."""
+    import fcntl  # Windows has none.
+
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # the listing's own, or a file that may no longer be opened
+            if descriptor > 2 and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+                path = os.devnull if mode == os.O_WRONLY else f"/proc/self/fd/{descriptor}"
+                if mode != os.O_RDWR:
+                    own = os.open(path, mode)
+                    os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                    os.dup2(own, descriptor)
+                    os.close(own)
+
+
+def _pulse(channel: _Channel) -> None:
+    """Say that the work goes on, for as long as it uses the processor."""
+    while True:
+        before = time.process_time()
+        time.sleep(_PULSE_SECONDS)
+        if time.process_time() - before > _PULSE_SECONDS / 100:
+            channel.send("pulse")
+
+
+def _portable(error: BaseException) -> tuple[BaseException, str]:
+    """A traceback cannot be sent, nor can every exception."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    try:
+        copy: BaseException = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    return copy, frames

@@ -1,0 +1,205 @@
+"""A preflight leaves no trace in the user's program."""
+
+import itertools
+import os
+import signal
+import threading
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader
+
+import shapesafe as ss
+from shapesafe.dryrun.model.isolation import child
+
+pytestmark = pytest.mark.usefixtures("anywhere")
+
+
+def batches():
+    generator = torch.Generator().manual_seed(1)
+    return [tuple(torch.randn(8, n, generator=generator) for n in (4, 1)) for _ in range(4)]
+
+
+def new_model():
+    torch.manual_seed(0)
+    return nn.Linear(4, 1)
+
+
+def assert_trains_as_a_plain_loop(make_loss):
+    expected, loss = new_model(), make_loss()
+    optimizer = torch.optim.SGD(expected.parameters(), lr=0.1)
+    for batch in batches():
+        optimizer.zero_grad()
+        loss(expected, *batch).backward()
+        optimizer.step()
+    for preflight in (False, True):
+        model = new_model()
+        ss.train(
+            model, ss.SGD(lr=0.1), loss=make_loss(), data=batches(), epochs=1, preflight=preflight
+        )
+        torch.testing.assert_close(model.weight, expected.weight, msg=f"{preflight=} differs")
+
+
+def test_counter_in_a_closure():
+    """A warm-up that counts calls in a closure starts from zero at step 1."""
+
+    def make_loss():
+        calls = 0
+
+        def loss(model, x, y):
+            nonlocal calls
+            calls += 1
+            return F.mse_loss(model(x), y) * min(calls / 10, 1)
+
+        return loss
+
+    assert_trains_as_a_plain_loop(make_loss)
+
+
+@pytest.mark.filterwarnings("ignore:it was not run")
+def test_iterator_that_the_loss_reads():
+    """The preflight uses up nothing of an iterator that the loss draws from."""
+
+    def make_loss():
+        weights = itertools.count(0.1, 0.1)
+        return lambda model, x, y: F.mse_loss(model(x), y) * next(weights)
+
+    assert_trains_as_a_plain_loop(make_loss)
+
+
+def test_list_in_an_object():
+    """After preflight, a list that the loss object appends to is still empty."""
+
+    class Loss:
+        def __init__(self):
+            self.sizes = []
+
+        def __call__(self, model, x, y):
+            self.sizes.append(len(x))
+            return F.mse_loss(model(x), y)
+
+    loss = Loss()
+    ss.preflight(new_model(), *batches()[0], loss=loss)
+    assert loss.sizes == []
+
+
+def test_cached_tensor():
+    """A tensor that the loss caches at its first call is a real one in the real run."""
+
+    def make_loss():
+        def loss(model, x, y):
+            if not hasattr(loss, "scale"):
+                loss.scale = y.std()
+            return F.mse_loss(model(x), y) / loss.scale
+
+        return loss
+
+    assert_trains_as_a_plain_loop(make_loss)
+
+
+def test_another_thread_keeps_its_random_stream():
+    """A thread that draws from torch's generator during a preflight never gets a draw twice."""
+    model, batch = new_model(), batches()[0]
+    draws, done = [], threading.Event()
+
+    def draw():
+        while not done.wait(0.001):
+            draws.append(tuple(torch.rand(4, dtype=torch.float64).tolist()))
+
+    thread = threading.Thread(target=draw)
+    thread.start()
+    try:
+        for _ in range(5):
+            ss.preflight(model, *batch, loss=lambda model, x, y: F.mse_loss(model(x), y))
+    finally:
+        done.set()
+        thread.join()
+    repeated = len(draws) - len(set(draws))
+    assert repeated == 0
+
+
+STEPS = 0
+
+
+def test_counters_of_a_class_and_of_a_module():
+    class Counting(nn.Linear):
+        calls = 0
+
+        def forward(self, x):
+            global STEPS
+            STEPS += 1
+            type(self).calls += 1
+            return super().forward(x)
+
+    ss.preflight(Counting(4, 1), torch.ones(8, 4))
+    ss.preflight(lambda: Counting(4, 1), loss=annotated_loss)
+    assert (Counting.calls, STEPS) == (0, 0)
+
+
+def annotated_loss(model, x: ss.Float[torch.Tensor, "batch 4"]):
+    return model(x).sum()
+
+
+def drawing_from(source):
+    return lambda model, x, y: F.mse_loss(model(x), y) * float(next(source))
+
+
+def test_a_loaders_workers_keep_their_batches():
+    weights = iter(DataLoader(range(4), num_workers=1, timeout=60))
+    report = ss.preflight(new_model(), *batches()[0], loss=drawing_from(weights))
+    assert report.status == "inconclusive"
+    assert [int(weight) for weight in weights] == [0, 1, 2, 3]
+
+
+def needs_child():
+    if not child.can_fork():
+        pytest.skip("needs a fork")
+
+
+def test_open_files_stay_as_they_were(tmp_path):
+    needs_child()
+    (tmp_path / "weights").write_text("1\n" * 50)
+    with (tmp_path / "weights").open() as weights, (tmp_path / "log").open("w") as log:
+        log.write("before\n")
+
+        def loss(model, x, y):
+            print("step", file=log, flush=True)
+            return drawing_from(weights)(model, x, y)
+
+        assert ss.preflight(new_model(), *batches()[0], loss=loss).status == "passed"
+        assert len(list(weights)) == 50
+    assert (tmp_path / "log").read_text() == "before\n"
+
+
+def test_what_the_model_prints_is_shown(capsys):
+    ss.preflight(new_model(), torch.ones(8, 4), loss=lambda m, x: print("hello") or m(x).sum())
+    assert "hello\n" in capsys.readouterr().out
+
+
+def test_a_crash_costs_only_the_verdict():
+    needs_child()
+    report = ss.preflight(
+        new_model(), torch.ones(8, 4), loss=lambda m, x: os.kill(os.getpid(), signal.SIGKILL)
+    )
+    assert report.status == "inconclusive"
+
+
+def test_a_lock_that_another_thread_held_at_the_fork_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(child, "_STALL_SECONDS", 0.5)
+    lock = threading.Lock()
+    lock.acquire()
+    timer = threading.Timer(0.3, lock.release)
+    timer.start()
+
+    def loss(model, x):
+        with lock:
+            return model(x).sum()
+
+    assert ss.preflight(new_model(), torch.ones(8, 4), loss=loss).status == "passed"
+
+
+def test_a_child_that_cannot_use_autograd_hands_the_work_back(monkeypatch):
+    monkeypatch.setattr(child, "_try_backward", lambda: 1 / 0)
+    assert ss.preflight(new_model(), torch.ones(8, 4)).status == "passed"
