@@ -1,17 +1,16 @@
-"""Real runs of mypy. It is kept from reading torch, which the plugin does not need it to."""
+"""The plugin under a plain run of mypy."""
 
-import os
 import re
-import shutil
-import subprocess
 import sys
 
 import pytest
+from mypy import config_parser
 from mypy.errors import CompileError
 from mypy.options import Options
 
 from shapesafe.mypy import plugin
 from shapesafe.mypy.internals import Build
+from tests.mypy.runs import CONFIG, PARALLEL, mypy, run
 from tests.static.project.sample import (
     BROKEN,
     CALLER,
@@ -23,49 +22,6 @@ from tests.static.project.sample import (
     widths,
     write,
 )
-
-CONFIG = """\
-[mypy]
-plugins = shapesafe.mypy
-warn_unused_ignores = True
-show_column_numbers = True
-# With jaxtyping out of sight, an axis name reads as a forward reference.
-disable_error_code = name-defined
-[mypy-torch.*,jaxtyping.*]
-follow_imports = skip
-follow_imports_for_stubs = True
-"""
-
-
-def run(folder, *arguments, module="mypy", **variables):
-    command = [sys.executable, "-m", module, *arguments]
-    env = os.environ | variables
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
-
-
-def mypy(folder, *arguments):
-    """The exit status, and each message but the indented details as "place severity code"."""
-    status, output = run(folder, *arguments)
-    assert status in (0, 1), output
-    rows = re.findall(r"^(\S+): (error|note): \S.*?(?:  \[([\w-]+)\])?$", output, re.MULTILINE)
-    return status, sorted(" ".join(row) for row in rows)
-
-
-@pytest.fixture(scope="module")
-def standard_library_cache(tmp_path_factory):
-    """Also the one run in which parallel workers start with no cache to load."""
-    folder = tmp_path_factory.mktemp("mypy")
-    write(folder, {"mypy.ini": CONFIG, "first.py": BROKEN})
-    assert mypy(folder, "first.py", "--num-workers", "2") == (1, ["first.py:6:12 error shape"])
-    return folder / ".mypy_cache"
-
-
-@pytest.fixture
-def folder(tmp_path, standard_library_cache):
-    shutil.copytree(standard_library_cache, tmp_path / ".mypy_cache")
-    write(tmp_path, {"mypy.ini": CONFIG})
-    return tmp_path
 
 
 def test_mypy_says_what_check_says_cold_and_warm(folder):
@@ -84,7 +40,7 @@ def test_mypy_says_what_check_says_cold_and_warm(folder):
     }
 
 
-@pytest.mark.parametrize("options", [[], ["--num-workers", "2"]], ids=["serial", "parallel"])
+@pytest.mark.parametrize("options", [[], PARALLEL] if PARALLEL else [[]], ids=str)
 def test_a_change_to_a_dependencys_body_is_seen(folder, options):
     write(folder, {"model.py": IMPORTER, "widths.py": widths(8)})
     assert mypy(folder, "model.py", *options) == (0, [])
@@ -130,6 +86,9 @@ def test_each_module_gets_its_own_findings_under_its_own_options(folder):
         "coded.py": f'# mypy: disable-error-code="shape"\n{script}',
         "whole.py": f"# type: ignore\n{BROKEN}",
     }
+    if hasattr(config_parser, "validate_codes"):  # It refuses a plugin's codes in a config file.
+        programs["mypy.ini"] = config.partition("[mypy-lax]")[0]
+        del programs["lax.py"]
     write(folder, programs)
     assert mypy(folder, ".") == (1, ["a.py:5:1 error shape", "b.py:5:1 error shape"])
 
@@ -142,6 +101,7 @@ def test_a_module_named_with_dash_m_is_checked_though_it_is_installed(folder):
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python parses it")
+@pytest.mark.skipif(not getattr(Options(), "native_parser", False), reason="mypy uses Python's")
 def test_syntax_that_only_mypy_can_parse_is_a_warning(folder):
     write(folder, {"new.py": "def same[T](x: T) -> T: return x"})
     assert "new.py:1:9: note: warning: no shape checks here" in run(folder, "new.py")[1]
@@ -159,33 +119,28 @@ def test_settings_apply(folder):
     assert "Traceback" not in output
 
 
-def sabotage(folder):
-    """Makes the interpreter fail in mypy's own process."""
-    program = (
-        "from shapesafe.mypy import plugin\n"
-        "from shapesafe.static.analysis import Analyzer\n"
-        "Analyzer.check = lambda self, source: 1 // 0\n"
-    )
+def sabotage(folder, change):
+    """Makes a change in mypy's own process."""
+    program = f"from shapesafe.mypy import hooks, plugin\n{change}"
     config = CONFIG.replace("shapesafe.mypy", "sabotage.py")
     write(folder, {"mypy.ini": config, "sabotage.py": program})
 
 
-def test_a_cold_run_leaves_the_analysis_to_another_process(folder):
-    sabotage(folder)
-    write(folder, {"model.py": BROKEN})
-    (scratch := folder / "scratch").mkdir()
-    status, output = run(folder, "model.py", "--cache-dir", os.devnull, TMPDIR=str(scratch))
-    assert status == 1
-    assert "model.py:6:12: error: `@` cannot multiply" in output
-    assert not [*scratch.iterdir()]
-
-
 def test_an_internal_fault_stops_mypy(folder):
-    sabotage(folder)
+    fault = "Analyzer.check = lambda self, source: 1 // 0"
+    sabotage(folder, f"from shapesafe.static.analysis import Analyzer\n{fault}")
     write(folder, {"main.py": "import model", "model.py": CORRECT})
     status, output = run(folder, "main.py")
     assert status == 2
     assert "model.py:1:1: error: internal error in shapesafe" in output
+
+
+def test_a_mypy_that_never_calls_the_reporting_hook_is_stopped(folder):
+    sabotage(folder, "del hooks.ShapePlugin.get_type_analyze_hook")
+    write(folder, {"model.py": BROKEN})
+    status, output = run(folder, "model.py")
+    assert status == 2
+    assert "no chance to report" in output
 
 
 def test_a_broken_stub_stops_mypy(folder):
@@ -196,22 +151,8 @@ def test_a_broken_stub_stops_mypy(folder):
     assert "types/widths.pyi:1:5: error" in output
 
 
-@pytest.mark.parametrize("disabled", ["", "1"])
-def test_dmypy_is_refused_plainly_unless_told_to_go_without(folder, disabled):
-    write(folder, {"model.py": "x: int = ''\n"})
-    start = ["run", "--timeout", "60", "--", "model.py"]
-    try:
-        for _ in ("first", "second"):
-            status, output = run(folder, *start, module="mypy.dmypy", SHAPESAFE_DISABLE=disabled)
-            assert status == (1 if disabled else 2)
-            assert ("[assignment]" if disabled else "dmypy is unsupported") in output
-            assert "Traceback" not in output
-    finally:
-        run(folder, "stop", module="mypy.dmypy")
-
-
-@pytest.mark.parametrize("version", ["1.18.2", "2.4.1", "2.6.0+dev.abc", "3.0"])
-def test_an_untested_mypy_is_refused(version):
+@pytest.mark.parametrize("version", ["0.991", "1.14.1", "1.9.0+dev.abc"])
+def test_an_older_mypy_is_refused(version):
     with pytest.raises(CompileError) as refusal:
         plugin(version)
     assert f"does not support mypy {version}" in refusal.value.messages[0]
@@ -221,3 +162,12 @@ def test_a_mypy_that_cannot_be_attached_to_is_refused():
     with pytest.raises(CompileError) as refusal:
         Build(Options())
     assert "cannot attach" in refusal.value.messages[0]
+
+
+def test_a_mypy_that_moved_an_internal_name_is_refused(monkeypatch):
+    monkeypatch.delattr("mypy.build.is_silent_import_module")
+    for module in "hooks", "internals":
+        monkeypatch.delitem(sys.modules, f"shapesafe.mypy.{module}", raising=False)
+    with pytest.raises(CompileError) as refusal:
+        plugin("9.0")
+    assert "does not support mypy 9.0 (cannot import name" in refusal.value.messages[0]

@@ -5,20 +5,18 @@ import re
 from mypy.errors import CompileError
 from mypy.plugin import Plugin
 
-# The plugin leans on mypy's internals, so an untested release could drop findings silently.
-_OLDEST, _FIRST_UNTESTED = (2, 5), (2, 6)
+_OLDEST = (1, 15)
 
 
 def plugin(version: str) -> type[Plugin]:
     """The entry point that mypy calls."""
-    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
-    if not _OLDEST <= release < _FIRST_UNTESTED:
-        wanted = "mypy>={}.{},<{}.{}".format(*_OLDEST, *_FIRST_UNTESTED)
-        message = (
-            f"shapesafe: error: the plugin does not support mypy {version}. Install '{wanted}', "
-            "or take shapesafe.mypy out of `plugins` and run `shapesafe check`."
-        )
-        raise CompileError([message])
-    from shapesafe.mypy.hooks import ShapePlugin
-
+    without = "take shapesafe.mypy out of `plugins` and run `shapesafe check`"
+    refusal = f"shapesafe: error: the plugin does not support mypy {version}"
+    if tuple(int(number) for number in re.findall(r"\d+", version)[:2]) < _OLDEST:
+        wanted = "mypy>={}.{}".format(*_OLDEST)
+        raise CompileError([f"{refusal}. Install '{wanted}', or {without}."])
+    try:
+        from shapesafe.mypy.hooks import ShapePlugin
+    except ImportError as error:
+        raise CompileError([f"{refusal} ({error}). Upgrade shapesafe, or {without}."]) from error
     return ShapePlugin

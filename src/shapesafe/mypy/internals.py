@@ -1,28 +1,20 @@
-"""All that the plugin needs of mypy beyond its plugin interface."""
+"""What the plugin needs of mypy's build beyond the plugin interface."""
 
 import gc
-from typing import NoReturn, get_args
+from typing import Any, get_args
 
 from mypy.build import BuildManager, is_silent_import_module
-from mypy.config_parser import parse_mypy_comments
 from mypy.errorcodes import ErrorCode, error_codes
-from mypy.errors import CompileError
-from mypy.nodes import MypyFile
 from mypy.options import Options
-from mypy.util import get_mypy_comments
 
-from shapesafe.spec.findings import Code, Finding
+from shapesafe.mypy.messages import Message, stop
+from shapesafe.spec.findings import Code
 
 # Making a code registers it, for `# type: ignore[...]` and `disable_error_code`.
 _CODES = {
     code: error_codes.get(code) or ErrorCode(code, f"shapesafe's {code} findings", "shapesafe")
     for code in get_args(Code)
 }
-
-
-def stop(message: str) -> NoReturn:
-    """End mypy's run with exit status 2."""
-    raise CompileError([f"shapesafe: error: {message}"])
 
 
 class Build:
@@ -47,35 +39,29 @@ class Build:
         is_named = module in self._manager.source_set.source_modules  # `-m` gives no path
         return not is_named and is_silent_import_module(self._manager, path)
 
-    def enter(self, file: MypyFile, text: str) -> None:
-        """Direct reports to this module, under its own options and `# mypy:` comments.
+    def current_module(self) -> tuple[str, str] | None:
+        """The name and file of the module being analysed, or None within a function.
 
-        mypy may still be pointing at another module, if this one has no function to check.
+        dmypy forgets and finds messages again by function, and takes all else for the module's.
         """
-        options = self._manager.options.clone_for_module(file.fullname)
-        if comments := get_mypy_comments(text):
-            options = options.apply_changes(parse_mypy_comments(comments, options)[0])
-        self._manager.errors.set_file(file.path, file.fullname, options)
-
-    def report(self, finding: Finding, line_text: str, is_error: bool) -> None:
-        """Report in the module last entered, subject to its ignore comments."""
-        message = finding.message
-        if finding.severity == "warning" and not is_error:
-            message = f"warning: {message}  [{finding.code}]"  # mypy shows no code on a note
-        # mypy counts UTF-8 bytes from 0.
-        start = len(line_text[: finding.column - 1].encode())
-        end = len(line_text[: (finding.end_column or finding.column + 1) - 1].encode())
         errors = self._manager.errors
-        line, code = finding.line, _CODES[finding.code]
-        severity = "error" if is_error else "note"
-        headline = errors.report(line, start, message, code, severity=severity, end_column=end)
-        for detail in finding.details:
-            errors.report(
-                line,
-                start,
-                detail,
-                severity="note",
-                offset=2,
-                end_column=end,
-                parent_error=headline,
-            )
+        module = errors.current_module()
+        return (module, errors.file) if module and module == errors.current_target() else None
+
+    def report(self, messages: list[Message]) -> None:
+        """Report in the current module, under its options and ignore comments, if not yet done."""
+        errors = self._manager.errors
+        present = {(info.line, info.message) for info in errors.error_info_map.get(errors.file, ())}
+        for message in messages:
+            if (message.line, message.text) not in present:
+                self._report(message)
+
+    def _report(self, message: Message) -> None:
+        report = self._manager.errors.report
+        start, code = (message.line, message.column), _CODES[message.code]
+        common: dict[str, Any] = {"code": code, "end_column": message.end_column}
+        headline = report(*start, message.text, severity=message.severity, **common)
+        if headline is not None:  # An older mypy returns nothing, and ties notes by their code.
+            common["parent_error"] = headline
+        for detail in message.details:
+            report(*start, detail, severity="note", offset=2, **common)

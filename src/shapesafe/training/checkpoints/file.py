@@ -60,7 +60,7 @@ def read_file(path: Path) -> tuple[Json, dict[str, Tensor]]:
         with _utf8_name(path) as name, safe_open(name, framework="pt") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
-            tensors = file.get_tensors()
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise CheckpointError(f"{path} {_diagnosis(start, error)}") from error
     if metadata.get(_CHECKSUM) != checksum(metadata, tensors):
