@@ -8,6 +8,7 @@ import shapesafe as ss
 
 FIRST_ORDER = [ss.SGD(lr=0.1, momentum=0.9), ss.Adam(), ss.AdamW(), ss.Adagrad(), ss.RMSprop()]
 ALL = [*FIRST_ORDER, ss.LBFGS(lr=0.1, max_iter=3)]
+ADAM_DECOUPLES = torch.__version__ >= "2.7"
 
 
 def kind(options):
@@ -23,6 +24,8 @@ def plain_optimizer(options, parameters):
     arguments = options.as_dict()
     if isinstance(options, ss.LBFGS):
         assert not arguments.pop("maximize")  # torch 2.13 lacks it
+    if isinstance(options, ss.Adam) and not ADAM_DECOUPLES:
+        assert not arguments.pop("decoupled_weight_decay")
     return getattr(torch.optim, kind(options))(parameters, **arguments)
 
 

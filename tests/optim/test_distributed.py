@@ -3,7 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+from tests.machine import LOOPBACK
+
+ON_THE_CPU = {"GLOO_SOCKET_IFNAME": LOOPBACK, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def test_ddp_and_fsdp_match_one_process(tmp_path):
@@ -11,7 +13,7 @@ def test_ddp_and_fsdp_match_one_process(tmp_path):
         subprocess.Popen(
             [sys.executable, "-m", "tests.optim.two_processes", str(rank), tmp_path / "store"],
             cwd=Path(__file__).parents[2],
-            env=os.environ | {"GLOO_SOCKET_IFNAME": LOOPBACK, "OMP_NUM_THREADS": "1"},
+            env=os.environ | ON_THE_CPU,
         )
         for rank in range(2)
     ]

@@ -21,7 +21,8 @@ def make(cls, *args, **options):
 @pytest.mark.parametrize("cls", CLASSES)
 def test_every_option_of_torch_is_here_with_its_default(cls):
     theirs = inspect.signature(getattr(torch.optim, cls.__name__)).parameters
-    assert cls().as_dict() == {"maximize": False} | {  # torch 2.13's LBFGS lacks it
+    newer = {ss.LBFGS: {"maximize": False}, ss.Adam: {"decoupled_weight_decay": False}}
+    assert cls().as_dict() == newer.get(cls, {}) | {
         name: option.default
         for name, option in theirs.items()
         if name not in NO_EFFECT_ON_THE_RESULT

@@ -9,6 +9,7 @@ from torch import nn
 
 import shapesafe as ss
 from tests.optim.reference import (
+    ADAM_DECOUPLES,
     ALL,
     FIRST_ORDER,
     Pair,
@@ -28,7 +29,7 @@ VARIANTS = [
     ss.Adam(lr=0.01),
     ss.Adam(lr=0.01, betas=(0.5, 0.6), eps=1e-3, weight_decay=0.1, amsgrad=True),
     ss.Adam(lr=0.01, betas=(0, 0.9), weight_decay=0.1, maximize=True),
-    ss.Adam(lr=0.01, weight_decay=0.5, decoupled_weight_decay=True),
+    ss.Adam(lr=0.01, weight_decay=0.5, decoupled_weight_decay=ADAM_DECOUPLES),
     ss.AdamW(lr=0.01),
     ss.AdamW(lr=0.01, betas=(0.5, 0.6), eps=1e-3, weight_decay=0.5, amsgrad=True, maximize=True),
     ss.Adagrad(),

@@ -14,6 +14,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 import shapesafe as ss
+from tests.machine import let_fsdp_run_on_the_cpu
 from tests.optim.reference import assert_same_weights
 from tests.params.models import MLP
 
@@ -104,6 +105,7 @@ def sharded(x):
 
 
 def main(rank, store):
+    let_fsdp_run_on_the_cpu()
     dist.init_process_group(
         "gloo", f"file://{store}", timedelta(seconds=120), world_size=2, rank=rank
     )

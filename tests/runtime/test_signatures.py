@@ -80,8 +80,11 @@ def labels(n):
     return torch.zeros(n, dtype=torch.int64)
 
 
+@contextlib.contextmanager
 def refused(match, code="shape"):
-    return pytest.raises(TensorTypeError, match=match, check=lambda error: error.code == code)
+    with pytest.raises(TensorTypeError, match=match) as refusal:
+        yield refusal
+    assert refusal.value.code == code
 
 
 # A hint, a value that fits where n is 3, one that does not, and how the error names that one.

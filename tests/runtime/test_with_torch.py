@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 
 import shapesafe as ss
 from shapesafe import CPU, Dim, DTypeVar, Float, Grad, TensorTypeError, checked
+from tests.machine import LOOPBACK
 
 Vector = Float[Tensor, "n"]
 
@@ -142,6 +143,7 @@ class Select(nn.Module):
         return self.pair(x[x > 0], x[x > -1])
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_sizes_that_depend_on_data_are_no_alarm():
     compiled = torch.compile(Select(), fullgraph=True, backend="eager")
     assert compiled(ones(3)).tolist() == [2, 2, 2]
@@ -175,6 +177,7 @@ def under_autocast(model, x):
     ids=["vmap", "grad", "checkpoint", "reentrant", "deepcopy", "autocast"],
 )
 def test_transforms(run):
+    gc.collect()  # In torch 2.6, a checkpoint that raised stays active until it is collected.
     model, plain = model_class()(), model_class(lambda cls: cls)()
     plain.load_state_dict(model.state_dict())
     results = [run(each, ones(2, 4, requires_grad=True)) for each in (model, plain)]
@@ -185,7 +188,7 @@ def test_transforms(run):
 
 @pytest.fixture
 def process_group(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     yield
     dist.destroy_process_group()

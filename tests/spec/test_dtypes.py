@@ -14,5 +14,7 @@ NAMES = [
 @pytest.mark.parametrize("name", NAMES)
 def test_each_of_jaxtypings_classes_is_here_with_the_same_members(name):
     theirs = getattr(jaxtyping, name).dtypes
-    assert DTYPE_CLASSES[name].members == (None if name == "Shaped" else frozenset(theirs))
+    newer = {"float4_e2m1fn"} - set(jaxtyping.Float.dtypes)
+    ours = DTYPE_CLASSES[name].members
+    assert (ours and ours - newer) == (None if name == "Shaped" else frozenset(theirs))
     assert name in shapesafe.__all__

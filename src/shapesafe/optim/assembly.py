@@ -10,6 +10,7 @@ from shapesafe.optim import lbfgs, rates
 from shapesafe.optim.groups import Selector, group_index
 from shapesafe.optim.options import LBFGS, Options
 from shapesafe.params.naming import Held
+from shapesafe.torch_compat.optimizers import accepted_options
 
 
 def build(
@@ -34,8 +35,10 @@ def build(
         lbfgs.require_one_vector(members)
         optimizer = lbfgs.make(members[0], chosen[0].as_dict())
     else:
-        groups = [chosen[at].as_dict() | {"params": params} for at, params in enumerate(members)]
-        optimizer = type(options).torch_class(groups, **options.as_dict())
+        torch_class = type(options).torch_class
+        given = [accepted_options(torch_class, each.as_dict()) for each in chosen]
+        groups = [given[at] | {"params": params} for at, params in enumerate(members)]
+        optimizer = torch_class(groups, **given[-1])
     rates.record_ratios(optimizer.param_groups, optimizer.defaults["lr"])
     optimizer.state.clear()
     start_accumulators(optimizer)

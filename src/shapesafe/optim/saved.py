@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.params.errors import mismatch
+from shapesafe.torch_compat.optimizers import accepted_options
 
 _HEADLINE = "the saved optimizer state does not match this one"
 _MEMBERS = ("params", "param_names")
@@ -73,7 +74,8 @@ def aligned(
             state.pop(key, None)
             if name not in frozen:
                 problems.append(f"{name} was saved, but is not in this state or not in that group")
-        groups.append(_restored_options(group, saved) | {"params": order})
+        options = accepted_options(type(optimizer), _restored_options(group, saved))
+        groups.append(options | {"params": order})
     if isinstance(optimizer, torch.optim.LBFGS) and not problems:
         problems += _history_misfits(
             state, saved_groups[0]["params"], groups[0]["params"], optimizer

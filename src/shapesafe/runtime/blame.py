@@ -99,7 +99,7 @@ def _problem(mismatch: Mismatch) -> str:
 
 
 def _plain(fact: object) -> object:
-    if isinstance(fact, torch.dtype | torch.layout):
+    if isinstance(fact, (torch.dtype, torch.layout)):
         return str(fact).removeprefix("torch.")
     return list(fact) if isinstance(fact, tuple) else fact
 
@@ -122,7 +122,7 @@ def describe(value: Any, depth: int = 2) -> str:
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         members = [(f"{k}=", v) for k, v in zip(value._fields, value, strict=True)]
         form = name + "({})"
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         members, form = [("", v) for v in value], "[{}]" if isinstance(value, list) else "({})"
     elif is_dataclass(value) and not isinstance(value, type):
         members = [(f"{f.name}=", getattr(value, f.name, None)) for f in fields(value)]

@@ -162,13 +162,13 @@ def shapes_in(hint: Hint) -> list[Shape]:
     return [
         part.tensor_type.shape if isinstance(part, TensorHint) else part.shape
         for part in walk(hint)
-        if isinstance(part, TensorHint | ArrayHint)
+        if isinstance(part, (TensorHint, ArrayHint))
     ]
 
 
 def has_tensor_type(hint: Hint) -> bool:
     """Whether a shape or a `Dim` is written anywhere in the hint."""
-    return any(isinstance(part, TensorHint | ArrayHint | DimHint) for part in walk(hint))
+    return any(isinstance(part, (TensorHint, ArrayHint, DimHint)) for part in walk(hint))
 
 
 def repeated_records(hints: list[Hint]) -> frozenset[type]:
@@ -188,4 +188,4 @@ def _count_records(hint: Hint) -> Counter[type]:
         counts = counts | inner if isinstance(hint, UnionHint) else counts + inner
     if isinstance(hint, RecordHint):
         counts[hint.cls] += 1
-    return counts + counts if isinstance(hint, EachHint | MappingHint) else counts
+    return counts + counts if isinstance(hint, (EachHint, MappingHint)) else counts

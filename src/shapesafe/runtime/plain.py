@@ -1,7 +1,10 @@
 """Hints with no tensor in them, which `isinstance` or beartype decides."""
 
+import random
+import sys
 import warnings
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -45,19 +48,42 @@ def beartype_hint(annotation: Any, text: str) -> BeartypeHint:
 def bears(hint: BeartypeHint, value: object) -> bool:
     if is_dynamo_compiling():  # beartype would break the graph
         return True
-    is_bearable, settings = _beartype()
-    return bool(is_bearable(value, hint.annotation, conf=settings))
+    return _beartype()(value, hint.annotation)
 
 
 @cache
-def _beartype() -> tuple[Any, Any]:
-    from beartype import BeartypeConf, FrozenDict
+def _beartype() -> Callable[[object, Any], bool]:
+    """beartype's `is_bearable`, made to look at the first item of a sequence.
+
+    Sampling at random would draw from the user's `random`, and make verdicts vary.
+    """
+    import beartype
     from beartype.door import is_bearable
 
-    wider = {
-        int: int | torch.SymInt,
-        float: float | int | torch.SymFloat | torch.SymInt,
-        complex: complex | float | int,
-    }
-    # Sampling at random would draw from the user's `random`, and make verdicts vary.
-    return is_bearable, BeartypeConf(hint_overrides=FrozenDict(wider), is_random=False)
+    frozen = getattr(beartype, "FrozenDict", None) or vars(beartype)["BeartypeHintOverrides"]
+    wider = frozen(
+        {
+            int: int | torch.SymInt,
+            float: float | int | torch.SymFloat | torch.SymInt,
+            complex: complex | float | int,
+        }
+    )
+    if hasattr(beartype.BeartypeConf, "is_random"):
+        return partial(
+            is_bearable, conf=beartype.BeartypeConf(hint_overrides=wider, is_random=False)
+        )
+    # Before 0.23 there is no option, and a check keeps the generator that it was compiled with.
+    compilers = (
+        sys.modules.get(f"beartype._check.code.{name}") for name in ("codemain", "codemake")
+    )
+    names = next(vars(module) for module in compilers if hasattr(module, "getrandbits"))
+    settings = beartype.BeartypeConf(hint_overrides=wider)
+
+    def with_first_item(value: object, annotation: Any) -> bool:
+        names["getrandbits"] = lambda bits: 0
+        try:
+            return is_bearable(value, annotation, conf=settings)
+        finally:
+            names["getrandbits"] = random.getrandbits
+
+    return with_first_item

@@ -65,7 +65,7 @@ def size_of(axis: Symbolic, bindings: Bindings) -> Any:
     except (LookupError, AttributeError, TypeError, ValueError, ArithmeticError) as error:
         reason = _why_not(axis, bindings) or f"{type(error).__name__}: {error}"
         raise AnnotationError(f"axis {axis.text!r} cannot be worked out: {reason}.") from None
-    if size is None or isinstance(size, tuple | list):
+    if size is None or isinstance(size, (tuple, list)):
         raise AnnotationError(f"axis {axis.text!r} is {size!r}. It must be one number.")
     return size
 

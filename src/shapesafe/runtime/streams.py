@@ -80,6 +80,8 @@ def wrap_stream(function: Callable[..., Any], contract: LazyContract) -> Callabl
         return result
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        if is_dynamo_compiling():  # Nothing is checked, and torch 2.6 cannot trace `send`.
+            return (yield from function(*args, **kwargs))
         bindings = calls.start(args, kwargs)
         inner = function(*args, **kwargs)
         resume, message = inner.send, None

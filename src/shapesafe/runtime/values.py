@@ -75,7 +75,7 @@ class Wanted:
                 suggestion = _suggestion(name, self.axes)
                 raise ValueError(f"{self.hint.text} has no axis {name!r}. {suggestion}")
             if self.axes[name]:
-                group = size if isinstance(size, tuple | list) else (size,)
+                group = size if isinstance(size, (tuple, list)) else (size,)
                 bindings.bind(f"*{name}", tuple(_size(name, item) for item in group), _GIVEN)
             else:
                 bindings.bind(name, _size(name, size), _GIVEN)

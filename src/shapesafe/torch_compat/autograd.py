@@ -1,8 +1,17 @@
 """What autograd, activation checkpointing and `torch.func` are doing at the moment."""
 
+import sys
+import traceback
+
 import torch
 from torch.autograd.function import BackwardCFunction
 from torch.compiler import is_dynamo_compiling
+
+from shapesafe.torch_compat.probes import find
+
+_CHECKPOINT = "torch.utils.checkpoint"
+_COMPOSABLE = "torch.distributed._composable.checkpoint_activation"
+_top_hooks = find("torch._C._autograd._top_saved_tensors_default_hooks")
 
 
 def runs_python(node: object) -> bool:
@@ -17,12 +26,29 @@ def is_reentrant_checkpoint(node: object) -> bool:
 
 def checkpoint_region() -> object:
     """Something that identifies the activation checkpoint now running forward; None outside one."""
-    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
-    if hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint":
-        return hooks[0]
+    if (region := _checkpoint_by_hooks() if _top_hooks else _checkpoint_by_stack()) is not None:
+        return region
     # The reentrant kind is a custom Function, whose forward turns off both modes of autograd.
     in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
     return "reentrant" if in_function and not torch.is_grad_enabled() else None
+
+
+def _checkpoint_by_hooks() -> object:
+    hooks = _top_hooks(True)
+    return hooks[0] if hooks and getattr(hooks[0], "__module__", "") == _CHECKPOINT else None
+
+
+def _checkpoint_by_stack() -> object:
+    """The innermost call of `checkpoint`, or of a module that has the composable kind."""
+    for frame, _ in traceback.walk_stack(None):
+        place = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if place == (_CHECKPOINT, "checkpoint"):
+            return frame
+        if place == ("torch.nn.modules.module", "_call_impl") and _COMPOSABLE in sys.modules:
+            hooks = frame.f_locals["self"]._forward_pre_hooks.values()
+            if any(getattr(hook, "__module__", "") == _COMPOSABLE for hook in hooks):
+                return frame
+    return None
 
 
 def inside_transform() -> bool:

@@ -43,7 +43,7 @@ def is_compiled(module: nn.Module) -> bool:
 
 def wrapped_child(module: nn.Module) -> str | None:
     """The attribute under which a wrapper keeps the user's module; None for any other module."""
-    if isinstance(module, nn.parallel.DistributedDataParallel | nn.DataParallel):
+    if isinstance(module, (nn.parallel.DistributedDataParallel, nn.DataParallel)):
         return "module"
     if is_instance(module, *COMPILED):
         return "_orig_mod"

@@ -1,16 +1,21 @@
 """The private state of torch's optimizers, and what `GradScaler` reads from one."""
 
 import copy
+import inspect
 import random
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
+from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
+from shapesafe.torch_compat.probes import UnsupportedTorchError
+
 GUARD = "_shapesafe_guard"
 """The attribute under which an optimizer holds its `Guard`."""
 _SCALER_FLAG = "_step_supports_amp_scaling"
+_ADAM_DECOUPLES = "decoupled_weight_decay" in inspect.signature(torch.optim.Adam).parameters
 
 
 class _Tripwire:
@@ -76,6 +81,18 @@ def blank_copy(optimizer: Optimizer, keep: Container[int], with_state: bool) -> 
             if getattr(each, shared) is getattr(optimizer, shared):
                 setattr(vars(blank)[name], shared, getattr(blank, shared))
     return blank
+
+
+def accepted_options(optimizer_class: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options` without those that this torch lacks, each of which must be switched off."""
+    accepted = dict(options)
+    lacks = optimizer_class is torch.optim.Adam and not _ADAM_DECOUPLES
+    if lacks and accepted.pop("decoupled_weight_decay", False):
+        raise UnsupportedTorchError(
+            f"Adam has no decoupled_weight_decay in torch {torch.__version__}. "
+            "Use AdamW, which takes the same steps."
+        )
+    return accepted
 
 
 def _inner_optimizers(optimizer: Optimizer) -> dict[str, Optimizer]:

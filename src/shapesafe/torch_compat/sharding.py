@@ -23,9 +23,11 @@ def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
     if not is_fsdp(module):
         return {}
     sharded: Any = module
+    state = sharded._get_fsdp_state()
+    groups = getattr(state, "_fsdp_param_groups", None)
     return {
         id(parameter._unsharded_param): parameter.sharded_param
-        for group in sharded._get_fsdp_state()._fsdp_param_groups
+        for group in (filter(None, [state._fsdp_param_group]) if groups is None else groups)
         for parameter in group.fsdp_params
         if hasattr(parameter, "_unsharded_param")
     }

@@ -11,7 +11,7 @@ from torch._compile import _disable_dynamo
 from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree
 
-from shapesafe.torch_compat.probes import is_instance
+from shapesafe.torch_compat.probes import find, is_instance
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,11 +35,45 @@ def run_while_tracing(function: F) -> F:
 
 def surely(condition: bool | torch.SymBool) -> bool:
     """False for a condition on a size that depends on data, which tracing cannot decide."""
-    if is_dynamo_compiling() or isinstance(condition, torch.SymBool):
+    if not is_dynamo_compiling() and not isinstance(condition, torch.SymBool):
+        return bool(condition)
+    if _has_guard_or_false():
         from torch.fx.experimental.symbolic_shapes import guard_or_false
 
         return guard_or_false(condition)
-    return bool(condition)
+    if not is_dynamo_compiling():
+        return _guard_if_known(condition)
+    # Dynamo shows a symbol only to a `comptime` function, and that returns nothing.
+    from torch._dynamo.comptime import comptime
+
+    comptime(_decide)
+    return _decided()
+
+
+@run_while_tracing
+def _has_guard_or_false() -> bool:
+    return find("torch.fx.experimental.symbolic_shapes.guard_or_false") is not None
+
+
+def _guard_if_known(condition: Any) -> bool:
+    return (not isinstance(condition, torch.SymBool) or condition.node.has_hint()) and bool(
+        condition
+    )
+
+
+_decisions: list[bool] = []  # Dynamo compiles on one thread at a time.
+
+
+def _decide(context: Any) -> None:
+    condition = context.get_local("condition")
+    is_constant = condition.is_python_constant()
+    value = condition.as_python_constant() if is_constant else condition.as_fake()
+    _decisions.append(_guard_if_known(value))
+
+
+@run_while_tracing
+def _decided() -> bool:
+    return _decisions.pop()
 
 
 def is_fake(tensor: Tensor) -> bool:
