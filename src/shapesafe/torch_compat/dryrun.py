@@ -148,6 +148,12 @@ def autocasts_on_cuda(name: str) -> bool:
 
 
 @cache
+def autocasts_on_mps(name: str) -> bool:
+    """mps has rules for fewer operators than CUDA."""
+    return bool(_C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", "AutocastMPS"))
+
+
+@cache
 def _cuda_autocast_operators() -> frozenset[str]:
     registered = _C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
     return frozenset(name.removeprefix("aten::") for name in registered)

@@ -11,6 +11,7 @@ from typing import Any, Final, NoReturn
 import torch
 from torch import Tensor
 
+from shapesafe.dryrun.environment import other_gpus
 from shapesafe.dryrun.environment.patches import Patch, Row, replaced
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.fake.generators import FakeGenerator
@@ -118,10 +119,11 @@ def rows(device: torch.device) -> tuple[Row, ...]:
 
     Libraries, which would call the driver or keep the answer, are told the truth about that.
     """
+    modules = (torch.cuda, torch.accelerator, torch.version, torch.backends.cudnn)
     return (
         *(
             Patch(module, "__class__", partial(_answering_users, module, device))
-            for module in (torch.cuda, torch.accelerator, torch.version, torch.backends.cudnn)
+            for module in (*modules, *(() if device.type == "cuda" else other_gpus.MODULES))
         ),
         *(
             Patch(module, name, partial(_answering, answer))
@@ -137,6 +139,9 @@ def rows(device: torch.device) -> tuple[Row, ...]:
 
 def _for_users(module: ModuleType, device: torch.device, machine: Machine) -> dict[str, object]:
     """Members that only the user's code is given."""
+    if device.type != "cuda" and module is not torch.accelerator:
+        answers = other_gpus.answers(module, device)
+        return _giving(**{name: answers[name] for name in answers if hasattr(module, name)})
     if module is torch.version:
         return {"cuda": "13.0"}
     if module is torch.backends.cudnn:

@@ -7,31 +7,42 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake.devices import is_accelerator
+from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.errors import Refusal
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.spec.autocast import POLICIES
 from shapesafe.torch_compat import dryrun as internals
 
+_KINDS = ("cuda", "mps", "xpu")
+
+
+def _enabled_kind() -> str | None:
+    return next(filter(torch.is_autocast_enabled, _KINDS), None)
+
 
 def is_enabled() -> bool:
-    return torch.is_autocast_enabled("cuda")
+    return _enabled_kind() is not None
 
 
 @contextmanager
 def suspended() -> Iterator[None]:
     """As in torch, the operators that an autocast operator calls are not cast again."""
-    was_enabled = is_enabled()
-    torch.set_autocast_enabled("cuda", False)
+    enabled = list(filter(torch.is_autocast_enabled, _KINDS))
+    for kind in enabled:
+        torch.set_autocast_enabled(kind, False)
     try:
         yield
     finally:
-        torch.set_autocast_enabled("cuda", was_enabled)
+        for kind in enabled:
+            torch.set_autocast_enabled(kind, True)
 
 
 def call(machine: Machine, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call the kernel of the operator `name` as CUDA's autocast would."""
-    if not (is_enabled() and any(map(_is_on_gpu, _tensors([*args, *kwargs.values()])))):
+    kind = _enabled_kind()
+    if not (kind and any(map(_is_on_gpu, _tensors([*args, *kwargs.values()])))):
+        return kernel(*args, **kwargs)
+    if shown(machine.target).type == "mps" and not internals.autocasts_on_mps(name):
         return kernel(*args, **kwargs)
     policy = POLICIES[name]
     if policy == "refused":
@@ -43,7 +54,7 @@ def call(machine: Machine, name: str, kernel: Callable[..., Any], args: Any, kwa
     if policy == "float32 result":
         args, kwargs = _with_result_dtype(name, args, kwargs)
     else:
-        dtype = torch.float32 if policy == "float32" else torch.get_autocast_dtype("cuda")
+        dtype = torch.float32 if policy == "float32" else torch.get_autocast_dtype(kind)
         if policy == "widest" and any(_is_castable(t, dtype) for t in _tensors(args)):
             dtype = torch.float32
         args = cast(machine, args, dtype)

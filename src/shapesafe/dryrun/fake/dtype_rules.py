@@ -157,9 +157,9 @@ def _check_supported(call: Call, first: Operand) -> None:
         slides = family in ("im2col", "col2im") and dtype != torch.bool
         if slides or _FLOATS_ONLY.fullmatch(family):
             raise _refuse(f"expects a floating-point tensor, got {name}", first)
-        if call.on_accelerator and family in _FLOATS_ONLY_ON_CUDA:
+        if device == "cuda" and family in _FLOATS_ONLY_ON_CUDA:
             raise _refuse(f"expects a floating-point tensor on {device}, got {name}", first)
-    elif dtype in _HALVES and call.on_accelerator and _lacks_halves(family):
+    elif dtype in _HALVES and device == "cuda" and _lacks_halves(family):
         raise _refuse(f"has no {name} kernel on {device}", first)
 
 

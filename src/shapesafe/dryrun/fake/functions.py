@@ -24,7 +24,7 @@ _QUERIES: Final = frozenset(
     {"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
     | {"__len__", "__hash__", "element_size", "storage_offset", "_set_grad_enabled"}
 )
-_DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu"})
+_DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu", "is_mps", "is_xpu"})
 _UNTOUCHED: Final = (torch.device, internals.parse_to)
 # Backward runs the user's code too: checkpointed layers, hooks and custom Functions.
 _BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)

@@ -110,7 +110,8 @@ def _type(
     """`x.type(torch.cuda.FloatTensor)` names a device too."""
     if dtype is None:
         name = Tensor.type(tensor)
-        return name.replace("torch.", "torch.cuda.") if tensor.spec.on_accelerator else name
+        prefix = f"torch.{tensor.spec.device.type}."
+        return name.replace("torch.", prefix) if tensor.spec.on_accelerator else name
     if isinstance(dtype, torch.dtype):
         return tensor.to(dtype)
     name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"

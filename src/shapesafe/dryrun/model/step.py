@@ -15,6 +15,7 @@ from shapesafe.dryrun.checks.broadcasts import Broadcasts
 from shapesafe.dryrun.checks.cut_off_loss import CutOffLoss, cut_off
 from shapesafe.dryrun.checks.in_place_writes import InPlaceWrites
 from shapesafe.dryrun.checks.late_parameters import LateParameters
+from shapesafe.dryrun.checks.mps_dtypes import device_checks
 from shapesafe.dryrun.checks.unregistered_parameters import UnregisteredParameters
 from shapesafe.dryrun.diagnosis import Failure, Kind, diagnose, frames_of
 from shapesafe.dryrun.environment import draws, exits
@@ -105,7 +106,8 @@ class _Step:
     def perform(self) -> None:
         result, randomness = self.result, host_randomness()
         try:
-            with torch.inference_mode(False), torch.enable_grad():
+            checks = self._session.listening(*device_checks(self._session))
+            with torch.inference_mode(False), torch.enable_grad(), checks:
                 self._perform()
         except _Stop as stop:
             result.failure = stop.failure

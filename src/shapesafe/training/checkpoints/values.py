@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from shapesafe.torch_compat.sharding import is_sharded
+from shapesafe.torch_compat.tensors import stored_entries
 from shapesafe.training.checkpoints.errors import CheckpointError
 
 Json: TypeAlias = Any
@@ -123,7 +124,7 @@ class _Encoder:
     def _sparse(self, tensor: Tensor, place: str) -> Json:
         if tensor.is_sparse:
             # Coalescing would change the order of later sums, and so the last bits of a run.
-            parts = [tensor._indices(), tensor._values()]
+            parts = stored_entries(tensor)
         else:
             parts = [getattr(tensor, part)() for part in _SPARSE_PARTS[tensor.layout]]
         return {

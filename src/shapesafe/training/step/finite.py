@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params.naming import held_parameters
+from shapesafe.torch_compat.tensors import copy_each
 from shapesafe.training.distributed.shards import local_part
 from shapesafe.training.run import Run
 
@@ -53,11 +54,11 @@ class Backup:
 
     def refresh(self) -> None:
         if self._tensors:
-            torch._foreach_copy_(self._copies, self._tensors)
+            copy_each(self._copies, self._tensors)
 
     def restore(self) -> None:
         if self._tensors:
-            torch._foreach_copy_(self._tensors, self._copies)
+            copy_each(self._tensors, self._copies)
 
 
 class BufferBackup:
