@@ -12,6 +12,7 @@ import pytest
 from shapesafe.static.rules import all_rules
 from shapesafe.static.stubs.finder import StubFinder
 from tests.static.nn.function_samples import FUNCTION_SAMPLES
+from tests.static.nn.installed import is_too_new
 from tests.static.nn.layer_samples import LAYER_SAMPLES
 from tests.static.operators import oracle, variations
 from tests.static.operators.table import Case, Operand
@@ -35,9 +36,8 @@ def as_case(text):
 
 @cache
 def cases(kind):
-    return [
-        as_case(text) for text in {"layers": LAYER_SAMPLES, "functions": FUNCTION_SAMPLES}[kind]
-    ]
+    samples = {"layers": LAYER_SAMPLES, "functions": FUNCTION_SAMPLES}[kind]
+    return [as_case(text) for text in samples if not is_too_new(text)]
 
 
 def crashes_torch(case):
@@ -52,7 +52,7 @@ def test_every_function_has_a_sample():
     stub = ast.parse(StubFinder().find("torch.nn.functional").read_text())
     names = {f"torch.nn.functional.{n.name}" for n in stub.body if isinstance(n, ast.FunctionDef)}
     names |= {name for name in all_rules() if name.startswith("torch.nn.") and "._" not in name}
-    statements = " ".join(case.statement for case in cases("functions"))
+    statements = " ".join(case.statement for case in map(as_case, FUNCTION_SAMPLES))
     assert [name for name in sorted(names) if f"{name}(" not in statements] == []
 
 

@@ -11,6 +11,7 @@ from torch import nn
 
 from shapesafe.static.rules.nn import layer_helpers
 from shapesafe.static.stubs.finder import StubFinder
+from tests.static.nn.installed import NORMS_TAKE_BIAS, is_too_new
 from tests.static.nn.layer_samples import LAYER_SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -85,13 +86,15 @@ def test_every_layer_has_a_sample():
 def test_signatures_are_torchs(name):
     ours, theirs = getattr(described("torch.nn"), name), getattr(nn, name)
     if name not in ("RNN", "RNNBase"):  # torch takes `*args` apart by hand there
-        assert parameters_of(ours.__init__) == parameters_of(theirs.__init__)
+        newer = [] if NORMS_TAKE_BIAS else [("bias", inspect.Parameter.KEYWORD_ONLY, True)]
+        shared = [each for each in parameters_of(ours.__init__) if each not in newer]
+        assert shared == parameters_of(theirs.__init__)
         assert parameters_of(ours.forward) == parameters_of(theirs.forward)
     ancestors = {base.__name__ for base in ours.__mro__}
     assert {base.__name__ for base in theirs.__mro__ if base.__name__ in LAYERS} <= ancestors
 
 
-@pytest.mark.parametrize("text", LAYER_SAMPLES)
+@pytest.mark.parametrize("text", [text for text in LAYER_SAMPLES if not is_too_new(text)])
 def test_parameters_buffers_and_options_are_torchs(text):
     ours, theirs = build(text, described("torch.nn")), build(text, nn)
     assert [n for n, _ in ours.named_modules()] == [n for n, _ in theirs.named_modules()]

@@ -54,9 +54,10 @@ _SYNTAX = {
     "__setitem__": "r = {0}; r[{1}] = {2}",
 }
 
-REMOVED = set()
-if torch.__version__ >= "2.14":
-    REMOVED = {f"torch{owner}.{name}" for owner in ("", ".Tensor") for name in ("cholesky", "qr")}
+# What the checker knows and the installed torch lacks.
+_LACKING = ["cholesky", "qr"] if torch.__version__ >= "2.14" else []
+_LACKING += [] if hasattr(torch, "hash_tensor") else ["hash_tensor"]
+REMOVED = {f"torch{owner}.{name}" for owner in ("", ".Tensor") for name in _LACKING}
 
 
 @dataclass(frozen=True)

@@ -266,7 +266,9 @@ def tensor(call: Call, data: Value, **options: Value) -> TensorValue:
 def as_tensor(call: Call, data: Value, dtype: Value = None, device: Value = None) -> Value:
     result = tensor(call, data, dtype=dtype, **({} if device is None else {"device": device}))
     if data is UNKNOWN or isinstance(data, TensorValue):
-        return converted(call, read_tensor(data), result.dtype, result.device)
+        result = converted(call, read_tensor(data), result.dtype, result.device)
+        if short_name(call) == "asarray" and result.requires_grad:
+            return replace(result, requires_grad=None)  # Older versions of torch clear the flag.
     return result
 
 

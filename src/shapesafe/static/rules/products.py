@@ -1,5 +1,6 @@
 """Matrix products whose shapes no one signature describes."""
 
+from dataclasses import replace
 from itertools import zip_longest
 
 from shapesafe.spec.conditions import equal
@@ -217,7 +218,9 @@ def addmv(
 ) -> Value:
     if 0 in parts_of(read_tensor(mat).shape):
         raise NotUnderstood  # torch then returns `input` without broadcasting it
-    return _accumulate(call, input, _ranked_product(call, mat, vec, (2, 1)))
+    product = _ranked_product(call, mat, vec, (2, 1))
+    # Older versions of torch convert `input`, whatever its dtype.
+    return _accumulate(call, replace(read_tensor(input), dtype=product.dtype), product)
 
 
 @function_and_method("baddbmm addbmm")

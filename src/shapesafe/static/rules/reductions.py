@@ -236,7 +236,8 @@ def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
 @function_and_method("cummax cummin")
 def cummax(call: Call, input: Value, dim: Value) -> Value:
     tensor = read_tensor(input)
-    if 0 not in parts_of(tensor.shape) or short_name(call) == "sort":
+    # `dim` goes unchecked for an empty tensor, and in older versions of torch for a scalar.
+    if (0 not in parts_of(tensor.shape) and tensor.rank != 0) or short_name(call) == "sort":
         check_dims(call, tensor, dim)
     return with_indices(call, reshaped(call, tensor, tensor.shape))
 

@@ -187,7 +187,14 @@ def rms_norm(
 ) -> TensorValue:
     x, parameters = full_precision(call, input), _tensors(weight)
     _check_last_axes(call, x, normalized_shape, parameters)
-    return call.result(x.shape, restrict(call, x.dtype, INEXACT), x, *parameters)
+    dtype = restrict(call, x.dtype, INEXACT)
+    if (
+        dtype
+        and dtype.exact
+        and any(not p.dtype or p.dtype.exact != dtype.exact for p in parameters)
+    ):
+        dtype = None  # Older versions of torch promote it with the weight's.
+    return call.result(x.shape, dtype, x, *parameters)
 
 
 @functional("local_response_norm")

@@ -9,6 +9,7 @@ from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import Part, read_sequence, read_size, shape_text
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -171,5 +172,6 @@ def pixel_unshuffle(call: Call, input: Value, downscale_factor: Value) -> Tensor
 def channel_shuffle(call: Call, input: Value, groups: Value) -> TensorValue:
     x, (count,) = read_input(call, input), per_axis(call, groups, 1, "number of groups")
     split_last(call, x, 3)
-    _divide(call, locate(call, x.shape, 1).size, count, "channels")
+    if short_name(call) == "channel_shuffle":  # In older versions of torch, the other takes any.
+        _divide(call, locate(call, x.shape, 1).size, count, "channels")
     return call.result(x.shape, x.dtype, x)
