@@ -32,7 +32,7 @@ _HOMES = {
     "spec.markers": "CPU CUDA Device DeviceVar Dim DTypeVar Grad Layout NoGrad",
     "training": """
         Callback CheckpointError Constraint EarlyStopping NonFiniteLossError Run load_checkpoint
-        max_norm penalize save_checkpoint split_data train
+        max_norm penalize read_config save_checkpoint split_data train
     """,
 }
 
@@ -145,6 +145,7 @@ if TYPE_CHECKING:
         load_checkpoint as load_checkpoint,
         max_norm as max_norm,
         penalize as penalize,
+        read_config as read_config,
         save_checkpoint as save_checkpoint,
         split_data as split_data,
         train as train,

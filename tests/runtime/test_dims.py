@@ -149,3 +149,32 @@ def test_with_the_checks_off_checked_does_nothing_and_set_dims_still_works(monke
     assert checked(constructor) is constructor
     assert checked(Model).__init__ is constructor
     assert isinstance(set_dims(Model(1), width=2), Model)
+
+
+def test_dim_binds_whatever_the_instance_is_called():
+    """A Dim of __init__ binds in a method whose first argument is not called self."""
+
+    @checked
+    class Block(nn.Module):
+        def __init__(this, width: Dim):
+            super().__init__()
+
+        def forward(this, x: Float[Tensor, "batch width"]):
+            return x
+
+    Block(4)(ones(2, 4))
+    with pytest.raises(TensorTypeError):
+        Block(4)(ones(2, 5))
+
+
+def test_a_static_method_does_not_see_the_dims_of_its_first_argument():
+    @checked
+    class Block(nn.Module):
+        def __init__(self, width: Dim):
+            super().__init__()
+
+        @staticmethod
+        def resize(other, x: Float[Tensor, "batch width"]):
+            return x
+
+    assert Block.resize(Block(4), ones(2, 5)).shape == (2, 5)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import io
 import os
 import sys
@@ -14,12 +15,21 @@ import torch
 from torch import Tensor, nn
 from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    DistributedSampler,
+    Subset,
+    TensorDataset,
+    get_worker_info,
+)
 
 import shapesafe as ss
 from shapesafe import Dim, Float
+from tests.training import matrix
+from tests.training.matrix_data import Graphs
 from tests.training.models import (
     assert_identical,
     batches,
@@ -201,8 +211,99 @@ def odd_buffers():
     drift = on(batch_end=lambda run: model.strided.fill_(RANK + 1))
     fit(DistributedDataParallel(model), steps=1, callbacks=[drift])
     shared = model.strided.tolist()
-    fit(DistributedDataParallel(model, forward_sync_buffers=False), steps=1, callbacks=[drift])
+    names = inspect.signature(DistributedDataParallel).parameters
+    name = "forward_sync_buffers" if "forward_sync_buffers" in names else "broadcast_buffers"
+    fit(DistributedDataParallel(model, **{name: False}), steps=1, callbacks=[drift])
     return model.own.item(), shared, model.strided.tolist()
+
+
+def look_alike_shares():
+    """Each process has 24 of 48 examples, in batches that have one `repr`."""
+    seen = []
+
+    def loss(model, graphs):
+        seen.extend(graphs.x[:, 0].tolist())
+        return mse(model, graphs.x, graphs.y)
+
+    shares = Subset(TensorDataset(*examples(48)), range(RANK, 48, 2))
+    fit(loss=loss, data=DataLoader(shares, 8, collate_fn=Graphs))
+    return seen
+
+
+def time_first(**options):
+    """Time and batch are both common to inputs and targets. Returns the rows seen, and weights."""
+    torch.manual_seed(0)
+    x, y, model, seen = torch.randn(6, 4, 3), torch.randn(6, 4, 2), nn.GRU(3, 2), []
+
+    def loss(model, x, y):
+        seen.append(list(x.shape))
+        return (model(x)[0] - y).square().mean()
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit(model, ss.SGD(lr=1), loss=loss, data=[(x, y)], **options)
+    return seen, [str(each.message) for each in caught], model.state_dict()
+
+
+class Seeds(Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, row):
+        return torch.tensor([torch.rand(()), get_worker_info().seed % 1000, 0, 0]), torch.ones(1)
+
+
+def draws():
+    """What each process's workers draw, and what a stream does that the script seeds by rank."""
+    seen = []
+    record = [on(batch_begin=lambda run: seen.append(run.batch[0][0, :2].tolist()))]
+    sampler = DistributedSampler(Seeds())
+    fit(data=DataLoader(Seeds(), sampler=sampler, num_workers=1), callbacks=record)
+    stream = ((torch.rand(2, 4), torch.ones(2, 1)) for _ in range(1))
+    fit(plain_model(seed=RANK), data=stream, shard_data=False, callbacks=record)
+    return seen
+
+
+def tensor_parallel(with_fsdp):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor import parallel
+
+    mesh, model = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp", "tp")), plain_model()
+    plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
+    parallel.parallelize_module(model, mesh["tp"], plan)
+    return failure(model=fully_shard(model, mesh=mesh["dp"]) if with_fsdp else model)
+
+
+def fsdp1():
+    return failure(model=FullyShardedDataParallel(plain_model(), device_id=torch.device("cpu")))
+
+
+def ddp_over_a_subgroup():
+    group, _ = torch.distributed.new_subgroups(1)
+    return failure(model=DistributedDataParallel(plain_model(), process_group=group))
+
+
+def own_parameter(folder):
+    model = plain_model()
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["2.bias"])
+    return failure(model=DistributedDataParallel(model), checkpoint=folder / "own parameter")
+
+
+def unfrozen_under_ddp():
+    options = unfreezing()
+    return same_script(
+        "unfreezing", **options | {"model": DistributedDataParallel(options["model"])}
+    )
+
+
+def sharded_bytes(folder):
+    def make(value):
+        model = plain_model()
+        model.codes = nn.ParameterList([nn.Parameter(value.byte(), requires_grad=False)])
+        return sharded(model)
+
+    ss.save_checkpoint(folder / "bytes", make(torch.arange(5)))
+    ss.load_checkpoint(folder / "bytes", model := make(torch.zeros(5)))
+    return whole(model.state_dict())["codes.0"].tolist()
 
 
 def scenarios(folder):
@@ -234,6 +335,27 @@ def scenarios(folder):
     yield "wrapped file", lambda: wrapped_file(folder)
     yield "sharded steps", sharded_steps
     yield "sharded files", lambda: sharded_files(folder)
+    yield "look-alike shares", look_alike_shares
+    yield "time first", time_first
+    yield "time first declared", lambda: time_first(batch_dim=1)
+    yield "draws", draws
+    yield "unfrozen under ddp", unfrozen_under_ddp
+    yield (
+        "wrapper not called",
+        lambda: same_script(
+            "list",
+            model=DistributedDataParallel(plain_model()),
+            loss=lambda model, x, y: mse_and_mae(model.module, x, y),
+        ),
+    )
+    yield "sharded bytes", lambda: sharded_bytes(folder)
+    yield "matrix", lambda: list(matrix.failures(matrix.SAMPLE_OF_TWO, 2, folder, RANK))
+    yield "tensor parallel", lambda: tensor_parallel(with_fsdp=False)
+    yield "tensor parallel in fsdp", lambda: tensor_parallel(with_fsdp=True)
+    yield "fsdp1", fsdp1
+    yield "subgroup", ddp_over_a_subgroup
+    yield "own parameter", lambda: own_parameter(folder)
+    yield "not the same", lambda: failure(data=batches()[RANK::2], shard_data=True)
     yield "other model", lambda: failure(model=plain_model(hidden=8 + RANK))
     yield "other epochs", lambda: failure(epochs=1 + RANK)
     yield "one is empty", lambda: failure(data=batches()[: 5 * RANK])

@@ -46,6 +46,11 @@ BAD_ARGUMENTS = [
     ({"validation": iter(batches()), "epochs": 2}, "needed at each report"),
     ({"validation": [(X,)]}, "1 member of a batch of validation"),
     ({"epochs": None}, "pass epochs=, steps= or both"),
+    ({"log_every": 0}, "log_every must be a whole number from 1 up"),
+    ({"batch_dim": -1}, "batch_dim must be an axis from 0 up"),
+    ({"batch_dim": 1}, r"one number of examples.*\[5, 4\], \[5, 1\]"),
+    ({"batch_dim": (0, 0, 0)}, r"has the members \[0, 1\]"),
+    ({"data": (X, Y), "batch_size": 4, "batch_dim": 1}, "takes rows from the first axis"),
     ({"accumulate": 0}, "accumulate must be a whole number from 1 up"),
     ({"accumulate": 2, "optimizer": ss.LBFGS()}, "cannot accumulate"),
     ({"clip_norm": -1}, "clip_norm must be a number above 0"),
@@ -66,6 +71,7 @@ BAD_ARGUMENTS = [
 
 ILL_TYPED = [
     ({"data": batches}, "Call the function"),
+    ({"shard_data": "yes"}, "shard_data must be True, False or None"),
     ({"epochs": 1.5}, "epochs must be a whole number"),
     ({"autocast": "bf16"}, "autocast must be torch.bfloat16"),
     ({"schedule": 0.1}, "schedule must be a function"),

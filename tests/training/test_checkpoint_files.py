@@ -1,11 +1,11 @@
 """Damaged files, and saves that fail."""
 
 import pickle
-import resource
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import shapesafe as ss
-from shapesafe.training.checkpoints import file
+from shapesafe.training.checkpoints import atomic, file
 from tests.training.models import assert_identical, plain_model
 
 
@@ -45,7 +45,7 @@ def test_every_truncation_and_every_flipped_byte_is_refused(tmp_path):
         with pytest.raises(ss.CheckpointError, match=r"truncated|empty"):
             ss.load_checkpoint(path, model)
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
-        with pytest.raises(ss.CheckpointError, match="corrupt"):
+        with pytest.raises(ss.CheckpointError, match=r"corrupt|newer checkpoint format"):
             ss.load_checkpoint(path, model)
 
 
@@ -67,12 +67,13 @@ def test_foreign_files_are_refused(path, write, message):
 
 def test_a_newer_format_is_refused(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(file, "FORMAT_VERSION", 2)
+        patch.setattr(file, "FORMAT_VERSION", 3)
         ss.save_checkpoint(path, plain_model())
-    assert_refused(path, "format version 2.*Upgrade shapesafe")
+    assert_refused(path, "format version 3.*Upgrade shapesafe")
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_no_litter(path):
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     try:
@@ -85,6 +86,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_no_litter(path):
 
 
 def test_a_killed_save_leaves_the_old_file_and_the_next_one_clears_up(path):
+    pytest.importorskip("resource")
     # The kernel kills a process in the write that passes its limit on the size of a file.
     script = """
 import resource, signal, sys, torch
@@ -107,6 +109,33 @@ def test_saves_to_one_path_at_once_all_succeed(path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: ss.save_checkpoint(path, model), range(24)))
     assert_whole(path)
+
+
+def test_macos_is_asked_to_flush_the_drive(path, monkeypatch):
+    fcntl, commands = pytest.importorskip("fcntl"), []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: commands.append(command))
+    ss.save_checkpoint(path, plain_model())
+    assert commands == [51, 51]  # the file and its folder
+
+
+def test_with_the_locks_of_windows_only_an_abandoned_folder_is_removed(path, monkeypatch):
+    """`msvcrt.locking` is played by `flock`, with the error that Windows gives."""
+    fcntl = pytest.importorskip("fcntl")
+
+    def locking(descriptor, mode, count):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PermissionError from None
+
+    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
+    monkeypatch.setattr(atomic, "sys", SimpleNamespace(platform="win32"))
+    with atomic.scratch_folder(path) as in_use:
+        path.with_name(f".{path.name}.killed.partial").mkdir()
+        ss.save_checkpoint(path, plain_model())
+        assert set(path.parent.iterdir()) == {path, in_use}
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_a_save_keeps_links_and_modes(path):

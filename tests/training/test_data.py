@@ -15,7 +15,7 @@ from torch.utils.data import (
 )
 
 import shapesafe as ss
-from shapesafe.training.data import batches as batch_tools
+from shapesafe.training.data import axes, batches as batch_tools
 from shapesafe.training.data.source import Share
 from tests.training.models import assert_identical, batches, examples, fit, mse, on, plain_model
 
@@ -144,10 +144,10 @@ def test_bad_splits_are_refused(data, validation, message):
 def test_batches_are_measured_divided_and_moved_in_any_structure():
     x = torch.zeros(3, 2)
     batch = UserDict(scale=torch.tensor(2.0), pair=Pair(x, [x]), record=Record(x, ["a", "b", "c"]))
-    assert batch_tools.size_of(batch) == 3
-    assert batch_tools.is_divisible(batch)
-    assert not batch_tools.is_divisible((x, x.T))
-    part = batch_tools.move(batch_tools.take(batch, slice(1, 3)), torch.device("meta"))
+    assert axes.count_examples(batch).size == 3
+    assert axes.evident_axes((x, x.T)) is None
+    taken = axes.take(batch, axes.evident_axes(batch), slice(1, 3))
+    part = batch_tools.move(taken, torch.device("meta"))
     assert part["record"].names == ["b", "c"]
     assert part["pair"].y[0].is_meta and part["pair"].y[0].shape == (2, 2)
     assert batch["record"].x is x

@@ -4,12 +4,14 @@ import os
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import torch
 
 import shapesafe as ss
+from shapesafe.training.distributed.world import current_world
 from tests.training import scenarios
 from tests.training.models import assert_identical, batches, examples, fit, noisy_model, plain_model
 
@@ -56,7 +58,13 @@ def check_same(ranks, expected):
 def check_results_match_one_process(both, subtests):
     cases = [(f"ddp {name}", name) for name in scenarios.SAME_SCRIPT]
     cases += [(f"fsdp {name}", name) for name in scenarios.UNDER_FSDP]
-    for scenario, name in [*cases, ("other seeds", "tensors"), ("own wrapper", "accumulate")]:
+    for scenario, name in [
+        *cases,
+        ("unfrozen under ddp", "unfreezing"),
+        ("wrapper not called", "list"),
+        ("other seeds", "tensors"),
+        ("own wrapper", "accumulate"),
+    ]:
         with subtests.test(scenario):
             check_same(both[scenario], scenarios.same_script(name, preflight=False))
     with subtests.test("own data"):
@@ -64,7 +72,24 @@ def check_results_match_one_process(both, subtests):
         check_same(both["own data"], scenarios.outcome(expected))
 
 
+def check_time_is_not_divided(both, subtests):
+    *_, expected = scenarios.time_first()
+    for name, shape in ("time first", [6, 4, 3]), ("time first declared", [6, 2, 3]):
+        with subtests.test(name):
+            seen, warned, weights = zip(*both[name], strict=True)
+            check_same(weights, expected)
+            assert seen == ([shape], [shape])
+            assert any("batch_dim=1" in each for each in warned[0]) == (name == "time first")
+
+
 def check_the_work_is_shared(both, subtests):
+    with subtests.test("matrix"):
+        assert both["matrix"] == [[], []], both["matrix"][0]
+    with subtests.test("look-alike shares"):
+        first, second = both["look-alike shares"]
+        assert sorted(first + second) == sorted(examples(48)[0][:, 0].tolist())
+    with subtests.test("draws"):
+        assert (torch.tensor(both["draws"][0]) != torch.tensor(both["draws"][1])).all()
     with subtests.test("odd buffers"):
         assert list(both["odd buffers"]) == [(0, [1] * 3, [1] * 3), (1, [1] * 3, [2] * 3)]
     rows = sorted(examples(20)[0][:, 0].tolist())
@@ -92,6 +117,8 @@ def check_checkpoints(both, folder, subtests):
             for result in both[name]:
                 assert isinstance(result, tuple), result
                 assert_identical(*result)
+    with subtests.test("sharded bytes"):
+        assert both["sharded bytes"] == [[0, 1, 2, 3, 4]] * 2, both["sharded bytes"][0]
     with subtests.test("wrapped file"):
         check_same(both["wrapped file"], noisy_model().state_dict())
         ss.load_checkpoint(folder / "wrapped", noisy_model())
@@ -105,6 +132,12 @@ def check_checkpoints(both, folder, subtests):
 def check_all_fail_together(both, subtests):
     for name, message in {
         "other model": "rank 1 differs from that of rank 0:\n  0.weight: expected float32[8, 4]",
+        "tensor parallel": "0.weight is spread over a mesh ('tp',) with an axis that is not",
+        "tensor parallel in fsdp": "as in tensor parallelism",
+        "fsdp1": "fully_shard (FSDP2) instead",
+        "subgroup": "process_group of 1 of the 2 processes",
+        "own parameter": "DDP is told to ignore the parameter 2.bias",
+        "not the same": "pass shard_data=False",
         "other epochs": "epochs is 1 on rank 0 but 2 on rank 1",
         "one is empty": "data is empty",
         "one is nan": "NonFiniteLossError: the loss is not finite (inf) at step 1",
@@ -122,8 +155,22 @@ def test_two_processes(tmp_path, subtests, capfd):
     both = {name: [first[name], second[name]] for name in first}
     check_results_match_one_process(both, subtests)
     check_the_work_is_shared(both, subtests)
+    check_time_is_not_divided(both, subtests)
     check_checkpoints(both, tmp_path, subtests)
     check_all_fail_together(both, subtests)
+
+
+def test_the_group_for_python_values_has_the_scripts_timeout(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    store, timeout = (tmp_path / "store").as_uri(), timedelta(seconds=77)
+    torch.distributed.init_process_group("gloo", store, timeout, world_size=1, rank=0)
+    try:
+        monkeypatch.setattr(torch.distributed, "get_backend", lambda: "nccl")
+        group = current_world().group
+        assert group is not torch.distributed.group.WORLD
+        assert group._get_backend(torch.device("cpu")).options._timeout == timeout
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

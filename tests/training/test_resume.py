@@ -172,6 +172,7 @@ def test_a_run_that_stopped_early_stays_stopped(path):
     assert_same_run(experiment(make, seed=3, checkpoint=path), actual)
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_real_kill(path):
     script = (
         "import os, signal, sys; from tests.training import test_resume as t;"

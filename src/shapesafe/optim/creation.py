@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from torch.optim import Optimizer
 
-from shapesafe.optim import assembly, fusion
+from shapesafe.optim import assembly, fusion, saved
 from shapesafe.optim.binding import Binding, parameters_of
 from shapesafe.optim.groups import Group, Selector, require_matches
 from shapesafe.optim.options import Adopted, Options, T
@@ -68,6 +68,13 @@ def adopt(torch_optimizer: T, model: M) -> OptimizerState[Adopted[T], M]:
             problems,
             f"It was made for another model, or before a layer was replaced.{hint} "
             "To train several modules with it, pass them in one nn.ModuleDict.",
+        )
+    if misplaced := list(saved.misplaced_moments(torch_optimizer, binding)):
+        raise mismatch(
+            f"the state of this {type(torch_optimizer).__name__} does not fit its parameters",
+            misplaced,
+            "The model was moved or cast after the optimizer made its state. "
+            "optimizer.load_state_dict(optimizer.state_dict()) converts it.",
         )
     options = Adopted(type(torch_optimizer), dict(torch_optimizer.defaults))
     return OptimizerState(options, torch_optimizer, binding)

@@ -85,6 +85,37 @@ def aligned(
     return {**state_dict, "state": state, "param_groups": groups}
 
 
+def by_position(
+    state_dict: Mapping[str, Any], optimizer: Optimizer, binding: Binding
+) -> dict[str, Any]:
+    """As `aligned`, with torch's numbers as keys, for an optimizer that looks them up itself."""
+    ordered = aligned(state_dict, optimizer, binding)
+    keys = [key for group in ordered["param_groups"] for key in group["params"]]
+    numbers = {key: number for number, key in enumerate(keys)}
+    return ordered | {
+        "state": {numbers[key]: value for key, value in ordered["state"].items()},
+        "param_groups": [
+            group | {"params": [numbers[key] for key in group["params"]]}
+            for group in ordered["param_groups"]
+        ],
+    }
+
+
+def misplaced_moments(optimizer: Optimizer, binding: Binding) -> Iterator[str]:
+    """Those of another dtype or device than their parameter."""
+    if not type(optimizer).step.__module__.startswith("torch.optim"):
+        return  # another library may keep them wider, or on the CPU
+    for parameter in parameters_of(optimizer):
+        for key, value in optimizer.state.get(parameter, {}).items():
+            if key not in _MOMENTS or not isinstance(value, Tensor):
+                continue
+            name = binding.names[id(parameter)]
+            if value.device != parameter.device:
+                yield f"{name} is on the device {parameter.device}, but its {key} on {value.device}"
+            elif value.dtype != parameter.dtype:
+                yield f"{name} has the dtype {parameter.dtype}, but its {key} has {value.dtype}"
+
+
 def _options(group: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in group.items() if key not in _MEMBERS}
 

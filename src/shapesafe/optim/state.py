@@ -19,6 +19,7 @@ from shapesafe.params import Signature
 from shapesafe.params.losses import may_reach, require_loss, unreached_error
 from shapesafe.params.naming import held_parameters, model_name
 from shapesafe.runtime.scopes import signature_of
+from shapesafe.torch_compat.distributed import is_zero
 from shapesafe.torch_compat.optimizers import blank_copy, core_of
 from shapesafe.torch_compat.tracing import is_fake, untraced
 
@@ -266,7 +267,10 @@ class OptimizerState(Generic[O, M]):
         """
         self.check_state_dict(state_dict)
         # torch would share the tensors with whichever optimizer they came from.
-        self._optimizer.load_state_dict(copy.deepcopy(dict(state_dict)))
+        own = copy.deepcopy(dict(state_dict))
+        if is_zero(self._optimizer):
+            own = saved.by_position(own, self._optimizer, self._guard.binding)
+        self._optimizer.load_state_dict(own)
         self._options = self._saved_options(state_dict)
         if not isinstance(self._options, Adopted):
             self._optimizer.defaults.update(self._options.as_dict())

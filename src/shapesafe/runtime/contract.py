@@ -35,6 +35,7 @@ from shapesafe.runtime.matching import is_dim, is_size, match
 from shapesafe.runtime.plain import is_scalar
 from shapesafe.runtime.reading import Reader, is_record, special_name
 from shapesafe.runtime.scopes import Scope, module_scope, scope_at_definition, signature_of
+from shapesafe.runtime.tensor_parts import tensor_parts
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.torch_compat.tracing import surely
 
@@ -179,11 +180,13 @@ def contract_of(
     cls: type | None = None,
     lenient: bool = False,
     warn: bool = True,
+    tensors_only: bool = False,
 ) -> Contract:
     """Read the annotations of a function; of `cls`'s fields if it is a generated constructor.
 
     A hint that cannot be resolved is left unchecked, with a warning if `warn`. A malformed
-    tensor type is an `AnnotationError`, or if `lenient` is treated the same way.
+    tensor type is an `AnnotationError`, or if `lenient` is treated the same way. With
+    `tensors_only`, what is not about a tensor is left unchecked.
     """
     function = getattr(function, "__func__", function)
     inner = inspect.unwrap(function)
@@ -213,15 +216,19 @@ def contract_of(
         hint = fields[name] if name in fields else _read_parameter(parameter, read)
         if inner.__name__ in ("__eq__", "__ne__") and not has_tensor_type(hint):
             hint = Unchecked()  # Python compares with anything, as in `x in items`
+        if tensors_only:
+            hint = tensor_parts(hint)
         parameters.append(Field(name, hint, parameter.default))
     # A decorator such as `contextmanager` returns something else than the annotation says.
     is_result_kept = stream_kind(function) == stream_kind(inner)
     result = read("the result", signature.return_annotation) if is_result_kept else Unchecked()
+    if tensors_only:
+        result = tensor_parts(result)
 
     private = repeated_records([*(parameter.hint for parameter in parameters), result])
     paths = [path for p in parameters for path in _dim_paths(p.hint, (p.name,), private)]
     owner = place.name.rpartition(".")[0]
-    instance = _instance_name(signature, inner.__name__)
+    instance = _instance_name(signature, inner, cls or names.globals.get(owner))
     record = _plain_record(cls or names.globals.get(owner))
     if record is not None and instance is not None and not fields:
         own = Reader(names, lambda reason: None, lenient=True).read(record)
@@ -279,11 +286,20 @@ def _read_parameter(parameter: inspect.Parameter, read: Callable[[str, Any], Hin
     return hint
 
 
-def _instance_name(signature: inspect.Signature, function_name: str) -> str | None:
+def _instance_name(signature: inspect.Signature, function: Any, cls: object) -> str | None:
     first = next(iter(signature.parameters.values()), None)
     if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
         return None
-    return first.name if first.name == "self" or function_name == "__init__" else None
+    if first.name == "self" or function.__name__ == "__init__":
+        return first.name
+    path = function.__qualname__.split(".")
+    if len(path) < 2 or path[-2] == "<locals>" or function.__name__ in ("__new__", "<lambda>"):
+        return None
+    if isinstance(cls, type) and function.__name__ in vars(cls):
+        is_method = not isinstance(vars(cls)[function.__name__], staticmethod | classmethod)
+    else:  # the class is out of reach, and a static method would annotate its argument
+        is_method = first.annotation is first.empty and first.name != "cls"
+    return first.name if is_method else None
 
 
 def _is_called_by_torch() -> bool:

@@ -50,7 +50,17 @@ def checked_by_hook(definition: T, /) -> T:
     """What the import hook applies: `checked`, but no annotation makes it raise."""
     if is_dynamo_compiling():
         return definition
-    decorator = _Decorator(sys._getframe(1), lenient=True)
+    return _by_hook(definition, _Decorator(sys._getframe(1), lenient=True))
+
+
+def tensors_checked_by_hook(definition: T, /) -> T:
+    """As `checked_by_hook`, for the hook's `tensors_only`."""
+    if is_dynamo_compiling():
+        return definition
+    return _by_hook(definition, _Decorator(sys._getframe(1), lenient=True, tensors_only=True))
+
+
+def _by_hook(definition: T, decorator: "_Decorator") -> T:
     if not isinstance(definition, type):
         return decorator.apply(definition)  # type: ignore[no-any-return]
     # Its methods have had their turn, which leaves a dataclass's constructor.
@@ -64,6 +74,7 @@ def checked_by_hook(definition: T, /) -> T:
 class _Decorator:
     frame: FrameType
     lenient: bool
+    tensors_only: bool = False
     cls: type | None = None
 
     def apply(self, definition: Any) -> Any:
@@ -97,7 +108,11 @@ class _Decorator:
         kinds = (FunctionType, staticmethod, classmethod, property, functools.cached_property)
         for name, member in list(vars(cls).items()):
             is_method = isinstance(member, kinds) or hasattr(type(member), "cache_clear")
-            if is_method and (wrapped := within.apply(member)) is not member:
+            if not is_method or (wrapped := within.apply(member)) is member:
+                continue
+            if name == "__new__" and issubclass(cls, tuple) and is_generated(cls.__new__):
+                _check_in_init(cls, wrapped.__func__)
+            else:
                 setattr(cls, name, wrapped)
         has_tensor_fields = any("Tensor" in repr(hint) for hint in annotations_of(cls).values())
         has_constructor = inspect.getattr_static(cls, "__init__") is not object.__init__
@@ -117,7 +132,9 @@ class _Decorator:
         if self.cls is not None:
             members = {**vars(self.cls), **type_parameters(self.cls), self.cls.__name__: self.cls}
             scope = replace(scope, members={**scope.members, **members})
-        read = functools.partial(contract_of, function, scope, self.cls, self.lenient)
+        read = functools.partial(
+            contract_of, function, scope, self.cls, self.lenient, tensors_only=self.tensors_only
+        )
         wrapper = (wrap_stream if is_stream(function) else wrap)(function, LazyContract(read))
         setattr(wrapper, _MARK, True)
         for name in dir(type(function)):  # such as a cached function's `cache_clear`
@@ -126,6 +143,19 @@ class _Decorator:
         if is_stream(function) or not is_bare(function):
             _show_signature(wrapper, function)
         return wrapper
+
+
+def _check_in_init(cls: Any, checked_new: Callable[..., Any]) -> None:
+    """Check a NamedTuple where a dataclass is checked.
+
+    Unpickling and copying call `__new__` too, also for a batch that was collated from several.
+    """
+
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        checked_new(type(self), *self)
+
+    cls.__init__ = __init__
 
 
 def _show_signature(wrapper: Any, function: Any) -> None:

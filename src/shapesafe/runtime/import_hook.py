@@ -19,26 +19,29 @@ from shapesafe import __version__
 from shapesafe.runtime.switch import is_disabled
 
 _DECORATOR = "__shapesafe_checked__"
-_IMPORT = f"from shapesafe.runtime.decorator import checked_by_hook as {_DECORATOR}"
+_IMPORT = f"from shapesafe.runtime.decorator import {{}} as {_DECORATOR}"
 _TEST = re.compile(r"test_.*|.*_test|conftest")
 # The checks are made of these, so cannot check them.
 _OWN = ("shapesafe.runtime.", "shapesafe.spec.")
 
 
-def install_import_hook(packages: str | Iterable[str]) -> "ImportHook":
+def install_import_hook(
+    packages: str | Iterable[str], *, tensors_only: bool = False
+) -> "ImportHook":
     """Check every annotated function and dataclass of these packages that is imported from now on.
 
         install_import_hook("my_project")
         import my_project
 
     The first line of the package's own `__init__.py` is a good place too. The result is a
-    context manager, and has `uninstall()`.
+    context manager, and has `uninstall()`. With `tensors_only`, annotations such as `int` or
+    `str` go unchecked, for code that passes `np.int64` or a `Path` there.
     """
     names = [packages] if isinstance(packages, str) else list(packages)
     for name in names:
         if not (isinstance(name, str) and all(part.isidentifier() for part in name.split("."))):
             raise ValueError(f"{name!r} is not a package's name. Give it as you would to `import`.")
-    hook = ImportHook(names)
+    hook = ImportHook(names, tensors_only)
     if is_disabled():
         return hook
     caller = sys._getframe(1).f_globals.get("__name__", "")
@@ -54,7 +57,8 @@ def install_import_hook(packages: str | Iterable[str]) -> "ImportHook":
 
 
 class ImportHook:
-    def __init__(self, packages: Sequence[str]) -> None:
+    def __init__(self, packages: Sequence[str], tensors_only: bool = False) -> None:
+        self._loader = _TensorsLoader if tensors_only else _Loader
         self._prefixes = tuple(f"{name}." for name in packages)
 
     def find_spec(
@@ -71,7 +75,7 @@ class ImportHook:
                 continue
             if (spec := finder.find_spec(name, path, target)) is not None:
                 if type(spec.loader) is SourceFileLoader:
-                    spec.loader = _Loader(name, spec.loader.path)
+                    spec.loader = self._loader(name, spec.loader.path)
                 return spec
         return None
 
@@ -94,16 +98,18 @@ def rewritten_by_others(package: str) -> list[str]:
         for name, module in list(sys.modules.items())
         if f"{name}.".startswith(f"{package}.")
         and isinstance(loader := getattr(module, "__loader__", None), SourceFileLoader)
-        and type(loader) not in (_Loader, SourceFileLoader)
+        and type(loader) not in (_Loader, _TensorsLoader, SourceFileLoader)
     ]
 
 
 class _Loader(SourceFileLoader):
     """Caches its bytecode under a name of its own, which a plain import never reads."""
 
+    tag, decorator = "shapesafe", "checked_by_hook"
+
     def get_code(self, fullname: str) -> CodeType:
         source = self.get_data(self.path)
-        tag = f"shapesafe{sys.flags.optimize}"
+        tag = f"{self.tag}{sys.flags.optimize}"
         cache = Path(importlib.util.cache_from_source(self.path, optimization=tag))
         key = b"\0".join([__version__.encode(), os.fsencode(self.path), source])
         stamp = importlib.util.MAGIC_NUMBER + importlib.util.source_hash(key)
@@ -113,12 +119,16 @@ class _Loader(SourceFileLoader):
                 code = marshal.loads(stored[len(stamp) :])
                 if isinstance(code, CodeType):
                     return code
-        tree = _decorate(ast.parse(source, self.path))
+        tree = _decorate(ast.parse(source, self.path), self.decorator)
         fresh = compile(tree, self.path, "exec", dont_inherit=True)
         if not sys.dont_write_bytecode:
             with contextlib.suppress(OSError):  # a read-only install just has no cache
                 _write(cache, stamp + marshal.dumps(fresh))
         return fresh
+
+
+class _TensorsLoader(_Loader):
+    tag, decorator = "shapesafetensors", "tensors_checked_by_hook"
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -128,7 +138,7 @@ def _write(path: Path, content: bytes) -> None:
     os.replace(file.name, path)
 
 
-def _decorate(tree: ast.Module) -> ast.Module:
+def _decorate(tree: ast.Module, decorator: str) -> ast.Module:
     """Add the decorator, on lines that are already there so that no line number moves."""
     found = False
     for node in _definitions(tree.body):
@@ -142,7 +152,7 @@ def _decorate(tree: ast.Module) -> ast.Module:
         start = int(ast.get_docstring(tree) is not None)
         while getattr(tree.body[start], "module", None) == "__future__":
             start += 1
-        statement = ast.parse(_IMPORT).body[0]
+        statement = ast.parse(_IMPORT.format(decorator)).body[0]
         tree.body.insert(start, ast.increment_lineno(statement, tree.body[start].lineno - 1))
     return tree
 

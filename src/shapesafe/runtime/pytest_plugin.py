@@ -17,6 +17,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAMES",
         help="check the annotations of these comma-separated packages at run time",
     )
+    parser.getgroup("shapesafe").addoption(
+        "--shapesafe-tensors-only",
+        action="store_true",
+        help="leave the annotations of those packages that are not about tensors unchecked",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)  # a conftest.py often imports the package
@@ -29,7 +34,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         )
     if names:
         try:
-            early_config.add_cleanup(install_import_hook(names).uninstall)
+            tensors_only = early_config.known_args_namespace.shapesafe_tensors_only
+            hook = install_import_hook(names, tensors_only=tensors_only)
+            early_config.add_cleanup(hook.uninstall)
         except ValueError as error:
             raise pytest.UsageError(f"--shapesafe-packages: {error}") from None
 

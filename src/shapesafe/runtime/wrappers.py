@@ -6,10 +6,11 @@ the stub's code for generated code, so that later calls pass through one frame o
 
 import functools
 import inspect
+import os
 import threading
 import weakref
 from collections.abc import Callable
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from torch.compiler import is_dynamo_compiling
@@ -28,7 +29,7 @@ from shapesafe.torch_compat.tracing import run_while_tracing
 
 # The wrapper has the function's own globals, where TorchScript and `torch.library` look names
 # up. All that is ours comes through its one free variable.
-_WHEN_TRACED = f"if {STATE}.is_tracing(): return {STATE}.call_traced({{}})"
+_WHEN_TRACED = f"if {STATE}.is_tracing(): return {STATE}.call_traced({STATE}.key, {{}})"
 _STUB = ["def stub({0}):", _WHEN_TRACED.format("{1}"), f"return {STATE}.prepare_eager()({{1}})"]
 _swapping = threading.Lock()
 
@@ -36,23 +37,25 @@ _swapping = threading.Lock()
 class _State:
     """What one wrapper has built so far."""
 
-    def __init__(self, function: Callable[..., Any], contract: LazyContract) -> None:
+    def __init__(self, function: Callable[..., Any], contract: LazyContract, key: str) -> None:
+        self.key = key
         self.function = function
         self.contract = contract
         self.wrapper: Callable[[], FunctionType | None] = lambda: None
         self.eager: FunctionType | None = None
         self.traced: Any = None
-        self.constants: tuple[object, ...] = ()
-        self.is_tracing = is_dynamo_compiling
-        _states[id(self)] = self
+        self.is_swapped = False
+        # An unpickled copy has its original's key, and so keeps that alive.
+        known = _states.setdefault(key, self)
+        self._original = None if known is self else known
 
     def __reduce__(self) -> tuple[object, ...]:
         """For cloudpickle, with which joblib, Ray and submitit send a script's functions."""
-        return _State, (self.function, self.contract), {"constants": self.constants}
+        return _State, (self.function, self.contract, self.key), {"is_swapped": self.is_swapped}
 
     def prepare_eager(self) -> Callable[..., Any]:
         wrapper = self.wrapper()
-        if wrapper is None or (self.traced is not None and not self.constants):
+        if wrapper is None or (self.traced is not None and not self.is_swapped):
             # Compiled code is guarded on the stub, so changing it would cost a recompilation.
             self.eager = self.eager or _generate(self.function, self.contract(), traced=False)
             return self.eager
@@ -60,40 +63,62 @@ class _State:
         unpack = f"[{', '.join(constants)}] = {STATE}.constants"
         code = _own_code([header, _WHEN_TRACED.format(passed), unpack, *body], self.function)
         with _swapping:
-            if not self.constants:
-                self.constants = tuple(constants.values())
+            if not self.is_swapped:
+                self.is_swapped = True
+                [cell] = wrapper.__closure__ or ()
+                cell.cell_contents.constants = tuple(constants.values())
                 wrapper.__code__ = code
         return wrapper
 
-    def call_traced(self, /, *args: Any, **kwargs: Any) -> Any:
-        problem = _prepare_traced(id(self))
-        if problem:
-            raise AnnotationError(problem)
-        return self.traced(*args, **kwargs)
+
+_states: weakref.WeakValueDictionary[str, _State] = weakref.WeakValueDictionary()
+_traced = ModuleType("traced")  # each state's `traced` by its key, where Dynamo can find it
 
 
-_states: weakref.WeakValueDictionary[int, _State] = weakref.WeakValueDictionary()
+def _namespace(state: _State) -> ModuleType:
+    """The wrapper's free variable. It is a module for the sake of Dynamo.
+
+    In a method of an object that was made inside compiled code, Dynamo cannot look at a free
+    variable that is an instance of an ordinary class.
+    """
+    namespace = ModuleType("shapesafe_wrapper")
+    vars(namespace).update(
+        key=state.key,
+        is_tracing=is_dynamo_compiling,
+        call_traced=_call_traced,
+        prepare_eager=state.prepare_eager,
+    )
+    return namespace
+
+
+def _call_traced(key: str, /, *args: Any, **kwargs: Any) -> Any:
+    problem = _prepare_traced(key)
+    if problem:
+        raise AnnotationError(problem)
+    return getattr(_traced, key)(*args, **kwargs)
 
 
 @run_while_tracing  # Dynamo cannot trace `exec`, and passes only constants to such a function
-def _prepare_traced(key: int) -> str:
+def _prepare_traced(key: str) -> str:
     state = _states[key]
-    try:
-        contract = state.contract().for_tracing()
-        state.traced = state.traced or _generate(state.function, contract, traced=True)
-    except AnnotationError as error:
-        return str(error)
+    if state.traced is None:
+        try:
+            state.traced = _generate(state.function, state.contract().for_tracing(), traced=True)
+        except AnnotationError as error:
+            return str(error)
+        setattr(_traced, key, state.traced)
+        weakref.finalize(state, vars(_traced).pop, key, None)
     return ""
 
 
 def wrap(function: Callable[..., Any], contract: LazyContract) -> Callable[..., Any]:
     """A wrapper that checks each call against the contract."""
-    state = _State(function, contract)
+    state = _State(function, contract, f"_{os.urandom(16).hex()}")
     names = inspect.unwrap(function).__globals__
     # It has real parameters: a `__signature__` would outlive a later `functools.wraps`.
     declared, passed = parameters_of(function)
     code = _own_code([line.format(declared, passed) for line in _STUB], function)
-    wrapper = FunctionType(code, names, closure=(CellType(state),))
+    wrapper = FunctionType(code, names, closure=(CellType(_namespace(state)),))
     _copy_defaults(function, wrapper)
     state.wrapper = weakref.ref(wrapper)  # a cycle would keep a closure's tensors alive
     return functools.update_wrapper(wrapper, function)

@@ -20,17 +20,23 @@ def sharded_originals(module: nn.Module) -> dict[int, Tensor]:
 
     From a forward pass to its backward pass, the module holds the copies.
     """
+    return {
+        id(parameter._unsharded_param): parameter.sharded_param
+        for parameter in fsdp_parameters(module)
+        if hasattr(parameter, "_unsharded_param")
+    }
+
+
+def fsdp_parameters(module: nn.Module) -> list[Any]:
+    """FSDP2's own record of each parameter that it manages for this module."""
     if not is_fsdp(module):
-        return {}
+        return []
     sharded: Any = module
     state = sharded._get_fsdp_state()
     groups = getattr(state, "_fsdp_param_groups", None)
-    return {
-        id(parameter._unsharded_param): parameter.sharded_param
-        for group in (filter(None, [state._fsdp_param_group]) if groups is None else groups)
-        for parameter in group.fsdp_params
-        if hasattr(parameter, "_unsharded_param")
-    }
+    if groups is None:  # there used to be at most one
+        groups = filter(None, [state._fsdp_param_group])
+    return [parameter for group in groups for parameter in group.fsdp_params]
 
 
 def reshard(model: nn.Module) -> None:

@@ -2,7 +2,12 @@
 
 from shapesafe.training.callbacks.regularizers import Constraint, max_norm, penalize
 from shapesafe.training.callbacks.stopping import EarlyStopping
-from shapesafe.training.checkpoints import CheckpointError, load_checkpoint, save_checkpoint
+from shapesafe.training.checkpoints import (
+    CheckpointError,
+    load_checkpoint,
+    read_config,
+    save_checkpoint,
+)
 from shapesafe.training.data.split import split_data
 from shapesafe.training.entry import train
 from shapesafe.training.run import Callback, Run
@@ -18,6 +23,7 @@ __all__ = [
     "load_checkpoint",
     "max_norm",
     "penalize",
+    "read_config",
     "save_checkpoint",
     "split_data",
     "train",

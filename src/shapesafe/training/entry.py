@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,14 +14,19 @@ from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.schedules import Schedule
 from shapesafe.training.callbacks.hooks import Hooks
 from shapesafe.training.checkpoints.checkpoint import as_path
+from shapesafe.training.checkpoints.config import plain_config
+from shapesafe.training.data.axes import BatchDim
 from shapesafe.training.data.feed import Feed
-from shapesafe.training.data.sources import open_sources
+from shapesafe.training.data.source import ReadOptions, Source
+from shapesafe.training.data.sources import open_sources, require_reusable
+from shapesafe.training.distributed.layout import require_data_parallel, require_savable
 from shapesafe.training.distributed.replicas import require_agreement, require_same_signature
 from shapesafe.training.distributed.world import join_world
 from shapesafe.training.loop import Loop
 from shapesafe.training.reports.progress import Progress
 from shapesafe.training.resuming.position import Position
 from shapesafe.training.resuming.run_file import RunFile
+from shapesafe.training.resuming.signals import Signals
 from shapesafe.training.run import Callback, M, O, Run
 from shapesafe.training.settings import Settings
 from shapesafe.training.step.placement import Modes, Placement
@@ -30,6 +35,10 @@ from shapesafe.training.step.rates import forget_schedule
 from shapesafe.training.step.stepper import Stepper
 
 Data: TypeAlias = Tensor | Dataset[Any] | Iterable[Any]
+_SAME_IN_ALL = (
+    *("epochs", "steps", "accumulate", "shard_data"),
+    *("every", "log_every", "validate_every", "save_every"),
+)
 
 
 def train(
@@ -41,8 +50,13 @@ def train(
     epochs: int | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
+    batch_dim: BatchDim = None,
+    shard_data: bool | None = None,
     validation: Data | None = None,
     every: int | None = None,
+    log_every: int | None = None,
+    validate_every: int | None = None,
+    save_every: int | None = None,
     schedule: Schedule | None = None,
     accumulate: int = 1,
     clip_norm: float | None = None,
@@ -52,6 +66,7 @@ def train(
     callbacks: Iterable[Callback] = (),
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
+    config: object = None,
     progress: bool = True,
     preflight: bool = True,
 ) -> Run[O, M]:
@@ -73,8 +88,15 @@ def train(
         epochs: Stop after this many passes over `data`, counting those before a resume.
         steps: Stop after this many updates, if that comes first.
         batch_size: For tensors and datasets, over all processes. Without it, tensors are one batch.
-        validation: Data to evaluate the loss on at each report.
-        every: Report and checkpoint after this many steps, rather than after each epoch.
+        batch_dim: The axis of examples in a batch, or a tuple or dict with one for each member.
+            Needed only where the shapes leave it open and that matters.
+        shard_data: Under torchrun, True if all processes have the same `data` for `train` to
+            divide, and False if each has its own. Left out, the data is compared.
+        validation: Data to evaluate the loss on.
+        every: Log, validate and save after this many steps, rather than after each epoch.
+        log_every: Overrides `every` for adding the means of training to the history.
+        validate_every: Overrides `every` for validation.
+        save_every: Overrides `every` for the checkpoint.
         schedule: A function from the global step to a factor on each group's learning rate.
         accumulate: The number of batches in a step.
         clip_norm: The limit on the joint norm of the gradients, applied after `clip_value`.
@@ -83,7 +105,8 @@ def train(
         autocast: `torch.bfloat16`, or `torch.float16`, which brings loss scaling.
         callbacks: Called in this order.
         seed: For the order of the data and its augmentation. Dropout draws from torch's generator.
-        checkpoint: A file to save to at each report, and to resume from if it exists.
+        checkpoint: A file to save to, also on SIGTERM or Ctrl-C, and to resume from if it exists.
+        config: A dict or a dataclass to keep in the checkpoint, for `read_config`.
         progress: Whether to show a bar, on a terminal or in a notebook.
         preflight: Whether to try the step on fake tensors first.
 
@@ -96,7 +119,12 @@ def train(
         epochs=epochs,
         steps=steps,
         batch_size=batch_size,
+        batch_dim=batch_dim,
+        shard_data=shard_data,
         every=every,
+        log_every=log_every,
+        validate_every=validate_every,
+        save_every=save_every,
         schedule=schedule,
         accumulate=accumulate,
         clip_norm=clip_norm,
@@ -104,51 +132,79 @@ def train(
         autocast=autocast,
         seed=seed,
     )
+    config = plain_config(config)
     hooks = Hooks(callbacks)
     if validation is None:
         hooks.require_no_validation()
     placement = Placement.choose(model, device, autocast)
     world = join_world(placement.device)
     settings = replace(settings, seed=world.gather(settings.seed)[0])
+    shared = {name: vars(settings)[name] for name in _SAME_IN_ALL}
+    shared |= {"having validation": validation is not None}
+    require_agreement(shared | {"having a checkpoint": checkpoint is not None}, world)
 
-    file, position = None, Position()
+    options = ReadOptions(
+        name="data",
+        seed=settings.seed,
+        rank=world.rank,
+        batch_dim=batch_dim,
+        previews=preflight,
+        saves=checkpoint is not None,
+        # As in a plain loop, where the script seeds each process to give it other batches.
+        seeds_by_rank=shard_data is False and len(set(world.gather(torch.initial_seed()))) > 1,
+    )
     with world.together():
-        sources = open_sources(data, validation, settings)
+        require_data_parallel(model, world)
+        sources = _sources(data, validation, settings, options)
         target = None if device is None else placement.device
         run = Run(model, _state_on(target, model, optimizer), rank=world.rank)
     require_same_signature(model, world)
+    feeds = {
+        name: Feed(source, world, model, shard_data if name == "data" else None)
+        for name, source in sources.items()
+    }
+    file, position = None, Position()
     with world.together():
         if checkpoint is not None:
-            file = RunFile(as_path(checkpoint), run, settings, sources, placement.device, world)
+            require_savable(model, world)
+            path = as_path(checkpoint)
+            file = RunFile(path, run, settings, feeds, placement.device, world, config)
             position = file.open()
-    shared = {name: vars(settings)[name] for name in ("epochs", "steps", "every", "accumulate")}
-    shared |= {"having validation": validation is not None, "having a checkpoint": file is not None}
-    require_agreement(shared | {"the step to resume from": run.step}, world)
+    require_agreement({"the step to resume from": run.step}, world)
 
-    feed = Feed(sources["data"], world, run.epoch, position.batches)
-    validation_feed = None if validation is None else Feed(sources["validation"], world)
-    checks = Preflight(settings, placement, world, hooks, preflight)
-    with Modes(model):
+    checks = Preflight(
+        settings, placement, world, feeds["data"], sources.get("validation"), preflight
+    )
+    with Modes(model), ExitStack() as stack:
         if not model.training:  # else its submodules keep their modes: batch norm may be frozen
             model.train()
-        stepper = Stepper(run, settings, placement, world)
-        checks.check(run, position, sources)
-        with closing(Progress(progress and world.is_first, run.step)) as bar:
-            Loop(
-                run=run,
-                position=position,
-                settings=settings,
-                placement=placement,
-                world=world,
-                data=feed,
-                validation=validation_feed,
-                hooks=hooks,
-                stepper=stepper,
-                preflight=checks,
-                file=file,
-                progress=bar,
-            ).go()
+        Loop(
+            run=run,
+            position=position,
+            settings=settings,
+            placement=placement,
+            world=world,
+            data=feeds["data"],
+            validation=feeds.get("validation"),
+            hooks=hooks,
+            stepper=stack.enter_context(closing(Stepper(run, settings, placement, world))),
+            preflight=checks,
+            file=file,
+            progress=stack.enter_context(closing(Progress(progress and world.is_first, run.step))),
+            signals=stack.enter_context(Signals(wanted=file is not None)),
+        ).go()
     return run
+
+
+def _sources(
+    data: Data, validation: Data | None, settings: Settings, options: ReadOptions
+) -> dict[str, Source]:
+    sources = open_sources(data, validation, settings.batch_size, options)
+    if settings.epochs is not None and settings.epochs > 1:
+        require_reusable(sources["data"], "in each epoch")
+    if validation is not None and (settings.epochs != 1 or settings.validate_every is not None):
+        require_reusable(sources["validation"], "at each report")
+    return sources
 
 
 def _state_on(

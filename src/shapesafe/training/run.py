@@ -30,6 +30,8 @@ class Run(Generic[O, M]):
     rank: int = 0
     """This process's number under torchrun. Let only rank 0 print or write."""
     stopped: bool = False
+    reported: dict[str, float] = field(default_factory=dict)
+    """The means that the last report added to `history`."""
 
     @property
     def lr(self) -> float:
@@ -65,7 +67,7 @@ class Callback:
         """After the update, or, while gradients accumulate, after the backward pass."""
 
     def on_report(self, run: Run[Any, Any]) -> None:
-        """After `run.history` got new means: at the end of each epoch, or each `every` steps."""
+        """After `run.history` got new means: those of training, of validation, or of both."""
 
     def on_epoch_end(self, run: Run[Any, Any]) -> None: ...
 

@@ -11,6 +11,7 @@ from shapesafe import schedules
 from shapesafe.optim.clipping import require_limit
 from shapesafe.params.naming import describe
 from shapesafe.schedules import Schedule
+from shapesafe.training.data.axes import BatchDim, check_batch_dim
 from shapesafe.training.step.rates import schedule_factor
 
 
@@ -21,6 +22,12 @@ class Settings:
     steps: int | None
     batch_size: int | None
     every: int | None
+    log_every: int | None
+    validate_every: int | None
+    save_every: int | None
+    """Each of the three is `every` unless it is given. None means at the end of each epoch."""
+    batch_dim: BatchDim
+    shard_data: bool | None
     schedule: Schedule | None
     accumulate: int
     clip_norm: float | None
@@ -39,6 +46,14 @@ class Settings:
         for name, least in ("epochs", 0), ("steps", 0), ("batch_size", 1), ("every", 1):
             if getattr(self, name) is not None:
                 self._check_count(name, least)
+        for name in "log_every", "validate_every", "save_every":
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, self.every)
+            else:
+                self._check_count(name, 1)
+        check_batch_dim(self.batch_dim)
+        if not isinstance(self.shard_data, bool | None):
+            raise ValueError(f"shard_data must be True, False or None, got {self.shard_data!r}.")
         self._check_count("accumulate", 1)
         self._check_count("seed", 0)
         for name in "clip_norm", "clip_value":

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -23,6 +23,20 @@ class Hooks:
     def call(self, hook: str, run: Run[Any, Any]) -> None:
         for callback in self._callbacks:
             getattr(callback, hook)(run)
+
+    def report(self, run: Run[Any, Any], lengths: Mapping[str, int] | None) -> None:
+        """Call `on_report`.
+
+        If reports differ in their metrics, `lengths` are those of the history before this one.
+        Early stopping then counts only the reports that add to its own.
+        """
+        for callback in self._callbacks:
+            if lengths is not None and isinstance(callback, EarlyStopping):
+                name = callback.monitor
+                is_unknown = name not in run.history and {"loss", "val_loss"} <= lengths.keys()
+                if len(run.history.get(name, ())) == lengths.get(name, 0) and not is_unknown:
+                    continue
+            callback.on_report(run)
 
     def overrides(self, *hooks: str) -> bool:
         return any(

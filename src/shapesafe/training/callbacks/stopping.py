@@ -80,6 +80,8 @@ class EarlyStopping(Callback):
 
     def state_dict(self) -> dict[str, Any]:
         return {
+            "monitor": self.monitor,
+            "mode": self.mode,
             "best": self.best,
             "best_step": self.best_step,
             "waited": self._waited,
@@ -87,10 +89,25 @@ class EarlyStopping(Callback):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._require_same_metric(state)
         self.best, self.best_step = state["best"], state["best_step"]
         self._waited, self._weights = state["waited"], state["weights"]
         if self._run is not None and self._waited >= self.patience:
             self._run.stop()  # as the run that it resumes did
+
+    def _require_same_metric(self, state: dict[str, Any]) -> None:
+        was = state.get("monitor", self.monitor), state.get("mode", self.mode)
+        saved = f"{was[0]!r} with mode={was[1]!r}"
+        is_same = was == (self.monitor, self.mode)
+        if "monitor" not in state and self._run is not None and state["best_step"]:
+            saved = "another metric"  # format 1 does not say which
+            is_same = state["best"] in self._run.history.get(self.monitor, ())
+        if not is_same:
+            raise ValueError(
+                f"the saved best is of {saved}, but EarlyStopping now monitors {self.monitor!r} "
+                f"with mode={self.mode!r}. Monitor the same, or call load_checkpoint on the file "
+                "and give train another path."
+            )
 
     def _reset(self) -> None:
         self.best = math.inf if self.mode == "min" else -math.inf

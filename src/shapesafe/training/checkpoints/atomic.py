@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _SUFFIX = ".partial"
+_LOCK = "lock"
+_ATTEMPTS = 20
 
 
 @contextmanager
@@ -21,16 +23,19 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         with _lock(leftover) as abandoned:
             if abandoned:
                 shutil.rmtree(leftover, ignore_errors=True)
-    while True:
+        if abandoned:
+            shutil.rmtree(leftover, ignore_errors=True)  # Windows keeps the lock file while open
+    for _ in range(_ATTEMPTS):
         folder = Path(tempfile.mkdtemp(_SUFFIX, prefix, path.parent))
-        with _lock(folder, wait=True):
-            if not folder.exists():  # another save took it for a leftover before it was locked
-                continue
-            try:
-                yield folder
-                return
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
+        try:
+            with _lock(folder) as locked:
+                # Another save may have taken it for a leftover before it was locked.
+                if locked is not False and (folder / _LOCK).exists():
+                    yield folder
+                    return
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    raise OSError(f"no folder beside {path} could be locked")
 
 
 @contextmanager
@@ -43,13 +48,13 @@ def replacing(path: Path) -> Iterator[Path]:
         mode = (path if path.exists() else draft).stat().st_mode
         yield draft
         with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         with suppress(PermissionError):  # some mounts have no modes
             draft.chmod(mode)  # safetensors makes files that only their owner can read
         draft.replace(path)
         # Not every system can sync a folder, and the file is whole either way.
         with suppress(OSError), _opened(path.parent) as descriptor:
-            os.fsync(descriptor)
+            _sync(descriptor)
 
 
 @contextmanager
@@ -61,16 +66,46 @@ def _opened(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-@contextmanager
-def _lock(folder: Path, wait: bool = False) -> Iterator[bool]:
-    """Yield whether this process got the folder's lock. A killed process loses its locks."""
-    with ExitStack() as stack:
-        locked = False
-        if sys.platform != "win32":
-            import fcntl
+def _sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache."""
+    if sys.platform != "win32":
+        import fcntl
 
-            with suppress(OSError):
-                descriptor = stack.enter_context(_opened(folder))
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                locked = True
+        if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+            with suppress(OSError):  # network drives lack it
+                fcntl.fcntl(descriptor, full_sync)
+                return
+    os.fsync(descriptor)
+
+
+@contextmanager
+def _lock(folder: Path) -> Iterator[bool | None]:
+    """Yield whether this process got the folder's lock, or None on a file system with no locks.
+
+    A killed process loses its locks.
+    """
+    with ExitStack() as stack:
+        locked: bool | None = True
+        try:
+            file = stack.enter_context((folder / _LOCK).open("ab"))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):  # gone, or not ours
+            locked = False
+        else:
+            try:
+                _take_lock(file.fileno())
+            except (BlockingIOError, PermissionError):
+                locked = False
+            except OSError:
+                locked = None
         yield locked
+
+
+def _take_lock(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -2,11 +2,12 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, overload
 
 from torch import nn
 
@@ -15,14 +16,16 @@ from shapesafe.optim.binding import parameters_of
 from shapesafe.params.naming import describe, held_parameters
 from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints import sections
+from shapesafe.training.checkpoints.config import as_dataclass, plain_config
 from shapesafe.training.checkpoints.errors import CheckpointError, CheckpointMismatchError
-from shapesafe.training.checkpoints.file import read_file, write_file
-from shapesafe.training.checkpoints.modules import module_section
+from shapesafe.training.checkpoints.file import read_file, read_manifest, write_file
+from shapesafe.training.checkpoints.modules import dim_changes, module_section
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.checkpoints.sharded import write_sharded
 from shapesafe.training.checkpoints.values import decode, encode
 from shapesafe.training.distributed.world import World
 
+T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 State: TypeAlias = OptimizerState[Any, Any]
 # Checked when used: to mypy, a variable that holds a model and a scheduler is a dict of objects.
@@ -35,15 +38,19 @@ def save_checkpoint(
     state: State | None = None,
     extra: Extra | None = None,
     trainable_only: bool = False,
+    *,
+    config: object = None,
 ) -> None:
     """Save the model's parameters and buffers, and optionally more, to one safetensors file.
 
     `extra` names anything else with a `state_dict`: a second optimizer, an averaged model, a
-    scheduler. `trainable_only` leaves the model's frozen parameters out. If the save fails or
-    is killed, an earlier file at `path` stays whole. For a model sharded by FSDP2, every
-    process must call this.
+    scheduler. `trainable_only` leaves the model's frozen parameters out. `config` is a dict or a
+    dataclass for `read_config`. If the save fails or is killed, an earlier file at `path` stays
+    whole. For a model sharded by FSDP2, every process must call this.
     """
-    Checkpoint.of(as_path(path), model, state, extra, trainable_only).write(World())
+    checkpoint = Checkpoint.of(as_path(path), model, state, extra, trainable_only)
+    checkpoint.contents["config"] = plain_config(config)
+    checkpoint.write(World())
 
 
 def load_checkpoint(
@@ -56,7 +63,32 @@ def load_checkpoint(
 
     Raises `CheckpointError`, having changed nothing, unless the file is whole and fits them all.
     """
-    Checkpoint.read(as_path(path)).load(model, state, extra)
+    checkpoint = Checkpoint.read(as_path(path))
+    checkpoint.load(model, state, extra)
+    if changes := dim_changes(checkpoint.contents["model"], model):
+        message = f"{path} fits the model's parameters, but {', and '.join(changes[:3])}."
+        warnings.warn(message, stacklevel=2)
+
+
+@overload
+def read_config(path: PathLike) -> dict[str, Any]: ...
+@overload
+def read_config(path: PathLike, cls: type[T]) -> T: ...
+def read_config(path: PathLike, cls: Any = None) -> Any:
+    """The `config` that a checkpoint was saved with, as a dict or as the dataclass `cls`.
+
+    It reads only the file's header, so the model can be built from it before anything is loaded.
+    """
+    if cls is not None and not (isinstance(cls, type) and is_dataclass(cls)):
+        raise TypeError(f"cls must be a dataclass, or left out for a dict, got {describe(cls)}.")
+    file = as_path(path)
+    try:
+        config = decode(read_manifest(file).get("config"), {})
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise CheckpointError(f"{file} is corrupt: its manifest has {error}.") from error
+    if config is None:
+        raise CheckpointError(f"{file} holds no config. Pass config= to train or save_checkpoint.")
+    return config if cls is None else as_dataclass(cls, config)
 
 
 def as_path(path: object) -> Path:
@@ -86,6 +118,7 @@ class Checkpoint:
             "optimizer": None if state is None else sections.section_of(state),
             "extra": {name: sections.section_of(held) for name, held in (extra or {}).items()},
             "run": None,
+            "config": None,
         }
         return cls(path, contents)
 

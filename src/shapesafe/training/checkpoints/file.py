@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -19,7 +20,7 @@ from shapesafe.training.checkpoints.errors import (
 )
 from shapesafe.training.checkpoints.values import Json, torch_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _VERSION, _MANIFEST, _CHECKSUM = "shapesafe.version", "shapesafe.manifest", "shapesafe.sha256"
 # safetensors opens no file whose header is over 100 MB, and quoting the manifest can double it.
@@ -55,19 +56,31 @@ def saving(path: Path) -> Iterator[None]:
 
 def read_file(path: Path) -> tuple[Json, dict[str, Tensor]]:
     """The manifest and tensors, verified. The tensors map the file: copy those that you keep."""
-    start = _first_bytes(path)
-    try:
-        with _utf8_name(path) as name, safe_open(name, framework="pt") as file:
-            metadata = file.metadata() or {}
-            _check_version(path, metadata)
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise CheckpointError(f"{path} {_diagnosis(start, error)}") from error
+    with _opened(path) as (file, metadata):
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     if metadata.get(_CHECKSUM) != checksum(metadata, tensors):
         raise CheckpointError(
             f"{path} is corrupt: its contents do not match its checksum. Restore it from a copy."
         )
     return json.loads(metadata[_MANIFEST]), tensors
+
+
+def read_manifest(path: Path) -> Json:
+    """The manifest alone, which is quick for a file of any size. The checksum is not verified."""
+    with _opened(path) as (_, metadata):
+        return json.loads(metadata[_MANIFEST])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
+    start = _first_bytes(path)
+    try:
+        with _utf8_name(path) as name, safe_open(name, framework="pt") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            yield file, metadata
+    except SafetensorError as error:
+        raise CheckpointError(f"{path} {_diagnosis(start, error)}") from error
 
 
 @contextmanager

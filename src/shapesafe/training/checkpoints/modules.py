@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from shapesafe.params import ParameterType, Signature, named_modules, plain_name
 from shapesafe.params.naming import held_parameters, model_name
+from shapesafe.runtime.dims import dims_of
 from shapesafe.torch_compat.modules import loads_in_its_own_way
 from shapesafe.torch_compat.sharding import reshard
 from shapesafe.training.checkpoints.values import copy_of
@@ -24,7 +25,26 @@ def module_section(model: nn.Module, trainable_only: bool = False) -> dict[str, 
         "class": model_name(model),
         "signature": signature_rows(Signature.of((each.name, each.tensor) for each in held)),
         "omitted": {name: list(state.pop(name).shape) for name in omitted},
+        "dims": _dims(model),
         "state": state,
+    }
+
+
+def dim_changes(section: Mapping[str, Any], model: nn.Module) -> list[str]:
+    """The `Dim`s that differ. The number of heads, for one, shows in no parameter's shape."""
+    saved = section.get("dims", {})
+    return [
+        f"the Dim {name} was {saved[name]} and is now {size}"
+        for name, size in _dims(model).items()
+        if saved.get(name, size) != size
+    ]
+
+
+def _dims(model: nn.Module) -> dict[str, int]:
+    return {
+        f"{path}.{name}".lstrip("."): size
+        for path, module in named_modules(model)
+        for name, size in dims_of(module).items()
     }
 
 

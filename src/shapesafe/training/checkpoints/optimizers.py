@@ -9,7 +9,9 @@ from torch.optim import Optimizer
 
 from shapesafe.optim import OptimizerState
 from shapesafe.optim.binding import parameters_of
+from shapesafe.optim.saved import by_name
 from shapesafe.params import ParameterMismatchError, Signature
+from shapesafe.torch_compat.distributed import is_zero
 from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.checkpoints.modules import signature_of, signature_rows
 from shapesafe.training.distributed.shards import shard_like
@@ -54,6 +56,14 @@ def optimizer_state(section: Mapping[str, Any], optimizer: AnyOptimizer) -> dict
     return {**section["state"], "state": moments}
 
 
+def packed_groups(optimizer: AnyOptimizer) -> list[dict[str, Any]]:
+    """The `param_groups` of its state_dict, for which ZeRO would first gather all its moments."""
+    if not is_zero(inner := _inner(optimizer)):
+        return list(optimizer.state_dict()["param_groups"])
+    packed: dict[str, Any] = Optimizer.state_dict(inner) | {"state": {}}
+    return list((packed if optimizer is inner else by_name(packed))["param_groups"])
+
+
 def _like(value: Any, parameter: Tensor | None) -> Any:
     if parameter is None or not isinstance(value, Tensor) or value.shape != parameter.shape:
         return value
@@ -71,7 +81,7 @@ def _inner(optimizer: AnyOptimizer) -> Optimizer:
 
 def _parameters(optimizer: AnyOptimizer) -> dict[str | int, Tensor]:
     """By their keys in the state_dict: names, or positions for a plain torch optimizer."""
-    keys = [key for group in optimizer.state_dict()["param_groups"] for key in group["params"]]
+    keys = [key for group in packed_groups(optimizer) for key in group["params"]]
     return dict(zip(keys, parameters_of(_inner(optimizer)), strict=True))
 
 

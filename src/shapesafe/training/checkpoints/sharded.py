@@ -1,10 +1,11 @@
-"""Saving FSDP2's shards through torch.distributed.checkpoint, into the one usual file."""
+"""Saving FSDP2's shards into the one usual file."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from shapesafe.torch_compat.sharding import is_sharded
@@ -15,33 +16,24 @@ from shapesafe.training.distributed.world import current_world
 
 
 def write_sharded(path: Path, manifest: Json, tensors: Mapping[str, Tensor]) -> None:
-    """Every process calls this and writes its own shards; the first joins them on disk."""
+    """Every process calls this. One tensor at a time is gathered, and waits on rank 0's disk."""
     world = current_world()
-    shards = {name: tensor for name, tensor in tensors.items() if is_sharded(tensor)}
+    shards: dict[str, Any] = {name: each for name, each in tensors.items() if is_sharded(each)}
     with ExitStack() as stack:
-        folder = None
         with world.together(), saving(path):
-            if world.is_first:
-                folder = stack.enter_context(scratch_folder(path.resolve()))
-        folder = world.gather(folder)[0]
-        assert folder is not None
-        with saving(path):
-            _write_shards(shards, folder)
+            folder = stack.enter_context(scratch_folder(path.resolve())) if world.is_first else None
+        joined: dict[str, Tensor] = {}
+        stack.callback(joined.clear)  # Windows does not delete a file that is mapped
+        for name, shard in shards.items():
+            whole = shard.full_tensor()
+            with world.together(), saving(path):
+                if folder is not None:
+                    joined[name] = _on_disk(whole, folder / str(len(joined)))
         with world.together():
             if world.is_first:
-                [joined] = folder.glob("*.safetensors")
-                write_file(path, manifest, {**tensors, **load_file(joined)})
+                write_file(path, manifest, {**tensors, **joined})
 
 
-def _write_shards(shards: dict[str, Tensor], folder: Path) -> None:
-    from torch.distributed.checkpoint.api import CheckpointException
-    from torch.distributed.checkpoint.hf_storage import HuggingFaceStorageWriter
-    from torch.distributed.checkpoint.state_dict_saver import save
-
-    # The default writer pickles its index. This one writes nothing but safetensors.
-    writer = HuggingFaceStorageWriter(str(folder), save_distributed=True, enable_consolidation=True)
-    try:
-        save(shards, storage_writer=writer, process_group=current_world().group)
-    except CheckpointException as error:  # not an Exception, so it would pass every handler
-        causes = [f"rank {rank}: {cause}" for rank, (cause, _) in error.failures.items()]
-        raise OSError("; ".join(causes)) from error
+def _on_disk(tensor: Tensor, file: Path) -> Tensor:
+    save_file({"whole": tensor.cpu().contiguous()}, file)
+    return load_file(file)["whole"]

@@ -4,7 +4,7 @@ import hashlib
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -64,6 +64,21 @@ class PrivateRandom:
         self._python = random.Random(seed).getstate()
         self._numpy: np.random.BitGenerator = np.random.MT19937(seed)
         self._torch = torch.Generator().manual_seed(seed).get_state()
+
+    @classmethod
+    def as_seeded(cls, seed: int) -> Self:
+        """In the state that `seed_globals` gives."""
+        private = cls(seed)
+        with private:
+            np.random.seed(seed)
+        return private
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"python": self._python, "numpy": self._numpy.state, "cpu": self._torch}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._python, self._torch = state["python"], state["cpu"]
+        self._numpy.state = state["numpy"]
 
     def __enter__(self) -> None:
         self._swap()

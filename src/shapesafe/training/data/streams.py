@@ -1,116 +1,250 @@
-"""Data that can only be iterated. A resume replays the pass up to where it stopped."""
+"""Data that can only be iterated. A resume seeks if the data can, and else reads the pass again."""
 
-import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_collate
 
-from shapesafe.params.structures import map_tensors
-from shapesafe.training.data import batches
+from shapesafe.training.checkpoints.errors import CheckpointError
+from shapesafe.training.data import axes, components
+from shapesafe.training.data.axes import Axes
 from shapesafe.training.data.batches import Batch
+from shapesafe.training.data.digest import digest
+from shapesafe.training.data.own_state import has_state, load_state, state_of
 from shapesafe.training.data.randomness import PrivateRandom, derive_seed, globals_preserved
-from shapesafe.training.data.source import Piece, Source, count_of, extremes
+from shapesafe.training.data.sizes import BatchSizes, batch_sizes, likely_last_sizes
+from shapesafe.training.data.source import Piece, Preview, ReadOptions, Source, count_of, resized
 
 _END = object()
 
 
 class StreamSource(Source):
-    def __init__(self, data: Iterable[Batch], name: str, seed: int) -> None:
-        super().__init__(data, name, seed)
-        self._data = data
-        self.is_reusable = not isinstance(data, Iterator)
-        # A preview opens the real pass and keeps it, since a second opening might give less.
-        self._previewed: tuple[Batch, Iterator[Batch]] | None = None
-        self._private = PrivateRandom(seed)
+    divides = "batches"
+    may_reuse_memory = True
 
-    def length(self) -> int | None:
-        # The length of a loader over a stream is a guess: each worker ends on a short batch.
-        return len(self._data) if isinstance(self._data, list | tuple) else None
+    def __init__(self, data: Iterable[Batch], options: ReadOptions) -> None:
+        super().__init__(data, options)
+        self.is_reusable = not isinstance(data, Iterator)
+        self._loader = data if isinstance(data, DataLoader) else None
+        self._holder = _state_holder(data) if options.saves else None
+        self._private = PrivateRandom(self.seed)
+        self._sizes: BatchSizes | None = None
+        self._axes: Axes | None = None
+        self._saved: dict[str, Any] | None = None
+        # `peek` opens the real pass and keeps it, since a second opening might give less.
+        self._peeked: Iterator[Piece] | None = None
+        self._pass = _Pass()
+
+    def length(self) -> None:
+        """The length of a loader over a stream is a guess: each worker ends on a short batch."""
 
     def estimate(self) -> int | None:
         return count_of(self._data)
 
-    def preview(self, epoch: int, start: int, limit: int | None) -> list[Batch]:
-        if isinstance(self._data, list | tuple) and self._data:
-            places = extremes(self._data, start, limit, batches.element_count)
-            return [self._own(self._data[place]).batch for place in places]
-        first, _ = self._previewed = self._previewed or self._open(epoch, start)
-        ahead = [first, *self._short_batch(first, start, limit)]
-        return [self._own(batch).batch for batch in ahead]
+    def description(self) -> dict[str, object]:
+        return super().description() | {"the loader's batch size": self._nominal_size()}
 
-    def read(self, epoch: int, start: int) -> Iterator[Piece]:
-        _, remaining = self._previewed or self._open(epoch, start)
-        self._previewed = None
-        while True:
+    @property
+    def is_inert(self) -> bool:
+        return False
+
+    def begin(self, epoch: int, start: int) -> None:
+        if self._peeked is not None:
+            return
+        saved, self._saved = self._saved or {}, None
+        own, now = saved.get("own", {}), self._generator_states()
+        self._pass = current = _Pass()
+        if not start and self._holder is not None:
+            current.is_restored = "between_passes" in own
+            load_state(self._holder, own.get("between_passes", []))
+        super().begin(epoch, start)
+        rank = [self.options.rank] if self.options.seeds_by_rank and self.options.rank else []
+        self._private = PrivateRandom(derive_seed(self.seed, epoch, *rank))
+        if self.options.previews and self._sizes is None and self._loader is not None:
+            self._sizes = batch_sizes(self._loader, self.seed)
+        if start:
+            current.saved_size = saved.get("constant_size")
+        if self._holder is None:
+            return
+        if start and own.keys() & {"position", "between_passes"}:
+            self._restore(now)
+            self.usual_size, current.constant_size = saved["usual_size"], current.saved_size
+            current.seek(own, start)
+            load_state(self._holder, own.get("position") or own["between_passes"])
+        elif start and "pass_start" in own:
+            current.start, current.is_restored = own["pass_start"], True
+            load_state(self._holder, current.start)
+        else:
+            with self._private:  # a loader may open its pass to answer
+                current.start = state_of(self._holder)
+
+    def read(self) -> Iterator[Piece]:
+        peeked, self._peeked = self._peeked, None
+        return peeked or self._pieces()
+
+    def ahead(self, first: Piece, limit: int | None) -> list[Preview]:
+        if self._loader is None or self._sizes is None:
+            return []
+        sizes = dict.fromkeys(likely_last_sizes(self._loader, self._start, limit), False)
+        if self._start < self._sizes.length:
+            if self._sizes.size_at(self._start) != first.examples.size:
+                return []  # the collation drops or adds examples
+            sizes |= dict.fromkeys(self._sizes.among(self._start, limit), True)
+        known = first.axes or axes.evident_axes(first.batch)
+        previews = []
+        for size, is_certain in sizes.items():
+            if (batch := resized(first, own := self.share.size(size), known)) is not None:
+                previews.append(Preview(batch, own, is_certain=is_certain))
+        return previews
+
+    def peek(self) -> list[Preview]:
+        self.begin(0, 0)
+        pieces = self._pieces()
+        first = next(pieces)
+        self._peeked = chain([first], pieces)
+        return [Preview(first.batch, first.examples.size), *self.ahead(first, None)]
+
+    def state_dict(self, batches: int) -> dict[str, Any]:
+        if self._saved is not None:
+            return self._saved
+        state = super().state_dict(batches)
+        if self._peeked is not None:
+            state["now"] = state["at_pass_start"]
+        state |= {"usual_size": self.usual_size, "constant_size": self._pass.constant_size}
+        return state if self._holder is None else state | {"own": self._own_state(batches)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._saved = state
+
+    def _own_state(self, batches: int) -> dict[str, Any]:
+        current, now = self._pass, state_of(self._holder)
+        if not now:
+            return {}
+        if not batches or (current.is_exhausted and batches == current.read):
+            return {"between_passes": now}
+        # A state that reading does not change holds no position. And to make a short batch, a
+        # loader has run its dataset to the end.
+        moves = current.has_sought or digest(now) != current.after_first
+        is_short = self._holder is not self._data and current.last_size != self._nominal_size()
+        if not moves or batches != current.read or (is_short and self._nominal_size()):
+            return {"pass_start": current.start}
+        return {"pass_start": current.start, "position": now, "random": self._private.state_dict()}
+
+    def _pieces(self) -> Iterator[Piece]:
+        current = self._pass
+        if current.is_exhausted:
+            return
+        remaining, batch = self._open()
+        if batch is _END and current.is_restored and not current.has_sought:
+            remaining, batch = self._open()  # the state was that of a pass that had ended
+        if batch is _END and not current.has_sought:
+            raise self._empty()
+        while batch is not _END:
+            piece = self._counted(batch)
+            if current.read == self._start:
+                self._require_same_size()
+            if current.read > self._start:
+                yield piece
             with self._private:
                 batch = next(remaining, _END)
-            if batch is _END:
-                return
-            yield self._own(batch)
+        current.is_exhausted = True
 
-    def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict()
-        return state | {"now": state["at_pass_start"]} if self._previewed else state
-
-    @globals_preserved(torch.device("cpu"))
-    def _open(self, epoch: int, start: int) -> tuple[Batch, Iterator[Batch]]:
-        """The first batch of a pass, and its batches from `start` on."""
-        self._begin_pass(epoch, start)
-        self._private = PrivateRandom(derive_seed(self.seed, epoch))
-        with self._private:
-            rest = iter(self._data)
-            first = next(rest, _END)
-        if first is _END:
-            raise self._empty(epoch)
-        remaining = chain([first], rest)
-        for _ in range(start):
+    def _open(self) -> tuple[Iterator[Batch], Batch]:
+        with globals_preserved(torch.device("cpu")), _fresh_workers(self.components):
             with self._private:
-                next(remaining, None)
-        return first, remaining
+                remaining = iter(self._data)
+            if self._pass.random is not None:
+                self._private.load_state_dict(self._pass.random)
+            with self._private:
+                return remaining, next(remaining, _END)
 
-    def _short_batch(self, first: Batch, start: int, limit: int | None) -> list[Batch]:
-        """A stand-in for the last batch of a loader that knows how many examples it has."""
-        loader = self._data
-        if not isinstance(loader, DataLoader) or not loader.batch_size or loader.drop_last:
-            return []
-        if not isinstance(loader.dataset, IterableDataset):
-            count = count_of(loader.sampler)
-        else:  # each worker ends on a short batch of its own
-            count = count_of(loader.dataset) if loader.num_workers <= 1 else None
-        if count is None or batches.size_of(first) != loader.batch_size:
-            return []
-        full, rest = divmod(count, loader.batch_size)
-        is_reached = limit is None or start + limit > full
-        if rest and is_reached and batches.is_divisible(first):
-            return [batches.take(first, slice(rest))]
-        return []
+    def _counted(self, batch: Batch) -> Piece:
+        current, loader = self._pass, self._loader
+        if loader is not None and loader.batch_size and loader.collate_fn is default_collate:
+            self._axes = axes.first_axes(batch)
+        elif self._axes is None and not current.read and (nominal := self._nominal_size()):
+            self._axes = axes.evident_axes(batch, nominal)
+        piece = self._piece(batch, self._axes)
+        current.read, current.last_size = current.read + 1, piece.examples.size
+        if current.read == 1:
+            self.usual_size = current.constant_size = piece.examples.size
+            if self._holder is not None:
+                current.after_first = digest(state_of(self._holder))
+        elif current.constant_size != piece.examples.size:
+            current.constant_size = None
+        return piece
 
-    def _own(self, batch: Batch) -> Piece:
-        if self.share.count == 1:
-            return Piece(batch)
-        if not batches.is_divisible(batch):
-            warnings.warn(
-                f"every process works on whole batches of {self.name}, since their tensors have no "
-                "common first axis to divide. Give each process its own data to go faster.",
-                stacklevel=1,
-            )
-            return Piece(batch)
-        size = batches.size_of(batch)
-        return Piece(batches.take(batch, self.share.rows(size)), self.share.is_idle(size))
+    def _require_same_size(self) -> None:
+        saved, now = self._pass.saved_size, self._pass.constant_size
+        if saved and now and saved != now:
+            raise other_batch_size(self.name, self._start, saved, now)
 
-
-class WholeSource(StreamSource):
-    """The user's tensors as one batch. Each pass gets copies, since a loss may write to them."""
-
-    def read(self, epoch: int, start: int) -> Iterator[Piece]:
-        for piece in super().read(epoch, start):
-            yield piece._replace(batch=map_tensors(_copied, piece.batch))
+    def _nominal_size(self) -> int | None:
+        if self._loader is None:
+            return None
+        sampler = self._loader.sampler
+        return sampler.batch_size if isinstance(sampler, BatchSampler) else self._loader.batch_size
 
 
-def _copied(tensor: Tensor) -> Tensor:
-    """A leaf that requires grad stays one, and autograd refuses writes to it."""
-    return tensor if tensor.requires_grad and tensor.is_leaf else tensor.clone()
+class _Pass:
+    """How far a pass over a stream has come."""
+
+    def __init__(self) -> None:
+        self.read = 0
+        self.is_exhausted = False
+        self.last_size: int | None = None
+        self.constant_size: int | None = None
+        """The size of all its batches so far, if they have one."""
+        self.saved_size: int | None = None
+        """`constant_size` in the run that is resumed."""
+        self.start: list[Any] = []
+        """The data's own state before the pass."""
+        self.after_first: str | None = None
+        """A hash of that state after one batch."""
+        self.is_restored = self.has_sought = False
+        self.random: dict[str, Any] | None = None
+
+    def seek(self, own: dict[str, Any], start: int) -> None:
+        self.read, self.has_sought, self.is_exhausted = start, True, "position" not in own
+        self.start, self.random = own.get("pass_start", []), own.get("random")
+
+
+def other_batch_size(name: str, start: int, saved: int, now: int) -> CheckpointError:
+    return CheckpointError(
+        f"the run was saved {start} batches into an epoch, which cannot be finished with other "
+        f"batches: those of {name} had {saved} examples and now have {now}. Resume with the old "
+        "ones, or call load_checkpoint on the file and give train another path."
+    )
+
+
+def _state_holder(data: object) -> object:
+    """What knows how far the data has been read. A worker's copy of a dataset is out of reach."""
+    if has_state(data):
+        return data
+    if type(data) is DataLoader and not data.num_workers:
+        dataset = data.dataset
+        return dataset if isinstance(dataset, IterableDataset) and has_state(dataset) else None
+    return None
+
+
+@contextmanager
+def _fresh_workers(owners: list[Any]) -> Iterator[None]:
+    """Workers that persist keep their copy of a dataset, which `set_epoch` has not reached."""
+    loaders = [
+        each
+        for each in owners
+        if isinstance(each, DataLoader)
+        and each.persistent_workers
+        and components.epoch_takers(each.dataset)
+    ]
+    for loader in loaders:
+        vars(loader)["persistent_workers"] = False
+    try:
+        yield
+    finally:
+        for loader in loaders:
+            vars(loader)["persistent_workers"] = True

@@ -1,62 +1,127 @@
 """Keeping the model the same in every process."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from shapesafe.params import ParameterMismatchError, Signature, named_modules, unwrap
+from shapesafe.optim.replicas import averaged
+from shapesafe.params import ParameterMismatchError, Signature, named_modules
 from shapesafe.params.naming import held_parameters
-from shapesafe.torch_compat.sharding import is_fsdp, is_sharded
+from shapesafe.torch_compat.distributed import (
+    broadcasts_buffers,
+    data_parallel_sizes,
+    reduced_parameters,
+)
+from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.data.batches import Batch
+from shapesafe.training.distributed.layout import (
+    ddp_wrappers,
+    ignored_by_ddp,
+    require_data_parallel,
+)
 from shapesafe.training.distributed.world import World
 from shapesafe.training.step.objective import Metrics, Objective
 
 
 class Replica:
-    """This process's model and loss. Gradients come out as the mean over all processes."""
+    """This process's model and loss. Gradients come out as the mean over all processes.
+
+    A plain model gets DDP. If the user has wrapped or sharded it, `average_rest` takes each
+    parameter that their wrappers leave out.
+    """
 
     def __init__(self, model: nn.Module, loss: Callable[..., Any], world: World) -> None:
         self.model, self._world = model, world
         self._objective = Objective(model, loss)
         self._forward: Callable[..., tuple[Tensor, Metrics]] = self._objective.forward
-        self._ddp = next(filter(_is_ddp, model.modules()), None)
+        self._ddps = ddp_wrappers(model)
         self._trainable = self._trainable_ids()
-        if world.size > 1:
-            require_same_signature(model, world)
-            if self._ddp is None and not _is_fully_sharded(model):
-                self._forward = self._ddp = _with_ddp(self._objective)
+        self._settled: set[int] = set()
+        """The ids of the parameters that a wrapper averages, or that are each process's own."""
+        self._unseen: list[Any] = []
+        """The user's wrappers, until the first step shows whether the loss calls them."""
+        self._called: set[int] = set()
+        self._started: set[int] = set()
+        if world.size == 1:
+            return
+        require_data_parallel(model, world)
+        require_same_signature(model, world)
+        self._settled = set(data_parallel_sizes(model))
+        if self._ddps or self._settled:
+            self._settled |= ignored_by_ddp(model)
+            self._unseen = list(self._ddps)
+            self.start_alike([each.tensor for each in held_parameters(model)])
+            self.share_buffers()
+        else:
+            self._forward = ddp = _with_ddp(self._objective)
+            self._ddps, self._settled = [ddp], set(map(id, ddp.parameters()))
 
     def serves(self, model: nn.Module) -> bool:
         """False once a callback has changed the model in a way that DDP does not follow."""
         return model is self.model and self._trainable_ids() == self._trainable
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        return self._forward(lambda: batch)
+        if not self._unseen:
+            return self._forward(lambda: batch)
+        with ExitStack() as hooks:
+            for ddp in self._unseen:
+                hooks.enter_context(ddp.register_forward_pre_hook(self._note_call))
+            return self._forward(lambda: batch)
 
     def local_loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         """For evaluation, which has no gradients to share."""
         return self._objective.forward(lambda: batch)
 
-    def accumulating(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def accumulating(self) -> Iterator[None]:
         """Keep gradients in this process until the step's last batch."""
-        ddp: Any = self._ddp
-        return nullcontext() if ddp is None else ddp.no_sync()
+        with ExitStack() as stack:
+            for ddp in self._ddps:
+                if not ddp.static_graph:  # it cannot, and averaging each batch gives the same
+                    stack.enter_context(ddp.no_sync())
+            yield
+
+    def start_alike(self, parameters: Sequence[Tensor]) -> None:
+        """Give rank 0's values to those that no wrapper has given them."""
+        for parameter in parameters if self._world.size > 1 else ():
+            if id(parameter) not in self._settled and id(parameter) not in self._started:
+                self._started.add(id(parameter))
+                _broadcast(parameter.detach())
+
+    def average_rest(self, parameters: Sequence[Tensor]) -> None:
+        """After a step's last backward pass, average the gradients that no wrapper has."""
+        if self._world.size == 1:
+            return
+        if self._unseen:
+            called = self._world.gather([id(ddp) in self._called for ddp in self._unseen])
+            for ddp, by_rank in zip(self._unseen, zip(*called, strict=True), strict=True):
+                if all(by_rank):
+                    self._settled.update(map(id, reduced_parameters(ddp)))
+            self._unseen = []
+        if rest := [p for p in parameters if p.requires_grad and id(p) not in self._settled]:
+            local = {id(p): p.grad for p in rest if p.grad is not None}
+            means = averaged(local, rest, distributed.group.WORLD)
+            for parameter in rest:
+                parameter.grad = means.get(id(parameter))
 
     def share_buffers(self) -> None:
         """Give every process the first one's running statistics, which are those that are saved."""
         if self._world.size == 1:
             return
-        private = set() if self._ddp is None else _ignored_buffers(self._ddp)
+        private = ignored_by_ddp(self.model)
+        for ddp in self._ddps:
+            if not broadcasts_buffers(ddp):
+                private.update(map(id, ddp.buffers()))
         for buffer in self.model.buffers():
             if not is_sharded(buffer) and id(buffer) not in private:
-                shared = buffer.contiguous()  # the backends send raw memory
-                distributed.broadcast(shared, src=0)
-                if shared is not buffer and not torch.equal(shared, buffer):
-                    buffer.copy_(shared)
+                _broadcast(buffer)
+
+    def _note_call(self, ddp: nn.Module, arguments: object) -> None:
+        self._called.add(id(ddp))
 
     def _trainable_ids(self) -> list[int]:
         if self._world.size == 1:
@@ -102,24 +167,8 @@ def _with_ddp(objective: Objective) -> DistributedDataParallel:
     return DistributedDataParallel(objective, find_unused_parameters=True)
 
 
-def _ignored_buffers(ddp: Any) -> set[int]:
-    """The ids of those that the user has told DDP to leave to each process."""
-    if not ddp.forward_sync_buffers:
-        return set(map(id, ddp.module.buffers()))
-    named = ddp.module.named_buffers()
-    return {id(buffer) for name, buffer in named if name in ddp.parameters_to_ignore}
-
-
-def _is_ddp(module: nn.Module) -> bool:
-    return isinstance(module, DistributedDataParallel)
-
-
-def _is_fully_sharded(model: nn.Module) -> bool:
-    if is_fsdp(unwrap(model)):
-        return True
-    if any(map(is_sharded, model.parameters())):
-        raise ValueError(
-            "only a part of the model is sharded, so nothing would keep the rest the same in "
-            "every process. Call fully_shard(model) too, after its layers."
-        )
-    return False
+def _broadcast(tensor: Tensor) -> None:
+    shared = tensor.contiguous()  # the backends send raw memory
+    distributed.broadcast(shared, src=0)
+    if shared is not tensor and not torch.equal(shared, tensor):
+        tensor.copy_(shared)

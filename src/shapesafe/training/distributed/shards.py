@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, distributed
 
+from shapesafe.torch_compat.distributed import distribute_like
 from shapesafe.torch_compat.sharding import is_sharded
 
 
@@ -13,12 +14,10 @@ def local_part(tensor: Any) -> Tensor:
 
 
 def shard_like(whole: Tensor, target: Any) -> Tensor:
-    """This process's shard of `whole`, if `target` is sharded. Nothing is sent."""
+    """This process's shard of `whole`, if `target` is sharded."""
     if not is_sharded(target) or is_sharded(whole):
         return whole
-    from torch.distributed.tensor import distribute_tensor
-
-    return distribute_tensor(whole, target.device_mesh, target.placements, src_data_rank=None)
+    return distribute_like(whole, target)
 
 
 def summed(tensor: Any) -> Tensor:

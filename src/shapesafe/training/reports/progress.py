@@ -21,7 +21,7 @@ class Progress:
 
     def show_report(self, means: Mapping[str, float]) -> None:
         if self._bar is not None:
-            self._validation = {name: means[name] for name in means if name.startswith("val_")}
+            self._validation |= {name: means[name] for name in means if name.startswith("val_")}
             self._show(means)
 
     def expect(self, total: int | None) -> None:

@@ -1,9 +1,12 @@
 """How far a run has come within its epoch, and how far it has to go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shapesafe.training.reports.means import Means
 from shapesafe.training.settings import Settings
+
+_MOST_UNSAVED_STEPS = 1000
 
 
 @dataclass
@@ -13,7 +16,9 @@ class Position:
     batches: int = 0
     """How many of this epoch's batches have been trained on."""
     means: Means = field(default_factory=Means)
-    """The metrics since the last report."""
+    """The metrics since they were last logged."""
+    validated: int = 0
+    """The step of the last validation."""
 
 
 def last_step(
@@ -26,3 +31,14 @@ def last_step(
     done = -(-batches // settings.accumulate)
     by_epochs = step + max((settings.epochs - epoch) * per_epoch - done, 0)
     return by_epochs if settings.steps is None else min(by_epochs, settings.steps)
+
+
+def interval_without_epochs(settings: Settings, lengths: Sequence[int | None]) -> int | None:
+    """How often to save in the first epoch, if the run may end before it does.
+
+    `lengths` are each process's number of batches in an epoch.
+    """
+    steps, longest = settings.steps, max(length or 0 for length in lengths)
+    if None not in lengths and (steps is None or longest <= steps * settings.accumulate):
+        return None
+    return _MOST_UNSAVED_STEPS if steps is None else min(_MOST_UNSAVED_STEPS, steps // 10 or 1)

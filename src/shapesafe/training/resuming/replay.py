@@ -10,6 +10,7 @@ from shapesafe import optim
 from shapesafe.params import ParameterMismatchError
 from shapesafe.params.naming import held_parameters
 from shapesafe.training.checkpoints import Checkpoint
+from shapesafe.training.checkpoints.optimizers import packed_groups
 from shapesafe.training.run import Run
 
 _OPTIONS = {
@@ -20,10 +21,9 @@ _OPTIONS = {
 
 def setup_of(run: Run[Any, Any]) -> dict[str, Any]:
     """Equal to the saved one if the script is unchanged. Any misfit is then a callback's work."""
-    state = run.optimizer.state_dict()
     return {
-        "optimizer": state["optimizer"],
-        "groups": [sorted(group["params"]) for group in state["param_groups"]],
+        "optimizer": type(run.optimizer.torch_optimizer).__name__,
+        "groups": [sorted(group["params"]) for group in packed_groups(run.optimizer)],
         "frozen": sorted(e.name for e in held_parameters(run.model) if not e.tensor.requires_grad),
     }
 

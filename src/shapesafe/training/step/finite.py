@@ -16,7 +16,10 @@ _LARGE_BUFFER = 1_000_000  # numbers: a mask or a table, too dear to copy at eve
 
 
 class NonFiniteLossError(FloatingPointError):
-    """The loss or a gradient was NaN or infinite. `run` is as it was before that `step`."""
+    """The loss or a gradient was NaN or infinite. `run` is as it was before that `step`.
+
+    Also raised instead of saving weights that `step`, or one before it, has made so.
+    """
 
     run: Run[Any, Any]
     step: int
@@ -43,6 +46,28 @@ def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: 
         if gradient is not None and (gradient.isnan() if clipped else ~gradient.isfinite()).any():
             return each.name
     return None
+
+
+def non_finite_parameters(model: nn.Module) -> list[str]:
+    """The names of those that hold a NaN or an infinity, here or in this process's shard."""
+    numbers = {
+        each.name: _numbers(each.tensor.detach())
+        for each in held_parameters(model)
+        if each.tensor.requires_grad
+    }
+    if _has_finite_total(list(numbers.values())):
+        return []
+    return [name for name, each in numbers.items() if not each.isfinite().all()]
+
+
+def unsaved_error(run: Run[Any, Any], name: str) -> NonFiniteLossError:
+    error = NonFiniteLossError(
+        f"{name} is not finite after step {run.step}, although the loss and the gradients were, so "
+        "training stopped and the checkpoint was left as it was. Look at the optimizer's options, "
+        "such as an eps of 0, and at callbacks that write to the weights."
+    )
+    error.run, error.step = run, run.step
+    return error
 
 
 class Backup:

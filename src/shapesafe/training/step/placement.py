@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from shapesafe.params.naming import held_parameters
+from shapesafe.torch_compat.distributed import is_available
 from shapesafe.training.data import batches
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.distributed.world import local_device
@@ -71,10 +72,9 @@ def _usable(name: torch.device | str) -> torch.device:
         raise ValueError(f"unknown device {name!r}. Try 'cpu', 'cuda' or 'cuda:1'.") from None
     if device.type == "cpu":
         return torch.device("cpu")
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if accelerator is not None and accelerator.type == device.type:
+    if is_available(device.type):
         device = local_device(device)
-        if device.index < torch.accelerator.device_count():
+        if device.index < torch.get_device_module(device).device_count():
             return device
     raise ValueError(
         f"this machine has no device '{device}' to train on. To check the model for it without "

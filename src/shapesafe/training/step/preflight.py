@@ -1,99 +1,111 @@
-"""The checks before step 1, on batches of the sizes that will really occur."""
+"""The checks before step 1: on its first batch, and at the other sizes that will occur."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+import torch
 
 from shapesafe import dryrun
 from shapesafe.torch_compat.sharding import is_sharded
-from shapesafe.training.callbacks.hooks import Hooks
-from shapesafe.training.data.batches import Batch, arguments, size_of, tensor_types
-from shapesafe.training.data.source import Source
+from shapesafe.training.data.batches import Batch, arguments, tensor_types
+from shapesafe.training.data.feed import Feed
+from shapesafe.training.data.loaders import LoaderSource
+from shapesafe.training.data.randomness import globals_preserved
+from shapesafe.training.data.source import Preview, Source
+from shapesafe.training.data.sources import overlap
 from shapesafe.training.distributed.world import World
-from shapesafe.training.resuming.position import Position
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
 from shapesafe.training.step.objective import check_call
 from shapesafe.training.step.placement import Placement
 
 
+@dataclass
 class Preflight:
-    def __init__(
-        self, settings: Settings, placement: Placement, world: World, hooks: Hooks, preflight: bool
-    ) -> None:
-        self._settings, self._placement, self._world = settings, placement, world
-        self._hooks, self._preflight = hooks, preflight
-        self._warned: set[tuple[str, int, str]] = set()
-        self._others: dict[str, list[Batch]] = {}
-        """The batches to try after the first, by the name of their data."""
-        self._is_pending = False
+    settings: Settings
+    placement: Placement
+    world: World
+    data: Feed
+    validation: Source | None
+    runs_fake_step: bool
+    is_pending: bool = field(default=True, init=False)
+    _warned: set[tuple[str, int, str]] = field(default_factory=set, init=False)
+    _tried: set[object] = field(default_factory=set, init=False)
 
-    def check(self, run: Run[Any, Any], position: Position, sources: Mapping[str, Source]) -> None:
-        if self._preflight and any(map(is_sharded, run.model.parameters())):
-            self._preflight = False
-            if self._world.is_first:
+    def check(self, run: Run[Any, Any], size: int, is_as_read: bool) -> None:
+        """Try `run.batch`, of `size` examples, as the callbacks have left it and the run.
+
+        If they have changed its type, what they will make of the other batches is not known.
+        """
+        self.is_pending = False
+        if self.runs_fake_step and any(map(is_sharded, run.model.parameters())):
+            self.runs_fake_step = False
+            if self.world.is_first:
                 warnings.warn(
                     "train cannot preflight a sharded model. Call preflight before fully_shard, "
                     "and pass preflight=False here.",
-                    stacklevel=3,
+                    stacklevel=1,
                 )
-        steps, limit = self._settings.steps, None
+        steps, limit = self.settings.steps, None
         if steps is not None:
-            limit = max(steps - run.step, 0) * self._settings.accumulate
-        with self._world.together():
-            first, *others = sources["data"].preview(run.epoch, position.batches, limit)
-            self._others = {"data": others}
-            if "validation" in sources:
-                self._others["validation"] = sources["validation"].preview(0, 0, None)
-            try:
-                self._try(run, [first], "data")
-            except (dryrun.PreflightError, TypeError):
-                # A callback may set up what the loss needs, or be what makes the batch fit.
-                if not self._hooks.overrides("on_train_begin", "on_epoch_begin", "on_batch_begin"):
-                    raise
-                self._is_pending = True
-            else:
-                self._try_others(run)
-        self._is_pending = any(self._world.gather(self._is_pending))
+            limit = (steps - run.step) * self.settings.accumulate
+        first = Preview(run.batch, size)
+        with self.world.together(), globals_preserved(torch.device("cpu")):
+            self._try(run, first, "data")
+            for preview in self.data.ahead(limit) if is_as_read and self.runs_fake_step else ():
+                self._try(run, preview, "data")
+            for preview in self._validation_batches(first if is_as_read else None):
+                self._try(run, preview, "validation")
 
-    def check_again(self, run: Run[Any, Any]) -> None:
-        """Give the verdict that had to wait for the callbacks before step 1."""
-        if self._is_pending:
-            self._is_pending = False
-            if self._hooks.overrides("on_batch_begin"):
-                self._others.pop("data", None)  # what it will make of them is not known
-            with self._world.together():
-                self._try(run, [run.batch], "data")
-                self._try_others(run)
+    def _validation_batches(self, first: Preview | None) -> list[Preview]:
+        """Reading one now must not change what training reads."""
+        data, validation = self.data.source, self.validation
+        if validation is None or not (validation.is_inert or self.runs_fake_step):
+            return []
+        if not overlap(data.components, validation.components):
+            return validation.peek()
+        is_alike = isinstance(data, LoaderSource) and data.gives_batches_like(validation)
+        return [first] if is_alike and first is not None else []
 
-    def _try_others(self, run: Run[Any, Any]) -> None:
-        others, self._others = self._others, {}
-        for name, batches in others.items():
-            self._try(run, batches, name)
+    def _try(self, run: Run[Any, Any], preview: Preview, name: str) -> None:
+        if (key := (name, tensor_types(preview.batch))) in self._tried:
+            return
+        self._tried.add(key)
+        check_call(self.settings.loss, preview.batch, name)
+        if not self.runs_fake_step:
+            return
+        try:
+            self._dry_run(run, preview.batch, preview.size, name)
+            return
+        except dryrun.PreflightError as error:
+            if not preview.is_certain:
+                warnings.warn(
+                    f"if the workers of {name} share its examples evenly, one ends on a batch of "
+                    f"{preview.size}, which fails. Pass drop_last=True.\n{error}",
+                    stacklevel=1,
+                )
+                return
+            if preview.load is None:
+                raise
+        self._dry_run(run, preview.load(), preview.size, name)  # its collation may pad it
 
-    def _try(self, run: Run[Any, Any], batches: Sequence[Batch], name: str) -> None:
-        for batch in {tensor_types(batch): batch for batch in batches}.values():
-            check_call(self._settings.loss, batch, name)
-            if self._preflight:
-                self._dry_run(run, batch, name)
-
-    def _dry_run(self, run: Run[Any, Any], batch: Batch, name: str) -> None:
+    def _dry_run(self, run: Run[Any, Any], batch: Batch, size: int, name: str) -> None:
         try:
             report = dryrun.preflight_batch(
                 run.model,
-                arguments(self._placement.place(batch)),
-                loss=self._settings.loss,
+                arguments(self.placement.place(batch)),
+                loss=self.settings.loss,
                 optimizer=run.optimizer,
-                autocast=self._placement.autocast,
+                autocast=self.placement.autocast,
                 training=name == "data",
             )
         except dryrun.PreflightError as error:
             error.add_note(
-                f"train found this before step {run.step + 1}, on a batch of {size_of(batch)} "
-                f"from {name}."
+                f"train found this before step {run.step + 1}, on a batch of {size} from {name}."
             )
             raise
-        for finding in report.findings if self._world.is_first else ():
+        for finding in report.findings if self.world.is_first else ():
             if (place := (finding.file, finding.line, finding.code)) not in self._warned:
                 self._warned.add(place)
                 message = f"{finding.message}  [{finding.code}]"

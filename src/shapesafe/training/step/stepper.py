@@ -12,8 +12,7 @@ from torch.amp.grad_scaler import GradScaler
 from shapesafe.optim import OptimizerState
 from shapesafe.optim.binding import parameters_of
 from shapesafe.params.losses import require_loss, unreached_error
-from shapesafe.params.naming import describe, model_name
-from shapesafe.training.data.batches import size_of
+from shapesafe.params.naming import describe, held_parameters, model_name
 from shapesafe.training.data.feed import Part
 from shapesafe.training.distributed.replicas import Replica
 from shapesafe.training.distributed.world import World
@@ -21,6 +20,7 @@ from shapesafe.training.reports.means import Means
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
 from shapesafe.training.step import finite
+from shapesafe.training.step.loss_parts import UntrainedParameters
 from shapesafe.training.step.objective import as_floats
 from shapesafe.training.step.placement import Placement
 
@@ -43,11 +43,13 @@ class Stepper:
         self._buffers = finite.BufferBackup(run.model)
         self._checked: object = None
         self.scaler = None
-        # A float16 parameter has no wider gradient to unscale into.
-        if placement.autocast == torch.float16 and not any(
-            p.dtype == torch.float16 and p.requires_grad for p in run.model.parameters()
-        ):
+        if placement.autocast == torch.float16:
             self.scaler = GradScaler(placement.device.type)
+            _require_scalable(run)
+        self._untrained = UntrainedParameters(settings.loss, run.model)
+
+    def close(self) -> None:
+        self._untrained.close()
 
     def begin(self) -> None:
         self.follow_changes()
@@ -69,6 +71,8 @@ class Stepper:
                 state.zero_grad()
                 self._means = Means()
             self._backward(part)
+            self.replica.average_rest(parameters_of(state.torch_optimizer))
+            self._untrained.check(self._run.model)
             evaluations.append(self._checked_means())
             return torch.tensor(evaluations[-1].result()["loss"], dtype=torch.float64, device="cpu")
 
@@ -103,6 +107,9 @@ class Stepper:
                 f"{type(run.optimizer.torch_optimizer).__name__} evaluates one batch several times "
                 "in a step, so it cannot accumulate. Raise batch_size instead."
             )
+        if self.scaler is not None:
+            _require_scalable(run)
+        self.replica.start_alike(parameters_of(run.optimizer.torch_optimizer))
         self._checked = run.optimizer
 
     def _backward(self, part: Part) -> None:
@@ -114,9 +121,7 @@ class Stepper:
             factor = part.weight * self._world.size
             scaled = require_loss(loss) if factor == 1 else require_loss(loss) * factor
             torch.autograd.backward(scaled if self.scaler is None else self.scaler.scale(scaled))
-        self._means.add(
-            as_floats(loss, aux), max(size_of(batch, part.drawn), 1) if part.weight else 0
-        )
+        self._means.add(as_floats(loss, aux), part.size)
 
     def _checked_means(self) -> Means:
         """All processes learn all the facts, so that they raise together."""
@@ -156,3 +161,18 @@ class Stepper:
             if state.needs_closure:
                 optimizer.state.clear()  # its history leads to where it failed
             raise
+
+
+def _require_scalable(run: Run[Any, Any]) -> None:
+    """Loss scaling needs a real gradient that is wider than float16 to unscale into."""
+    trained = set(map(id, parameters_of(run.optimizer.torch_optimizer)))
+    for each in held_parameters(run.model):
+        tensor = each.tensor
+        is_unfit = tensor.is_complex() or tensor.dtype in (torch.float16, torch.bfloat16)
+        if is_unfit and tensor.requires_grad and id(tensor) in trained:
+            advice = "Keep trained parameters in float32, as autocast does the casting, or pass"
+            raise ValueError(
+                f"autocast=torch.float16 scales the loss, which cannot be undone in the gradient "
+                f"of {each.name}, a {str(tensor.dtype).removeprefix('torch.')} parameter. "
+                f"{'Pass' if tensor.is_complex() else advice} autocast=torch.bfloat16 or None."
+            )

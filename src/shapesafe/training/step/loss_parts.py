@@ -1,0 +1,130 @@
+"""The modules and parameters that a loss has beside the model's, and that nothing would train."""
+
+import gc
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from shapesafe.optim.binding import parameters_of
+
+_DEPTH = 4  # of functions that call functions
+
+
+class LossPart(NamedTuple):
+    name: str
+    value: Any
+    is_loss: bool
+    """Whether it is the loss itself, perhaps wrapped, rather than something that it refers to."""
+
+
+def loss_parts(loss: object, model: nn.Module) -> list[LossPart]:
+    """The loss if it is an object, and the modules and parameters that its code names."""
+    seen = {id(each) for each in [*model.modules(), *model.parameters()]}
+
+    def visit(name: str, value: Any, is_loss: bool, depth: int) -> Iterator[LossPart]:
+        if id(value) in seen or depth > _DEPTH:
+            return
+        seen.add(id(value))
+        inside: dict[str, Any] = {}
+        if isinstance(value, nn.Module | nn.Parameter):
+            yield LossPart(name, value, is_loss)
+        elif inspect.ismethod(value):
+            yield from visit(name, value.__self__, is_loss, depth)
+        elif isinstance(value, partial):
+            yield from visit(name, value.func, is_loss, depth)
+            inside = {str(at): each for at, each in enumerate(value.args)} | value.keywords
+        elif inspect.isfunction(value):
+            if value.__globals__.get("__name__", "").startswith("shapesafe."):  # `penalize`
+                wrapped = _variables(value).get("loss")
+                yield from visit(name, wrapped, is_loss, depth)
+            if (wrapped := getattr(value, "__wrapped__", None)) is not None:
+                yield from visit(name, wrapped, is_loss, depth)
+            elif not (value.__module__ or "").startswith(("torch.", "shapesafe.")):
+                inside = _variables(value)
+        elif is_loss and value is not None and not isinstance(value, type):
+            yield LossPart(name, value, True)
+            inside = getattr(value, "__dict__", {})
+        for key, each in inside.items():
+            yield from visit(f"{name}.{key}", each, False, depth + 1)
+
+    return list(visit("loss", loss, True, 0))
+
+
+class UntrainedParameters:
+    """Watches for a gradient that reaches a parameter of the loss which no optimizer holds."""
+
+    def __init__(self, loss: object, model: nn.Module) -> None:
+        models = set(map(id, model.parameters()))
+        self._reached: dict[str, tuple[Tensor, bool]] = {}
+        self._handles = {
+            name: parameter.register_post_accumulate_grad_hook(  # type: ignore[no-untyped-call]
+                partial(self._note, name, part.is_loss)
+            )
+            for part in loss_parts(loss, model)
+            for name, parameter in _named_parameters(part)
+            if parameter.requires_grad
+            and id(parameter) not in models
+            and not nn.parameter.is_lazy(parameter)
+        }
+
+    def check(self, model: nn.Module) -> None:
+        """Call this between a backward pass and the update."""
+        if not self._reached:
+            return
+        reached, self._reached = self._reached, {}
+        for name in reached:
+            self._handles.pop(name).remove()
+        trained = _held_by_optimizers() | set(map(id, model.parameters()))
+        untrained = {name: own for name, (each, own) in reached.items() if id(each) not in trained}
+        if not untrained:
+            return
+        name = next((name for name, own in untrained.items() if own), next(iter(untrained)))
+        message = (
+            f"the parameter {name} gets a gradient, but is not the model's, so nothing trains it. "
+            "To train and save it, make it or its module an attribute of the model. To keep it "
+            "fixed, call requires_grad_(False) on it."
+        )
+        if untrained[name]:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=1)
+
+    def close(self) -> None:
+        for handle in self._handles.values():
+            handle.remove()
+
+    def _note(self, name: str, is_own: bool, parameter: Tensor) -> None:
+        self._reached[name] = parameter, is_own
+
+
+def _named_parameters(part: LossPart) -> list[tuple[str, Tensor]]:
+    if isinstance(part.value, nn.Module):
+        return list(part.value.named_parameters(part.name))
+    return [(part.name, part.value)] if isinstance(part.value, nn.Parameter) else []
+
+
+def _variables(function: Any) -> dict[str, Any]:
+    """The globals, closure variables and defaults that a function names."""
+    code, names = function.__code__, function.__globals__
+    found = {name: names[name] for name in code.co_names if name in names}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            found[name] = cell.cell_contents
+    positional = reversed(code.co_varnames[: code.co_argcount])
+    found |= dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+    return found | (function.__kwdefaults__ or {})
+
+
+def _held_by_optimizers() -> set[int]:
+    """A callback may step an optimizer of its own, which only the garbage collector knows of."""
+    return {
+        id(parameter)
+        for each in gc.get_objects()
+        if issubclass(type(each), Optimizer) and hasattr(each, "param_groups")
+        for parameter in parameters_of(each)
+    }
