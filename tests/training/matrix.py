@@ -26,6 +26,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.utils.data import DataLoader
 
 import shapesafe as ss
+from tests.machine import LOOPBACK, let_fsdp_run_on_the_cpu
 from tests.training import matrix_data
 from tests.training.matrix_data import KINDS, X, Y
 from tests.training.models import on, plain_model
@@ -240,7 +241,8 @@ def failures(seeds, ranks, folder, rank=0, spawns=False):
 
 def run_rank(options):
     if options.ranks[0] > 1:
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        os.environ["GLOO_SOCKET_IFNAME"] = LOOPBACK
+        let_fsdp_run_on_the_cpu()
         store = (Path(options.folder) / "store").as_uri()
         distributed.init_process_group(
             "gloo", store, rank=options.rank, world_size=options.ranks[0]

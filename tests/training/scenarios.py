@@ -28,6 +28,7 @@ from torch.utils.data import (
 
 import shapesafe as ss
 from shapesafe import Dim, Float
+from tests.machine import let_fsdp_run_on_the_cpu
 from tests.training import matrix
 from tests.training.matrix_data import Graphs
 from tests.training.models import (
@@ -371,6 +372,7 @@ def scenarios(folder):
 
 
 def main(folder):
+    let_fsdp_run_on_the_cpu()
     warnings.simplefilter("error", UserWarning)
     warnings.filterwarnings("ignore", "train cannot preflight a sharded model")
     results = {}

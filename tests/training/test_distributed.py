@@ -12,6 +12,7 @@ import torch
 
 import shapesafe as ss
 from shapesafe.training.distributed.world import current_world
+from tests.machine import LOOPBACK
 from tests.training import scenarios
 from tests.training.models import assert_identical, batches, examples, fit, noisy_model, plain_model
 
@@ -28,7 +29,7 @@ def launch(*arguments):
         "MASTER_PORT": str(store.port),
         "WORLD_SIZE": "2",
         "TORCHELASTIC_USE_AGENT_STORE": "True",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
         "OMP_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
     }
@@ -161,7 +162,7 @@ def test_two_processes(tmp_path, subtests, capfd):
 
 
 def test_the_group_for_python_values_has_the_scripts_timeout(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
     store, timeout = (tmp_path / "store").as_uri(), timedelta(seconds=77)
     torch.distributed.init_process_group("gloo", store, timeout, world_size=1, rank=0)
     try:

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import sys
 import warnings
 
 import pytest
@@ -13,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 import shapesafe as ss
+from tests.machine import LOOPBACK
 
 
 def loss(model, x, y):
@@ -86,7 +86,7 @@ def test_zero_redundancy_optimizer_is_resumed(tmp_path, monkeypatch):
         loss(expected, *examples())[0].backward()
         optimizer.step()
 
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
     distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
     options = {"data": examples(), "checkpoint": tmp_path / "run.safetensors", "preflight": False}
     try:
