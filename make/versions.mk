@@ -25,3 +25,14 @@ $(SETS:%=test-on-%): test-on-%: $(ENVIRONMENTS)/%/.installed
 
 test-versions:
 	$(MAKE) --keep-going $(SETS:%=test-on-%)
+
+# What CI runs on the oldest set: the tests that come nearest to what differs between versions.
+OLDEST_SAMPLE := tests/torch_compat/test_fallbacks.py tests/optim/test_options.py \
+	tests/optim/test_saving.py tests/dryrun/test_devices.py tests/training/test_format_v1.py \
+	tests/runtime/test_with_torch.py::test_check_generators_and_nested_functions_inside_compiled_code \
+	tests/runtime/test_with_torch.py::test_export_keeps_a_dynamic_batch \
+	tests/runtime/test_signatures.py::test_checking_draws_no_random_numbers \
+	tests/mypy/test_daemon.py::test_an_editor_may_name_the_files_that_changed
+
+test-oldest-sample:
+	$(MAKE) test-on-oldest TESTS="$(OLDEST_SAMPLE)"
