@@ -7,7 +7,6 @@ import torch
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="is about having no GPU")
 
 

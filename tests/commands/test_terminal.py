@@ -1,7 +1,6 @@
 """The command as a real process, with real pipes, terminals and signals."""
 
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -13,6 +12,8 @@ from shapesafe import __version__
 from shapesafe.cli import main
 from shapesafe.commands import check
 from tests.static.project.sample import BROKEN
+
+pty = pytest.importorskip("pty", reason="Windows has no pseudo-terminals")
 
 SHAPESAFE = [sys.executable, "-m", "shapesafe"]
 # The command line, with a checker that takes a while over each file.

@@ -10,7 +10,6 @@ import shapesafe as ss
 from tests.dryrun.correct import LABELS, ROWS, Net
 
 FALLBACK = torch.device("cpu")  # What `"cuda" if torch.cuda.is_available() else "cpu"` gave.
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def net(function):
@@ -144,7 +143,7 @@ def test_so_is_an_attribute_that_was_sent_there(only_finding, from_factory):
     assert (finding.severity, finding.code) == ("warning", "device")
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_a_model_that_is_on_a_gpu_is_checked_there(report_of):
     model = net(lambda self, x: self.fc(x) + torch.ones(8)).cuda()
     used, state = torch.cuda.memory_allocated(), torch.cuda.get_rng_state()

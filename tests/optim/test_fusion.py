@@ -193,6 +193,6 @@ def test_fake_tensors_take_the_same_path(options):
 
 
 @each_fused
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_cuda(options):
     Pair(options, MLP().cuda()).step(lambda model: model(torch.ones(4).cuda()).sum(), times=3)

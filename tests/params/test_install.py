@@ -63,7 +63,7 @@ def test_update_reads_the_models_own_tensors_before_it_writes():
     assert torch.equal(model.head.weight, old.body.weight)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_update_crosses_devices():
     average, model = MLP(), MLP().cuda()
     ss.update_parameters(average, ss.flatten_parameters(model))

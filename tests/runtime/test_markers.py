@@ -46,8 +46,10 @@ def test_markers_in_each_spelling(marker, good, bad, code):
 
 
 def test_cuda_takes_any_index_and_a_device_only_its_own():
-    with torch._subclasses.FakeTensorMode():
-        second = torch.empty(2, device="cuda:1")
+    class OnSecondGpu(Tensor):  # torch's own fakes would start the GPU, if the machine has one
+        device, is_cuda, is_cpu = torch.device("cuda:1"), True, False
+
+    second = ones(2).as_subclass(OnSecondGpu)
     for marker in (CUDA, Device("cuda:1")):
         assert ss.check(second, Float[Tensor, "2", marker]) is second
     with pytest.raises(ss.TensorTypeError, match="is on cuda:1, expected cuda:0"):

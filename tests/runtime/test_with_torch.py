@@ -210,9 +210,12 @@ def collate(samples: list[Vector]) -> Float[Tensor, "batch n"]:
     return torch.stack(samples)
 
 
-def test_data_loader_workers():
+@pytest.mark.parametrize("start", [None, "spawn"])
+def test_data_loader_workers(start):
     data = [ones(3), ones(3), ones(3), ones(4)]
-    batches = iter(DataLoader(data, 2, num_workers=1, collate_fn=collate))
+    batches = iter(
+        DataLoader(data, 2, num_workers=1, collate_fn=collate, multiprocessing_context=start)
+    )
     assert next(batches).shape == (2, 3)
     with pytest.raises(TensorTypeError, match=r"samples\[1\] has size 4"):
         next(batches)

@@ -267,7 +267,7 @@ def test_what_cannot_be_saved_leaves_no_file(path, arguments, message):
     assert not list(path.parent.iterdir())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_follows_the_models_device(path):
     run = fit(optimizer=ss.Adam())
     ss.save_checkpoint(path, run.model, run.optimizer)

@@ -234,7 +234,7 @@ def test_sparse_gradients_train():
     assert (model.weight != before.weight).any(1).nonzero().flatten().tolist() == [1, 4]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_device_moves_the_model_its_state_and_the_batches():
     first = fit(optimizer=ss.Adam())
     run = fit(first.model, first.optimizer, device="cuda", validation=batches(), preflight=True)
