@@ -1,4 +1,6 @@
 # Operators that one signature describes. The irregular ones are in src/shapesafe/static/rules/.
+from typing import NamedTuple
+
 from torch import Tensor
 
 from shapesafe import DTypeVar, Inexact, Num
@@ -47,5 +49,28 @@ def cholesky(
 def cholesky_inverse(
     input: Inexact[Tensor, "*batch n n", DTypeVar("t")], upper: bool = False
 ) -> Inexact[Tensor, "*batch n n", DTypeVar("t")]: ...
+def cholesky_solve(
+    input: Inexact[Tensor, "#*batch n k", DTypeVar("t")],
+    input2: Inexact[Tensor, "#*batch n n", DTypeVar("t")],
+    upper: bool = False,
+) -> Inexact[Tensor, "*batch n k", DTypeVar("t")]: ...
+
+class _Solution(NamedTuple):
+    solution: Inexact[Tensor, "*batch n k", DTypeVar("t")]
+    cloned_coefficient: Inexact[Tensor, "*batch n n", DTypeVar("t")]
+
+def triangular_solve(
+    input: Inexact[Tensor, "#*batch n k", DTypeVar("t")],
+    A: Inexact[Tensor, "#*batch n n", DTypeVar("t")],
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+) -> _Solution: ...
+
+class _Reflectors(NamedTuple):
+    a: Inexact[Tensor, "*batch m n", DTypeVar("t")]
+    tau: Inexact[Tensor, "*batch min(m,n)", DTypeVar("t")]
+
+def geqrf(input: Inexact[Tensor, "*batch m n", DTypeVar("t")]) -> _Reflectors: ...
 
 spmm = mm

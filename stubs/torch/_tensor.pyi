@@ -3,8 +3,10 @@ from torch import (
     bmm as bmm,
     cholesky as cholesky,
     cholesky_inverse as cholesky_inverse,
+    cholesky_solve as cholesky_solve,
     det as det,
     dot as dot,
+    geqrf as geqrf,
     inverse as inverse,
     logdet as logdet,
     matrix_exp as matrix_exp,
@@ -12,5 +14,6 @@ from torch import (
     mm as mm,
     mv as mv,
     pinverse as pinverse,
+    triangular_solve as triangular_solve,
     vdot as vdot,
 )

@@ -13,9 +13,9 @@ MODEST: Final = 5_000
 SKIM: Final = 30
 _OWN_LINES: Final = 0
 """The function's own statements and torch's layers are run even with no budget."""
-_FACTORIES: Final = tuple(
-    f"torch.{name}" for name in ("rand", "zeros", "ones", "empty", "full", "tensor")
-)
+_FACTORY_WORDS: Final = ("rand", "zeros", "ones", "empty", "full", "tensor")
+_FACTORIES: Final = tuple(f"torch.{word}" for word in _FACTORY_WORDS)
+_TELLING_WORDS: Final = (*_FACTORY_WORDS, "reveal_type")
 
 
 def for_top_level(module: Module) -> int:
@@ -38,11 +38,13 @@ def for_unannotated(function: Function | None) -> int:
     return SKIM if function.name == "__init__" else _OWN_LINES
 
 
-def _states_shapes(module: Module, node: ast.AST) -> bool:
+def _states_shapes(module: Module, node: ast.stmt | ast.expr) -> bool:
     """Whether the code makes a tensor, asks for a type, or is the main part of a script."""
     match node:
         case ast.If(test=ast.Compare(left=ast.Name("__name__"))):
             return True
+    if not module.index.may_name(node, _TELLING_WORDS):
+        return False
     calls = (part.func for part in nodes_in(node) if type(part) is ast.Call)
     names = map(module.index.dotted_name, calls)
     return any(name.startswith(_FACTORIES) or name.endswith("reveal_type") for name in names)

@@ -39,6 +39,8 @@ def own_changes(node: FunctionNode) -> tuple[dict[str, ast.AST], frozenset[str]]
     waiting: list[ast.AST] = list(node.body) if isinstance(node.body, list) else []
     while waiting:
         match statement := waiting.pop():
+            case ast.Assign([ast.Name()]):
+                pass
             case ast.Assign([target], value) if name := _wrapped(target, value, own):
                 changed.setdefault(name, statement)
             case ast.Assign(targets=targets):
@@ -79,8 +81,9 @@ def _own_attribute(node: ast.expr, receiver: str) -> str | None:
     """`x` of `self.x` and of `self.x[key]`."""
     while isinstance(node, ast.Subscript):
         node = node.value
-    is_own = isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == receiver
-    return node.attr if is_own and isinstance(node, ast.Attribute) else None
+    if type(node) is ast.Attribute and type(node.value) is ast.Name and node.value.id == receiver:
+        return node.attr
+    return None
 
 
 def _changed_later(cls: ClassValue) -> dict[str, ast.AST]:

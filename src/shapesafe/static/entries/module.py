@@ -77,7 +77,7 @@ class ModuleCheck:
         """A statement that raises does not keep the definitions after it from being checked."""
         m = self.m
         for statement in tree.body:
-            path, m.fuel = m.path, max(m.fuel, budgets.SKIM)
+            path = m.path
             try:
                 m.run([statement])
             except Raised:

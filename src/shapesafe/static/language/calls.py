@@ -35,6 +35,8 @@ _KEEPS_TENSOR_TYPES: Final = ("torch.distributed.", "torch.nn.utils.clip_", "ran
 
 
 def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+    if callee is UNKNOWN:
+        return _call_unknown(m, "", args, kwargs)
     match callee:
         case Bound():
             return call(m, callee.function, (callee.receiver, *args), kwargs)

@@ -73,9 +73,9 @@ def _operation(
 ) -> Value:
     frame = m.frame
     frame.node, frame.operands = node, operands
-    losses = m.observations.loss_count
+    losses, failures = m.observations.loss_count, m.reporter.failures
     result = action()
-    if frame.module.is_main:
+    if frame.module.is_main and (result is not UNKNOWN or m.reporter.failures == failures):
         frame.operands = operands
         record_operation(m, node, result, is_explained=m.observations.loss_count > losses)
     return result
@@ -84,6 +84,8 @@ def _operation(
 def _attribute(m: Machine, node: ast.Attribute) -> Value:
     owner = evaluate(m, node.value)
     m.frame.node, m.frame.operands = node, ()
+    if owner is UNKNOWN:
+        return UNKNOWN
     value = m.attribute(owner, node.attr)
     if value is UNKNOWN and isinstance(owner, tuple) and _is_meant_for_tensor(m, owner, node.attr):
         return refuse_tuple(m, owner)

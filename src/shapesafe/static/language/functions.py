@@ -36,6 +36,7 @@ from shapesafe.static.objects.definitions import (
     Instance,
     Module,
     Scope,
+    is_module,
 )
 from shapesafe.static.objects.heap import DIMS, REST
 from shapesafe.static.objects.truths import both, lost
@@ -197,7 +198,9 @@ def _is_worth_following(
     if module.is_checked and not m.log.has_full_budget and _enters_annotated_code(m, module):
         m.fuel, m.log.has_full_budget = max(m.fuel, FULL_FUEL), True
     if m.fuel <= 0:
-        return False
+        # A script's settings are needed in case it goes on to build an annotated model.
+        is_setting_up = function.name == "__init__" and m.frame.depth <= 0 and not m.modes.muted
+        return is_setting_up and module.is_checked and not is_module(_first(args))
     if m.frame.depth > _SHALLOW_DEPTH and annotations_of(m, function).has_shapes:
         m.log.deep_calls[function] += 1
         if m.log.deep_calls[function] > _MAX_DEEP_CALLS and function.name != "__init__":

@@ -56,7 +56,8 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
                 is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
                 is_long = is_dear and len(items) - done > _MAX_PASSES and type(item) is int
                 is_point = type(item) is tuple and all(type(part) is int for part in item)
-                is_plain = is_point or isinstance(item, float | Scalar | TensorValue)
+                is_count = type(item) is int and not m.log.called  # it picks out no layer
+                is_plain = is_point or is_count or isinstance(item, float | Scalar | TensorValue)
                 if is_spent(m, fuel, made, is_plain=is_plain) or (is_long and _only_counts(node)):
                     rest = summarise(m, items[done:])
                     break

@@ -37,18 +37,18 @@ _ANNOTATIONS: Final[dict[str, Container[str]]] = {
 def lookup(m: Machine, module: Module, name: str, before: int | None = None) -> Value:
     """A global's value at the end, or before a top-level statement; or else MISSING."""
     module.asked.add(name)
-    if name in module.scope.slots:
-        return module.scope.slots[name]
-    if module.index.default_setters and not module.is_main:  # importing it may have called them
-        m.modes = m.modes.without_defaults(module.index.default_setters)
-    value = _compute(m, module, name, before)
-    is_dynamic = REST in module.scope.slots or module.index.has_dynamic_globals
+    slots, index = module.scope.slots, module.index
+    if name in slots:
+        return slots[name]
+    if index.default_setters and not module.is_main:  # importing it may have called them
+        m.modes = m.modes.without_defaults(index.default_setters)
+    is_computed = before is None and name in module.final_values
+    value = module.final_values[name] if is_computed else _compute(m, module, name, before)
+    is_dynamic = REST in slots or index.has_dynamic_globals
     return UNKNOWN if is_dynamic and value is not MISSING and not is_code(value) else value
 
 
 def _compute(m: Machine, module: Module, name: str, before: int | None) -> Value:
-    if before is None and name in module.final_values:
-        return module.final_values[name]
     value = _search(m, module, name, before)
     if value is not MISSING and not module.is_stub:
         open_filled(module, name, value)

@@ -93,7 +93,7 @@ def _cause_of_loss(m: Machine, node: ast.expr, result: Value) -> tuple[str, str 
 
 def _works_on_tensors(node: ast.expr, operands: Sequence[Value]) -> bool:
     if not isinstance(node, ast.Call) or not operands:
-        return any(type(operand) is TensorValue for operand in operands)
+        return TensorValue in map(type, operands)
     callee = operands[0].function if isinstance(operands[0], Bound) else operands[0]
     if isinstance(callee, External):
         return find_rule(callee.name) is not None
@@ -101,4 +101,4 @@ def _works_on_tensors(node: ast.expr, operands: Sequence[Value]) -> bool:
         name = node.func.attr
         if name not in _COMMON_METHODS and find_rule(f"torch.Tensor.{name}"):
             return True
-    return is_module(callee) or any(type(operand) is TensorValue for operand in operands)
+    return is_module(callee) or TensorValue in map(type, operands)

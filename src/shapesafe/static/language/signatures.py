@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Sequence
+from functools import partial
+from inspect import Parameter, Signature
 
-from shapesafe.static.hints.types import ANY, DIM, Hint, InstanceHint, MappingHint, SequenceHint
+from shapesafe.static.hints.types import ANY, DIM, Hint, InstanceHint
 from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.contracts import annotations_of, new_bindings
 from shapesafe.static.machine.interface import Machine
@@ -13,7 +15,6 @@ from shapesafe.static.objects.definitions import ClassValue, Function, Instance
 from shapesafe.static.objects.heap import DIMS, MISSING, REST
 from shapesafe.static.rules.call import Call
 from shapesafe.static.stubs.apply import apply_signatures
-from shapesafe.static.stubs.signatures import REQUIRED, Parameter, ParameterKind, StubSignature
 from shapesafe.static.values import UNKNOWN, Value
 
 
@@ -45,37 +46,35 @@ def call_signature(
 
     result = operate(m, f"{function.home.module.name}.{function.name}", apply, args, kwargs)
     if function.name == "__init__" and isinstance(receiver, Instance):
-        names = {p.name for signature in signatures for p in signature.parameters if p.hint is DIM}
+        names = {p.name for s in signatures for p in s.parameters.values() if p.annotation is DIM}
         m.store.write(receiver, DIMS, tuple(p for p in bindings.axes.items() if p[0] in names))
         m.store.write(receiver, REST, UNKNOWN)
     return result
 
 
-def _signature(m: Machine, function: Function) -> StubSignature:
+def _signature(m: Machine, function: Function) -> Signature:
+    """With a hint for each annotation; for `*args` and `**kwargs`, that of the whole."""
     if function.signature is None:
-        contract, spec = annotations_of(m, function), function.node.args
+        annotations, spec = annotations_of(m, function), function.node.args
         groups = (
-            (ParameterKind.POSITIONAL_ONLY, spec.posonlyargs),
-            (ParameterKind.ORDINARY, spec.args),
-            (ParameterKind.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
-            (ParameterKind.KEYWORD_ONLY, spec.kwonlyargs),
-            (ParameterKind.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
+            (Parameter.POSITIONAL_ONLY, spec.posonlyargs),
+            (Parameter.POSITIONAL_OR_KEYWORD, spec.args),
+            (Parameter.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
+            (Parameter.KEYWORD_ONLY, spec.kwonlyargs),
+            (Parameter.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
         )
+        hints, defaults = annotations.parameters, partial(_default, m, function)
         parameters = [
-            _parameter(m, function, arg.arg, kind, contract.parameters.get(arg.arg, ANY))
+            Parameter(one.arg, kind, default=defaults(one.arg), annotation=hints.get(one.arg, ANY))
             for kind, group in groups
-            for arg in group
+            for one in group
         ]
-        function.signature = StubSignature(tuple(parameters), contract.result)
+        function.signature = Signature(
+            parameters, return_annotation=annotations.result, __validate_parameters__=False
+        )
     return function.signature
 
 
-def _parameter(
-    m: Machine, function: Function, name: str, kind: ParameterKind, hint: Hint
-) -> Parameter:
-    if kind is ParameterKind.VAR_POSITIONAL and isinstance(hint, SequenceHint):
-        hint = hint.item
-    elif kind is ParameterKind.VAR_KEYWORD and isinstance(hint, MappingHint):
-        hint = hint.value
+def _default(m: Machine, function: Function, name: str) -> Value:
     default = default_of(m, function, name)
-    return Parameter(name, kind, hint, REQUIRED if default is MISSING else lower(m, default))
+    return Parameter.empty if default is MISSING else lower(m, default)

@@ -96,6 +96,8 @@ def forget_effects(m: Machine, callback: Value) -> None:
 def _forget_own_effects(m: Machine, function: Function, receiver: Value) -> list[Value]:
     """Returns the functions that this one calls."""
     effects, scope = effects_of(function.node), function.closure
+    if receiver is UNKNOWN and not effects.outer and not _may_reach_out(function, effects):
+        return []
     variables: dict[str, Value] = dict.fromkeys(effects.locals, UNKNOWN)
     if receiver is not UNKNOWN and function.node.args.args:
         variables[function.node.args.args[0].arg] = receiver
@@ -144,6 +146,14 @@ def _forget_own_effects(m: Machine, function: Function, receiver: Value) -> list
         setters = index.default_setters.intersection(map(index.callee_name, effects.calls))
         m.modes = m.modes.without_defaults(setters)
     return callees
+
+
+def _may_reach_out(function: Function, effects: Effects) -> bool:
+    """Whether it names a variable that has a value here, or sets an attribute of any other."""
+    scope, module = function.closure, function.home.module
+    if scope.parent or module.is_main or module.index.default_setters:
+        return True
+    return any(root_name(node) not in effects.locals for node, _ in effects.stores)
 
 
 def _parameters(function: Function) -> set[str]:

@@ -7,6 +7,7 @@ from shapesafe.spec.sizes import Polynomial, is_opaque
 from shapesafe.static.machine.interface import Machine
 from shapesafe.static.objects.callables import External, Keywords
 from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.state.aliases import aliases_of
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.values import Device, DType, Scalar, TensorValue, Value
 
@@ -42,16 +43,19 @@ def remembered(
     before, saved = _traces(m), [_saved(m, arg) for arg in args]
     result = compute()
     if isinstance(result, TensorValue) and result.sizes is not None and _traces(m) == before:
-        is_new = not any(result is arg for arg in args) and result.remark is None
-        if (
-            is_new
-            and not (result.is_parameter or result.aliases)
-            and not any(map(is_opaque, result.sizes))
-        ):
+        is_plain = result.remark is None and not any(map(is_opaque, result.sizes))
+        if is_plain and _is_new(result, args):
             now = (_saved(m, arg) for arg in args)
             kept = [(at, new[0]) for at, new in enumerate(now) if new and new is not saved[at]]
             m.memo[key] = (_copy(result), m.modes, kept)  # keeps the modes, and so their id, alive
     return result
+
+
+def _is_new(result: TensorValue, args: Sequence[Value]) -> bool:
+    """Whether it is sure to be neither an argument nor a parameter."""
+    given = {arg.first_form or arg for arg in args if type(arg) is TensorValue}
+    possible = (result.first_form or result, *(aliases_of(result) if result.aliases else ()))
+    return not any(one in given or one.is_parameter for one in possible)
 
 
 def _saved(m: Machine, value: Value) -> tuple[str, PathCondition] | None:

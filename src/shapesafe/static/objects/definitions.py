@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from inspect import Signature
 from pathlib import Path
 from typing import Final, Literal, TypeAlias, final
 
 from shapesafe.static.hints.types import Hint
 from shapesafe.static.objects.heap import MISSING, Location, Mutable, next_serial
 from shapesafe.static.project.index import Index
-from shapesafe.static.stubs.signatures import StubSignature
 from shapesafe.static.values import Value
 
 _BEFORE_ALL: Final = -(2**62)
@@ -116,7 +116,7 @@ class Function:
     """What `functools.wraps` took its name from."""
     only_registers: bool = False
     """As another module's decorator, it gave back the function, so need not be run again."""
-    signature: StubSignature | None = None
+    signature: Signature | None = None
     overloads: tuple["Function", ...] = ()
     """In a stub: the signatures of the same name before this one."""
 

@@ -32,6 +32,7 @@ class Index:
         self.source = source
         self.writers: dict[str, list[int]] = {}
         """The positions of the statements that bind each name, or change its object."""
+        self._with_aliases: dict[tuple[str, ...], tuple[str, ...]] = {}
         self.stars: list[tuple[int, ast.ImportFrom]] = []
         for position, statement in enumerate(source.tree.body):
             for name in dict.fromkeys(self._all_written(statement, position)):
@@ -84,6 +85,14 @@ class Index:
             return f"{self.dotted_name(node.value)}.{node.attr}"
         return self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
 
+    def may_name(self, node: ast.stmt | ast.expr, words: tuple[str, ...]) -> bool:
+        """False only if no name in the code, or what it was imported as, holds one of the words."""
+        if words not in self._with_aliases:
+            aliases = (a for a, name in self._imports.items() if any(w in name for w in words))
+            self._with_aliases[words] = (*words, *aliases)
+        text = "".join(self.source.lines[node.lineno - 1 : node.end_lineno])
+        return any(word in text for word in self._with_aliases[words])
+
     def callee_name(self, node: ast.AST) -> str:
         """The last part of the dotted name that a call calls; empty for any other node."""
         return self.dotted_name(node.func).rpartition(".")[2] if type(node) is ast.Call else ""
@@ -92,7 +101,8 @@ class Index:
     def filled(self) -> frozenset[str]:
         """The containers that some function may change, such as a registry; `.x` is `self.x`."""
         nested = self._statements[len(self.source.tree.body) :]
-        changed = (owner for node in nested for owner in _changed_containers(node))
+        simple = (node for node in nested if type(node) in (ast.Assign, ast.AugAssign, ast.Expr))
+        changed = (owner for node in simple for owner in _changed_containers(node))
         return frozenset(filter(None, map(_container_name, changed)))
 
     @cached_property
@@ -202,11 +212,10 @@ def _roots(target: ast.expr) -> Iterator[str]:
 
 def _changed_containers(statement: ast.AST) -> list[ast.expr]:
     found: list[ast.expr] = []
-    match statement:
-        case ast.Assign(targets=targets):
-            found += (target for target in targets if type(target) is ast.Subscript)
-        case ast.AugAssign(target=ast.Subscript() as target):
-            found.append(target)
+    if type(statement) is ast.Assign:
+        found += [target for target in statement.targets if type(target) is ast.Subscript]
+    elif type(statement) is ast.AugAssign and type(statement.target) is ast.Subscript:
+        found.append(statement.target)
     call = getattr(statement, "value", None)
     if type(call) is ast.Call and type(method := call.func) is ast.Attribute:
         is_change = method.attr in CONTAINER_CHANGERS or type(method.value) is ast.Subscript

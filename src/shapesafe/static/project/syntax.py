@@ -4,6 +4,10 @@ import ast
 from typing import Final
 
 _LEAVES: Final = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment"})
+_HAS_OTHER_ITEMS: Final = frozenset(
+    {ast.Dict, ast.arguments, ast.Global, ast.Nonlocal, ast.MatchClass}
+)
+"""Their lists may hold names or None."""
 _branches: dict[type, list[str]] = {}
 
 
@@ -11,12 +15,20 @@ def nodes_in(whole: ast.AST) -> list[ast.AST]:
     """In `ast.walk`'s order, without operators and the marks of loading and storing."""
     found = [whole]
     for node in found:
-        if (names := _branches.get(type(node))) is None:
-            names = _branches[type(node)] = [name for name in node._fields if name not in _LEAVES]
+        kind = type(node)
+        if kind is ast.Name or kind is ast.Constant:  # half of all nodes
+            continue
+        if (names := _branches.get(kind)) is None:
+            names = _branches[kind] = [name for name in node._fields if name not in _LEAVES]
+        children = node.__dict__
         for name in names:
-            child = getattr(node, name, None)
+            child = children.get(name)
             if type(child) is list:
-                found += [item for item in child if isinstance(item, ast.AST)]
-            elif isinstance(child, ast.AST):
+                found += child if kind not in _HAS_OTHER_ITEMS else filter(_is_node, child)
+            elif child is not None and type(child) is not str and type(child) not in (int, bool):
                 found.append(child)
     return found
+
+
+def _is_node(item: object) -> bool:
+    return isinstance(item, ast.AST)

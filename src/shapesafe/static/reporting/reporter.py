@@ -92,6 +92,8 @@ class Reporter:
         self.run = RunContext()
         self.attempts = 0
         """Counts the attempts to report anything."""
+        self.failures = 0
+        """Counts the operations that were sure to fail, whether or not that was reported."""
         self._errors: dict[ast.AST, dict[str, Finding]] = {}
         self._warnings: dict[tuple[ast.AST, Code], Finding] = {}
         self._unconfirmed: set[tuple[ast.AST, Code]] = set()
@@ -117,6 +119,7 @@ class Reporter:
         """The operation in progress fails for every input that takes this path."""
         m = self._state
         m.possible_raises += 1
+        self.failures += 1
         self.attempts += 1
         if m.modes.is_quiet or m.path.is_suspect or not _is_reachable(m):
             return

@@ -82,12 +82,6 @@ def slogdet(call: Call, A: Value) -> Value:
     return NamedResult.of(sign=a.of(a.dtype), logabsdet=a.of(to_real(a.dtype)))
 
 
-@function("linalg.cholesky_ex linalg.inv_ex")
-def factor_with_info(call: Call, A: Value, **options: Value) -> Value:
-    a = _squares(call, A)
-    return a.with_info(**{"inverse" if short_name(call) == "inv_ex" else "L": a.matrix()})
-
-
 @function("linalg.eig")
 def eig(call: Call, input: Value) -> Value:
     a = _squares(call, input)
@@ -169,12 +163,6 @@ def old_qr(call: Call, input: Value, some: Value = True) -> Value:
     return qr(call, input, "reduced" if read_flag(some) else "complete")
 
 
-@function_and_method("geqrf")
-def geqrf(call: Call, input: Value) -> Value:
-    a = _matrices(call, input)
-    return NamedResult.of(a=a.matrix(), tau=a.matrix(a.least))
-
-
 def _reflectors(call: Call, a: _Matrices, tau: Value) -> Size:
     batch, (number,) = split_last(call, read_tensor(tau), 1)
     require_same_shape(call, shape_of(a.batch), shape_of(batch), "batches")
@@ -223,22 +211,10 @@ def lu(call: Call, A: Value, *, pivot: Value = True) -> Value:
     )
 
 
-@function("linalg.lu_factor linalg.lu_factor_ex")
-def lu_factor(call: Call, A: Value, **options: Value) -> Value:
-    a = _matrices(call, A)
-    return a.with_info(LU=a.matrix(), pivots=a.of(_INT32, a.least))
-
-
 @function_and_method("lu")
 def old_lu(call: Call, A: Value, pivot: Value = True, get_infos: Value = False) -> Value:
     a = _matrices(call, A)
     return (a.matrix(), a.of(_INT32, a.least), a.of(_INT32))[: 2 + read_flag(get_infos)]
-
-
-@function("linalg.ldl_factor linalg.ldl_factor_ex")
-def ldl_factor(call: Call, input: Value, **options: Value) -> Value:
-    a = _squares(call, input)
-    return a.with_info(LD=a.matrix(), pivots=a.of(_INT32, a.rows))
 
 
 def _require_system(call: Call, a: _Matrices, b: _Matrices, left: Value) -> None:
@@ -304,18 +280,6 @@ def solve_triangular(
 ) -> Value:
     converted = replace(read_tensor(B), dtype=None)  # it takes the dtype of `input`
     return _solution(call, _squares(call, input), _matrices(call, converted), left).tensor
-
-
-@function_and_method("triangular_solve")
-def triangular_solve(call: Call, input: Value, A: Value, *args: Value, **options: Value) -> Value:
-    a = _squares(call, A)
-    x = _solution(call, a, _matrices(call, input))
-    return NamedResult.of(solution=x.tensor, cloned_coefficient=x.matrix(a.rows, a.rows))
-
-
-@function_and_method("cholesky_solve")
-def cholesky_solve(call: Call, input: Value, input2: Value, upper: Value = False) -> Value:
-    return _solution(call, _squares(call, input2), _matrices(call, input)).tensor
 
 
 @function("linalg.lu_solve linalg.ldl_solve")

@@ -1,23 +1,29 @@
 """Changes that reach an object through a name that may, or may not, refer to it."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
-from typing import Any, Final
+from typing import Final
 
-from shapesafe.static.objects.callables import Bound, Partial
-from shapesafe.static.objects.definitions import DictValue, Instance
+from shapesafe.spec.sizes import Polynomial
+from shapesafe.static.objects.callables import Bound, External, Partial
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import Conditional, ListValue, Mutable, Spread
+from shapesafe.static.objects.truths import Flag
 from shapesafe.static.state.state import State
-from shapesafe.static.values import UNKNOWN, Many, OpenShape, TensorValue, Value
+from shapesafe.static.values import UNKNOWN, Many, OpenShape, Scalar, TensorValue, Unknown, Value
 
 TENSOR_FIELDS: Final = ("shape", "dtype", "device", "requires_grad", "layout")
+_HOLD_NOTHING: Final = frozenset(
+    {int, float, str, bool, type(None), Unknown, Polynomial, Scalar, External, ClassValue, Flag}
+)
 
 
 def forget_tensor(m: State, tensor: TensorValue, fields: Collection[str] = TENSOR_FIELDS) -> None:
     """Make these parts of a tensor's type unknown, under every name that it has."""
     if isinstance(current := m.settle(tensor), TensorValue):
-        unknown: dict[str, Any] = {f: OpenShape.unknown() if f == "shape" else None for f in fields}
-        m.replace_tensor(current, replace(current, **unknown))
+        unknown = TensorValue(*(getattr(current, name) for name in TENSOR_FIELDS))
+        for name in fields:
+            setattr(unknown, name, OpenShape.unknown() if name == "shape" else None)
+        m.replace_tensor(current, unknown)
 
 
 def change_tensor(
@@ -28,15 +34,20 @@ def change_tensor(
     `assigned` are the fields that may have changed even if they are unknown before and after.
     """
     if fields := [f for f in TENSOR_FIELDS if f in assigned or getattr(old, f) != getattr(new, f)]:
-        found = [old.first_form or old]
-        seen = set(found)
-        for tensor in found:
-            fresh = [alias for alias in dict.fromkeys(tensor.aliases or ()) if alias not in seen]
-            seen.update(fresh)
-            found += fresh
-        for alias in found[1:]:
+        for alias in aliases_of(old):
             forget_tensor(m, alias, fields)
     return m.replace_tensor(old, new)
+
+
+def aliases_of(tensor: TensorValue) -> list[TensorValue]:
+    """The other tensors that may be this very object, each in its first form."""
+    found = [tensor.first_form or tensor]
+    seen = set(found)
+    for one in found:
+        fresh = [alias for alias in dict.fromkeys(one.aliases or ()) if alias not in seen]
+        seen.update(fresh)
+        found += fresh
+    return found[1:]
 
 
 def reachable(values: Iterable[Value]) -> list[Value]:
@@ -45,11 +56,15 @@ def reachable(values: Iterable[Value]) -> list[Value]:
     waiting = list(values)
     while waiting:
         value = waiting.pop()
-        if isinstance(value, int | float | str) or id(value) in seen:
+        if type(value) in _HOLD_NOTHING or id(value) in seen:
             continue
         seen.add(id(value))
         found.append(value)
         match value:
+            case TensorValue():
+                pass
+            case ListValue() | Instance():
+                waiting += value.slots.values()
             case tuple():
                 waiting += value
             case Many() | Spread():
@@ -62,8 +77,6 @@ def reachable(values: Iterable[Value]) -> list[Value]:
                 waiting += (value.function, *value.args, *value.kwargs.values())
             case DictValue():
                 waiting += (value.owner, *value.slots.values())
-            case ListValue() | Instance():
-                waiting += value.slots.values()
     return found
 
 

@@ -88,6 +88,8 @@ class TorchModes:
 
     def without_defaults(self, setters: Collection[str]) -> "TorchModes":
         """The modes if these `set_default_*` functions may have been called."""
+        if not setters:
+            return self
         called = replace(
             self,
             default_device=self.default_device if set(setters) <= {"set_default_dtype"} else None,

@@ -2,13 +2,5 @@
 
 from shapesafe.static.stubs.apply import apply_signatures
 from shapesafe.static.stubs.finder import StubFinder
-from shapesafe.static.stubs.signatures import REQUIRED, Parameter, ParameterKind, StubSignature
 
-__all__ = [
-    "REQUIRED",
-    "Parameter",
-    "ParameterKind",
-    "StubFinder",
-    "StubSignature",
-    "apply_signatures",
-]
+__all__ = ["StubFinder", "apply_signatures"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from inspect import Parameter, Signature
 
 from shapesafe.spec.tensor_type import TensorType
 from shapesafe.static.hints.bindings import AxisBindings
@@ -10,8 +11,6 @@ from shapesafe.static.hints.match import Slot, fits, has_kind, match
 from shapesafe.static.hints.trial import SilentCall
 from shapesafe.static.hints.types import (
     DIM,
-    MappingHint,
-    SequenceHint,
     tensor_types,
 )
 from shapesafe.static.rules.autocast import CASTABLE, cast_operands
@@ -19,20 +18,19 @@ from shapesafe.static.rules.call import Call, Failed
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.wording import tensor_text
 from shapesafe.static.stubs.results import agreed, result_of, shaped_tensors
-from shapesafe.static.stubs.signatures import REQUIRED, ParameterKind, StubSignature
 from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, is_size
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    signature: StubSignature
+    signature: Signature
     slots: list[Slot]
     bindings: AxisBindings
 
 
 def apply_signatures(
     call: Call,
-    signatures: Sequence[StubSignature],
+    signatures: Sequence[Signature],
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     bindings: AxisBindings | None = None,
@@ -66,25 +64,25 @@ def apply_signatures(
 
 def _prepare(
     call: Call,
-    signature: StubSignature,
+    signature: Signature,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     outer: AxisBindings,
     overloaded: bool,
 ) -> _Candidate | None:
     """Pair the arguments with their hints, unless their number or Python types rule that out."""
-    given = signature.bind(args, kwargs)
-    if given is None:
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError:
         return None
     arguments, slots = dict(given), []
-    for parameter in signature.parameters:
-        name, hint = parameter.name, parameter.hint
-        if parameter.kind is ParameterKind.VAR_POSITIONAL:
-            hint = SequenceHint(hint)
-        elif parameter.kind is ParameterKind.VAR_KEYWORD:
-            hint = MappingHint(hint)
+    for parameter in signature.parameters.values():
+        name, hint = parameter.name, parameter.annotation
+        if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+            is_positional = parameter.kind is Parameter.VAR_POSITIONAL
+            given[name] = arguments[name] = given.get(name, () if is_positional else {})
         if name not in given:
-            hidden = parameter.default in (REQUIRED, ...)
+            hidden = parameter.default in (Parameter.empty, ...)
             arguments[name] = UNKNOWN if hidden else parameter.default
             if hint != DIM:
                 continue
@@ -157,7 +155,7 @@ def _trial_result(call: Call, candidate: _Candidate) -> Value:
 def _apply(call: Call, candidate: _Candidate, other: Maker) -> Value:
     slots, bindings = candidate.slots, candidate.bindings
     match(call, slots, bindings)
-    return result_of(call, candidate.signature.result, slots, bindings, other)
+    return result_of(call, candidate.signature.return_annotation, slots, bindings, other)
 
 
 def _keep_dims(call: Call, candidate: _Candidate, outer: AxisBindings) -> None:

@@ -259,13 +259,12 @@ def convert(m: Machine, module: Value, device: Value = MISSING, dtype: Value = M
     """Move and cast the parameters and buffers. MISSING leaves that part alone."""
     where = movable(device) if isinstance(device, Device) else None
     precision = dtype if isinstance(dtype, DType) else FLOATING
-    for tensor in movable_tensors(m, module) if isinstance(module, Instance) else ():
-        changed = replace(
-            tensor,
-            device=tensor.device if device is MISSING else where,
-            dtype=tensor.dtype if dtype is MISSING else _with_precision(tensor.dtype, precision),
-        )
-        m.replace_tensor(tensor, changed)
+    for old in movable_tensors(m, module) if isinstance(module, Instance) else ():
+        kind = old.dtype if dtype is MISSING else _with_precision(old.dtype, precision)
+        place = old.device if device is MISSING else where
+        if kind is not old.dtype or place is not old.device:
+            new = TensorValue(old.shape, kind, place, old.requires_grad, old.layout, old.remark)
+            m.replace_tensor(old, new)
     return module
 
 

@@ -269,7 +269,7 @@ def parameter(m: Machine, data: Value = None, requires_grad: Value = True) -> Va
         m.reporter.error(
             "dtype", f"a trainable parameter must be floating-point, not {tensor.dtype}"
         )
-    made = replace(tensor, device=movable(tensor.device), requires_grad=flag)
+    made = TensorValue(tensor.shape, tensor.dtype, movable(tensor.device), flag, tensor.layout)
     made.is_parameter = True
     return made
 
