@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from shapesafe.static.driver.checker import Options, check_files
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.driver.checker import CheckOptions, check_files
+from shapesafe.static.project.settings import ProjectSettings
 
 LIBRARIES = ("timm", "torchvision", "transformer_lens", "transformers")
 # tests/static/test_libraries.py runs each of these on real torch, and sees it fail.
@@ -15,7 +15,7 @@ REAL_FAULTS = {("timm/models/mobilevit.py", 377)}
 def sweep(folder: Path, library: str, step: int = 1) -> tuple[list[str], str]:
     """The crashes and false alarms in every `step`th file, and a summary."""
     paths = sorted((folder / library).rglob("*.py"))[::step]
-    outcome = check_files(dict.fromkeys(paths, Settings(folder)), Options())
+    outcome = check_files(dict.fromkeys(paths, ProjectSettings(folder)), CheckOptions())
     findings = [finding for finding in outcome.findings if finding.severity != "note"]
     alarms = [
         finding

@@ -1,4 +1,4 @@
-# Operators that one signature describes. The irregular ones are in src/shapesafe/static/rules/.
+# Operators that one signature describes. The others are in src/shapesafe/static/rules/.
 from typing import NamedTuple
 
 from torch import Tensor

@@ -12,8 +12,8 @@ import textwrap
 from pathlib import Path
 
 from shapesafe.static.analysis import Analyzer
-from shapesafe.static.project.settings import Settings
-from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.project.settings import ProjectSettings
+from shapesafe.static.project.sources import SourceFile, read_source
 from shapesafe.static.reporting.types import types_by_line
 
 FINDING = re.compile(r"# (error|warning): (\w+)(?:, (.*))?$")
@@ -22,8 +22,8 @@ TYPE = re.compile(r"# type is (.*)$")
 
 def analyse(path, checked=(), search_path=()):
     source = read_source(path)
-    assert isinstance(source, Source), source
-    settings = Settings(path.parent, search_path=tuple(search_path))
+    assert isinstance(source, SourceFile), source
+    settings = ProjectSettings(path.parent, search_path=tuple(search_path))
     return Analyzer(settings, frozenset([path, *checked])).check(source, with_types=True)
 
 

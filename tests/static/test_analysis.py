@@ -1,9 +1,9 @@
 """What an editor needs: types by span, texts from memory, and one entry point at a time."""
 
 from shapesafe.static.analysis import Analyzer
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
-from shapesafe.static.reporting.types import Span
+from shapesafe.static.reporting.types import SourceSpan
 from tests.static.harness import analyse, write
 
 MAIN = """\
@@ -22,19 +22,19 @@ def third(x: Float[torch.Tensor, "b 8"]):
 def check(folder, unsaved, **options):
     sources = SourceCache({folder / name: text for name, text in unsaved.items()})
     main = folder / "main.py"
-    analyzer = Analyzer(Settings(folder), frozenset([main]), sources)
+    analyzer = Analyzer(ProjectSettings(folder), frozenset([main]), sources)
     return analyzer.check(sources.read(main), **options)
 
 
 def test_types_are_keyed_by_span(tmp_path):
     types = analyse(write(tmp_path, {"main.py": MAIN})[0]).types
     expected = {
-        Span(5, 5, 5, 6): ("target", "float[8, b]"),
-        Span(5, 5, 5, 12): ("statement", "float[8, b]"),
-        Span(5, 9, 5, 10): ("expression", "float[b, 8]"),
+        SourceSpan(5, 5, 5, 6): ("target", "float[8, b]"),
+        SourceSpan(5, 5, 5, 12): ("statement", "float[8, b]"),
+        SourceSpan(5, 9, 5, 10): ("expression", "float[b, 8]"),
     }
     assert {span: (types[span].role, types[span].text) for span in expected} == expected
-    assert types[Span(5, 5, 5, 6)].tensor.shape == (8, "b")
+    assert types[SourceSpan(5, 5, 5, 6)].tensor.shape == (8, "b")
 
 
 def test_unsaved_text_counts_in_place_of_the_disk(tmp_path):

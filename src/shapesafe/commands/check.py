@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shapesafe.commands.reporting import count, exit_status, print_findings, tally
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
-from shapesafe.static.driver.checker import Options, check_files
+from shapesafe.static.driver.checker import CheckOptions, check_files
 from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.garbage_collection import keep
@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
             f"there is no Python file or notebook to check in {', '.join(arguments.paths)} "
             "(hidden, excluded and git-ignored ones and virtual environments are left out)"
         )
-    options = Options(_cache_folder(arguments), arguments.jobs, arguments.python_executable)
+    options = CheckOptions(_cache_folder(arguments), arguments.jobs, arguments.python_executable)
     atexit.register(keep)  # or Python's last collection walks every tree
     with progress() as update:
         outcome = check_files(files, options, update)

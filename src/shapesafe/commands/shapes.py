@@ -16,7 +16,7 @@ from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.ignores import without_ignored
 from shapesafe.static.project.settings import UsageError
-from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.project.sources import SourceFile, read_source
 from shapesafe.static.reporting.types import types_by_line
 
 # Types line up, but one long line does not push them all off the screen.
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> int:
     return exit_status(findings, settings.strict)
 
 
-def _annotated(source: Source, types: Mapping[int, str], colour: bool) -> Iterator[str]:
+def _annotated(source: SourceFile, types: Mapping[int, str], colour: bool) -> Iterator[str]:
     lines = [line.expandtabs(4).rstrip() for line in source.lines]
     widths = [len(line) for number, line in enumerate(lines, 1) if number in types]
     margin = max((width for width in widths if width <= _WIDEST_ALIGNED), default=0)

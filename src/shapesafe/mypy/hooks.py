@@ -10,7 +10,7 @@ from mypy.plugin import Plugin, ReportConfigContext
 
 from shapesafe.mypy.internals import Build
 from shapesafe.mypy.messages import Message, check_together, stop
-from shapesafe.static.driver.checker import Options
+from shapesafe.static.driver.checker import CheckOptions
 from shapesafe.static.project.settings import UsageError, load_settings
 
 _INSTEAD = "Take shapesafe.mypy out of `plugins`, and run `shapesafe check`."
@@ -89,7 +89,7 @@ class ShapePlugin(Plugin):
 
     def _check(self, files: list[str]) -> dict[str, list[Message]]:
         paths = {file: Path(file).resolve() for file in files if _is_module(file)}
-        options = Options(self._cache_folder(), jobs=1, python=self.options.python_executable)
+        options = CheckOptions(self._cache_folder(), jobs=1, python=self.options.python_executable)
         found = check_together([*paths.values()], options) if paths else {}
         return {file: found[paths[file]] if file in paths else [] for file in files}
 

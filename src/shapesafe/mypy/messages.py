@@ -8,7 +8,7 @@ from mypy.errors import CompileError
 
 from shapesafe.commands.reporting import shorten_paths
 from shapesafe.spec.findings import Code, Finding
-from shapesafe.static.driver.checker import Options, check_files
+from shapesafe.static.driver.checker import CheckOptions, check_files
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.ignores import is_wholly_ignored
 from shapesafe.static.project.settings import UsageError
@@ -33,7 +33,7 @@ def stop(message: str) -> NoReturn:
     raise CompileError([f"shapesafe: error: {message}"])
 
 
-def check_together(paths: list[Path], options: Options) -> dict[Path, list[Message]]:
+def check_together(paths: list[Path], options: CheckOptions) -> dict[Path, list[Message]]:
     """The messages for each of these resolved paths. A call in one may fail in another."""
     try:
         files = discover(paths, force_exclude=True)

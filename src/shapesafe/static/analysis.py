@@ -16,11 +16,11 @@ from shapesafe.static.loader import Loader
 from shapesafe.static.project.coverage import Coverage
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.garbage_collection import collection_paused
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.reporting.observations import Observations
-from shapesafe.static.reporting.types import InferredType, Span
+from shapesafe.static.reporting.types import InferredType, SourceSpan
 from shapesafe.static.stubs.finder import StubFinder
 
 _STACK: Final = 3_000
@@ -30,7 +30,7 @@ _STACK: Final = 3_000
 class Analysis:
     findings: list[Finding]
     """These may lie in other checked files, which this one calls."""
-    types: dict[Span, InferredType]
+    types: dict[SourceSpan, InferredType]
     """Each expression, target and statement that has a tensor, if that was asked for."""
     coverage: Coverage
     dependencies: Dependencies
@@ -45,7 +45,10 @@ class Analyzer:
     """Checks files one by one. Only parsed source is kept between them, so order plays no part."""
 
     def __init__(
-        self, settings: Settings, checked: frozenset[Path], sources: SourceCache | None = None
+        self,
+        settings: ProjectSettings,
+        checked: frozenset[Path],
+        sources: SourceCache | None = None,
     ) -> None:
         self._settings = settings
         self._checked = checked
@@ -54,7 +57,7 @@ class Analyzer:
 
     def check(
         self,
-        source: Source,
+        source: SourceFile,
         *,
         with_types: bool = False,
         select: Callable[[EntryPoint], bool] | None = None,
@@ -72,7 +75,7 @@ class Analyzer:
 
 @contextmanager
 def _room_to_recurse() -> Iterator[None]:
-    """The same room whoever calls, so that the command and the mypy plugin agree."""
+    """Raise the recursion limit to a fixed depth above the caller's, so that verdicts agree."""
     depth = 0
     frame: FrameType | None = sys._getframe()
     while frame:

@@ -3,13 +3,13 @@
 from shapesafe.static.language import attributes, calls, expressions, iteration, statements, truth
 from shapesafe.static.library.names import resolve
 from shapesafe.static.loader import Loader
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External
 from shapesafe.static.reporting.observations import Observations
 from shapesafe.static.values import Value
 
 
-class Interpreter(Machine):
+class Interpreter(AbstractMachine):
     def __init__(self, loader: Loader, observations: Observations) -> None:
         super().__init__(loader, observations)
         self._resolved: dict[str, Value] = {}

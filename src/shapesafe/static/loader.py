@@ -14,9 +14,9 @@ from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Module
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.project.dependencies import Dependencies
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.stubs.finder import StubFinder
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -59,8 +59,8 @@ class Loader:
 
     def __init__(
         self,
-        source: Source,
-        settings: Settings,
+        source: SourceFile,
+        settings: ProjectSettings,
         checked: frozenset[Path],
         sources: SourceCache,
         stubs: StubFinder,

@@ -34,7 +34,7 @@ UNKNOWN: Final = Unknown()
 class Scalar:
     """A Python value of a known type and no known value, such as `x.item()`.
 
-    An int is never one: it is an opaque symbol, from `Call.unknown_size()`.
+    An int is never one: it is an opaque symbol, from `OperatorCall.unknown_size()`.
     """
 
     kind: type
@@ -169,7 +169,7 @@ _CLASS_NAMES = {
 
 @final
 @dataclass(frozen=True, slots=True)
-class Device:
+class DeviceValue:
     """Where a tensor is. Also the value of `torch.device("cuda")` and of `x.device`.
 
     With no `kind` it is whichever device the caller chose: that of the inputs, or of the
@@ -188,8 +188,8 @@ class Device:
         return self.kind if self.index is None else f"{self.kind}:{self.index}"
 
 
-CPU: Final = Device("cpu")
-ANY_DEVICE: Final = Device(None)
+CPU: Final = DeviceValue("cpu")
+ANY_DEVICE: Final = DeviceValue(None)
 
 
 @final
@@ -202,7 +202,7 @@ class TensorValue:
 
     shape: Shape
     dtype: DType | None = None
-    device: Device | None = None
+    device: DeviceValue | None = None
     requires_grad: bool | None = None
     layout: str | None = "strided"
     remark: object = None

@@ -10,7 +10,7 @@ import torch
 
 from shapesafe.spec.expressions import evaluate, parse_expression
 from shapesafe.static.analysis import Analyzer
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.sources import read_source
 
 HEADER = """\
@@ -27,7 +27,9 @@ _CLASSES = {"uint8": "UInt8", "bfloat16": "BFloat16"}
 def findings_of(source, folder):
     path = folder / "program.py"
     path.write_text(source)
-    return Analyzer(Settings(root=folder), frozenset([path])).check(read_source(path)).findings
+    return (
+        Analyzer(ProjectSettings(root=folder), frozenset([path])).check(read_source(path)).findings
+    )
 
 
 def literal_axes(shape):

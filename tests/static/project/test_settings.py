@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from shapesafe.static.project.settings import Settings, load_settings
+from shapesafe.static.project.settings import ProjectSettings, load_settings
 from tests.static.project.sample import RISKY, write
 
 TOML = '# réglages\n[tool.shapesafe]\nstrict = true\nexclude = ["old\\\\runs"]\nstubs = "types"\n'
@@ -15,7 +15,7 @@ TOML = '# réglages\n[tool.shapesafe]\nstrict = true\nexclude = ["old\\\\runs"]\
 )
 def test_settings_are_found_from_a_subfolder(tmp_path, saved):
     write(tmp_path, {"pyproject.toml": saved, "types/a.pyi": "", "sub/pyproject.toml": "[project]"})
-    expected = Settings(tmp_path, True, ("old/runs",), (tmp_path / "types",))
+    expected = ProjectSettings(tmp_path, True, ("old/runs",), (tmp_path / "types",))
     assert load_settings(tmp_path / "sub") == expected
 
 

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import torch
 
-from shapesafe.static.driver.checker import Options, check_files
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.driver.checker import CheckOptions, check_files
+from shapesafe.static.project.settings import ProjectSettings
 from tests.static.soundness.generator import generate
 from tests.static.soundness.judge import judge
 
@@ -40,7 +40,9 @@ def _judge_batch(batch):
         programs = {folder / f"p{program.seed}.py": program for program in batch}
         for path, program in programs.items():
             path.write_text(program.text)
-        outcome = check_files(dict.fromkeys(programs, Settings(folder)), Options(jobs=1))
+        outcome = check_files(
+            dict.fromkeys(programs, ProjectSettings(folder)), CheckOptions(jobs=1)
+        )
     for path, program in programs.items():
         verdict = judge(program, [f for f in outcome.findings if f.file == str(path)])
         verdict.faults += [("crash", f.line, str(f)) for f in outcome.faults if f.file == str(path)]

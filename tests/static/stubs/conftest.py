@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from shapesafe.static.driver.checker import Options, check_files
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.driver.checker import CheckOptions, check_files
+from shapesafe.static.project.settings import ProjectSettings
 
 IMPORTS = (
     "import torch; from torch import Tensor, nn; "
@@ -23,7 +23,7 @@ def check(tmp_path):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(imports + textwrap.dedent(text))
         path.write_text(imports + textwrap.dedent(program))
-        outcome = check_files({path: Settings(tmp_path, stubs=(folder,))}, Options())
+        outcome = check_files({path: ProjectSettings(tmp_path, stubs=(folder,))}, CheckOptions())
         assert not outcome.faults
         return list(outcome.findings)
 

@@ -23,7 +23,7 @@ from shapesafe.static.driver.results import FileResult
 from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.index import Index
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
 
 _PACKAGE = Path(__file__).parents[2]
@@ -37,7 +37,11 @@ class Cache:
     """The cache as one run sees it. Made before any file is analysed."""
 
     def __init__(
-        self, folder: Path, settings: Settings, checked: frozenset[Path], sources: SourceCache
+        self,
+        folder: Path,
+        settings: ProjectSettings,
+        checked: frozenset[Path],
+        sources: SourceCache,
     ) -> None:
         self._folder = folder
         self._sources = sources
@@ -154,7 +158,7 @@ def _files_of(entry: dict[str, Any]) -> list[str]:
 
 
 def _excerpt(index: Index, names: Iterable[str], findings: Sized) -> str:
-    """Findings quote line numbers, so with any, it also matters where the definitions are."""
+    """Return a digest of these definitions, and of their lines if findings may quote those."""
     return _digest(index.excerpt(names, with_lines=len(findings) > 0))
 
 
@@ -176,7 +180,7 @@ def _programs(roots: Iterable[Path]) -> Iterator[str]:
 
 
 def _content(file: str) -> str:
-    """Contents, not times: these survive a fresh checkout, and show an edit within one tick."""
+    """Return a digest of the file. Unlike a time, it survives a checkout and shows any edit."""
     if not os.path.isfile(file):
         return "missing"
     try:

@@ -13,7 +13,7 @@ from shapesafe.static.driver.faults import describe_fault
 from shapesafe.static.driver.results import CheckResult, FileResult, combine
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.garbage_collection import collection_by_hand, keep, sweep
-from shapesafe.static.project.settings import Settings
+from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _MOST_JOBS = 61  # Windows cannot wait for more processes
 
 
 @dataclass(frozen=True)
-class Options:
+class CheckOptions:
     """How to run. None of these is a setting of the project."""
 
     cache_folder: Path | None = None
@@ -39,12 +39,12 @@ class Options:
 
 @collection_by_hand()
 def check_files(
-    files: Mapping[Path, Settings],
-    options: Options,
+    files: Mapping[Path, ProjectSettings],
+    options: CheckOptions,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> CheckResult:
     """Check each file under its settings. `# type: ignore` is left to the caller."""
-    projects: dict[Settings, list[Path]] = {}
+    projects: dict[ProjectSettings, list[Path]] = {}
     for path, settings in files.items():
         projects.setdefault(settings, []).append(path)
     checked = frozenset(files)
@@ -58,7 +58,10 @@ def check_files(
 
 
 def _check_project(
-    paths: Sequence[Path], settings: Settings, checked: frozenset[Path], options: Options
+    paths: Sequence[Path],
+    settings: ProjectSettings,
+    checked: frozenset[Path],
+    options: CheckOptions,
 ) -> Iterator[FileResult]:
     settings = replace(settings, search_path=find_search_path(settings.root, options.python))
     sources = SourceCache()
@@ -95,7 +98,7 @@ class _FileChecker:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: ProjectSettings,
         checked: frozenset[Path],
         sources: SourceCache,
         cache: Cache | None,

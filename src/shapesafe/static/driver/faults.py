@@ -5,10 +5,10 @@ from pathlib import Path
 from types import TracebackType
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 
 
-def describe_fault(error: Exception, source: Source) -> Finding:
+def describe_fault(error: Exception, source: SourceFile) -> Finding:
     """An error at the innermost code of `source` that was being analysed."""
     own_nodes = set(ast.walk(source.tree))
     culprit: ast.expr | ast.stmt = ast.Pass(lineno=1, col_offset=0)

@@ -49,7 +49,7 @@ def combine(results: Iterable[FileResult]) -> CheckResult:
 
 
 def _distinct(alike: list[Finding]) -> list[Finding]:
-    """A line is told of once, unless it fails only for what callers pass, and in several ways."""
+    """Return one finding for the place, or one for each way in which callers make it fail."""
     own = [finding for finding in alike if not callers_of(finding.details)]
     if own or alike[0].severity != "error":
         return (own or alike)[:1]

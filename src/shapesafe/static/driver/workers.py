@@ -44,7 +44,7 @@ def check_in_parallel(
 
 
 def _batches(files: Sequence[Path], jobs: int) -> Iterator[Sequence[Path]]:
-    """They shrink towards the end, so that the workers finish together."""
+    """Split the files into ever smaller batches, so that the workers finish together."""
     while files:
         size = max(1, min(_BATCH_FILES, len(files) // (4 * jobs)))
         yield files[:size]

@@ -13,14 +13,14 @@ from shapesafe.static.hints.types import (
     DIM,
     NONE,
     Hint,
-    InstanceHint,
-    LiteralHint,
-    MappingHint,
-    PlainHint,
-    SequenceHint,
-    TensorHint,
-    TupleHint,
-    UnionHint,
+    InstancePattern,
+    LiteralPattern,
+    MappingPattern,
+    PlainPattern,
+    SequencePattern,
+    TensorPattern,
+    TuplePattern,
+    UnionPattern,
     tensor_types,
     union_of,
 )
@@ -28,7 +28,7 @@ from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.classes import construct
 from shapesafe.static.language.contracts import annotations_of, field_hints, has_shapes
 from shapesafe.static.library.pytorch.module import convert
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import (
     ClassValue,
@@ -41,7 +41,7 @@ from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue,
 from shapesafe.static.objects.truths import Flag, Uncertainty
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.frames import Raised
-from shapesafe.static.values import FLOATING, UNKNOWN, Device, Many, Value
+from shapesafe.static.values import FLOATING, UNKNOWN, DeviceValue, Many, Value
 
 _MAX_NESTING: Final = 3
 _MAX_OPTIONS: Final = 4
@@ -53,9 +53,9 @@ class Arguments:
 
     def __init__(
         self,
-        m: Machine,
+        m: AbstractMachine,
         bindings: AxisBindings,
-        device: Device | None,
+        device: DeviceValue | None,
         *,
         is_thorough: bool,
         depth: int = 0,
@@ -71,7 +71,7 @@ class Arguments:
         self.options: Mapping[str, bool] = {}
         """The values to give to a constructor's options, by their dotted names."""
         self._signed: Collection[str] = ()
-        self.has_outline = False
+        self.has_trusted_model = False
         """Whether a model among them is known by its annotations alone."""
 
     def of_function(self, function: Function, skip: int) -> Keywords:
@@ -80,7 +80,9 @@ class Arguments:
         names = parameter_names(function)[skip:]
         values: Keywords = {}
         # Ints go first, as a tensor's `{n}` needs them.
-        self._signed = _signed_parameters(function.node) if PlainHint(int) in hints.values() else ()
+        self._signed = (
+            _signed_parameters(function.node) if PlainPattern(int) in hints.values() else ()
+        )
         for name in sorted(names, key=lambda name: bool(tensor_types(hints.get(name, ANY)))):
             hint, default = hints.get(name, ANY), default_of(self.m, function, name)
             if function.name == "__init__":
@@ -93,8 +95,8 @@ class Arguments:
         return values
 
     def _setting(self, name: str, hint: Hint, default: Value) -> Value:
-        """A constructor's sizes may be any. Its other options keep their defaults."""
-        is_int = hint == PlainHint(int) or (hint is ANY and type(default) is int)
+        """Return a constructor's argument: a symbol for a size, and otherwise its default."""
+        is_int = hint == PlainPattern(int) or (hint is ANY and type(default) is int)
         if self.prefix + name in self.options:
             return self.options[self.prefix + name]
         if may_be_placeholder(default) and not (self.is_thorough and (is_int or hint is DIM)):
@@ -107,7 +109,7 @@ class Arguments:
             self.bindings.bind(name, self._size(name), f"argument {name}")
         if is_int or hint is DIM or default is MISSING or has_shapes(self.m, hint):
             hint = union_of(hint, NONE) if default is None else hint
-            return self._value(name, PlainHint(int) if is_int and hint is ANY else hint, default)
+            return self._value(name, PlainPattern(int) if is_int and hint is ANY else hint, default)
         return default
 
     def _size(self, name: str) -> Size:
@@ -116,10 +118,10 @@ class Arguments:
         return self.m.axes.setdefault(self.prefix + name, size) if self.prefix else size
 
     def _value(self, name: str, hint: Hint, default: Value = MISSING) -> Value:
-        if hint == PlainHint(int):
+        if hint == PlainPattern(int):
             is_index = name in self._signed or (isinstance(default, int) and default < 0)
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
-        if hint == PlainHint(bool):
+        if hint == PlainPattern(bool):
             return Flag(Uncertainty.CHOSEN, (f"{name} is true", f"{name} is false"))
         if not has_shapes(self.m, hint) and _is_loose_tuple(hint):
             return UNKNOWN
@@ -136,18 +138,18 @@ class Arguments:
     def _other(self, hint: Hint, name: str) -> Value:
         m = self.m
         match hint:
-            case UnionHint(options=options):
+            case UnionPattern(options=options):
                 return self._one_of(name, options)
-            case LiteralHint(values=values) if values:
-                return self._one_of(name, tuple(LiteralHint((value,)) for value in values))
-            case SequenceHint(item=TensorHint() as item, container=container):
+            case LiteralPattern(values=values) if values:
+                return self._one_of(name, tuple(LiteralPattern((value,)) for value in values))
+            case SequencePattern(item=TensorPattern() as item, container=container):
                 items = Many(self._value(name, item))
                 return m.new_list(items) if container == "list" else items
-            case SequenceHint(container="list"):
+            case SequencePattern(container="list"):
                 return m.new_list(Many())
-            case MappingHint():
+            case MappingPattern():
                 return m.new_dict({REST: UNKNOWN})
-            case InstanceHint(cls=ClassValue() as cls) if self.depth < _MAX_NESTING:
+            case InstancePattern(cls=ClassValue() as cls) if self.depth < _MAX_NESTING:
                 return self._instance(cls, name)
         return UNKNOWN
 
@@ -158,7 +160,7 @@ class Arguments:
         if not rest:
             return self._value(name, first)
         yes, no = self._value(name, first), self._one_of(name, tuple(rest))
-        kind = repr(yes) if isinstance(first, LiteralHint) else "of its first type"
+        kind = repr(yes) if isinstance(first, LiteralPattern) else "of its first type"
         depth = 1 + (no.depth if isinstance(no, Conditional) else 0)
         return Conditional(
             Flag(Uncertainty.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
@@ -176,14 +178,14 @@ class Arguments:
         inner.prefix, inner.options = f"{self.prefix}{name}.", self.options
         if cls.record == "typeddict":
             return self.m.new_dict(inner._fields(cls) | {REST: UNKNOWN})
-        is_outline = cls in self.m.outlined
-        self.has_outline |= is_outline
-        with self.m.within(Context((("muted", True), ("outlines", is_outline)))):
+        is_trusted = cls in self.m.trusted
+        self.has_trusted_model |= is_trusted
+        with self.m.within(Context((("muted", True), ("skips_trusted", is_trusted)))):
             instance = inner.any_instance(cls)
         return convert(self.m, instance, self.device) if cls.is_module else instance
 
     def any_instance(self, cls: ClassValue, overridden: Iterable[str] = ()) -> Instance:
-        """One that stands for all: its sizes are symbols, and it may have been cast."""
+        """Build an instance whose sizes are symbols and whose floating dtype is any."""
         m = self.m
         instance = Instance(m.store.clock, cls)
         instance.slots.update(dict.fromkeys(overridden, UNKNOWN))
@@ -213,7 +215,7 @@ class Arguments:
             hint = hints.get(field.name, ANY)
             if not field.init:
                 continue
-            if hint is DIM or hint == PlainHint(int) or self.prefix + field.name in self.options:
+            if hint is DIM or hint == PlainPattern(int) or self.prefix + field.name in self.options:
                 values[field.name] = self._setting(field.name, hint, field.default)
             else:
                 values[field.name] = self._value(
@@ -223,12 +225,14 @@ class Arguments:
 
 
 def _is_loose_tuple(hint: Hint) -> bool:
-    """People write `tuple[int]` for any number of ints, and `tuple[Tensor]` even for a tensor."""
-    return isinstance(hint, TupleHint) and (len(hint.items) == 1 or TensorHint() in hint.items)
+    """Whether this is a hint that people misuse, as `tuple[int]` for any number of ints."""
+    return isinstance(hint, TuplePattern) and (
+        len(hint.items) == 1 or TensorPattern() in hint.items
+    )
 
 
 def _is_settings(cls: ClassValue) -> bool:
-    """A class with a constructor and nothing else, so that no subclass is likely to differ."""
+    """Whether the class has only a constructor, so that no subclass is likely to differ."""
     return [method.name for method in cls.methods] == ["__init__"]
 
 
@@ -263,7 +267,7 @@ def _signed_parameters(function: FunctionNode) -> set[str]:
     return names
 
 
-def options_to_try(m: Machine, cls: ClassValue) -> list[tuple[str, bool]]:
+def options_to_try(m: AbstractMachine, cls: ClassValue) -> list[tuple[str, bool]]:
     """The values of a constructor's bool options, and of its config's, that are no defaults."""
     if (initialiser := initialiser_of(cls)) is None:
         return []
@@ -273,9 +277,9 @@ def options_to_try(m: Machine, cls: ClassValue) -> list[tuple[str, bool]]:
         hint, default = hints.get(name), default_of(m, initialiser, name)
         if isinstance(default, bool):
             found.append((name, not default))
-        elif hint == PlainHint(bool) and default is MISSING:
+        elif hint == PlainPattern(bool) and default is MISSING:
             found += [(name, False), (name, True)]
-        elif isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
-            flags = (key for key, h in field_hints(m, hint.cls).items() if h == PlainHint(bool))
+        elif isinstance(hint, InstancePattern) and isinstance(hint.cls, ClassValue):
+            flags = (key for key, h in field_hints(m, hint.cls).items() if h == PlainPattern(bool))
             found += [(f"{name}.{flag}", value) for flag in flags for value in (False, True)]
     return found[:_MAX_VARIANTS]

@@ -8,21 +8,21 @@ from shapesafe.spec.sizes import symbol
 from shapesafe.static.entries.arguments import Arguments, parameter_names
 from shapesafe.static.entries.instances import device_of
 from shapesafe.static.hints.bindings import AxisBindings
-from shapesafe.static.hints.types import DIM, InstanceHint, TensorHint, tensor_types
+from shapesafe.static.hints.types import DIM, InstancePattern, TensorPattern, tensor_types
 from shapesafe.static.language.contracts import annotations_of, new_bindings
 from shapesafe.static.language.functions import run_function
 from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.module import convert
-from shapesafe.static.machine.interface import Machine
-from shapesafe.static.objects.definitions import Annotations, Function, Instance
+from shapesafe.static.machine.interface import AbstractMachine
+from shapesafe.static.objects.definitions import Function, FunctionHints, Instance
 from shapesafe.static.objects.heap import MISSING, REST
 from shapesafe.static.reporting.reporter import RunContext
-from shapesafe.static.values import ANY_DEVICE, UNKNOWN, Device, Many, TensorValue, Value
+from shapesafe.static.values import ANY_DEVICE, UNKNOWN, DeviceValue, Many, TensorValue, Value
 
 
 @dataclass
 class PreparedCall:
-    m: Machine
+    m: AbstractMachine
     function: Function
     arguments: dict[str, Value]
     receiver: Value
@@ -43,7 +43,7 @@ class PreparedCall:
             m.reporter.run.undecided.clear()
 
 
-def prepare_call(m: Machine, function: Function, run: RunContext) -> PreparedCall:
+def prepare_call(m: AbstractMachine, function: Function, run: RunContext) -> PreparedCall:
     """Make the arguments once, so that every run of the call has the same symbols."""
     contract, instance = annotations_of(m, function), run.instance
     names = parameter_names(function)
@@ -66,7 +66,7 @@ def prepare_call(m: Machine, function: Function, run: RunContext) -> PreparedCal
         if isinstance(value, TensorValue) and value.rank is not None:
             value.order = tuple(range(value.rank))  # a warning needs only one allowed input
     run.axes.update(bindings.axes.values())
-    run.is_modular = run.is_modular or arguments.has_outline
+    run.is_modular = run.is_modular or arguments.has_trusted_model
     return PreparedCall(m, function, given, receiver, bindings)
 
 
@@ -79,25 +79,27 @@ def _receiver(function: Function, instance: Instance | None) -> Value:
     return UNKNOWN if FUNCTION in instance.cls.ancestry else instance  # its first is the context
 
 
-def _place(m: Machine, contract: Annotations, instance: Instance | None) -> Device | None:
-    """The device of the unmarked inputs, to which a module that is still at home is moved."""
+def _place(
+    m: AbstractMachine, contract: FunctionHints, instance: Instance | None
+) -> DeviceValue | None:
+    """Return the device of the unmarked inputs, and move the module there if it is unmoved."""
     home = device_of(m, instance) if instance else MISSING
     if home is not MISSING:
-        return home if isinstance(home, Device) else None
+        return home if isinstance(home, DeviceValue) else None
     types = [found for hint in contract.parameters.values() for found in tensor_types(hint)]
-    marked = {Device(t.device.kind, t.device.index) for t in types if t.device}
+    marked = {DeviceValue(t.device.kind, t.device.index) for t in types if t.device}
     device = None if len(marked) > 1 else marked.pop() if marked else ANY_DEVICE
     convert(m, instance, device)
     return device
 
 
-def _name_axes(m: Machine, contract: Annotations, bindings: AxisBindings) -> None:
+def _name_axes(m: AbstractMachine, contract: FunctionHints, bindings: AxisBindings) -> None:
     """Bind the plain axes of the tensor arguments, unless a `Dim` may do so."""
     hints = contract.parameters
-    if any(hint is DIM or isinstance(hint, InstanceHint) for hint in hints.values()):
+    if any(hint is DIM or isinstance(hint, InstancePattern) for hint in hints.values()):
         return
     for name, hint in hints.items():
-        axes = hint.type.shape.axes if isinstance(hint, TensorHint) and hint.type else ()
+        axes = hint.type.shape.axes if isinstance(hint, TensorPattern) and hint.type else ()
         for axis in axes:
             if isinstance(axis, Named) and axis.name not in bindings.axes:
                 size = m.axes.setdefault(axis.name, symbol(axis.name))

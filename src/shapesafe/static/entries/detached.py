@@ -7,15 +7,15 @@ from shapesafe.static.entries import budgets
 from shapesafe.static.entries.calls import PreparedCall
 from shapesafe.static.entries.runs import rolled_back, run_once
 from shapesafe.static.library.pytorch.tree import tensors
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import Context, Instance
 from shapesafe.static.objects.heap import Location
 from shapesafe.static.reporting.reporter import RunContext
 from shapesafe.static.values import FLOATING, TensorValue, Value
 
 
-def report_detached_loss(m: Machine, module: Instance, entry: PreparedCall) -> None:
-    """After a run of `forward`. One that switches autograd off itself computes a metric."""
+def report_detached_loss(m: AbstractMachine, module: Instance, entry: PreparedCall) -> None:
+    """Warn if the `forward` that has just run returned a loss that is cut off from autograd."""
     node, source = entry.function.node, entry.function.home.module.source
     if not (_may_be_detached(m.settle(entry.result)) and isinstance(node, ast.FunctionDef)):
         return
@@ -37,13 +37,13 @@ def _may_be_detached(loss: Value) -> bool:
     return loss.dtype is not None and loss.dtype.members <= FLOATING.members
 
 
-def _learns(m: Machine, layer: Instance) -> bool:
+def _learns(m: AbstractMachine, layer: Instance) -> bool:
     found = (tensor for _, tensor in tensors(m, layer, buffers=False).named)
     return any(isinstance(tensor, TensorValue) and tensor.requires_grad for tensor in found)
 
 
-def _is_detached_on_plain_data(m: Machine, entry: PreparedCall) -> bool:
-    """An argument may require a gradient, so the first run cannot tell."""
+def _is_detached_on_plain_data(m: AbstractMachine, entry: PreparedCall) -> bool:
+    """Whether the result needs no gradient when it is run on arguments that need none."""
     with rolled_back(m), m.within(Context((("muted", True),))):
         for value in entry.arguments.values():
             if isinstance(value, TensorValue) and value.requires_grad is None:

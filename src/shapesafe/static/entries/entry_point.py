@@ -11,7 +11,7 @@ from shapesafe.static.entries.detached import report_detached_loss
 from shapesafe.static.entries.runs import rolled_back, run_cases, run_once, trial
 from shapesafe.static.entries.unregistered import report_unregistered
 from shapesafe.static.language.contracts import annotations_of
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import Function, Instance
 from shapesafe.static.objects.heap import next_serial
 from shapesafe.static.reporting.observations import Priority
@@ -32,14 +32,18 @@ class EntryPoint:
     """How the instance differs from the usual one. What fails only then is a warning."""
 
 
-def check_entry_point(m: Machine, entry: EntryPoint, follow_up: Callable[[RunLog], None]) -> None:
+def check_entry_point(
+    m: AbstractMachine, entry: EntryPoint, follow_up: Callable[[RunLog], None]
+) -> None:
     """`follow_up` is given what the first run defined and built, while that still exists."""
     errors = _run(m, entry, follow_up)
     if errors and parameter_names(entry.function):
         _allow_for_callers_modes(m, entry, errors)
 
 
-def _run(m: Machine, entry: EntryPoint, follow_up: Callable[[RunLog], None]) -> list[Finding]:
+def _run(
+    m: AbstractMachine, entry: EntryPoint, follow_up: Callable[[RunLog], None]
+) -> list[Finding]:
     """Returns the new errors about dtypes and gradients."""
     function, instance, priority = entry.function, entry.instance, entry.priority
     is_annotated = annotations_of(m, function).has_shapes
@@ -48,7 +52,7 @@ def _run(m: Machine, entry: EntryPoint, follow_up: Callable[[RunLog], None]) -> 
         priority = Priority.UNINFORMED
         if function.home.module.is_main:
             m.observations.note_unannotated(function.node)
-    is_modular = bool(instance and instance.made is None and instance.cls in m.outlined)
+    is_modular = bool(instance and instance.made is None and instance.cls in m.trusted)
     run = RunContext(None, instance, priority, is_modular=is_modular, variant=entry.variant)
     with rolled_back(m):
         m.fuel = fuel
@@ -66,7 +70,7 @@ def _run(m: Machine, entry: EntryPoint, follow_up: Callable[[RunLog], None]) -> 
     return [error for error in run.errors if error.code in ("dtype", "grad")]
 
 
-def _allow_for_callers_modes(m: Machine, entry: EntryPoint, errors: list[Finding]) -> None:
+def _allow_for_callers_modes(m: AbstractMachine, entry: EntryPoint, errors: list[Finding]) -> None:
     """An error that a caller's `no_grad` or autocast would prevent is only a warning."""
     with trial(m) as reporter, m.within(ANY_MODES):
         _run(m, replace(entry, priority=None), lambda log: None)

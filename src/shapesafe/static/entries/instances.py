@@ -9,7 +9,7 @@ from shapesafe.static.library.pytorch.tree import (
     instances,
     movable_tensors,
 )
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import (
     ClassValue,
     Function,
@@ -19,11 +19,11 @@ from shapesafe.static.objects.definitions import (
 )
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.project.index import CONTAINER_CHANGERS
-from shapesafe.static.values import UNKNOWN, Device, TensorValue, Value, is_size
+from shapesafe.static.values import UNKNOWN, DeviceValue, TensorValue, Value, is_size
 
 
 def methods_of(cls: ClassValue) -> Iterator[Function]:
-    """Its own, and those that it inherits and does not override."""
+    """Yield a class's own methods, and those that it inherits and does not override."""
     seen: set[str] = set()
     for base in cls.mro:
         yield from (method for method in base.methods if method.name not in seen)
@@ -107,7 +107,7 @@ def _changed_by(methods: tuple[tuple[str, FunctionNode], ...]) -> dict[str, ast.
     return changed
 
 
-def forget_mutable_state(m: Machine, root: Instance, *, is_built: bool = True) -> None:
+def forget_mutable_state(m: AbstractMachine, root: Instance, *, is_built: bool = True) -> None:
     """Forget the state that calls change, such as a cache, and whether `eval()` was called.
 
     An instance that the program has built keeps its layers. One that we made up may be waiting
@@ -129,7 +129,7 @@ def forget_mutable_state(m: Machine, root: Instance, *, is_built: bool = True) -
             m.store.write(instance, name, opaque(None) if is_counter else UNKNOWN)
 
 
-def replaceable_layers(m: Machine, root: Instance) -> list[tuple[Instance, str, Value]]:
+def replaceable_layers(m: AbstractMachine, root: Instance) -> list[tuple[Instance, str, Value]]:
     """The layers and parameters that a method may assign anew, each with its owner and name."""
     return [
         (owner, name, value)
@@ -143,7 +143,7 @@ def _is_layer(value: Value) -> bool:
     return is_module(value) or (isinstance(value, TensorValue) and value.is_parameter)
 
 
-def device_of(m: Machine, instance: Instance) -> Device | Value:
+def device_of(m: AbstractMachine, instance: Instance) -> DeviceValue | Value:
     """The device that the module was sent to; MISSING if it was not, None if we cannot tell."""
     devices = {tensor.device for tensor in movable_tensors(m, instance)}
     placed = {device for device in devices if device is None or not device.movable}
@@ -151,7 +151,7 @@ def device_of(m: Machine, instance: Instance) -> Device | Value:
 
 
 def overridable(cls: ClassValue, others: Iterable[ClassValue]) -> list[str]:
-    """What a subclass overrides, or must; a base's own value for it may be a placeholder."""
+    """Return the attributes that a subclass overrides or must, as they may be placeholders."""
     subclasses = [other for other in others if cls in other.mro[1:]]
     names = {name for subclass in subclasses for name in subclass.slots}
     unwritten = {method.name for method in methods_of(cls) if _is_unwritten(method)}

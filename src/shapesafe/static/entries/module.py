@@ -30,7 +30,7 @@ from shapesafe.static.language.classes import construct
 from shapesafe.static.language.contracts import annotations_of, promises_tensors
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.forgetting import forget, forget_attributes
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Lazy
 from shapesafe.static.objects.definitions import ClassValue, Context, DictValue, Function, Instance
 from shapesafe.static.objects.heap import DIMS, MISSING, ListValue
@@ -52,7 +52,9 @@ _TRAINING: Final = Flag(Uncertainty.CHOSEN, ("training", "not training"))
 class ModuleCheck:
     """Finds a file's entry points, and checks those that `select` accepts."""
 
-    def __init__(self, m: Machine, select: Callable[[EntryPoint], bool] | None = None) -> None:
+    def __init__(
+        self, m: AbstractMachine, select: Callable[[EntryPoint], bool] | None = None
+    ) -> None:
         self.m = m
         self._select = select
         self._done: set[ast.AST] = set()
@@ -74,7 +76,7 @@ class ModuleCheck:
         self._check_definitions(log)
 
     def _run_top_level(self, tree: ast.Module) -> None:
-        """A statement that raises does not keep the definitions after it from being checked."""
+        """Run each top-level statement, going on after one that raises."""
         m = self.m
         for statement in tree.body:
             path = m.path
@@ -84,7 +86,7 @@ class ModuleCheck:
                 m.path = path
 
     def _loosen_globals(self, log: RunLog) -> None:
-        """A function may run at any time: before a global changes, or after a model is moved."""
+        """Forget the globals that change, as a function may run before or after they do."""
         m = self.m
         index, scope = m.main.index, m.main.scope
         if index.has_dynamic_globals:
@@ -112,7 +114,7 @@ class ModuleCheck:
         self._check_definitions(log)
 
     def _check_definitions(self, log: RunLog) -> None:
-        """Functions go first, since they may show how the classes are used."""
+        """Check the functions that a run defined, and then its classes, which they may build."""
         for function in log.definitions:
             if (
                 isinstance(function, Function)
@@ -152,7 +154,7 @@ class ModuleCheck:
                     annotations_of(m, one).result for one in methods if one.name == "forward"
                 ]
                 if not is_foreign and any(map(promises_tensors, results)):
-                    m.outlined.add(instance.cls)
+                    m.trusted.add(instance.cls)
                 is_concrete = _is_concrete(instance)
                 if is_concrete and DIMS not in instance.slots and self._takes_over(instance.cls):
                     methods += _plain_methods(instance.cls, methods)
@@ -161,7 +163,7 @@ class ModuleCheck:
                     self._check_methods(instance, methods, rank)
 
     def _takes_over(self, cls: ClassValue) -> bool:
-        """With no `Dim`, a made-up instance would show nothing that a real one does not."""
+        """Mark a class of this file as checked by a real instance; False if it already was."""
         return cls.module is self.m.main and bool(cls.body and self._is_new(cls.body[0]))
 
     def _annotated_methods(self, cls: ClassValue) -> list[Function]:
@@ -186,7 +188,7 @@ class ModuleCheck:
             arguments = Arguments(m, AxisBindings(), None, is_thorough=is_thorough)
             fuel = budgets.FULL if is_thorough else budgets.for_unannotated(initialiser)
             run = RunContext(priority=Priority.ANY_INSTANCE if is_thorough else Priority.UNINFORMED)
-            with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
+            with m.within(Context((("grad_enabled", None), ("skips_trusted", cls in m.trusted)))):
                 made = run_once(m, run, fuel, lambda: arguments.any_instance(cls, overridden))
             log = m.log
             if not m.main.index.uses_shapes:  # such as a trainer that builds an annotated model
@@ -224,7 +226,9 @@ class ModuleCheck:
             arguments.options = {name: value}
             run = RunContext(priority=None, variant=f"with {name}={value}")
             with rolled_back(m):
-                with m.within(Context((("grad_enabled", None), ("outlines", cls in m.outlined)))):
+                with m.within(
+                    Context((("grad_enabled", None), ("skips_trusted", cls in m.trusted)))
+                ):
                     build = partial(arguments.any_instance, cls, overridden)
                     instance = run_once(m, run, budgets.FULL, build)
                 if isinstance(instance, Instance):
@@ -290,8 +294,8 @@ def _plain_methods(cls: ClassValue, annotated: list[Function]) -> list[Function]
     return [one for one in cls.methods if one.name != "__init__" and one not in annotated]
 
 
-def _has_given_size(m: Machine, instance: Instance) -> bool:
-    """As when a script takes some of a model's sizes from the command line."""
+def _has_given_size(m: AbstractMachine, instance: Instance) -> bool:
+    """Whether a script with no annotations gave this instance at least one known int."""
     return not m.main.index.uses_shapes and any(type(v) is int for _, v in instance.arguments)
 
 
@@ -319,7 +323,7 @@ def _rebinds(statement: ast.stmt, name: str) -> int:
     return 2 if is_loop else int(not changes_only)
 
 
-def _forget_placeholders(m: Machine, instance: Instance) -> list[str]:
+def _forget_placeholders(m: AbstractMachine, instance: Instance) -> list[str]:
     """Forget each `nn.Identity` that a method may replace, and name the other such layers."""
     others = []
     for owner, name, layer in replaceable_layers(m, instance):
@@ -330,7 +334,7 @@ def _forget_placeholders(m: Machine, instance: Instance) -> list[str]:
     return sorted(set(others))
 
 
-def _needs_overriding(m: Machine, function: Function, call: Callable[[], Value]) -> bool:
+def _needs_overriding(m: AbstractMachine, function: Function, call: Callable[[], Value]) -> bool:
     """Whether a default such as `-1` or `0` makes the call fail, or leaves a layer empty."""
     defaults = [default_of(m, function, name) for name in parameter_names(function)]
     configs = (value for value in defaults if isinstance(value, Instance))

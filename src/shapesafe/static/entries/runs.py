@@ -7,7 +7,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import Condition, condition_symbols
 from shapesafe.spec.sizes import Origin
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.truths import Flag, Test, opposite
 from shapesafe.static.reporting.reporter import Reporter, RunContext
 from shapesafe.static.state.frames import Frame, Raised
@@ -20,8 +20,8 @@ _REPEAT_FUEL: Final = 60_000
 
 
 @contextmanager
-def rolled_back(m: Machine) -> Iterator[None]:
-    """Whatever the block changes is put back."""
+def rolled_back(m: AbstractMachine) -> Iterator[None]:
+    """Run the block in a fresh frame and log, and then undo all that it changed."""
     saved = m.path, m.modes, m.log, m.frame
     mark, escaped = m.store.mark(), len(m.escaped)
     m.frame = Frame(None, m.main.scope, None, m.path)
@@ -34,8 +34,8 @@ def rolled_back(m: Machine) -> Iterator[None]:
         m.path, m.modes, m.log, m.frame = saved
 
 
-def run_once(m: Machine, run: RunContext, fuel: int, action: Callable[[], Value]) -> Value:
-    """The action's result; unknown if it raises."""
+def run_once(m: AbstractMachine, run: RunContext, fuel: int, action: Callable[[], Value]) -> Value:
+    """Run the action on this budget, and return its result; unknown if it raises."""
     outer, path = m.reporter.run, m.path
     m.reporter.run, m.fuel = run, fuel
     try:
@@ -48,7 +48,7 @@ def run_once(m: Machine, run: RunContext, fuel: int, action: Callable[[], Value]
 
 
 @contextmanager
-def trial(m: Machine) -> Iterator[Reporter]:
+def trial(m: AbstractMachine) -> Iterator[Reporter]:
     """Send the block's findings to a reporter of its own, and not to the user."""
     reporter, m.reporter = m.reporter, Reporter(m)
     try:
@@ -58,7 +58,7 @@ def trial(m: Machine) -> Iterator[Reporter]:
 
 
 def run_cases(
-    m: Machine, run: RunContext, first: RunLog, cost: int, action: Callable[[], object]
+    m: AbstractMachine, run: RunContext, first: RunLog, cost: int, action: Callable[[], object]
 ) -> None:
     """Run again under each outcome of the tests that mattered in the first run."""
     premises = [
@@ -81,7 +81,7 @@ def _allows(path: PathCondition, fixes: list[Condition]) -> bool:
 
 
 def _is_up_to_the_caller(test: Test) -> bool:
-    """A test of a constructor's arguments is not: some of their combinations make no sense."""
+    """Whether a call's own arguments decide the test, and no constructor's arguments do."""
     if isinstance(test, Flag):
         return all(map(_is_up_to_the_caller, test.parts)) and bool(test.parts or test.wording)
     return all(symbol.origin is Origin.AXIS for symbol in condition_symbols(test))

@@ -6,7 +6,7 @@ from typing import Final
 
 from shapesafe.static.entries.instances import own_changes
 from shapesafe.static.library.pytorch.tree import BUFFER, UNNAMED, instances, options, tensors
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import REST, ListValue, Location
 from shapesafe.static.project.index import Index
@@ -17,8 +17,8 @@ from shapesafe.static.values import TensorValue, Value
 _FATE: Final = "never trained, saved or moved"
 
 
-def report_unregistered(m: Machine, root: Instance, start: int) -> None:
-    """After a run of `forward`, which began when `start` was the next instance's serial."""
+def report_unregistered(m: AbstractMachine, root: Instance, start: int) -> None:
+    """Warn of unregistered layers, after a run of `forward` that began at serial `start`."""
     tree = list(instances(m, root))
     used = sorted(m.log.called.keys() - tree, key=lambda layer: layer.serial)
     if any(REST in module.slots or UNNAMED in module.slots for module in tree):
@@ -53,7 +53,7 @@ def report_unregistered(m: Machine, root: Instance, start: int) -> None:
             m.reporter.at(layer.made, "warning", "parameters", f"{message}; make it in __init__")
 
 
-def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorValue]]:
+def _loose_tensors(m: AbstractMachine, owner: Instance) -> Iterator[tuple[str, TensorValue]]:
     """Parameters inside a list or a dict, and attributes that need a gradient and are none."""
     for name, slot in owner.slots.items():
         if not isinstance(name, str) or (BUFFER, name) in owner.slots:
@@ -66,8 +66,8 @@ def _loose_tensors(m: Machine, owner: Instance) -> Iterator[tuple[str, TensorVal
                 yield name, tensor
 
 
-def _report_tensor(m: Machine, place: Location, name: str, tensor: TensorValue) -> None:
-    """Only for one that is made right there; any other may be registered elsewhere."""
+def _report_tensor(m: AbstractMachine, place: Location, name: str, tensor: TensorValue) -> None:
+    """Warn of a tensor if the constructor made it; any other may be registered elsewhere."""
     index = Index(place.source)
     parts = [part for node in _statements_about(place, name) for part in nodes_in(node)]
     if tensor.is_parameter:
@@ -82,13 +82,13 @@ def _report_tensor(m: Machine, place: Location, name: str, tensor: TensorValue) 
         m.reporter.at(place, "warning", "parameters", f"{message}; {advice}")
 
 
-def _trainable(m: Machine, layer: Instance) -> list[TensorValue]:
+def _trainable(m: AbstractMachine, layer: Instance) -> list[TensorValue]:
     found = (tensor for _, tensor in tensors(m, layer, buffers=False).named)
     return [tensor for tensor in found if isinstance(tensor, TensorValue) and tensor.requires_grad]
 
 
-def _is_untouched(m: Machine, layer: Instance) -> bool:
-    """A norm that starts as the identity, or a layer whose weights are set, can be of use as is."""
+def _is_untouched(m: AbstractMachine, layer: Instance) -> bool:
+    """Whether this is one of torch's layers, other than a norm, whose weights nobody sets."""
     made = layer.made
     is_built_in = bool(layer.cls.module and layer.cls.module.is_stub)
     if made is None or not is_built_in or "Norm" in layer.cls.name:
@@ -98,7 +98,7 @@ def _is_untouched(m: Machine, layer: Instance) -> bool:
 
 
 def _is_meant_to_learn(index: Index, node: ast.AST) -> bool:
-    """A cast or a move that has nothing to change returns the parameter, so those do not count."""
+    """Whether the code asks for a gradient, or computes a new tensor from a new parameter."""
     match node:
         case ast.keyword("requires_grad", ast.Constant(True)) | ast.Call(
             ast.Attribute(attr="requires_grad_"), [] | [ast.Constant(True)]
@@ -112,7 +112,7 @@ def _is_meant_to_learn(index: Index, node: ast.AST) -> bool:
 
 
 def _nodes_around(place: Location) -> list[ast.AST]:
-    """Those of the innermost function that holds the place, or else of its top-level statement."""
+    """Return the nodes of the innermost function, or top-level statement, around the place."""
     nodes: list[ast.AST] = []
     candidates: Iterable[ast.AST] = place.source.tree.body
     while whole := next((node for node in candidates if _holds(node, place)), None):

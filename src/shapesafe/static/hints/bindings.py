@@ -11,7 +11,7 @@ from shapesafe.spec.expressions import (
     Expression,
 )
 from shapesafe.spec.sizes import Size, divide_exactly, maximum, minimum, product
-from shapesafe.static.values import UNKNOWN, Device, DType, Shape, TensorValue, Value, is_size
+from shapesafe.static.values import UNKNOWN, DeviceValue, DType, Shape, TensorValue, Value, is_size
 
 
 def _no_attribute(owner: Value, name: str) -> Value:
@@ -20,13 +20,13 @@ def _no_attribute(owner: Value, name: str) -> Value:
 
 @dataclass
 class AxisBindings:
-    """Filled in as values meet their hints."""
+    """The sizes, dtypes and devices that a call's annotation names are bound to so far."""
 
     axes: dict[str, Size] = field(default_factory=dict)
     runs: dict[str, Shape] = field(default_factory=dict)
     """Variadic axes, such as `*batch`."""
     dtypes: dict[str, DType] = field(default_factory=dict)
-    devices: dict[str, Device] = field(default_factory=dict)
+    devices: dict[str, DeviceValue] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     """What bound each axis, for messages: "argument x". A run's key starts with its `*`."""
     stretchable: set[str] = field(default_factory=set)

@@ -11,20 +11,20 @@ from shapesafe.spec.tensor_type import TensorType
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.types import (
     NONE,
-    DimHint,
+    DimPattern,
     Hint,
-    InstanceHint,
-    LiteralHint,
-    PlainHint,
-    SequenceHint,
-    TensorHint,
-    TupleHint,
-    UnionHint,
+    InstancePattern,
+    LiteralPattern,
+    PlainPattern,
+    SequencePattern,
+    TensorPattern,
+    TuplePattern,
+    UnionPattern,
 )
 from shapesafe.static.values import (
     UNKNOWN,
     Axes,
-    Device,
+    DeviceValue,
     DType,
     OpenShape,
     Scalar,
@@ -53,7 +53,7 @@ class Builder:
 
     Otherwise, as for a result, a new axis has some size that we do not know.
     """
-    device: Device | None = None
+    device: DeviceValue | None = None
     """For tensors that have no device marker."""
     other: Maker = make_unknown
     """Makes what only the interpreter can: instances, lists, dicts and unions."""
@@ -61,19 +61,19 @@ class Builder:
     def build(self, hint: Hint, name: str = "", origin: str = "") -> Value:
         """`name` is the parameter's, and `origin` says in messages what bound its axes."""
         match hint:
-            case TensorHint(type=None):
+            case TensorPattern(type=None):
                 return TensorValue(OpenShape.unknown(), layout=None)
-            case TensorHint(type=TensorType() as expected):
+            case TensorPattern(type=TensorType() as expected):
                 return self._tensor(expected, origin)
-            case DimHint():
+            case DimPattern():
                 return self._axis(name, origin, Origin.ARGUMENT)
-            case PlainHint(kind=kind) if kind is int:
+            case PlainPattern(kind=kind) if kind is int:
                 return symbol(name, Origin.ARGUMENT, None) if self.free and name else opaque(None)
-            case PlainHint(kind=kind):
-                return UNKNOWN if kind in (DType, Device) else Scalar(kind)
-            case LiteralHint(values=[value]):
+            case PlainPattern(kind=kind):
+                return UNKNOWN if kind in (DType, DeviceValue) else Scalar(kind)
+            case LiteralPattern(values=[value]):
                 return value
-            case TupleHint(items=items):
+            case TuplePattern(items=items):
                 names = (name and f"{name}[{index}]" for index in range(len(items)))
                 return tuple(self.build(h, n, origin) for h, n in zip(items, names, strict=True))
         return self.other(hint, name)
@@ -81,15 +81,22 @@ class Builder:
     def refine(self, value: Value, hint: Hint, origin: str = "") -> Value:
         """A value that has been matched with the hint, its unknown parts filled in from it."""
         match hint, value:
-            case UnionHint(options=[one, other]), TensorValue() | tuple() if NONE in (one, other):
+            case UnionPattern(options=[one, other]), TensorValue() | tuple() if NONE in (
+                one,
+                other,
+            ):
                 return self.refine(value, one if other == NONE else other, origin)
-            case TensorHint(type=TensorType() as expected), TensorValue():
+            case TensorPattern(type=TensorType() as expected), TensorValue():
                 return _merge(value, self._tensor(expected, origin))
-            case TupleHint(items=items), tuple() if _is_plain(value) and len(items) == len(value):
+            case TuplePattern(items=items), tuple() if _is_plain(value) and len(items) == len(
+                value
+            ):
                 return tuple(self.refine(v, h, origin) for v, h in zip(value, items, strict=True))
-            case SequenceHint(item=item), tuple() if _is_plain(value):
+            case SequencePattern(item=item), tuple() if _is_plain(value):
                 return tuple(self.refine(part, item, origin) for part in value)
-            case TensorHint() | TupleHint() | DimHint() | InstanceHint(), _ if value is UNKNOWN:
+            case TensorPattern() | TuplePattern() | DimPattern() | InstancePattern(), _ if (
+                value is UNKNOWN
+            ):
                 return self.build(hint, origin=origin)
         return value
 
@@ -146,13 +153,13 @@ class Builder:
             self.bindings.dtypes[name] = DType(dtype.members, name)
         return self.bindings.dtypes.get(name, dtype)
 
-    def _device(self, expected: TensorType) -> Device | None:
-        marked = expected.device and Device(expected.device.kind, expected.device.index)
+    def _device(self, expected: TensorType) -> DeviceValue | None:
+        marked = expected.device and DeviceValue(expected.device.kind, expected.device.index)
         if expected.device_var is None:
             return marked or self.device
         name = expected.device_var.name
         if self.free:
-            self.bindings.devices.setdefault(name, marked or Device(None, variable=name))
+            self.bindings.devices.setdefault(name, marked or DeviceValue(None, variable=name))
         return marked or self.bindings.devices.get(name)
 
 

@@ -10,24 +10,24 @@ from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.match_tensor import TensorMatch
 from shapesafe.static.hints.trial import SilentCall, mark_undecided, other_kind
 from shapesafe.static.hints.types import (
-    AnyHint,
-    DimHint,
+    AnyPattern,
+    DimPattern,
     Hint,
-    InstanceHint,
-    LiteralHint,
-    MappingHint,
-    PlainHint,
-    SequenceHint,
-    TensorHint,
-    TupleHint,
-    UnionHint,
+    InstancePattern,
+    LiteralPattern,
+    MappingPattern,
+    PlainPattern,
+    SequencePattern,
+    TensorPattern,
+    TuplePattern,
+    UnionPattern,
     tensor_types,
 )
-from shapesafe.static.rules.call import Call, Failed
+from shapesafe.static.rules.call import Failed, OperatorCall
 from shapesafe.static.rules.wording import size_text, tensor_text
 from shapesafe.static.values import (
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Scalar,
     TensorValue,
@@ -39,11 +39,11 @@ _ACCEPTED: Final[dict[type, tuple[type, ...]]] = {
     int: (int, bool),
     float: (float, int, bool),
     complex: (complex, float, int, bool),
-    Device: (Device, str, int),
+    DeviceValue: (DeviceValue, str, int),
 }
 _KNOWN_KINDS: Final = (
     *(bool, int, float, complex, str, type(None), tuple, list, dict),
-    *(TensorValue, DType, Device),
+    *(TensorValue, DType, DeviceValue),
 )
 
 
@@ -60,17 +60,17 @@ class Slot:
     is_result: bool = False
 
 
-def match(call: Call, slots: Iterable[Slot], bindings: AxisBindings) -> None:
+def match(call: OperatorCall, slots: Iterable[Slot], bindings: AxisBindings) -> None:
     """Check that each value fits, binding the names that are new. An error raises `Failed`."""
     matcher = _Matcher(call, bindings)
     # A `Dim` goes first, so that a tensor that disagrees with it takes the blame.
-    for slot in sorted(slots, key=lambda slot: not isinstance(slot.hint, DimHint)):
+    for slot in sorted(slots, key=lambda slot: not isinstance(slot.hint, DimPattern)):
         matcher.value(slot, slot.what, slot.value, slot.hint)
     for tensor in matcher.tensors:
         tensor.check_symbolic_axes()
 
 
-def fits(call: Call, slots: Iterable[Slot], bindings: AxisBindings) -> bool | None:
+def fits(call: OperatorCall, slots: Iterable[Slot], bindings: AxisBindings) -> bool | None:
     """Whether all the values fit, if that can be told. Reports nothing and binds nothing."""
     trial = SilentCall(call)
     try:
@@ -84,25 +84,25 @@ def has_kind(value: Value, hint: Hint) -> bool:
     """Whether the value may be of the hint's Python type, whatever its shape and dtype."""
     kind = _kind_of(value)
     match hint:
-        case UnionHint(options=options):
+        case UnionPattern(options=options):
             return any(has_kind(value, option) for option in options)
         case _ if kind is None:
             return True
-        case TensorHint():
+        case TensorPattern():
             return kind is TensorValue
-        case DimHint():
+        case DimPattern():
             return kind is int
-        case PlainHint(kind=wanted):
+        case PlainPattern(kind=wanted):
             return kind in _ACCEPTED.get(wanted, (wanted,))
-        case LiteralHint(values=values):
+        case LiteralPattern(values=values):
             return any(type(option) is kind for option in values)
-        case TupleHint():
+        case TuplePattern():
             return kind is tuple
-        case SequenceHint(container=container):
+        case SequencePattern(container=container):
             return kind in (tuple, list) and container in ("any", kind.__name__)
-        case MappingHint():
+        case MappingPattern():
             return kind is dict
-        case InstanceHint():
+        case InstancePattern():
             return kind in (tuple, dict)
     return True
 
@@ -118,36 +118,36 @@ def _kind_of(value: Value) -> type | None:
 
 
 class _Matcher:
-    def __init__(self, call: Call, bindings: AxisBindings) -> None:
+    def __init__(self, call: OperatorCall, bindings: AxisBindings) -> None:
         self.call = call
         self.bindings = bindings
         self.tensors: list[TensorMatch] = []
 
     def value(self, slot: Slot, what: str, value: Value, hint: Hint) -> None:
-        if isinstance(hint, AnyHint):
+        if isinstance(hint, AnyPattern):
             return None
         if not has_kind(value, hint):
             return other_kind(self.call)
         match hint, value:
-            case UnionHint(options=options), _ if value is not UNKNOWN:
+            case UnionPattern(options=options), _ if value is not UNKNOWN:
                 self._union(slot, what, value, options)
-            case TensorHint(type=expected), TensorValue():
+            case TensorPattern(type=expected), TensorValue():
                 if expected:
                     tensor = TensorMatch(self.call, self.bindings, what, value, expected)
                     tensor.check(slot.is_result)
                     self.tensors.append(tensor)
-            case DimHint(), _:
+            case DimPattern(), _:
                 self._dim(slot.name, what, value)
-            case LiteralHint(values=values), None | str() | int() | float():
+            case LiteralPattern(values=values), None | str() | int() | float():
                 if value not in values:
                     other_kind(self.call)
-            case TupleHint(items=hints), tuple():
+            case TuplePattern(items=hints), tuple():
                 self._tuple(slot, what, value, hints)
-            case SequenceHint(item=item), tuple() | list():
+            case SequencePattern(item=item), tuple() | list():
                 self._items(slot, what, [(i, v, item) for i, v in enumerate(value)])
-            case MappingHint(value=item), dict():
+            case MappingPattern(value=item), dict():
                 self._items(slot, what, [(key, v, item) for key, v in value.items()])
-            case PlainHint(), _ if _kind_of(value):
+            case PlainPattern(), _ if _kind_of(value):
                 pass
             case _:
                 mark_undecided(self.call)
@@ -180,7 +180,7 @@ class _Matcher:
             )
 
     def _union(self, slot: Slot, what: str, value: Value, options: Sequence[Hint]) -> None:
-        """The first option that fits binds the names, as at run time."""
+        """Match a value against a union. The first option that fits binds the names."""
         options = [option for option in options if has_kind(value, option)]
         if len(options) > 1:
             slots = [Slot(what, value, option, slot.name, slot.is_result) for option in options]

@@ -15,21 +15,21 @@ from shapesafe.static.hints.trial import mark_undecided
 from shapesafe.static.rules.arguments import shape_text
 from shapesafe.static.rules.axes import require_sizes
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.wording import size_text, tensor_text
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue
 
 
 @dataclass
 class TensorMatch:
-    call: Call
+    call: OperatorCall
     bindings: AxisBindings
     what: str
     tensor: TensorValue
     expected: TensorType
 
     def check(self, is_result: bool) -> None:
-        """All but the symbolic axes, which may name an axis that a later value binds."""
+        """Check all but the symbolic axes, which may name an axis that a later value binds."""
         self._shape()
         self._dtype()
         self._device()

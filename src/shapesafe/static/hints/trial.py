@@ -6,14 +6,14 @@ from shapesafe.spec.conditions import Condition
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.sizes import Size
-from shapesafe.static.rules.call import Call, Failed, Message
-from shapesafe.static.values import Device, DType, Unknown
+from shapesafe.static.rules.call import Failed, Message, OperatorCall
+from shapesafe.static.values import DeviceValue, DType, Unknown
 
 
-class SilentCall(Call):
-    """Stands in for a call. A failure raises `Failed`, and a doubt clears `sure`."""
+class SilentCall(OperatorCall):
+    """A call that reports nothing. A failure raises `Failed`; what is undecided clears `sure`."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: OperatorCall) -> None:
         self._call = call
         self.name = call.name
         self.sure = True
@@ -35,7 +35,7 @@ class SilentCall(Call):
         return self._call.grad_enabled
 
     @property
-    def default_device(self) -> Device | None:
+    def default_device(self) -> DeviceValue | None:
         return self._call.default_device
 
     @property
@@ -66,13 +66,13 @@ class SilentCall(Call):
         self.sure = False
 
 
-def mark_undecided(call: Call) -> None:
+def mark_undecided(call: OperatorCall) -> None:
     """Note that too little is known of a value to say that it fits."""
     if isinstance(call, SilentCall):
         call.sure = False
 
 
-def other_kind(call: Call) -> None:
+def other_kind(call: OperatorCall) -> None:
     """Note a value of the wrong Python type. It rules out an option, but is mypy's to report."""
     if isinstance(call, SilentCall):
         raise Failed

@@ -8,13 +8,13 @@ from shapesafe.spec.tensor_type import TensorType
 
 @final
 @dataclass(frozen=True)
-class AnyHint:
+class AnyPattern:
     """No annotation, or one that says nothing that the checker can use."""
 
 
 @final
 @dataclass(frozen=True)
-class TensorHint:
+class TensorPattern:
     """`Float[Tensor, "b d"]`; a bare `Tensor` has no `type`."""
 
     type: TensorType | None = None
@@ -22,21 +22,21 @@ class TensorHint:
 
 @final
 @dataclass(frozen=True)
-class DimHint:
+class DimPattern:
     """`Dim`: an int that binds the axis of its own name."""
 
 
 @final
 @dataclass(frozen=True)
-class PlainHint:
-    """`int`, `float`, `bool`, `str`, `complex`; `DType` for `torch.dtype`; `Device` likewise."""
+class PlainPattern:
+    """`int`, `float`, `bool`, `str`, `complex`; or `DType` or `DeviceValue` for torch's own."""
 
     kind: type
 
 
 @final
 @dataclass(frozen=True)
-class LiteralHint:
+class LiteralPattern:
     """`Literal["mean", "sum"]`, and `None`."""
 
     values: tuple[object, ...]
@@ -44,7 +44,7 @@ class LiteralHint:
 
 @final
 @dataclass(frozen=True)
-class TupleHint:
+class TuplePattern:
     """`tuple[A, B]`; with `fields`, a `NamedTuple` that a stub declares."""
 
     items: tuple["Hint", ...]
@@ -53,7 +53,7 @@ class TupleHint:
 
 @final
 @dataclass(frozen=True)
-class SequenceHint:
+class SequencePattern:
     """`list[A]`, `tuple[A, ...]`, or `Sequence[A]` and the like."""
 
     item: "Hint"
@@ -62,7 +62,7 @@ class SequenceHint:
 
 @final
 @dataclass(frozen=True)
-class MappingHint:
+class MappingPattern:
     """`dict[str, A]`"""
 
     value: "Hint"
@@ -70,58 +70,58 @@ class MappingHint:
 
 @final
 @dataclass(frozen=True)
-class UnionHint:
+class UnionPattern:
     options: tuple["Hint", ...]
 
 
 @final
 @dataclass(frozen=True)
-class InstanceHint:
+class InstancePattern:
     """A class of the program. Only the interpreter can look into `cls`."""
 
     cls: object
 
 
 Hint: TypeAlias = (
-    AnyHint
-    | TensorHint
-    | DimHint
-    | PlainHint
-    | LiteralHint
-    | TupleHint
-    | SequenceHint
-    | MappingHint
-    | UnionHint
-    | InstanceHint
+    AnyPattern
+    | TensorPattern
+    | DimPattern
+    | PlainPattern
+    | LiteralPattern
+    | TuplePattern
+    | SequencePattern
+    | MappingPattern
+    | UnionPattern
+    | InstancePattern
 )
 
-ANY: Final = AnyHint()
-DIM: Final = DimHint()
-NONE: Final = LiteralHint((None,))
+ANY: Final = AnyPattern()
+DIM: Final = DimPattern()
+NONE: Final = LiteralPattern((None,))
 
 
 def union_of(*hints: Hint) -> Hint:
     """A flat union without repeats, or its only option."""
     options: list[Hint] = []
     for hint in hints:
-        parts = hint.options if isinstance(hint, UnionHint) else (hint,)
+        parts = hint.options if isinstance(hint, UnionPattern) else (hint,)
         options += [part for part in parts if part not in options]
     if ANY in options:
         return ANY
-    return options[0] if len(options) == 1 else UnionHint(tuple(options))
+    return options[0] if len(options) == 1 else UnionPattern(tuple(options))
 
 
 def inner_hints(hint: Hint) -> tuple[Hint, ...]:
     match hint:
-        case TupleHint(items=inner) | UnionHint(options=inner):
+        case TuplePattern(items=inner) | UnionPattern(options=inner):
             return inner
-        case SequenceHint(item=item) | MappingHint(value=item):
+        case SequencePattern(item=item) | MappingPattern(value=item):
             return (item,)
     return ()
 
 
 def tensor_types(hint: Hint) -> list[TensorType]:
     """Every shaped tensor annotation in the hint."""
-    if isinstance(hint, TensorHint):
+    if isinstance(hint, TensorPattern):
         return [hint.type] if hint.type else []
     return [found for inner in inner_hints(hint) for found in tensor_types(inner)]

@@ -14,28 +14,30 @@ from shapesafe.static.hints.types import (
     DIM,
     NONE,
     Hint,
-    InstanceHint,
-    LiteralHint,
-    MappingHint,
-    PlainHint,
-    SequenceHint,
-    TensorHint,
-    TupleHint,
+    InstancePattern,
+    LiteralPattern,
+    MappingPattern,
+    PlainPattern,
+    SequencePattern,
+    TensorPattern,
+    TuplePattern,
     union_of,
 )
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import AnnotationValue, External
-from shapesafe.static.objects.definitions import ClassValue, Scope
+from shapesafe.static.objects.definitions import ClassValue, VariableScope
 from shapesafe.static.objects.heap import Conditional, Location
 from shapesafe.static.state.frames import Raised
-from shapesafe.static.values import UNKNOWN, Device, DType, Value
+from shapesafe.static.values import UNKNOWN, DeviceValue, DType, Value
 
 _NAMED: Final[dict[str, Hint]] = {
-    **{f"builtins.{kind.__name__}": PlainHint(kind) for kind in (int, float, bool, str, complex)},
-    **{f"torch.{kind}Tensor": TensorHint() for kind in ("", "Float", "Long", "Int", "Bool")},
-    "torch.nn.Parameter": TensorHint(),
-    "torch.dtype": PlainHint(DType),
-    "torch.device": PlainHint(Device),
+    **{
+        f"builtins.{kind.__name__}": PlainPattern(kind) for kind in (int, float, bool, str, complex)
+    },
+    **{f"torch.{kind}Tensor": TensorPattern() for kind in ("", "Float", "Long", "Int", "Bool")},
+    "torch.nn.Parameter": TensorPattern(),
+    "torch.dtype": PlainPattern(DType),
+    "torch.device": PlainPattern(DeviceValue),
     "shapesafe.Dim": DIM,
 }
 _WRAPPERS: Final = frozenset({"typing.Final", "typing.ClassVar", "dataclasses.InitVar"})
@@ -51,7 +53,7 @@ _MARKERS: Final = (
 _MAX_QUOTE: Final = 2_000
 
 
-def read_annotation(m: Machine, node: ast.expr | None, scope: Scope) -> Hint:
+def read_annotation(m: AbstractMachine, node: ast.expr | None, scope: VariableScope) -> Hint:
     if node is None:
         return ANY
     frame = m.frame
@@ -65,7 +67,7 @@ def read_annotation(m: Machine, node: ast.expr | None, scope: Scope) -> Hint:
         frame.scope, frame.module, frame.node, frame.operands, m.possible_raises = saved
 
 
-def hint_of(m: Machine, value: Value, depth: int = 0) -> Hint:
+def hint_of(m: AbstractMachine, value: Value, depth: int = 0) -> Hint:
     match value:
         case None:
             return NONE
@@ -77,9 +79,9 @@ def hint_of(m: Machine, value: Value, depth: int = 0) -> Hint:
             fields = [
                 read_annotation(m, f.annotation, f.scope) if f.scope else ANY for f in value.fields
             ]
-            return TupleHint(tuple(fields), tuple(f.name for f in value.fields))
+            return TuplePattern(tuple(fields), tuple(f.name for f in value.fields))
         case ClassValue():
-            return InstanceHint(value)
+            return InstancePattern(value)
         case Conditional():  # as when the annotations' package is optional
             forms = [option for option in value.options() if isinstance(option, AnnotationValue)]
             return forms[0].hint if len(forms) == 1 else ANY
@@ -88,7 +90,7 @@ def hint_of(m: Machine, value: Value, depth: int = 0) -> Hint:
     return ANY
 
 
-def _of_quoted(m: Machine, text: str, depth: int) -> Hint:
+def _of_quoted(m: AbstractMachine, text: str, depth: int) -> Hint:
     try:
         tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -99,7 +101,7 @@ def _of_quoted(m: Machine, text: str, depth: int) -> Hint:
     return hint_of(m, m.evaluate(tree), depth + 1)
 
 
-def union_form(m: Machine, left: Value, right: Value) -> Value:
+def union_form(m: AbstractMachine, left: Value, right: Value) -> Value:
     """`left | right`, where those may be types."""
     if not any(_is_type(side) for side in (left, right)):
         return UNKNOWN
@@ -115,7 +117,7 @@ def _is_type(value: Value) -> bool:
     )
 
 
-def subscript_form(m: Machine, origin: External | AnnotationValue, key: Value) -> Value:
+def subscript_form(m: AbstractMachine, origin: External | AnnotationValue, key: Value) -> Value:
     """`Float[Tensor, "b d"]`, `Optional[X]`, `tuple[X, Y]`"""
     if isinstance(origin, AnnotationValue):
         return origin
@@ -136,11 +138,11 @@ def subscript_form(m: Machine, origin: External | AnnotationValue, key: Value) -
     return _generic(m, origin, parts)
 
 
-def _generic(m: Machine, origin: External, parts: tuple[Value, ...]) -> Value:
+def _generic(m: AbstractMachine, origin: External, parts: tuple[Value, ...]) -> Value:
     name = origin.name
     if name == "typing.Literal":
         plain = all(part is None or isinstance(part, str | int) for part in parts)
-        return AnnotationValue(LiteralHint(parts) if plain else ANY)
+        return AnnotationValue(LiteralPattern(parts) if plain else ANY)
     if name in ("typing.Generic", "typing.Protocol"):
         return origin
     if not name.startswith(("typing.", "builtins.", "collections.abc.", "dataclasses.")):
@@ -152,21 +154,21 @@ def _generic(m: Machine, origin: External, parts: tuple[Value, ...]) -> Value:
         case "typing.Union", [_, *_]:
             return AnnotationValue(union_of(*hints), parts)
         case "builtins.tuple", [hint, _] if parts[1] is ...:
-            return AnnotationValue(SequenceHint(hint, "tuple"))
+            return AnnotationValue(SequencePattern(hint, "tuple"))
         case "builtins.tuple", _:
-            return AnnotationValue(TupleHint(tuple(hints)))
+            return AnnotationValue(TuplePattern(tuple(hints)))
         case "builtins.list", [hint]:
-            return AnnotationValue(SequenceHint(hint, "list"))
+            return AnnotationValue(SequencePattern(hint, "list"))
         case _, [hint] if name in _SEQUENCES:
-            return AnnotationValue(SequenceHint(hint))
+            return AnnotationValue(SequencePattern(hint))
         case _, [_, hint] if name in _MAPPINGS:
-            return AnnotationValue(MappingHint(hint))
+            return AnnotationValue(MappingPattern(hint))
         case _, [hint] if name in _WRAPPERS:
             return AnnotationValue(hint)
     return AnnotationValue(ANY)
 
 
-def _tensor(m: Machine, dotted: str, parts: tuple[Value, ...]) -> Hint:
+def _tensor(m: AbstractMachine, dotted: str, parts: tuple[Value, ...]) -> Hint:
     name = dotted.rpartition(".")[2]
     example = f'Write {name}[Tensor, "batch features"].'
     if len(parts) < 2:
@@ -182,7 +184,7 @@ def _tensor(m: Machine, dotted: str, parts: tuple[Value, ...]) -> Hint:
             f"import {name} from shapesafe."
         )
     inner = hint_of(m, array)
-    if not isinstance(text, str) or not isinstance(inner, TensorHint):
+    if not isinstance(text, str) or not isinstance(inner, TensorPattern):
         return ANY  # NumPy's arrays, among others
     dtype = DTYPE_CLASSES[name]
     if inner.type:  # jaxtyping's nesting: the outer axes go first, and both dtypes must fit
@@ -197,12 +199,12 @@ def _tensor(m: Machine, dotted: str, parts: tuple[Value, ...]) -> Hint:
             raise AnnotationError(
                 f"{extra!r} is not a marker. After the shape come markers such as CUDA or Grad."
             )
-    return _with_markers(TensorHint(expected), tuple(rest))
+    return _with_markers(TensorPattern(expected), tuple(rest))
 
 
 def _with_markers(hint: Hint, extras: tuple[Value, ...]) -> Hint:
     found = [extra for extra in extras if isinstance(extra, _MARKERS)]
-    if not isinstance(hint, TensorHint) or not found:
+    if not isinstance(hint, TensorPattern) or not found:
         return hint
     expected = hint.type or TensorType(DTYPE_CLASSES["Shaped"], parse_shape("..."))
-    return TensorHint(expected.with_markers(found))
+    return TensorPattern(expected.with_markers(found))

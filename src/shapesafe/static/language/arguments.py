@@ -6,7 +6,7 @@ from typing import Final
 
 from shapesafe.static.language.arithmetic import open_tuple
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import Function
 from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Conditional, Spread
@@ -22,7 +22,7 @@ def has_spread(args: Sequence[Value]) -> bool:
     return not _SPREADS.isdisjoint(map(type, args))
 
 
-def gather(m: Machine, args: Sequence[Value]) -> Value:
+def gather(m: AbstractMachine, args: Sequence[Value]) -> Value:
     """The tuple of these items, some of which may stand for any number."""
     if not has_spread(args):
         return Many() if tuple in map(type, args) and _is_huge(args) else tuple(args)
@@ -33,7 +33,7 @@ def gather(m: Machine, args: Sequence[Value]) -> Value:
 
 
 def _is_huge(items: Sequence[Value]) -> bool:
-    """A loop can double a nested tuple until nothing could walk it."""
+    """Whether nested tuples hold too many items in all to be walked."""
     waiting, count = [items], 0
     while waiting and count <= MAX_ITEMS:
         count += len(waiting[-1])
@@ -42,9 +42,9 @@ def _is_huge(items: Sequence[Value]) -> bool:
 
 
 def bind_arguments(
-    m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
 ) -> dict[Hashable, Value] | None:
-    """The function's first variables; None if Python would refuse the call."""
+    """Return the value of each parameter; None if Python would refuse the call."""
     spec = function.node.args
     positional = spec.posonlyargs + spec.args if spec.posonlyargs else spec.args
     is_open = has_spread(args)
@@ -71,7 +71,7 @@ def bind_arguments(
 
 
 def _argument(
-    m: Machine, function: Function, parameter: ast.arg, given: Keywords, hidden: bool
+    m: AbstractMachine, function: Function, parameter: ast.arg, given: Keywords, hidden: bool
 ) -> Value:
     value = given.pop(parameter.arg, MISSING)
     if value is MISSING:
@@ -91,8 +91,8 @@ def default_nodes(spec: ast.arguments) -> dict[str, ast.expr]:
     return {parameter.arg: node for parameter, node in pairs if node}
 
 
-def default_of(m: Machine, function: Function, name: str) -> Value:
-    """MISSING if the parameter has no default."""
+def default_of(m: AbstractMachine, function: Function, name: str) -> Value:
+    """Return a parameter's default value, or MISSING."""
     default = function.defaults.get(name, MISSING)
     if not isinstance(default, ast.expr):
         return default

@@ -11,7 +11,7 @@ from shapesafe.static.language.annotations import union_form
 from shapesafe.static.language.failures import refuse_tuple
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import as_ratio, truth
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import (
@@ -65,7 +65,7 @@ _MAX_BITS: Final = 256
 _MAX_TEXT: Final = 10_000
 
 
-def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
+def binary(m: AbstractMachine, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, int | float | complex) and isinstance(right, int | float | complex):
         return _constants(name, left, right)
     if {type(left), type(right)} in ({TensorValue, NamedResult}, {float, NamedResult}):
@@ -100,7 +100,7 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
     return _sequences(m, name, left, right)
 
 
-def augmented(m: Machine, name: str, left: Value, right: Value) -> Value:
+def augmented(m: AbstractMachine, name: str, left: Value, right: Value) -> Value:
     """`left += right` and the like."""
     if isinstance(left, TensorValue) and name != "matmul":
         return call_operator(m, f"torch.Tensor.__i{name}__", (left, right), {})
@@ -121,7 +121,7 @@ def augmented(m: Machine, name: str, left: Value, right: Value) -> Value:
     return binary(m, name, left, right)
 
 
-def unary(m: Machine, op: ast.unaryop, value: Value) -> Value:
+def unary(m: AbstractMachine, op: ast.unaryop, value: Value) -> Value:
     if isinstance(op, ast.Not):
         return opposite(truth(m, value))
     name = _UNARY[type(op)]
@@ -135,11 +135,11 @@ def unary(m: Machine, op: ast.unaryop, value: Value) -> Value:
 
 
 def as_size(value: Value) -> Size:
-    """Of an int or a bool."""
+    """Convert an int or a bool, known or not, to a size."""
     return value + 0 if isinstance(value, int | Polynomial) else opaque(0)
 
 
-def concatenate(m: Machine, one: Items, other: Items) -> Items:
+def concatenate(m: AbstractMachine, one: Items, other: Items) -> Items:
     if isinstance(one, tuple) and isinstance(other, tuple) and len(one + other) <= MAX_ITEMS:
         return one + other
     return summarise(m, (*elements(one), *elements(other)))
@@ -175,7 +175,7 @@ def _sizes(name: str, left: Size, right: Size) -> Value:
 
 
 def _floats(name: str, left: Value, right: Value) -> Value:
-    """Rounding could change what `int()` gives, so a ratio is only ever scaled exactly."""
+    """Apply an operator to floats. The result stays a ratio only if no rounding can occur."""
     one, other = as_ratio(left), as_ratio(right)
     if not (one and other and _is_binary(one) and _is_binary(other)):
         return SOME_FLOAT
@@ -191,7 +191,7 @@ def _is_binary(ratio: Ratio) -> bool:
     return isinstance(ratio.denominator, int) and ratio.denominator.bit_count() == 1
 
 
-def _sequences(m: Machine, name: str, left: Value, right: Value) -> Value:
+def _sequences(m: AbstractMachine, name: str, left: Value, right: Value) -> Value:
     if name == "mul" and type_name(left) in ("builtins.int", "builtins.bool"):
         left, right = right, left
     if type_name(left) == "builtins.str":
@@ -224,7 +224,7 @@ def open_tuple(parts: list[Value]) -> Value:
     return shape_of(known) if len(known) == len(parts) else Many()
 
 
-def _repeat(m: Machine, items: Items, count: Value) -> Items:
+def _repeat(m: AbstractMachine, items: Items, count: Value) -> Items:
     if isinstance(items, tuple) and isinstance(count, int) and len(items) * count <= MAX_ITEMS:
         return items * max(count, 0)
     many = summarise(m, elements(items))

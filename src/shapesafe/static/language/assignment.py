@@ -12,7 +12,7 @@ from shapesafe.static.language.contracts import check_and_refine, has_shapes, ne
 from shapesafe.static.language.names import store
 from shapesafe.static.language.recording import record_type
 from shapesafe.static.language.subscripts import get_item, set_item
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.heap import MISSING, Items
 from shapesafe.static.reporting.wording import code_text, value_text
 from shapesafe.static.state.frames import Raised
@@ -29,15 +29,15 @@ from shapesafe.static.values import (
 )
 
 
-def evaluate_to_keep(m: Machine, node: ast.expr) -> Value:
-    """A generator that is assigned or returned runs later, in its consumer's modes."""
+def evaluate_to_keep(m: AbstractMachine, node: ast.expr) -> Value:
+    """Evaluate what is assigned or returned. A generator there runs later, in unknown modes."""
     if type(node) is not ast.GeneratorExp:
         return m.evaluate(node)
     with m.within(ANY_MODES):
         return m.evaluate(node)
 
 
-def assign_statement(m: Machine, node: ast.Assign) -> None:
+def assign_statement(m: AbstractMachine, node: ast.Assign) -> None:
     value = evaluate_to_keep(m, node.value)
     if isinstance(value, OpenShape):
         value = _learn_rank(m, node, value)
@@ -48,7 +48,7 @@ def assign_statement(m: Machine, node: ast.Assign) -> None:
     record_type(m, node, "statement", value)
 
 
-def annotated_assign(m: Machine, node: ast.AnnAssign) -> None:
+def annotated_assign(m: AbstractMachine, node: ast.AnnAssign) -> None:
     frame = m.frame
     value = m.evaluate(node.value) if node.value else UNKNOWN
     if frame.module.is_checked and (frame.module.is_main or frame.function):
@@ -63,8 +63,8 @@ def annotated_assign(m: Machine, node: ast.AnnAssign) -> None:
         record_type(m, node, "statement", value)
 
 
-def _check_local(m: Machine, slot: Slot) -> Value:
-    """A name that first appears on a branch or in a loop may stand for another size next time."""
+def _check_local(m: AbstractMachine, slot: Slot) -> Value:
+    """Check an annotated variable. An axis first named in a branch or a loop binds only here."""
     frame = m.frame
     assert frame.bindings is not None
     is_straight = len(m.path.branches) == len(frame.entered.branches) and not frame.loops
@@ -73,7 +73,7 @@ def _check_local(m: Machine, slot: Slot) -> Value:
     )
 
 
-def augmented_assign(m: Machine, node: ast.AugAssign) -> None:
+def augmented_assign(m: AbstractMachine, node: ast.AugAssign) -> None:
     target = node.target
     owner = key = None
     if isinstance(target, ast.Name):
@@ -96,13 +96,15 @@ def augmented_assign(m: Machine, node: ast.AugAssign) -> None:
     record_type(m, node, "statement", value)
 
 
-def delete(m: Machine, node: ast.Delete) -> None:
+def delete(m: AbstractMachine, node: ast.Delete) -> None:
     for target in node.targets:
         for part in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
             assign(m, part, UNKNOWN if isinstance(part, ast.Name) else MISSING)
 
 
-def assign(m: Machine, target: ast.expr, value: Value, source: ast.expr | None = None) -> None:
+def assign(
+    m: AbstractMachine, target: ast.expr, value: Value, source: ast.expr | None = None
+) -> None:
     if isinstance(target, ast.Name):
         store(m, target.id, value)
         if type(value) is TensorValue:
@@ -121,7 +123,7 @@ def assign(m: Machine, target: ast.expr, value: Value, source: ast.expr | None =
 
 
 def _unpack(
-    m: Machine, target: ast.Tuple | ast.List, value: Value, source: ast.expr | None
+    m: AbstractMachine, target: ast.Tuple | ast.List, value: Value, source: ast.expr | None
 ) -> list[Value]:
     count = len(target.elts)
     star = next((i for i, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
@@ -151,7 +153,12 @@ def _unpack(
 
 
 def _report_count(
-    m: Machine, target: ast.expr, value: Value, source: ast.expr | None, wanted: str, got: int
+    m: AbstractMachine,
+    target: ast.expr,
+    value: Value,
+    source: ast.expr | None,
+    wanted: str,
+    got: int,
 ) -> None:
     frame = m.frame
     frame.node, frame.operands, frame.layers = target, (), ()
@@ -175,8 +182,8 @@ def _unpack_shape(shape: OpenShape, count: int, star: int | None) -> list[Value]
     return [*known[:star], rest, *known[star:]]
 
 
-def _learn_rank(m: Machine, node: ast.Assign, shape: OpenShape) -> Value:
-    """After `b, t, d = x.shape`, `x` has three axes."""
+def _learn_rank(m: AbstractMachine, node: ast.Assign, shape: OpenShape) -> Value:
+    """Give `x` the rank that `b, t, d = x.shape` implies, and return its shape."""
     match node.targets[0], node.value:
         case (
             ast.Tuple(elts=parts),

@@ -7,7 +7,7 @@ from shapesafe.static.language.kinds import as_key, type_name
 from shapesafe.static.language.modules import module_member
 from shapesafe.static.loader import Namespace
 from shapesafe.static.machine.forgetting import forget, forget_attributes
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import Bound, Descriptor, External, Partial, Super
@@ -18,7 +18,7 @@ from shapesafe.static.objects.definitions import (
     Function,
     Instance,
     Module,
-    Scope,
+    VariableScope,
     is_module,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Marker
@@ -30,7 +30,7 @@ _TENSOR_VIEWS: Final = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
 _WHOLESALE: Final = frozenset({"__dict__", "__class__", "_modules"})
 
 
-def attribute(m: Machine, owner: Value, name: str) -> Value:
+def attribute(m: AbstractMachine, owner: Value, name: str) -> Value:
     value = find_attribute(m, owner, name)
     if value is MISSING:
         m.possible_raises += 1
@@ -38,8 +38,8 @@ def attribute(m: Machine, owner: Value, name: str) -> Value:
     return value
 
 
-def find_attribute(m: Machine, owner: Value, name: str) -> Value:
-    """MISSING only if there is sure to be none; a `Conditional` may hold that too."""
+def find_attribute(m: AbstractMachine, owner: Value, name: str) -> Value:
+    """Return an attribute; MISSING, perhaps in a `Conditional`, only where there is surely none."""
     match owner:
         case Instance():
             return _of_instance(m, owner, name)
@@ -69,7 +69,7 @@ def find_attribute(m: Machine, owner: Value, name: str) -> Value:
     return UNKNOWN if owner is UNKNOWN else _of_built_in(m, owner, name)
 
 
-def _of_instance(m: Machine, instance: Instance, name: str) -> Value:
+def _of_instance(m: AbstractMachine, instance: Instance, name: str) -> Value:
     value = m.settle(instance.slots.get(name, MISSING))
     if value is not MISSING:
         return value
@@ -96,14 +96,16 @@ def _is_shown(key: object) -> bool:
     return key is REST or not isinstance(key, Marker)
 
 
-def mirror(m: Machine, instance: Instance | Module, entries: dict[object, Value]) -> DictValue:
+def mirror(
+    m: AbstractMachine, instance: Instance | Module, entries: dict[object, Value]
+) -> DictValue:
     """A dict of some of the instance's attributes, through which they can be set."""
     table = m.new_dict(entries)
     table.owner = instance
     return table
 
 
-def bind(m: Machine, member: Value, instance: Value, cls: ClassValue) -> Value:
+def bind(m: AbstractMachine, member: Value, instance: Value, cls: ClassValue) -> Value:
     """A class's attribute as seen through an instance."""
     if isinstance(member, Function):
         return Bound(member, instance)
@@ -120,7 +122,7 @@ def bind(m: Machine, member: Value, instance: Value, cls: ClassValue) -> Value:
     return member
 
 
-def _of_class(m: Machine, cls: ClassValue, name: str) -> Value:
+def _of_class(m: AbstractMachine, cls: ClassValue, name: str) -> Value:
     member = m.settle(cls.find(name))
     if isinstance(member, Descriptor) and member.kind != "property":
         return Bound(member.function, cls) if member.kind == "classmethod" else member.function
@@ -131,7 +133,7 @@ def _of_class(m: Machine, cls: ClassValue, name: str) -> Value:
     return UNKNOWN if cls.is_open or REST in cls.slots or name.startswith("_") else MISSING
 
 
-def _of_super(m: Machine, proxy: Super, name: str) -> Value:
+def _of_super(m: AbstractMachine, proxy: Super, name: str) -> Value:
     receiver = proxy.receiver
     cls = receiver.cls if isinstance(receiver, Instance) else receiver
     if not isinstance(cls, ClassValue) or proxy.after not in cls.mro:
@@ -144,7 +146,7 @@ def _of_super(m: Machine, proxy: Super, name: str) -> Value:
     return UNKNOWN
 
 
-def _of_tensor(m: Machine, tensor: TensorValue, name: str) -> Value:
+def _of_tensor(m: AbstractMachine, tensor: TensorValue, name: str) -> Value:
     dotted = f"torch.Tensor.{name}"
     if dotted in PROPERTIES:
         return PROPERTIES[dotted](m, tensor)
@@ -155,7 +157,7 @@ def _of_tensor(m: Machine, tensor: TensorValue, name: str) -> Value:
     return Bound(method, tensor) if is_known else UNKNOWN
 
 
-def _of_function(m: Machine, function: Value, name: str) -> Value:
+def _of_function(m: AbstractMachine, function: Value, name: str) -> Value:
     match function, name:
         case Function(), "__name__":
             return (
@@ -172,7 +174,7 @@ def _of_function(m: Machine, function: Value, name: str) -> Value:
     return UNKNOWN
 
 
-def _of_built_in(m: Machine, owner: Value, name: str) -> Value:
+def _of_built_in(m: AbstractMachine, owner: Value, name: str) -> Value:
     kind = type_name(owner)
     for dotted in (f"{kind}.{name}", f"builtins.tuple.{name}" if kind == "torch.Size" else ""):
         if dotted in PROPERTIES:
@@ -190,8 +192,8 @@ def _of_built_in(m: Machine, owner: Value, name: str) -> Value:
     return Bound(UNKNOWN, owner) if isinstance(owner, ListValue | DictValue) else UNKNOWN
 
 
-def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
-    """With MISSING for the value, this is `del`. The name may be unknown."""
+def set_attribute(m: AbstractMachine, owner: Value, name: Value, value: Value) -> Value:
+    """Assign an attribute, whose name may be unknown; MISSING deletes it."""
     match owner:
         case Conditional():
             each_option(m, owner, lambda option: set_attribute(m, option, name, value))
@@ -211,7 +213,7 @@ def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
                 m.store.write(owner, name, value)
         case ClassValue():
             m.store.write(owner, name, value)
-        case Module(scope=Scope() as scope):
+        case Module(scope=VariableScope() as scope):
             m.store.write(scope, name, value)
         case TensorValue():
             _set_on_tensor(m, owner, name, value)
@@ -220,15 +222,15 @@ def set_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
     return None
 
 
-def _is_adding_layer(m: Machine, owner: Instance, value: Value) -> bool:
-    """As a constructor does with `setattr(self, f"block{i}", ...)`."""
+def _is_adding_layer(m: AbstractMachine, owner: Instance, value: Value) -> bool:
+    """Whether a constructor is adding a layer, as with `setattr(self, f"block{i}", ...)`."""
     function = m.frame.function
     is_building = function and function.name == "__init__" and m.frame.receiver is owner
     is_member = is_module(value) or isinstance(value, TensorValue)
     return is_member and (bool(is_building) or m.frame.module.is_stub)
 
 
-def _set_on_tensor(m: Machine, tensor: TensorValue, name: Value, value: Value) -> None:
+def _set_on_tensor(m: AbstractMachine, tensor: TensorValue, name: Value, value: Value) -> None:
     if name == "requires_grad":
         flag = m.path.decide(m.truth(value))
         change_tensor(m, tensor, replace(tensor, requires_grad=flag), ["requires_grad"])

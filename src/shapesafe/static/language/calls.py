@@ -11,7 +11,7 @@ from shapesafe.static.language.functions import call_function
 from shapesafe.static.language.signatures import call_signature, is_signature
 from shapesafe.static.loader import DESCRIBED, UNREAD
 from shapesafe.static.machine.forgetting import forget, forget_effects
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.memo import remembered_call
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
 from shapesafe.static.machine.operators import call_operator
@@ -34,7 +34,7 @@ _CHANGES_ARGUMENTS: Final = (
 _KEEPS_TENSOR_TYPES: Final = ("torch.distributed.", "torch.nn.utils.clip_", "random.", "numpy.")
 
 
-def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+def call(m: AbstractMachine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
     if callee is UNKNOWN:
         return _call_unknown(m, "", args, kwargs)
     match callee:
@@ -57,7 +57,9 @@ def call(m: Machine, callee: Value, args: Sequence[Value], kwargs: Keywords) -> 
     return _call_unknown(m, "", args, kwargs)
 
 
-def _call_defined(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
+def _call_defined(
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+) -> Value:
     if is_signature(function):
         return call_signature(m, function, args, kwargs)
     modes = m.modes
@@ -77,8 +79,8 @@ def _merged(earlier: Keywords, later: Keywords) -> Keywords:
     return {**(dict.fromkeys(earlier, UNKNOWN) if MORE in later else earlier), **later}
 
 
-def _call_unknown(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
-    """A call whose result is dropped is made for its effect, which may be on a tensor's type."""
+def _call_unknown(m: AbstractMachine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
+    """Forget what a call that is not followed may change: as a statement, tensors' types too."""
     m.possible_raises += 1
     is_for_effect = m.frame.node is m.frame.statement and not name.startswith(_KEEPS_TENSOR_TYPES)
     given = (*args, *kwargs.values())
@@ -87,8 +89,8 @@ def _call_unknown(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords
     return UNKNOWN
 
 
-def _hand_over(m: Machine, values: Sequence[Value]) -> None:
-    """A library that changes no argument itself may still call one, or give one back later."""
+def _hand_over(m: AbstractMachine, values: Sequence[Value]) -> None:
+    """Let arguments escape to a library that changes none itself, but may call or return them."""
     for value in values:
         if isinstance(value, Function | Bound | Partial):
             forget_effects(m, value)
@@ -96,7 +98,7 @@ def _hand_over(m: Machine, values: Sequence[Value]) -> None:
     escape(m, *(value.items if isinstance(value, ListValue) else value for value in values))
 
 
-def _call_external(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
+def _call_external(m: AbstractMachine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
     if (function := NATIVES.get(name) or PROPERTIES.get(name)) is None:
         package = name.partition(".")[0]
         is_foreign = package not in DESCRIBED and package not in UNREAD
@@ -116,7 +118,7 @@ def _call_external(m: Machine, name: str, args: Sequence[Value], kwargs: Keyword
 
 
 def _call_instance(
-    m: Machine, instance: Instance, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, instance: Instance, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     owner = m.frame
     while owner.parent and not owner.module.is_checked:

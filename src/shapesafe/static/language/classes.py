@@ -8,9 +8,15 @@ from typing import Final
 from shapesafe.static.language.decorators import decorate_class
 from shapesafe.static.language.records import fill_record, make_enum, make_record, member_for
 from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External, Keywords
-from shapesafe.static.objects.definitions import ClassValue, Function, FunctionNode, Instance, Scope
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    Function,
+    FunctionNode,
+    Instance,
+    VariableScope,
+)
 from shapesafe.static.objects.heap import MISSING, REST, Location
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.state.frames import Raised
@@ -27,12 +33,12 @@ _ENUMS: Final = {
 }
 
 
-def define_class(m: Machine, node: ast.ClassDef) -> Value:
+def define_class(m: AbstractMachine, node: ast.ClassDef) -> Value:
     frame = m.frame
     outer = frame.scope
     bases = [m.evaluate(base) for base in node.bases]
     cls = ClassValue(m.store.clock, node.name, frame.module)
-    body = frame.scope = Scope(m.store.clock, {}, outer, frame.module)
+    body = frame.scope = VariableScope(m.store.clock, {}, outer, frame.module)
     body.is_class, body.cls = True, cls
     try:
         m.run(node.body)
@@ -73,7 +79,7 @@ def _is_unseen(base: Value) -> bool:
     return not isinstance(base, ClassValue)
 
 
-def _has_effect(m: Machine, keyword: ast.keyword) -> bool:
+def _has_effect(m: AbstractMachine, keyword: ast.keyword) -> bool:
     return keyword.arg == "metaclass" and m.evaluate(keyword.value) != External("abc.ABCMeta")
 
 
@@ -107,7 +113,9 @@ def _linearise(lines: list[list[ClassValue]]) -> list[ClassValue]:
     return order
 
 
-def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keywords) -> Value:
+def instantiate(
+    m: AbstractMachine, cls: ClassValue, args: Sequence[Value], kwargs: Keywords
+) -> Value:
     if cls.record == "enum":
         return member_for(m, cls, args[0]) if len(args) == 1 else UNKNOWN
     if cls.record == "typeddict":
@@ -139,7 +147,9 @@ def instantiate(m: Machine, cls: ClassValue, args: Sequence[Value], kwargs: Keyw
     return instance
 
 
-def construct(m: Machine, instance: Instance, args: Sequence[Value], kwargs: Keywords) -> None:
+def construct(
+    m: AbstractMachine, instance: Instance, args: Sequence[Value], kwargs: Keywords
+) -> None:
     if instance.cls.find("__init__") is not MISSING:
         initialiser = m.attribute(instance, "__init__")
         m.call(initialiser, args, kwargs)

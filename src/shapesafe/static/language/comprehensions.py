@@ -8,8 +8,8 @@ from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.loops import is_spent
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import set_entry
-from shapesafe.static.machine.interface import Machine
-from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.machine.interface import AbstractMachine
+from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items
 from shapesafe.static.objects.truths import Flag, Uncertainty, both
 from shapesafe.static.state.branching import choose
@@ -18,14 +18,14 @@ from shapesafe.static.state.summaries import element_of
 from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value
 
 
-def sequence(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Value:
+def sequence(m: AbstractMachine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Value:
     items = _collect(m, node.generators, lambda: m.evaluate(node.elt))
     if isinstance(node, ast.SetComp):
         return new_set(m, items)
     return m.new_list(items, "list" if isinstance(node, ast.ListComp) else "iterator")
 
 
-def mapping(m: Machine, node: ast.DictComp) -> Value:
+def mapping(m: AbstractMachine, node: ast.DictComp) -> Value:
     pairs = _collect(m, node.generators, lambda: (m.evaluate(node.key), m.evaluate(node.value)))
     if isinstance(pairs, Many):
         return m.new_dict({REST: UNKNOWN})
@@ -37,7 +37,7 @@ def mapping(m: Machine, node: ast.DictComp) -> Value:
 
 
 class _Collector:
-    def __init__(self, m: Machine, produce: Callable[[], Value]) -> None:
+    def __init__(self, m: AbstractMachine, produce: Callable[[], Value]) -> None:
         self.m = m
         self.produce = produce
         self.items: list[Value] = []
@@ -80,11 +80,11 @@ class _Collector:
 
 
 def _collect(
-    m: Machine, clauses: Sequence[ast.comprehension], produce: Callable[[], Value]
+    m: AbstractMachine, clauses: Sequence[ast.comprehension], produce: Callable[[], Value]
 ) -> Items:
     frame = m.frame
     outer = frame.scope
-    frame.scope = Scope(m.store.clock, {}, outer, outer.module)
+    frame.scope = VariableScope(m.store.clock, {}, outer, outer.module)
     collector = _Collector(m, produce)
     try:
         collector.loop(clauses)

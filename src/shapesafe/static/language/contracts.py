@@ -13,26 +13,26 @@ from shapesafe.static.hints.types import (
     DIM,
     NONE,
     Hint,
-    InstanceHint,
-    MappingHint,
-    PlainHint,
-    SequenceHint,
-    TensorHint,
-    TupleHint,
-    UnionHint,
+    InstancePattern,
+    MappingPattern,
+    PlainPattern,
+    SequencePattern,
+    TensorPattern,
+    TuplePattern,
+    UnionPattern,
     inner_hints,
     tensor_types,
 )
 from shapesafe.static.language.annotations import read_annotation
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import Descriptor
 from shapesafe.static.objects.definitions import (
-    Annotations,
     ClassValue,
     DictValue,
     Function,
+    FunctionHints,
     Instance,
     Module,
 )
@@ -42,11 +42,11 @@ from shapesafe.static.rules.call import Failed
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value, is_size
 
-_NO_CONTRACT: Final = Annotations({}, ANY, has_shapes=False)
+_NO_CONTRACT: Final = FunctionHints({}, ANY, has_shapes=False)
 _MAX_NESTING: Final = 3
 
 
-def annotations_of(m: Machine, function: Function) -> Annotations:
+def annotations_of(m: AbstractMachine, function: Function) -> FunctionHints:
     if function.contract is None:
         function.contract = _NO_CONTRACT  # for an annotation that leads back to the function
         node, module = function.node, function.home.module
@@ -74,23 +74,23 @@ def _has_annotations_to_read(module: Module) -> bool:
 
 
 def _read(
-    m: Machine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef
-) -> Annotations:
+    m: AbstractMachine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef
+) -> FunctionHints:
     spec, home = node.args, function.home
     parameters = {
         arg.arg: read_annotation(m, arg.annotation, home)
         for arg in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)
         if arg.annotation
     }
-    for arg, wrap in ((spec.vararg, SequenceHint), (spec.kwarg, MappingHint)):
+    for arg, wrap in ((spec.vararg, SequencePattern), (spec.kwarg, MappingPattern)):
         if arg and arg.annotation:
             parameters[arg.arg] = wrap(read_annotation(m, arg.annotation, home))
     result = read_annotation(m, node.returns, home)
     shaped = any(has_shapes(m, hint) for hint in (*parameters.values(), result))
-    return Annotations(parameters, result, shaped)
+    return FunctionHints(parameters, result, shaped)
 
 
-def field_hints(m: Machine, cls: ClassValue) -> dict[str, Hint]:
+def field_hints(m: AbstractMachine, cls: ClassValue) -> dict[str, Hint]:
     if cls.hints is None:
         cls.hints = {}
         cls.hints = {
@@ -101,22 +101,22 @@ def field_hints(m: Machine, cls: ClassValue) -> dict[str, Hint]:
     return cls.hints
 
 
-def has_shapes(m: Machine, hint: Hint, depth: int = 0) -> bool:
-    if hint is ANY or type(hint) is PlainHint:
+def has_shapes(m: AbstractMachine, hint: Hint, depth: int = 0) -> bool:
+    if hint is ANY or type(hint) is PlainPattern:
         return False
-    if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
+    if isinstance(hint, InstancePattern) and isinstance(hint.cls, ClassValue):
         inner = field_hints(m, hint.cls).values() if depth < _MAX_NESTING else ()
         return any(has_shapes(m, field, depth + 1) for field in inner)
-    if isinstance(hint, TensorHint):
+    if isinstance(hint, TensorPattern):
         return hint.type is not None
     return hint is DIM or any(has_shapes(m, inner, depth) for inner in inner_hints(hint))
 
 
 def promises_tensors(hint: Hint) -> bool:
     """Whether the hint gives the shape of the whole value."""
-    if isinstance(hint, TupleHint):
+    if isinstance(hint, TuplePattern):
         return all(map(promises_tensors, hint.items))
-    return isinstance(hint, TensorHint) and hint.type is not None
+    return isinstance(hint, TensorPattern) and hint.type is not None
 
 
 def dims_of(instance: Value) -> dict[str, Size]:
@@ -126,7 +126,7 @@ def dims_of(instance: Value) -> dict[str, Size]:
     return {str(name): size for name, size in found if is_size(size)}
 
 
-def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> AxisBindings:
+def new_bindings(m: AbstractMachine, receiver: Value, arguments: dict[str, Value]) -> AxisBindings:
     axes = dims_of(receiver)
     return AxisBindings(
         axes,
@@ -136,7 +136,7 @@ def new_bindings(m: Machine, receiver: Value, arguments: dict[str, Value]) -> Ax
     )
 
 
-def check(m: Machine, slots: Sequence[Slot], bindings: AxisBindings) -> bool:
+def check(m: AbstractMachine, slots: Sequence[Slot], bindings: AxisBindings) -> bool:
     """Whether the values may fit. If they do not, that has been reported."""
     flat = [part for slot in slots for part in _flatten(m, slot, 0)]
     try:
@@ -146,12 +146,12 @@ def check(m: Machine, slots: Sequence[Slot], bindings: AxisBindings) -> bool:
     return True
 
 
-def _flatten(m: Machine, slot: Slot, depth: int) -> list[Slot]:
+def _flatten(m: AbstractMachine, slot: Slot, depth: int) -> list[Slot]:
     """The slot as the matcher takes it; of a dataclass or a NamedTuple, each field."""
     value, hint = m.settle(slot.value), slot.hint
     if isinstance(value, Instance | DictValue) and depth < _MAX_NESTING:
-        options = hint.options if isinstance(hint, UnionHint) else (hint,)
-        for cls in (option.cls for option in options if isinstance(option, InstanceHint)):
+        options = hint.options if isinstance(hint, UnionPattern) else (hint,)
+        for cls in (option.cls for option in options if isinstance(option, InstancePattern)):
             if isinstance(cls, ClassValue) and cls.fields and _is_record_of(value, cls):
                 fields = [
                     Slot(f"{name} of {slot.what}", value.slots[name], inner, name, slot.is_result)
@@ -166,7 +166,7 @@ def _is_record_of(value: Instance | DictValue, cls: ClassValue) -> bool:
     return cls in value.cls.mro if isinstance(value, Instance) else cls.record == "typeddict"
 
 
-def check_and_refine(m: Machine, slot: Slot, bindings: AxisBindings) -> Value:
+def check_and_refine(m: AbstractMachine, slot: Slot, bindings: AxisBindings) -> Value:
     """Check one value, and give it what its annotation says of the parts that we do not know."""
     value = m.settle(slot.value)
     if isinstance(value, Conditional):
@@ -182,7 +182,9 @@ def check_and_refine(m: Machine, slot: Slot, bindings: AxisBindings) -> Value:
     return refined(m, value, slot.hint, bindings, slot.what)
 
 
-def refined(m: Machine, value: Value, hint: Hint, bindings: AxisBindings, origin: str) -> Value:
+def refined(
+    m: AbstractMachine, value: Value, hint: Hint, bindings: AxisBindings, origin: str
+) -> Value:
     if not tensor_types(hint):
         return value
     builder = Builder(bindings, other=lambda inner, _: _promised(m, inner, bindings))
@@ -198,10 +200,10 @@ def refined(m: Machine, value: Value, hint: Hint, bindings: AxisBindings, origin
     return better
 
 
-def _promised(m: Machine, hint: Hint, bindings: AxisBindings) -> Value:
-    if isinstance(hint, SequenceHint) and isinstance(hint.item, TensorHint):
+def _promised(m: AbstractMachine, hint: Hint, bindings: AxisBindings) -> Value:
+    if isinstance(hint, SequencePattern) and isinstance(hint.item, TensorPattern):
         return m.new_list(Many(Builder(bindings).build(hint.item)))
-    if isinstance(hint, UnionHint) and len(hint.options) == 2 and NONE in hint.options:
+    if isinstance(hint, UnionPattern) and len(hint.options) == 2 and NONE in hint.options:
         (other,) = (option for option in hint.options if option != NONE)
         return Conditional(lost(), Builder(bindings).build(other), None)
     return UNKNOWN

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from shapesafe.static.language.modules import at_import_time
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Lazy
 from shapesafe.static.objects.definitions import ClassValue, Function
 from shapesafe.static.state.frames import Frame, Raised
@@ -15,7 +15,7 @@ _FUEL: Final = 200
 
 
 def decorate_function(
-    m: Machine, function: Function, decorators: Sequence[ast.expr]
+    m: AbstractMachine, function: Function, decorators: Sequence[ast.expr]
 ) -> tuple[Function, Value]:
     """The function with the modes, such as `no_grad`, that its decorators set; and their result."""
     value: Value = function
@@ -29,8 +29,8 @@ def decorate_function(
     return function, value
 
 
-def decorate_class(m: Machine, cls: ClassValue, decorators: Sequence[ast.expr]) -> Value:
-    """A decorator that we do not follow most likely documents the class, or registers it."""
+def decorate_class(m: AbstractMachine, cls: ClassValue, decorators: Sequence[ast.expr]) -> Value:
+    """Apply a class's decorators. One that is not followed is taken to return the class."""
     value: Value = cls
     for node in reversed(decorators):
         if m.frame.module.index.uses_shapes or not _is_foreign(m, node):
@@ -39,13 +39,13 @@ def decorate_class(m: Machine, cls: ClassValue, decorators: Sequence[ast.expr]) 
     return value
 
 
-def _is_foreign(m: Machine, node: ast.expr) -> bool:
+def _is_foreign(m: AbstractMachine, node: ast.expr) -> bool:
     name = node.func if isinstance(node, ast.Call) else node
     decorator = m.evaluate(name) if isinstance(name, ast.Name) else None
     return isinstance(decorator, Function) and decorator.home.module is not m.frame.module
 
 
-def _later(m: Machine, node: ast.expr, value: Value) -> Lazy:
+def _later(m: AbstractMachine, node: ast.expr, value: Value) -> Lazy:
     scope = m.frame.scope
 
     def load() -> Value:
@@ -56,7 +56,7 @@ def _later(m: Machine, node: ast.expr, value: Value) -> Lazy:
     return Lazy(load)
 
 
-def _apply(m: Machine, node: ast.expr, value: Value) -> Value:
+def _apply(m: AbstractMachine, node: ast.expr, value: Value) -> Value:
     fuel, m.fuel, modes = m.fuel, _FUEL, m.modes
     try:
         decorator = m.evaluate(node)

@@ -16,7 +16,7 @@ from shapesafe.static.language.recording import record_operation
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import DictValue
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Spread
@@ -31,11 +31,11 @@ from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorVa
 _MAX_TEXT: Final = 10_000
 
 
-def evaluate(m: Machine, node: ast.expr) -> Value:
+def evaluate(m: AbstractMachine, node: ast.expr) -> Value:
     return _EVALUATORS.get(type(node), _unknown)(m, node)
 
 
-def test(m: Machine, node: ast.expr) -> Truth:
+def test(m: AbstractMachine, node: ast.expr) -> Truth:
     """The truth of a condition, which for `and` and `or` says more than their value does."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return opposite(test(m, node.operand))
@@ -47,7 +47,7 @@ def test(m: Machine, node: ast.expr) -> Truth:
     return _test_all(m, node.values, isinstance(node.op, ast.And))
 
 
-def _test_all(m: Machine, nodes: Sequence[ast.expr], conjunction: bool) -> Truth:
+def _test_all(m: AbstractMachine, nodes: Sequence[ast.expr], conjunction: bool) -> Truth:
     first = test(m, nodes[0])
     verdict = m.path.decide(first)
     if len(nodes) == 1 or verdict is (not conjunction):
@@ -64,12 +64,12 @@ def _test_all(m: Machine, nodes: Sequence[ast.expr], conjunction: bool) -> Truth
     return (both if conjunction else either)(first, *rest) if rest else not conjunction
 
 
-def _unknown(m: Machine, node: ast.expr) -> Value:
+def _unknown(m: AbstractMachine, node: ast.expr) -> Value:
     return UNKNOWN
 
 
 def _operation(
-    m: Machine, node: ast.expr, operands: Sequence[Value], action: Callable[[], Value]
+    m: AbstractMachine, node: ast.expr, operands: Sequence[Value], action: Callable[[], Value]
 ) -> Value:
     frame = m.frame
     frame.node, frame.operands = node, operands
@@ -81,7 +81,7 @@ def _operation(
     return result
 
 
-def _attribute(m: Machine, node: ast.Attribute) -> Value:
+def _attribute(m: AbstractMachine, node: ast.Attribute) -> Value:
     owner = evaluate(m, node.value)
     m.frame.node, m.frame.operands = node, ()
     if owner is UNKNOWN:
@@ -92,13 +92,13 @@ def _attribute(m: Machine, node: ast.Attribute) -> Value:
     return value
 
 
-def _is_meant_for_tensor(m: Machine, items: Value, name: str) -> bool:
+def _is_meant_for_tensor(m: AbstractMachine, items: Value, name: str) -> bool:
     """`min` and `max` may be fields, of a tuple whose names we have lost."""
     is_tensors = name in ("shape", "size") or find_rule(f"torch.Tensor.{name}") is not None
     return is_tensors and name not in ("min", "max") and find_attribute(m, items, name) is MISSING
 
 
-def _call(m: Machine, node: ast.Call) -> Value:
+def _call(m: AbstractMachine, node: ast.Call) -> Value:
     callee = evaluate(m, node.func)
     args = _items(m, node.args)
     kwargs = _keywords(m, node.keywords) if node.keywords else {}
@@ -108,8 +108,8 @@ def _call(m: Machine, node: ast.Call) -> Value:
     return _operation(m, node, operands, lambda: m.call(callee, args, kwargs))
 
 
-def _call_on_unknown(m: Machine, method: str, *, is_statement: bool) -> None:
-    """The receiver may be an object that has escaped."""
+def _call_on_unknown(m: AbstractMachine, method: str, *, is_statement: bool) -> None:
+    """Forget what this method would change, if its unknown receiver is an escaped object."""
     if method in FORM_CHANGERS:
         forget_escaped_tensors(m, ["shape"])
     elif method in GRADIENT_CHANGERS:
@@ -118,7 +118,7 @@ def _call_on_unknown(m: Machine, method: str, *, is_statement: bool) -> None:
         forget_escaped_tensors(m, ["dtype", "device"])
 
 
-def _items(m: Machine, nodes: Sequence[ast.expr]) -> list[Value]:
+def _items(m: AbstractMachine, nodes: Sequence[ast.expr]) -> list[Value]:
     values: list[Value] = []
     for node in nodes:
         if type(node) is not ast.Starred:
@@ -131,7 +131,7 @@ def _items(m: Machine, nodes: Sequence[ast.expr]) -> list[Value]:
     return values
 
 
-def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
+def _keywords(m: AbstractMachine, nodes: Sequence[ast.keyword]) -> Keywords:
     kwargs: Keywords = {}
     for node in nodes:
         value = evaluate(m, node.value)
@@ -144,20 +144,20 @@ def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
     return {key: value for key, value in kwargs.items() if value is not MISSING}
 
 
-def _binary(m: Machine, node: ast.BinOp) -> Value:
+def _binary(m: AbstractMachine, node: ast.BinOp) -> Value:
     left, right = evaluate(m, node.left), evaluate(m, node.right)
     left = m.settle(left)  # the right side may have changed it in place
     return _operation(m, node, (left, right), lambda: binary(m, NAMES[type(node.op)], left, right))
 
 
-def _unary(m: Machine, node: ast.UnaryOp) -> Value:
+def _unary(m: AbstractMachine, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return test(m, node)
     value = evaluate(m, node.operand)
     return _operation(m, node, (value,), lambda: unary(m, node.op, value))
 
 
-def _compare(m: Machine, node: ast.Compare) -> Value:
+def _compare(m: AbstractMachine, node: ast.Compare) -> Value:
     left, right = evaluate(m, node.left), evaluate(m, node.comparators[0])
     result = _operation(m, node, (left, right), lambda: compare(m, node.ops[0], left, right))
     for op, comparator in zip(node.ops[1:], node.comparators[1:], strict=True):
@@ -168,7 +168,7 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
     return result
 
 
-def _boolean(m: Machine, node: ast.BoolOp, start: int = 0) -> Value:
+def _boolean(m: AbstractMachine, node: ast.BoolOp, start: int = 0) -> Value:
     value = evaluate(m, node.values[start])
     if start == len(node.values) - 1:
         return value
@@ -183,27 +183,27 @@ def _boolean(m: Machine, node: ast.BoolOp, start: int = 0) -> Value:
     )
 
 
-def _conditional(m: Machine, node: ast.IfExp) -> Value:
+def _conditional(m: AbstractMachine, node: ast.IfExp) -> Value:
     return choose(
         m, test(m, node.test), lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse)
     )
 
 
-def _subscript(m: Machine, node: ast.Subscript) -> Value:
+def _subscript(m: AbstractMachine, node: ast.Subscript) -> Value:
     container, key = evaluate(m, node.value), evaluate(m, node.slice)
     return _operation(m, node, (container, key), lambda: get_item(m, container, key))
 
 
-def _slice(m: Machine, node: ast.Slice) -> Value:
+def _slice(m: AbstractMachine, node: ast.Slice) -> Value:
     return slice(*(part and evaluate(m, part) for part in (node.lower, node.upper, node.step)))
 
 
-def _list(m: Machine, node: ast.List) -> Value:
+def _list(m: AbstractMachine, node: ast.List) -> Value:
     items = gather(m, _items(m, node.elts))
     return m.new_list(items) if isinstance(items, tuple | Many) else items
 
 
-def _dict(m: Machine, node: ast.Dict) -> Value:
+def _dict(m: AbstractMachine, node: ast.Dict) -> Value:
     table = m.new_dict({})
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
@@ -213,7 +213,7 @@ def _dict(m: Machine, node: ast.Dict) -> Value:
     return table
 
 
-def _text(m: Machine, node: ast.JoinedStr) -> Value:
+def _text(m: AbstractMachine, node: ast.JoinedStr) -> Value:
     parts = [evaluate(m, part) for part in node.values]
     texts = [part for part in parts if isinstance(part, str)]
     return (
@@ -223,7 +223,7 @@ def _text(m: Machine, node: ast.JoinedStr) -> Value:
     )
 
 
-def _formatted(m: Machine, node: ast.FormattedValue) -> Value:
+def _formatted(m: AbstractMachine, node: ast.FormattedValue) -> Value:
     value = evaluate(m, node.value)
     spec = evaluate(m, node.format_spec) if node.format_spec else ""
     if not isinstance(value, int | float | str) or not isinstance(spec, str) or len(spec) > 4:
@@ -234,13 +234,13 @@ def _formatted(m: Machine, node: ast.FormattedValue) -> Value:
         return SOME_STR
 
 
-def _walrus(m: Machine, node: ast.NamedExpr) -> Value:
+def _walrus(m: AbstractMachine, node: ast.NamedExpr) -> Value:
     value = evaluate(m, node.value)
     assign(m, node.target, value)
     return value
 
 
-def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
+def _yield(m: AbstractMachine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = evaluate(m, node.value) if node.value else None
     if (output := m.frame.yielded) is not None:
         m.frame.yields_within_context |= m.modes.under(ANY_MODES) != m.modes
@@ -249,12 +249,12 @@ def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     return UNKNOWN
 
 
-def _await(m: Machine, node: ast.Await) -> Value:
+def _await(m: AbstractMachine, node: ast.Await) -> Value:
     evaluate(m, node.value)
     return UNKNOWN
 
 
-_EVALUATORS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
+_EVALUATORS: Final[dict[type, Callable[[AbstractMachine, Any], Value]]] = {
     ast.Constant: lambda m, node: node.value,
     ast.Name: names.load,
     ast.Attribute: _attribute,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Final
 
 from shapesafe.spec.conditions import all_of, equal
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.truths import Truth, Uncertainty, uncertainty_of
 from shapesafe.static.reporting.reporter import users_frame
@@ -17,16 +17,16 @@ from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value
 _MAX_MESSAGE: Final = 200
 
 
-def python_error(m: Machine, kind: str) -> Value:
-    """These are a type checker's to report; here they only lead to the handler, if there is one."""
+def python_error(m: AbstractMachine, kind: str) -> Value:
+    """Raise a Python error if a handler is waiting. Otherwise leave it to a type checker."""
     if m.modes.handled:
         raise Raised(kind)
     m.possible_raises += 1
     return UNKNOWN
 
 
-def refuse_tuple(m: Machine, items: Value) -> Value:
-    """Several results taken for one, as in `x + self.attention(x, x, x)` or `q.max(1).mean()`."""
+def refuse_tuple(m: AbstractMachine, items: Value) -> Value:
+    """Report a tuple of results that is used as one tensor, as in `q.max(1).mean()`."""
     if isinstance(items, tuple) and items and isinstance(items[0], TensorValue):
         got = f"a tuple of {len(items)}; unpack it, or take its [0]"
         if isinstance(items, NamedResult):
@@ -35,8 +35,8 @@ def refuse_tuple(m: Machine, items: Value) -> Value:
     return UNKNOWN
 
 
-def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> None:
-    """The code's own check of sizes, by `assert` or `if ...: raise`, is sure to fail."""
+def reject(m: AbstractMachine, test: ast.expr, expected: bool, explanation: Value) -> None:
+    """Report that the code's own check of sizes, an `assert` or `if ...: raise`, always fails."""
     frame, user = m.frame, users_frame(m)
     is_constructor = frame.function and frame.function.name == "__init__" and frame.depth > 0
     if user is None or not (frame.reads_shapes or is_constructor) or not _compares(test):
@@ -44,7 +44,7 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     if m.path.branches or m.reporter.run.premise or m.log.guesses or m.reporter.run.variant:
         return  # the check is what keeps some inputs out
     if m.log.assumptions and frame.reads_shapes:
-        return  # what was only supposed is no proof
+        return  # what was only assumed is no proof
     text = code_text(frame.module.source, test)
     message = (
         f"`{text}` is never true here"
@@ -58,7 +58,7 @@ def reject(m: Machine, test: ast.expr, expected: bool, explanation: Value) -> No
     m.reporter.error("shape", message)
 
 
-def require_one_truth(m: Machine, test: ast.expr, tensor: TensorValue) -> None:
+def require_one_truth(m: AbstractMachine, test: ast.expr, tensor: TensorValue) -> None:
     """`if tensor:` needs one element."""
     if tensor.sizes:
         m.frame.node, m.frame.operands, m.frame.layers = test, (), ()
@@ -69,8 +69,8 @@ def require_one_truth(m: Machine, test: ast.expr, tensor: TensorValue) -> None:
             CallSite(m, "torch.Tensor.__bool__").require(is_one, "shape", message)
 
 
-def note_guard(m: Machine, test: ast.expr, holds: Truth) -> None:
-    """A check of divisibility that we cannot follow may rule out any warning's example."""
+def note_guard(m: AbstractMachine, test: ast.expr, holds: Truth) -> None:
+    """Note a check of divisibility that we cannot follow, as it may rule out a warning's sizes."""
     if (
         not isinstance(holds, bool)
         and uncertainty_of(holds) is not Uncertainty.CHOSEN

@@ -10,7 +10,7 @@ from typing import Final
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
-from shapesafe.static.hints.types import DIM, InstanceHint
+from shapesafe.static.hints.types import DIM, InstancePattern
 from shapesafe.static.language.arguments import bind_arguments, default_nodes
 from shapesafe.static.language.contracts import (
     annotations_of,
@@ -25,17 +25,17 @@ from shapesafe.static.language.contracts import (
 )
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.machine.forgetting import forget, forget_effects
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import (
-    Annotations,
     ClassValue,
     Function,
+    FunctionHints,
     FunctionNode,
     Instance,
     Module,
-    Scope,
+    VariableScope,
     is_module,
 )
 from shapesafe.static.objects.heap import DIMS, REST
@@ -60,7 +60,7 @@ _RECURSION_FUEL: Final = 50
 _FILLERS: Final = ("init_weights", "reset_parameters")
 
 
-def define_function(m: Machine, node: FunctionNode) -> Function:
+def define_function(m: AbstractMachine, node: FunctionNode) -> Function:
     home = closure = m.frame.scope
     while closure.is_class and closure.parent:
         closure = closure.parent
@@ -76,15 +76,15 @@ def define_function(m: Machine, node: FunctionNode) -> Function:
     return function
 
 
-def at_any_time(m: Machine, function: Function) -> Function:
-    """An inner function as it is checked on its own: not with its variables' last values."""
+def at_any_time(m: AbstractMachine, function: Function) -> Function:
+    """Return an inner function with the captured variables that change later made unknown."""
     outer, scope = m.frame.function, function.closure
     if outer is None or scope.parent is None:
         return function
     start = function.node.lineno, function.node.col_offset
     later = [name for name, position in _assignments(outer.node) if position >= start]
     rebound = [name for name in later if name in scope.slots or later.count(name) > 1]
-    unknown = Scope(m.store.clock, dict.fromkeys(rebound, UNKNOWN), scope, scope.module)
+    unknown = VariableScope(m.store.clock, dict.fromkeys(rebound, UNKNOWN), scope, scope.module)
     return replace(function, closure=unknown) if rebound else function
 
 
@@ -98,7 +98,9 @@ def _assignments(node: FunctionNode) -> list[tuple[str, tuple[int, int]]]:
     ]
 
 
-def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> Value:
+def call_function(
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+) -> Value:
     variables = bind_arguments(m, function, args, kwargs)
     if variables is None:
         forget(m, () if m.modes.handled else args[:1] if function.name == "__init__" else ())
@@ -110,7 +112,7 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
     if contract.has_shapes or (isinstance(receiver, Instance) and DIMS in receiver.slots):
         bindings = new_bindings(m, receiver if function.home.is_class else None, _named(variables))
         fits = _check_arguments(m, function, contract, variables, bindings)
-    if fits and isinstance(receiver, Instance) and _is_outline(m, function, receiver):
+    if fits and isinstance(receiver, Instance) and _is_trusted(m, function, receiver):
         if bindings:
             _bind_dims(m, function, receiver, bindings)
         m.store.write(receiver, REST, UNKNOWN)
@@ -130,15 +132,18 @@ def call_function(m: Machine, function: Function, args: Sequence[Value], kwargs:
     return refined(m, UNKNOWN, contract.result, bindings, "the result")
 
 
-def _is_outline(m: Machine, function: Function, receiver: Instance) -> bool:
+def _is_trusted(m: AbstractMachine, function: Function, receiver: Instance) -> bool:
     is_inner = m.frame.depth >= 0 or m.modes.muted
     return (
-        m.modes.outlines and is_inner and function.name == "__init__" and receiver.cls in m.outlined
+        m.modes.skips_trusted
+        and is_inner
+        and function.name == "__init__"
+        and receiver.cls in m.trusted
     )
 
 
 def _promise(
-    m: Machine, function: Function, variables: dict[Hashable, Value], bindings: AxisBindings
+    m: AbstractMachine, function: Function, variables: dict[Hashable, Value], bindings: AxisBindings
 ) -> Value:
     """The annotated result, where running the body would only repeat that function's own check."""
     if not (m.reporter.run.is_modular and function.home.module.is_main):
@@ -160,9 +165,9 @@ def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:
 
 
 def _check_arguments(
-    m: Machine,
+    m: AbstractMachine,
     function: Function,
-    contract: Annotations,
+    contract: FunctionHints,
     variables: dict[Hashable, Value],
     bindings: AxisBindings,
 ) -> bool:
@@ -179,16 +184,16 @@ def _check_arguments(
     return True
 
 
-def _dim_names(m: Machine, contract: Annotations) -> list[str]:
+def _dim_names(m: AbstractMachine, contract: FunctionHints) -> list[str]:
     hints = dict(contract.parameters)
     for hint in contract.parameters.values():
-        if isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue):
+        if isinstance(hint, InstancePattern) and isinstance(hint.cls, ClassValue):
             hints |= field_hints(m, hint.cls)
     return [name for name, hint in hints.items() if hint is DIM]
 
 
 def _is_worth_following(
-    m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
 ) -> bool:
     if m.frame.depth >= _MAX_DEPTH or isinstance(function.node, ast.AsyncFunctionDef):
         return False
@@ -223,8 +228,8 @@ def _is_worth_following(
     return True
 
 
-def _enters_annotated_code(m: Machine, module: Module) -> bool:
-    """As when a script with no annotation builds a model that has some."""
+def _enters_annotated_code(m: AbstractMachine, module: Module) -> bool:
+    """Whether a file with no shape annotations is calling into one that has some."""
     return (
         not (module.is_main or m.modes.muted or m.main.index.uses_shapes)
         and module.index.uses_shapes
@@ -239,8 +244,8 @@ def _is_telling(value: Value) -> bool:
     return isinstance(value, TensorValue | Instance)
 
 
-def _skip(m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
-    """A function that plainly changes nothing leaves its arguments as they were."""
+def _skip(m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
+    """Forget what a function that is not followed may change."""
     effects = effects_of(function.node)
     if _may_change_objects(function.node):
         forget_effects(m, function)
@@ -248,7 +253,7 @@ def _skip(m: Machine, function: Function, args: Sequence[Value], kwargs: Keyword
 
 
 def _may_change_objects(node: FunctionNode) -> bool:
-    """Going by its own lines. What a `forward` calls are layers; other calls may do anything."""
+    """Whether a function's own lines may change an object. A `forward`'s calls are taken not to."""
     effects, name = effects_of(node), getattr(node, "name", "")
     if effects.stores or effects.changes or effects.outer:
         return True
@@ -258,13 +263,13 @@ def _may_change_objects(node: FunctionNode) -> bool:
 
 
 def run_function(
-    m: Machine,
+    m: AbstractMachine,
     function: Function,
     variables: dict[Hashable, Value],
     receiver: Value,
     bindings: AxisBindings | None,
 ) -> Value:
-    scope = Scope(m.store.clock, variables, function.closure, function.closure.module)
+    scope = VariableScope(m.store.clock, variables, function.closure, function.closure.module)
     caller = m.frame
     frame = m.frame = Frame(caller, scope, function, m.path)
     frame.receiver, frame.bindings = receiver, bindings
@@ -281,14 +286,16 @@ def run_function(
         m.frame = caller
 
 
-def _bind_dims(m: Machine, function: Function, instance: Instance, bindings: AxisBindings) -> None:
+def _bind_dims(
+    m: AbstractMachine, function: Function, instance: Instance, bindings: AxisBindings
+) -> None:
     names = _dim_names(m, annotations_of(m, function))
     own = {name: bindings.axes[name] for name in names if name in bindings.axes}
     if own:
         m.store.write(instance, DIMS, tuple((own | dims_of(instance)).items()))
 
 
-def _run_body(m: Machine, frame: Frame, node: FunctionNode) -> Value:
+def _run_body(m: AbstractMachine, frame: Frame, node: FunctionNode) -> Value:
     if isinstance(node, ast.Lambda):
         m.fuel -= 1
         return m.evaluate(node.body)
@@ -304,7 +311,7 @@ def _run_body(m: Machine, frame: Frame, node: FunctionNode) -> Value:
     return frame.yielded
 
 
-def _run_statements(m: Machine, frame: Frame, body: Sequence[ast.stmt]) -> None:
+def _run_statements(m: AbstractMachine, frame: Frame, body: Sequence[ast.stmt]) -> None:
     goes_on = True
     try:
         if m.run(body) is None:
@@ -317,7 +324,7 @@ def _run_statements(m: Machine, frame: Frame, body: Sequence[ast.stmt]) -> None:
         rejoin(m, frame.exits.get(Signal.RETURN, Exits()), frame.entered, goes_on, frame.scope)
 
 
-def _result(m: Machine, frame: Frame) -> Value:
+def _result(m: AbstractMachine, frame: Frame) -> Value:
     if not frame.results:
         return UNKNOWN
     value = frame.results[-1][0]
@@ -327,7 +334,7 @@ def _result(m: Machine, frame: Frame) -> Value:
     return value
 
 
-def return_value(m: Machine, node: ast.Return, value: Value) -> Value:
+def return_value(m: AbstractMachine, node: ast.Return, value: Value) -> Value:
     frame = m.frame
     if frame.function and frame.bindings and frame.yielded is None:
         hint = annotations_of(m, frame.function).result

@@ -8,7 +8,7 @@ from shapesafe.static.language.assignment import assign
 from shapesafe.static.language.failures import note_guard, reject
 from shapesafe.static.language.names import store
 from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Context, Instance
 from shapesafe.static.objects.heap import MISSING
@@ -17,7 +17,7 @@ from shapesafe.static.state.branching import branch
 from shapesafe.static.state.frames import Raised, Signal
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.state.state import ANY_MODES
-from shapesafe.static.values import UNKNOWN, Device, Value
+from shapesafe.static.values import UNKNOWN, DeviceValue, Value
 
 _HANDLED: Final = Context((("handled", True),))
 _ANYTHING: Final = Context((*ANY_MODES.changes, ("default_device", None)))
@@ -29,18 +29,18 @@ _NOT_OURS: Final = frozenset(
 _NOT_FROM_OPERATORS: Final = _NOT_OURS | {"TypeError", "AttributeError", "KeyError", "OSError"}
 
 
-def raise_statement(m: Machine, node: ast.Raise) -> None:
+def raise_statement(m: AbstractMachine, node: ast.Raise) -> None:
     raise Raised(_names(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)[0])
 
 
-def explanation(m: Machine, node: ast.expr | None) -> Value:
+def explanation(m: AbstractMachine, node: ast.expr | None) -> Value:
     """The text of an assertion or an exception."""
     if isinstance(node, ast.Call) and node.args:
         node = node.args[0]
     return m.evaluate(node) if isinstance(node, ast.Constant | ast.JoinedStr) else None
 
 
-def assert_statement(m: Machine, node: ast.Assert) -> None:
+def assert_statement(m: AbstractMachine, node: ast.Assert) -> None:
     holds = m.test(node.test)
     if m.path.decide(holds) is False:
         text = explanation(m, node.msg)
@@ -50,7 +50,7 @@ def assert_statement(m: Machine, node: ast.Assert) -> None:
     assume(m, holds)
 
 
-def assume(m: Machine, holds: Truth) -> None:
+def assume(m: AbstractMachine, holds: Truth) -> None:
     path = m.path.assume(holds)
     if path is None:
         raise Raised("AssertionError")
@@ -58,7 +58,7 @@ def assume(m: Machine, holds: Truth) -> None:
     m.path = path
 
 
-def try_statement(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
+def try_statement(m: AbstractMachine, node: ast.Try | ast.TryStar) -> Signal | None:
     try:
         signal = _try_except(m, node) if node.handlers else m.run(node.body)
     except Raised:
@@ -68,7 +68,7 @@ def try_statement(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
     return m.run(node.finalbody) or signal
 
 
-def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
+def _try_except(m: AbstractMachine, node: ast.Try | ast.TryStar) -> Signal | None:
     possible_raises, operations, base, frame = m.possible_raises, m.operations, m.path, m.frame
     caught = {name for handler in node.handlers for name in _names(handler.type)}
     failure: list[Raised] = []
@@ -110,14 +110,14 @@ def _try_except(m: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 def _matching(
     handlers: Sequence[ast.ExceptHandler], kind: str | None
 ) -> Sequence[ast.ExceptHandler]:
-    """The one that names the exception; failing that, any may catch it through a base class."""
+    """Return the handler that names the exception, or else all, as any may name a base class."""
     for handler in handlers:
         if handler.type is None or {kind, *_CATCH_ALL} & set(_names(handler.type)):
             return [handler]
     return handlers
 
 
-def _handle(m: Machine, handlers: Sequence[ast.ExceptHandler]) -> Signal | None:
+def _handle(m: AbstractMachine, handlers: Sequence[ast.ExceptHandler]) -> Signal | None:
     first, *others = handlers
 
     def run() -> Signal | None:
@@ -134,7 +134,9 @@ def _names(node: ast.expr | None) -> list[str | None]:
     return [node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", None)]
 
 
-def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -> Signal | None:
+def with_statement(
+    m: AbstractMachine, node: ast.With | ast.AsyncWith, index: int = 0
+) -> Signal | None:
     if index == len(node.items):
         return m.run(node.body)
     item = node.items[index]
@@ -145,7 +147,7 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
     name = m.frame.module.index.callee_name(item.context_expr)
     if "raises" in name.lower() or name == "suppress":
         return _expecting_failure(m, node, index)
-    if isinstance(manager, Device):
+    if isinstance(manager, DeviceValue):
         manager = Context((("default_device", manager),))
     has_protocol = isinstance(manager, Instance) and manager.cls.find("__enter__") is not MISSING
     if item.optional_vars:
@@ -156,8 +158,8 @@ def with_statement(m: Machine, node: ast.With | ast.AsyncWith, index: int = 0) -
         return with_statement(m, node, index + 1)
 
 
-def _context_of(m: Machine, node: ast.expr) -> Context:
-    """A manager that we cannot see into may be `autocast`, `no_grad` or a device."""
+def _context_of(m: AbstractMachine, node: ast.expr) -> Context:
+    """Return the modes in an unknown manager, which may be `autocast`, `no_grad` or a device."""
     root = node.func if isinstance(node, ast.Call) else node
     while isinstance(root, ast.Attribute):
         root = root.value
@@ -167,7 +169,9 @@ def _context_of(m: Machine, node: ast.expr) -> Context:
     return Context() if is_harmless else _ANYTHING
 
 
-def _expecting_failure(m: Machine, node: ast.With | ast.AsyncWith, index: int) -> Signal | None:
+def _expecting_failure(
+    m: AbstractMachine, node: ast.With | ast.AsyncWith, index: int
+) -> Signal | None:
     def attempt() -> Signal | None:
         with m.within(_HANDLED):
             return with_statement(m, node, index + 1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import (
@@ -23,7 +23,7 @@ from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorVa
 _MAX_ROWS = 64
 
 
-def iterate(m: Machine, iterable: Value) -> Items:
+def iterate(m: AbstractMachine, iterable: Value) -> Items:
     match m.settle(iterable):
         case tuple() as items:
             return tuple(items)
@@ -57,7 +57,7 @@ def iterate(m: Machine, iterable: Value) -> Items:
     return Many()
 
 
-def entries(m: Machine, table: Mutable) -> list[tuple[Value, Value]] | None:
+def entries(m: AbstractMachine, table: Mutable) -> list[tuple[Value, Value]] | None:
     """The keys and values; None unless it is known which keys there are."""
     pairs: list[tuple[Value, Value]] = []
     for key, value in table.slots.items():
@@ -69,7 +69,7 @@ def entries(m: Machine, table: Mutable) -> list[tuple[Value, Value]] | None:
     return pairs
 
 
-def _rows(m: Machine, tensor: TensorValue) -> Items:
+def _rows(m: AbstractMachine, tensor: TensorValue) -> Items:
     count = tensor.size(0)
     if count is None:
         return Many()
@@ -82,7 +82,7 @@ def _rows(m: Machine, tensor: TensorValue) -> Items:
     return Many(row, count)
 
 
-def _of_instance(m: Machine, instance: Instance) -> Items:
+def _of_instance(m: AbstractMachine, instance: Instance) -> Items:
     if instance.cls.find("__iter__") is not MISSING:
         iterator = m.call_method(instance, "__iter__")
         return Many() if isinstance(iterator, Instance) else iterate(m, iterator)

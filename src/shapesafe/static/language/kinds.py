@@ -12,7 +12,7 @@ from shapesafe.static.objects.heap import MISSING, ListValue, Ratio
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.values import (
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -33,7 +33,7 @@ _TYPE_NAMES: Final[dict[type, str]] = {
     DictValue: "builtins.dict",
     TensorValue: "torch.Tensor",
     DType: "torch.dtype",
-    Device: "torch.device",
+    DeviceValue: "torch.device",
     Function: "types.FunctionType",
     Bound: "types.MethodType",
     Partial: "functools.partial",
@@ -91,7 +91,7 @@ def type_name(value: Value) -> str | None:
 
 
 def is_instance(value: Value, kind: Value) -> bool | None:
-    """For a value that is no `Conditional`, and one class."""
+    """Decide `isinstance` for one class and a value that is no `Conditional`; None if unknown."""
     if isinstance(value, Instance):
         return is_subclass(value.cls, kind)
     name = type_name(value)

@@ -8,8 +8,8 @@ from typing import Final, TypeAlias
 from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
 from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.interface import Machine
-from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.machine.interface import AbstractMachine
+from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Mutable
 from shapesafe.static.objects.truths import Flag, Uncertainty, lost
 from shapesafe.static.project.syntax import nodes_in
@@ -31,7 +31,7 @@ _REPETITION_FUEL: Final = 400
 _NUMBERS_FUEL: Final = 3_000
 
 
-def is_spent(m: Machine, fuel: int, made: int, *, is_plain: bool) -> bool:
+def is_spent(m: AbstractMachine, fuel: int, made: int, *, is_plain: bool) -> bool:
     """Whether to stop unrolling a loop that began with this much fuel and this many instances.
 
     Only one over plain numbers or tensors stops early: layers differ, and each is worth a look.
@@ -40,7 +40,7 @@ def is_spent(m: Machine, fuel: int, made: int, *, is_plain: bool) -> bool:
     return m.fuel <= 0 or (is_dear and is_plain)
 
 
-def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
+def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
     iterable = m.evaluate(node.iter) if isinstance(node, ast.For) else Many()
     items = m.iterate(iterable)
 
@@ -82,7 +82,7 @@ def for_loop(m: Machine, node: ast.For | ast.AsyncFor) -> Signal | None:
     return _loop(m, node, turns)
 
 
-def while_loop(m: Machine, node: ast.While) -> Signal | None:
+def while_loop(m: AbstractMachine, node: ast.While) -> Signal | None:
     def step() -> Signal | None:
         return branch(m, m.test(node.test), lambda: _turn(m, node.body), lambda: None)
 
@@ -104,7 +104,7 @@ def while_loop(m: Machine, node: ast.While) -> Signal | None:
     return _loop(m, node, turns)
 
 
-def _is_settled(m: Machine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
+def _is_settled(m: AbstractMachine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
     """Whether the first turn changed nothing that the next could notice."""
     counter = getattr(node.target, "id", None)
     names = (part for line in node.body for part in nodes_in(line) if isinstance(part, ast.Name))
@@ -113,14 +113,16 @@ def _is_settled(m: Machine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
     return not _changes_since(m, mark) and not m.frame.exits
 
 
-def _changes_since(m: Machine, mark: Mark) -> list[tuple[Mutable, Hashable]]:
+def _changes_since(m: AbstractMachine, mark: Mark) -> list[tuple[Mutable, Hashable]]:
     before: dict[tuple[Mutable, Hashable], Value] = {}
     for target, key, old in m.store.overwritten(mark):
         before.setdefault((target, key), old)
     return [slot for slot, old in before.items() if _has_changed(m, *slot, old)]
 
 
-def _lengths_after(m: Machine, node: ast.For | ast.AsyncFor, turns: Size) -> dict[ListValue, Size]:
+def _lengths_after(
+    m: AbstractMachine, node: ast.For | ast.AsyncFor, turns: Size
+) -> dict[ListValue, Size]:
     """The lists to which each turn appends one item, and which it otherwise leaves alone."""
     parts = nodes_in(node)
     if any(isinstance(part, ast.Break | ast.Continue) for part in parts):
@@ -154,7 +156,9 @@ def _only_counts(node: ast.For | ast.AsyncFor) -> bool:
     return True
 
 
-def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, turns: Step) -> Signal | None:
+def _loop(
+    m: AbstractMachine, node: ast.For | ast.AsyncFor | ast.While, turns: Step
+) -> Signal | None:
     def whole() -> Signal | None:
         signal = turns()
         return m.run(node.orelse) if signal is None and node.orelse else signal
@@ -168,11 +172,11 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, turns: Step) -> 
             m.observations.assume_throughout(node, m.log.assumptions)
 
 
-def _turn(m: Machine, body: list[ast.stmt]) -> Signal | None:
+def _turn(m: AbstractMachine, body: list[ast.stmt]) -> Signal | None:
     return _until(m, Signal.CONTINUE, lambda: m.run(body))
 
 
-def _until(m: Machine, caught: Signal, action: Step) -> Signal | None:
+def _until(m: AbstractMachine, caught: Signal, action: Step) -> Signal | None:
     """Run the code that a `break` or a `continue` leaves, and gather the paths that did."""
     all_exits, base = m.frame.exits, m.path
     outer = all_exits.pop(caught, None)
@@ -197,8 +201,8 @@ def _until(m: Machine, caught: Signal, action: Step) -> Signal | None:
     return None
 
 
-def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
-    """Run the body, or do not, until that makes no difference."""
+def _widen(m: AbstractMachine, node: ast.stmt, step: Step) -> None:
+    """Run a loop's body until the state reaches a fixed point, and forget what keeps changing."""
     for attempt in range(_MAX_PASSES):
         if m.fuel <= 0:
             break
@@ -217,8 +221,8 @@ def _widen(m: Machine, node: ast.stmt, step: Step) -> None:
     forget_assigned(m, [node])
 
 
-def _has_changed(m: Machine, target: Mutable, key: Hashable, old: Value) -> bool:
-    if old is MISSING and isinstance(target, Scope):
+def _has_changed(m: AbstractMachine, target: Mutable, key: Hashable, old: Value) -> bool:
+    if old is MISSING and isinstance(target, VariableScope):
         return False
     return not is_similar(
         key if old is MISSING and target is m.replaced else old, target.slots.get(key, MISSING)

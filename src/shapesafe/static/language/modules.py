@@ -10,9 +10,9 @@ from typing import Final
 
 from shapesafe.spec.dtypes import DTYPE_CLASSES
 from shapesafe.static.loader import Namespace
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External, is_code
-from shapesafe.static.objects.definitions import Module, Scope
+from shapesafe.static.objects.definitions import Module, VariableScope
 from shapesafe.static.objects.heap import MISSING, REST
 from shapesafe.static.objects.registries import open_empty, open_filled
 from shapesafe.static.state.frames import Frame, Raised
@@ -34,7 +34,7 @@ _ANNOTATIONS: Final[dict[str, Container[str]]] = {
 """What `import *` brings from these, beyond their functions."""
 
 
-def lookup(m: Machine, module: Module, name: str, before: int | None = None) -> Value:
+def lookup(m: AbstractMachine, module: Module, name: str, before: int | None = None) -> Value:
     """A global's value at the end, or before a top-level statement; or else MISSING."""
     module.asked.add(name)
     slots, index = module.scope.slots, module.index
@@ -48,7 +48,7 @@ def lookup(m: Machine, module: Module, name: str, before: int | None = None) -> 
     return UNKNOWN if is_dynamic and value is not MISSING and not is_code(value) else value
 
 
-def _compute(m: Machine, module: Module, name: str, before: int | None) -> Value:
+def _compute(m: AbstractMachine, module: Module, name: str, before: int | None) -> Value:
     value = _search(m, module, name, before)
     if value is not MISSING and not module.is_stub:
         open_filled(module, name, value)
@@ -58,7 +58,7 @@ def _compute(m: Machine, module: Module, name: str, before: int | None) -> Value
     return value
 
 
-def _search(m: Machine, module: Module, name: str, before: int | None) -> Value:
+def _search(m: AbstractMachine, module: Module, name: str, before: int | None) -> Value:
     own = [] if module.is_main else module.index.writers.get(name, [])
     if not (own or module.index.stars):
         return MISSING
@@ -82,19 +82,19 @@ def _search(m: Machine, module: Module, name: str, before: int | None) -> Value:
 
 
 def _loosened(module: Module, name: str, value: Value) -> Value:
-    """Allow for the functions, run by who knows whom, that change this global."""
+    """Forget what the module's functions may have done to this global."""
     if name in module.index.rebound:
         return value if isinstance(value, bool) else UNKNOWN  # a switch, at its default
     open_empty(value)
     return value
 
 
-def _execute(m: Machine, module: Module, position: int) -> Scope | None:
+def _execute(m: AbstractMachine, module: Module, position: int) -> VariableScope | None:
     """The variables that a statement sets; None while it is still running."""
     if position not in module.statement_scopes:
         module.statement_scopes[position] = None
         with at_import_time(m):
-            scope = Scope(m.store.clock, {}, None, module)
+            scope = VariableScope(m.store.clock, {}, None, module)
             scope.position = position
             m.frame = Frame(None, scope, None, m.path)
             try:
@@ -105,7 +105,7 @@ def _execute(m: Machine, module: Module, position: int) -> Scope | None:
     return module.statement_scopes[position]
 
 
-def module_member(m: Machine, module: Module | Namespace, name: str) -> Value:
+def module_member(m: AbstractMachine, module: Module | Namespace, name: str) -> Value:
     """`module.name`: from the user's stub, from its source, or a submodule."""
     value = from_stubs(m, module.name, name) if m.loader.has_user_stubs else MISSING
     if value is MISSING and isinstance(module, Module):
@@ -122,7 +122,7 @@ def module_member(m: Machine, module: Module | Namespace, name: str) -> Value:
     return value
 
 
-def from_stubs(m: Machine, module: str, name: str) -> Value:
+def from_stubs(m: AbstractMachine, module: str, name: str) -> Value:
     """The name as the first stub of the module defines it, or MISSING."""
     for stub in m.loader.stubs_of(module):
         if (value := _lookup_unless_cyclic(m, stub, name)) is not MISSING:
@@ -130,7 +130,7 @@ def from_stubs(m: Machine, module: str, name: str) -> Value:
     return MISSING
 
 
-def _star_import(m: Machine, importer: Module, node: ast.ImportFrom, name: str) -> Value:
+def _star_import(m: AbstractMachine, importer: Module, node: ast.ImportFrom, name: str) -> Value:
     """What `from ... import *` gives this name, or MISSING."""
     if not m.loader.may_export(importer, node, name):
         return MISSING
@@ -146,7 +146,7 @@ def _star_import(m: Machine, importer: Module, node: ast.ImportFrom, name: str) 
     return MISSING
 
 
-def _lookup_unless_cyclic(m: Machine, module: Module, name: str) -> Value:
+def _lookup_unless_cyclic(m: AbstractMachine, module: Module, name: str) -> Value:
     if name in module.searching:
         return MISSING
     module.searching.add(name)
@@ -157,7 +157,7 @@ def _lookup_unless_cyclic(m: Machine, module: Module, name: str) -> Value:
 
 
 @contextmanager
-def at_import_time(m: Machine) -> Iterator[None]:
+def at_import_time(m: AbstractMachine) -> Iterator[None]:
     """Run code as if at import time: on no branch, and as older than everything else."""
     saved = m.frame, m.store, m.path, m.modes, m.log, m.fuel, m.possible_raises
     m.loader.statements_run += 1

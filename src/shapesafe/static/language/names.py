@@ -7,9 +7,9 @@ from typing import Final
 from shapesafe.static.language.modules import lookup, module_member
 from shapesafe.static.language.recording import record_type
 from shapesafe.static.loader import Namespace
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import AnnotationValue, External, Lazy
-from shapesafe.static.objects.definitions import ClassValue, Function, Module, Scope
+from shapesafe.static.objects.definitions import ClassValue, Function, Module, VariableScope
 from shapesafe.static.objects.heap import MISSING, Conditional
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -17,7 +17,7 @@ _UNSETTLED: Final = frozenset({TensorValue, Conditional, Lazy})
 _CODE: Final = frozenset({External, Function, ClassValue, Module, AnnotationValue})
 
 
-def load(m: Machine, node: ast.Name) -> Value:
+def load(m: AbstractMachine, node: ast.Name) -> Value:
     name, scope = node.id, m.frame.scope
     while (value := scope.slots.get(name, MISSING)) is MISSING:
         if scope.parent is None:
@@ -33,12 +33,12 @@ def load(m: Machine, node: ast.Name) -> Value:
     return UNKNOWN if value is MISSING else value
 
 
-def _is_constant(scope: Scope, name: str, value: Value) -> bool:
+def _is_constant(scope: VariableScope, name: str, value: Value) -> bool:
     is_plain = isinstance(value, int | float | str)
     return is_plain and scope.module.is_set_once(name)
 
 
-def _global(m: Machine, scope: Scope, name: str) -> Value:
+def _global(m: AbstractMachine, scope: VariableScope, name: str) -> Value:
     module = scope.module
     if name == "__name__":
         return "__main__" if module.is_main else module.name
@@ -48,13 +48,13 @@ def _global(m: Machine, scope: Scope, name: str) -> Value:
     return UNKNOWN if name in module.index.writers else m.resolve(f"builtins.{name}")
 
 
-def store(m: Machine, name: str, value: Value) -> None:
+def store(m: AbstractMachine, name: str, value: Value) -> None:
     frame = m.frame
     scope = frame.outer_names.get(name, frame.scope) if frame.outer_names else frame.scope
     m.store.write(scope, name, value)
 
 
-def declare_outer(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
+def declare_outer(m: AbstractMachine, node: ast.Global | ast.Nonlocal) -> None:
     frame = m.frame
     for name in node.names if frame.function else ():
         scope = frame.scope.parent
@@ -63,7 +63,7 @@ def declare_outer(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
         frame.outer_names = {**(frame.outer_names or {}), name: scope or frame.scope}
 
 
-def import_modules(m: Machine, node: ast.Import) -> None:
+def import_modules(m: AbstractMachine, node: ast.Import) -> None:
     for alias in node.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
         store(
@@ -71,15 +71,15 @@ def import_modules(m: Machine, node: ast.Import) -> None:
         )
 
 
-def import_names(m: Machine, node: ast.ImportFrom) -> None:
+def import_names(m: AbstractMachine, node: ast.ImportFrom) -> None:
     for alias in node.names:
         if alias.name != "*":
             lazy = Lazy(partial(_member, node, alias.name, m.frame.module, m))
             store(m, alias.asname or alias.name, _imported(m, lazy))
 
 
-def _imported(m: Machine, lazy: Lazy) -> Value:
-    """Within a `try`, it matters now whether the import succeeds."""
+def _imported(m: AbstractMachine, lazy: Lazy) -> Value:
+    """Return the lazy import, or within a `try` its value, as it then matters if it fails."""
     if not m.frame.in_try:
         return lazy
     value = m.settle(lazy)
@@ -89,12 +89,12 @@ def _imported(m: Machine, lazy: Lazy) -> Value:
     return value
 
 
-def _module(name: str, importer: Module, m: Machine) -> Value:
+def _module(name: str, importer: Module, m: AbstractMachine) -> Value:
     module = m.loader.absolute(name, importer)
     return m.resolve(module.name) if isinstance(module, External) else module
 
 
-def _member(node: ast.ImportFrom, name: str, importer: Module, m: Machine) -> Value:
+def _member(node: ast.ImportFrom, name: str, importer: Module, m: AbstractMachine) -> Value:
     module = m.loader.source_of(node, importer)
     if isinstance(module, External):
         return m.resolve(f"{module.name}.{name}")

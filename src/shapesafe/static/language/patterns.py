@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from shapesafe.static.language.names import store
 from shapesafe.static.language.truth import compare, equals, truth
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.objects.truths import Truth, both, either, lost
 from shapesafe.static.state.branching import branch
@@ -13,11 +13,11 @@ from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN, Value
 
 
-def match_statement(m: Machine, node: ast.Match) -> Signal | None:
+def match_statement(m: AbstractMachine, node: ast.Match) -> Signal | None:
     return _cases(m, m.evaluate(node.subject), node.cases)
 
 
-def _cases(m: Machine, subject: Value, cases: Sequence[ast.match_case]) -> Signal | None:
+def _cases(m: AbstractMachine, subject: Value, cases: Sequence[ast.match_case]) -> Signal | None:
     if not cases:
         return None
     case = cases[0]
@@ -27,8 +27,8 @@ def _cases(m: Machine, subject: Value, cases: Sequence[ast.match_case]) -> Signa
     return branch(m, fits, lambda: m.run(case.body), lambda: _cases(m, subject, cases[1:]))
 
 
-def _fits(m: Machine, pattern: ast.pattern, subject: Value) -> Truth:
-    """Also binds the pattern's names."""
+def _fits(m: AbstractMachine, pattern: ast.pattern, subject: Value) -> Truth:
+    """Return whether the subject matches the pattern, and bind the pattern's names."""
     items = subject.items if isinstance(subject, ListValue) and subject.kind == "list" else subject
     match pattern:
         case ast.MatchValue(value=node):

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound, External
 from shapesafe.static.objects.definitions import Function, Instance, is_module
 from shapesafe.static.reporting.observations import Priority, has_known_shape
@@ -18,20 +18,20 @@ _COMMON_METHODS = frozenset(
 )
 
 
-def priority(m: Machine) -> Priority | None:
-    """None in a run that holds for only some inputs or options."""
+def priority(m: AbstractMachine) -> Priority | None:
+    """Return the priority of the types inferred here; None if they hold for only some inputs."""
     run = m.reporter.run
     if run.premise is not None or run.priority is None:
         return None
     return run.priority if m.frame.depth <= 0 else Priority.CALLED
 
 
-def record_type(m: Machine, node: ast.expr | ast.stmt, role: Role, value: Value) -> None:
+def record_type(m: AbstractMachine, node: ast.expr | ast.stmt, role: Role, value: Value) -> None:
     if m.observations.with_types and m.frame.module.is_main and (rank := priority(m)) is not None:
         m.observations.record(node, role, value, m.path.facts, rank)
 
 
-def record_operation(m: Machine, node: ast.expr, result: Value, is_explained: bool) -> None:
+def record_operation(m: AbstractMachine, node: ast.expr, result: Value, is_explained: bool) -> None:
     """Count the expression if it gave a tensor, or should have; and say why if track was lost."""
     operands, run = m.frame.operands, m.reporter.run
     is_lost = result is UNKNOWN and _works_on_tensors(node, operands)
@@ -56,7 +56,7 @@ def record_operation(m: Machine, node: ast.expr, result: Value, is_explained: bo
         m.observations.lose_track(node, *cause)
 
 
-def _foreign_callee(m: Machine, node: ast.expr) -> str | None:
+def _foreign_callee(m: AbstractMachine, node: ast.expr) -> str | None:
     """The name of a function of which we know nothing, if it is given a tensor of known shape."""
     callee, *given = m.frame.operands if isinstance(node, ast.Call) else (None,)
     if not isinstance(callee, External) or callee.definite:
@@ -65,7 +65,9 @@ def _foreign_callee(m: Machine, node: ast.expr) -> str | None:
     return callee.name if any(has_known_shape(one, m.path.facts) for one in tensors) else None
 
 
-def _cause_of_loss(m: Machine, node: ast.expr, result: Value) -> tuple[str, str | None] | None:
+def _cause_of_loss(
+    m: AbstractMachine, node: ast.expr, result: Value
+) -> tuple[str, str | None] | None:
     """The reason, and the callee that is to blame; None if an operand was already unknown."""
     operands = m.frame.operands
     callee = operands[0] if isinstance(node, ast.Call) else None

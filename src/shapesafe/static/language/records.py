@@ -11,7 +11,7 @@ from shapesafe.static.language.contracts import check, field_hints, has_shapes, 
 from shapesafe.static.language.failures import python_error
 from shapesafe.static.language.kinds import is_exact
 from shapesafe.static.language.truth import is_present
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Descriptor, External, Keywords, Lazy, Partial
 from shapesafe.static.objects.definitions import ClassValue, Function, Instance, RecordField
 from shapesafe.static.objects.heap import DIMS, MISSING, REST
@@ -19,7 +19,7 @@ from shapesafe.static.values import UNKNOWN, Value
 
 
 def make_record(
-    m: Machine,
+    m: AbstractMachine,
     cls: ClassValue,
     kind: Literal["dataclass", "namedtuple", "typeddict"],
     kw_only: bool = False,
@@ -65,7 +65,7 @@ def _head(annotation: ast.expr) -> str:
 
 
 def fill_record(
-    m: Machine, instance: Instance, cls: ClassValue, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, instance: Instance, cls: ClassValue, args: Sequence[Value], kwargs: Keywords
 ) -> None:
     hidden = MORE in kwargs or has_spread(args)
     names = [field.name for field in cls.fields if field.init and not field.kw_only]
@@ -85,7 +85,9 @@ def fill_record(
         m.call_method(instance, "__post_init__", *extras)
 
 
-def _check_fields(m: Machine, instance: Instance, cls: ClassValue, values: Keywords) -> None:
+def _check_fields(
+    m: AbstractMachine, instance: Instance, cls: ClassValue, values: Keywords
+) -> None:
     hints = {name: hint for name, hint in field_hints(m, cls).items() if has_shapes(m, hint)}
     if hints:
         bindings = new_bindings(m, None, {"self": instance, **values})
@@ -95,7 +97,7 @@ def _check_fields(m: Machine, instance: Instance, cls: ClassValue, values: Keywo
         m.store.write(instance, DIMS, dims or MISSING)
 
 
-def make_enum(m: Machine, cls: ClassValue) -> None:
+def make_enum(m: AbstractMachine, cls: ClassValue) -> None:
     cls.record = "enum"
     members: list[Instance] = []
     for name, value in list(cls.slots.items()):
@@ -115,7 +117,7 @@ def make_enum(m: Machine, cls: ClassValue) -> None:
         cls.slots[name] = member
 
 
-def member_for(m: Machine, cls: ClassValue, value: Value) -> Value:
+def member_for(m: AbstractMachine, cls: ClassValue, value: Value) -> Value:
     """`Colour("red")`"""
     members = [one for one in cls.slots.values() if isinstance(one, Instance) and one.cls is cls]
     if not is_exact(value) or not all(is_exact(member.slots["value"]) for member in members):

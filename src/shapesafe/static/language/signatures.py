@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from inspect import Parameter, Signature
 
-from shapesafe.static.hints.types import ANY, DIM, Hint, InstanceHint
+from shapesafe.static.hints.types import ANY, DIM, Hint, InstancePattern
 from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.contracts import annotations_of, new_bindings
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import lower, operate
 from shapesafe.static.objects.callables import Keywords
 from shapesafe.static.objects.definitions import ClassValue, Function, Instance
 from shapesafe.static.objects.heap import DIMS, MISSING, REST
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.stubs.apply import apply_signatures
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -28,20 +28,20 @@ def is_signature(function: Function) -> bool:
 
 
 def call_signature(
-    m: Machine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     signatures = [_signature(m, overload) for overload in (*function.overloads, function)]
     receiver = args[0] if args and function.home.is_class else None
     bindings = new_bindings(m, receiver, {})
 
     def make(hint: Hint, name: str) -> Value:
-        if not (isinstance(hint, InstanceHint) and isinstance(hint.cls, ClassValue)):
+        if not (isinstance(hint, InstancePattern) and isinstance(hint.cls, ClassValue)):
             return UNKNOWN
         instance = Instance(m.store.clock, hint.cls)
         instance.slots[REST] = UNKNOWN
         return instance
 
-    def apply(call: Call, given: Sequence[Value], options: Keywords) -> Value:
+    def apply(call: OperatorCall, given: Sequence[Value], options: Keywords) -> Value:
         return apply_signatures(call, signatures, given, options, bindings, make)
 
     result = operate(m, f"{function.home.module.name}.{function.name}", apply, args, kwargs)
@@ -52,7 +52,7 @@ def call_signature(
     return result
 
 
-def _signature(m: Machine, function: Function) -> Signature:
+def _signature(m: AbstractMachine, function: Function) -> Signature:
     """With a hint for each annotation; for `*args` and `**kwargs`, that of the whole."""
     if function.signature is None:
         annotations, spec = annotations_of(m, function), function.node.args
@@ -75,6 +75,6 @@ def _signature(m: Machine, function: Function) -> Signature:
     return function.signature
 
 
-def _default(m: Machine, function: Function, name: str) -> Value:
+def _default(m: AbstractMachine, function: Function, name: str) -> Value:
     default = default_of(m, function, name)
     return Parameter.empty if default is MISSING else lower(m, default)

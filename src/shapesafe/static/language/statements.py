@@ -16,7 +16,7 @@ from shapesafe.static.language.modules import lookup
 from shapesafe.static.language.recording import record_type
 from shapesafe.static.language.signatures import is_signature
 from shapesafe.static.machine.forgetting import forget_assigned
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import AnnotationValue, Lazy
 from shapesafe.static.objects.definitions import Function
 from shapesafe.static.state.branching import branch
@@ -24,7 +24,7 @@ from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN
 
 
-def run(m: Machine, block: Sequence[ast.stmt]) -> Signal | None:
+def run(m: AbstractMachine, block: Sequence[ast.stmt]) -> Signal | None:
     for node in block:
         m.fuel -= 1
         path = m.path
@@ -40,23 +40,23 @@ def run(m: Machine, block: Sequence[ast.stmt]) -> Signal | None:
     return None
 
 
-def _nothing(m: Machine, node: ast.stmt) -> None:
+def _nothing(m: AbstractMachine, node: ast.stmt) -> None:
     pass
 
 
-def _expression(m: Machine, node: ast.Expr) -> None:
+def _expression(m: AbstractMachine, node: ast.Expr) -> None:
     if type(node.value) is not ast.Constant:
         m.frame.statement = node.value
         m.evaluate(node.value)
 
 
-def _return(m: Machine, node: ast.Return) -> Signal:
+def _return(m: AbstractMachine, node: ast.Return) -> Signal:
     value = evaluate_to_keep(m, node.value) if node.value else None
     record_type(m, node, "statement", return_value(m, node, value))
     return Signal.RETURN
 
 
-def _if(m: Machine, node: ast.If) -> Signal | None:
+def _if(m: AbstractMachine, node: ast.If) -> Signal | None:
     holds = m.test(node.test)
     if isinstance(first := node.body[0], ast.Raise):
         note_guard(m, node.test, holds)
@@ -67,7 +67,7 @@ def _if(m: Machine, node: ast.If) -> Signal | None:
     return branch(m, holds, lambda: run(m, node.body), lambda: run(m, node.orelse))
 
 
-def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+def _function(m: AbstractMachine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     function = define_function(m, node)
     scope = m.frame.scope
     if node.decorator_list and is_signature(function):
@@ -84,11 +84,11 @@ def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     names.store(m, node.name, value)
 
 
-def _class(m: Machine, node: ast.ClassDef) -> None:
+def _class(m: AbstractMachine, node: ast.ClassDef) -> None:
     names.store(m, node.name, define_class(m, node))
 
 
-_RUNNERS: Final[dict[type, Callable[[Machine, Any], Signal | None]]] = {
+_RUNNERS: Final[dict[type, Callable[[AbstractMachine, Any], Signal | None]]] = {
     ast.Expr: _expression,
     ast.Assign: assignment.assign_statement,
     ast.AnnAssign: assignment.annotated_assign,
@@ -119,7 +119,7 @@ _RUNNERS: Final[dict[type, Callable[[Machine, Any], Signal | None]]] = {
 
 if sys.version_info >= (3, 12):
 
-    def _type_alias(m: Machine, node: ast.TypeAlias) -> None:
+    def _type_alias(m: AbstractMachine, node: ast.TypeAlias) -> None:
         """As in Python, it is read when it is first used. One with parameters is unknown."""
         scope = m.frame.scope
         lazy = Lazy(lambda: AnnotationValue(read_annotation(m, node.value, scope)))

@@ -5,7 +5,7 @@ from shapesafe.static.language.annotations import subscript_form
 from shapesafe.static.language.attributes import set_attribute
 from shapesafe.static.language.failures import python_error, refuse_tuple
 from shapesafe.static.language.kinds import as_key, is_exact
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import AnnotationValue, External
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
@@ -39,7 +39,7 @@ _MAX_JOINED = 16
 """In a larger dict, an entry under an unknown key blurs all the others."""
 
 
-def get_item(m: Machine, container: Value, key: Value) -> Value:
+def get_item(m: AbstractMachine, container: Value, key: Value) -> Value:
     if isinstance(container, TensorValue):
         return call_operator(m, "torch.Tensor.__getitem__", (container, _as_index(key)), {})
     if isinstance(key, Conditional):
@@ -82,7 +82,7 @@ def get_item(m: Machine, container: Value, key: Value) -> Value:
 
 
 def _as_index(key: Value) -> Value:
-    """In `q[range(len(q)), actions]`, the range is as good as a tensor of that length."""
+    """Replace a range of unknown length in an index with a tensor of that length."""
     if type(key) is tuple:
         return tuple(map(_as_index, key))
     if isinstance(key, Many) and key.length and is_size(key.element) and is_opaque(key.element):
@@ -90,7 +90,7 @@ def _as_index(key: Value) -> Value:
     return key
 
 
-def look_up(m: Machine, table: DictValue, key: Value) -> Value:
+def look_up(m: AbstractMachine, table: DictValue, key: Value) -> Value:
     """The entry; MISSING, or a `Conditional` that holds it, if there may be none."""
     if is_exact(key):
         value = m.settle(table.slots.get(as_key(key), MISSING))
@@ -99,8 +99,8 @@ def look_up(m: Machine, table: DictValue, key: Value) -> Value:
     return escape(m, table) if table.slots else MISSING
 
 
-def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
-    """With MISSING for the value, this is `del`."""
+def set_item(m: AbstractMachine, container: Value, key: Value, value: Value) -> Value:
+    """Assign an item; MISSING deletes it."""
     match container:
         case TensorValue():
             call_operator(m, "torch.Tensor.__setitem__", (container, _as_index(key), value), {})
@@ -116,7 +116,7 @@ def set_item(m: Machine, container: Value, key: Value, value: Value) -> Value:
     return None
 
 
-def set_entry(m: Machine, table: DictValue, key: Value, value: Value) -> None:
+def set_entry(m: AbstractMachine, table: DictValue, key: Value, value: Value) -> None:
     if table.owner is not None:
         set_attribute(m, table.owner, key, value)
     if is_exact(key):
@@ -135,7 +135,7 @@ def _is_known(key: slice) -> bool:
     return all(part is None or isinstance(part, int) for part in parts) and key.step != 0
 
 
-def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
+def _of_sequence(m: AbstractMachine, items: Items, key: Value) -> Value:
     key = as_key(key)
     if isinstance(key, slice):
         if isinstance(items, tuple) and (_is_known(key) or not items):
@@ -152,7 +152,7 @@ def _of_sequence(m: Machine, items: Items, key: Value) -> Value:
     return escape(m, items) if key is UNKNOWN else cover(m, items)
 
 
-def _of_constant(m: Machine, sequence: str | range, key: Value) -> Value:
+def _of_constant(m: AbstractMachine, sequence: str | range, key: Value) -> Value:
     if isinstance(key, int) or (isinstance(key, slice) and _is_known(key)):
         try:
             return sequence[key]
@@ -174,7 +174,7 @@ def _of_open_shape(shape: OpenShape, key: Value) -> Value:
     return OpenShape.unknown()
 
 
-def _with_item(m: Machine, items: Items, key: Value, value: Value) -> Items:
+def _with_item(m: AbstractMachine, items: Items, key: Value, value: Value) -> Items:
     new = m.iterate(value) if isinstance(key, slice) and value is not MISSING else (value,)
     if isinstance(items, tuple) and isinstance(new, tuple):
         changed = list(items)

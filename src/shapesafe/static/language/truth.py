@@ -9,7 +9,7 @@ from shapesafe.spec import conditions
 from shapesafe.spec.conditions import Comparison, Condition, Junction
 from shapesafe.spec.sizes import Polynomial, Size, is_opaque
 from shapesafe.static.language.kinds import as_key, is_exact, is_same, type_name
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import DirResult, External
 from shapesafe.static.objects.definitions import DictValue, Instance
@@ -18,7 +18,7 @@ from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, both, eith
 from shapesafe.static.values import (
     SOME_BOOL,
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -41,7 +41,7 @@ _MAX_DEPTH: Final = 8
 _MAX_LOST_WEIGHT: Final = 3
 
 
-def truth(m: Machine, value: Value) -> Truth:
+def truth(m: AbstractMachine, value: Value) -> Truth:
     """`bool(value)`"""
     if type(value) is bool:
         return value
@@ -72,7 +72,7 @@ def truth(m: Machine, value: Value) -> Truth:
             return lost() if other is UNKNOWN or other is MISSING else True
 
 
-def _instance_truth(m: Machine, instance: Instance) -> Truth:
+def _instance_truth(m: AbstractMachine, instance: Instance) -> Truth:
     for name in ("__bool__", "__len__"):
         if instance.cls.find(name) is not MISSING:
             return truth(m, m.call_method(instance, name))
@@ -85,7 +85,7 @@ def _may_lack(entry: Value) -> bool:
     return isinstance(entry, Conditional) and any(option is MISSING for option in entry.options())
 
 
-def over_options(m: Machine, value: Value, test: Callable[[Value], Truth | None]) -> Truth:
+def over_options(m: AbstractMachine, value: Value, test: Callable[[Value], Truth | None]) -> Truth:
     """A test of a value that may be one of several. None from `test` means undecided."""
     value = m.settle(value)
     if not isinstance(value, Conditional):
@@ -102,13 +102,13 @@ def select(test: Truth, yes: Truth, no: Truth) -> Truth:
     return either(both(test, yes), both(opposite(test), no))
 
 
-def is_present(m: Machine, entry: Value) -> Truth:
+def is_present(m: AbstractMachine, entry: Value) -> Truth:
     """Whether a slot that holds this is there at all."""
     return over_options(m, entry, lambda option: option is not MISSING)
 
 
-def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
-    """A truth, or for tensors a tensor."""
+def compare(m: AbstractMachine, op: ast.cmpop, left: Value, right: Value) -> Value:
+    """Apply a comparison. The result is a truth value, or for tensors a tensor."""
     kind = type(op)
     if kind is ast.Is or kind is ast.IsNot:
         same = _over_pairs(m, left, right, _is_same)
@@ -137,7 +137,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
 
 
 def _worth_keeping(condition: Condition) -> Truth:
-    """Little follows from a formula of numbers that we lost track of, and proving it is slow."""
+    """Replace a long formula of unknown numbers, which is slow to prove from, with a flag."""
     size = condition.size if isinstance(condition, Comparison) else 0
     is_tangled = isinstance(size, Polynomial) and size.weight > _MAX_LOST_WEIGHT
     return lost() if is_tangled and is_opaque(size) else condition
@@ -151,12 +151,12 @@ def _is_same(one: Value, other: Value) -> Truth | None:
 
 
 def _over_pairs(
-    m: Machine, left: Value, right: Value, test: Callable[[Value, Value], Truth | None]
+    m: AbstractMachine, left: Value, right: Value, test: Callable[[Value, Value], Truth | None]
 ) -> Truth:
     return over_options(m, left, lambda a: over_options(m, right, lambda b: test(a, b)))
 
 
-def _order(m: Machine, kind: type, left: Any, right: Any) -> Truth | None:
+def _order(m: AbstractMachine, kind: type, left: Any, right: Any) -> Truth | None:
     name, _, on_sizes = _ORDERINGS[kind]
     if _is_plain(left) and _is_plain(right):
         try:
@@ -179,7 +179,7 @@ def _is_plain(value: Value) -> bool:
 
 
 def as_ratio(value: Value) -> Ratio | None:
-    """A float counts if it is a short binary fraction, with which arithmetic is exact."""
+    """Convert a number to a ratio, if it is an int or a float with a short binary fraction."""
     if isinstance(value, float) and abs(value) < 2**31 and (value * 256).is_integer():
         return Ratio(*value.as_integer_ratio())
     if isinstance(value, int | Polynomial):
@@ -187,11 +187,11 @@ def as_ratio(value: Value) -> Ratio | None:
     return value if isinstance(value, Ratio) else None
 
 
-def equals(m: Machine, left: Value, right: Value, depth: int = 0) -> Truth:
+def equals(m: AbstractMachine, left: Value, right: Value, depth: int = 0) -> Truth:
     return _over_pairs(m, left, right, lambda a, b: _equals(m, as_key(a), as_key(b), depth))
 
 
-def _equals(m: Machine, left: Value, right: Value, depth: int) -> Truth | None:
+def _equals(m: AbstractMachine, left: Value, right: Value, depth: int) -> Truth | None:
     if is_size(left) and is_size(right):
         return conditions.equal(left, right)
     if is_exact(left) and is_exact(right):
@@ -200,7 +200,7 @@ def _equals(m: Machine, left: Value, right: Value, depth: int) -> Truth | None:
         if left.variable and left == right:
             return True
         return None if left.members & right.members else False
-    if isinstance(left, Device) and isinstance(right, Device):
+    if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         placed = left.kind and right.kind and not (left.movable or right.movable)
         return False if placed and left.kind != right.kind else left == right or None
     if isinstance(left, OpenShape) and left == right:
@@ -226,7 +226,7 @@ def _equals(m: Machine, left: Value, right: Value, depth: int) -> Truth | None:
     return False if len(kinds) == 2 and not kinds & {None, "torch.Tensor", "torch.device"} else None
 
 
-def contains(m: Machine, whole: Value, item: Value) -> Truth | None:
+def contains(m: AbstractMachine, whole: Value, item: Value) -> Truth | None:
     match whole:
         case str() if isinstance(key := as_key(item), str):
             return key in whole

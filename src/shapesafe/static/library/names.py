@@ -16,7 +16,7 @@ from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.containers import CONTAINERS
 from shapesafe.static.library.pytorch.data import LOADER
 from shapesafe.static.library.pytorch.module import MODULE
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
 from shapesafe.static.objects.callables import Descriptor, External
 from shapesafe.static.objects.definitions import ClassValue
@@ -84,7 +84,7 @@ _PACKAGE_ALIASES: Final = {
 _CLASSES: Final = frozenset({MODULE, ARRAY, FUNCTION, LOADER, *CONTAINERS, *TUPLE_CLASSES})
 
 
-def resolve(m: Machine, dotted: str) -> Value:
+def resolve(m: AbstractMachine, dotted: str) -> Value:
     package, _, name = dotted.rpartition(".")
     if package in _PACKAGE_ALIASES:
         return m.resolve(f"{_PACKAGE_ALIASES[package]}.{name}")
@@ -106,7 +106,7 @@ def resolve(m: Machine, dotted: str) -> Value:
     return External(dotted) if value is MISSING else value
 
 
-def _native_class(m: Machine, dotted: str) -> ClassValue:
+def _native_class(m: AbstractMachine, dotted: str) -> ClassValue:
     cls = ClassValue(-(2**62), dotted.rpartition(".")[2], None)
     inherit(cls, [m.resolve(MODULE)] if dotted in CONTAINERS else [])
     cls.ancestry |= {dotted}

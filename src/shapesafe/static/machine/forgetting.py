@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Final
 
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound, Partial, is_code
 from shapesafe.static.objects.definitions import (
     ClassValue,
@@ -14,7 +14,7 @@ from shapesafe.static.objects.definitions import (
     Function,
     Instance,
     Module,
-    Scope,
+    VariableScope,
     is_module,
 )
 from shapesafe.static.objects.heap import (
@@ -32,7 +32,7 @@ from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 _TOUCHING: Final = frozenset({ast.Attribute, ast.Subscript})
 
 
-def forget(m: Machine, values: Iterable[Value], *, tensors: bool = False) -> None:
+def forget(m: AbstractMachine, values: Iterable[Value], *, tensors: bool = False) -> None:
     """Forget the contents of every changeable object that these values lead to.
 
     A tensor keeps its type, unless `tensors` is set or it is a parameter of one of the modules.
@@ -52,7 +52,7 @@ def forget(m: Machine, values: Iterable[Value], *, tensors: bool = False) -> Non
                 m.modes = m.modes.join(m.modes.under(value))
 
 
-def forget_attributes(m: Machine, owner: Instance | ClassValue | Scope) -> None:
+def forget_attributes(m: AbstractMachine, owner: Instance | ClassValue | VariableScope) -> None:
     """Any of the object's data may have been assigned."""
     for key, value in list(owner.slots.items()):
         is_function = isinstance(value, Bound | Partial) or is_code(value)
@@ -61,7 +61,7 @@ def forget_attributes(m: Machine, owner: Instance | ClassValue | Scope) -> None:
     m.store.write(owner, REST, UNKNOWN)
 
 
-def _empty(m: Machine, target: ListValue | DictValue | Instance) -> None:
+def _empty(m: AbstractMachine, target: ListValue | DictValue | Instance) -> None:
     if isinstance(target, ListValue):
         m.store.write(target, ITEMS, Many())
     elif isinstance(target, DictValue):
@@ -77,7 +77,7 @@ def _empty(m: Machine, target: ListValue | DictValue | Instance) -> None:
         m.store.write(target, REST, UNKNOWN)
 
 
-def forget_effects(m: Machine, callback: Value) -> None:
+def forget_effects(m: AbstractMachine, callback: Value) -> None:
     """Forget what a function that we do not follow may change, other than its arguments."""
     waiting, seen = [callback], set()
     while waiting:
@@ -93,7 +93,7 @@ def forget_effects(m: Machine, callback: Value) -> None:
             waiting += _forget_own_effects(m, function, receiver)
 
 
-def _forget_own_effects(m: Machine, function: Function, receiver: Value) -> list[Value]:
+def _forget_own_effects(m: AbstractMachine, function: Function, receiver: Value) -> list[Value]:
     """Returns the functions that this one calls."""
     effects, scope = effects_of(function.node), function.closure
     if receiver is UNKNOWN and not effects.outer and not _may_reach_out(function, effects):
@@ -128,7 +128,7 @@ def _forget_own_effects(m: Machine, function: Function, receiver: Value) -> list
     for node, attribute in effects.stores:
         owner = m.settle(named(node, imports=True))
         target = owner.scope if isinstance(owner, Module) else owner
-        if not isinstance(target, Instance | ClassValue | Scope):
+        if not isinstance(target, Instance | ClassValue | VariableScope):
             changed.append(owner)
         elif attribute == "*":
             forget_attributes(m, target)
@@ -167,7 +167,7 @@ def _changes_its_locals(effects: Effects, but: Collection[str] = ()) -> bool:
     return any(name in effects.locals and name not in but for name in roots)
 
 
-def _global_value(m: Machine, scope: Scope, name: ast.Name) -> Value:
+def _global_value(m: AbstractMachine, scope: VariableScope, name: ast.Name) -> Value:
     frame = m.frame
     outer, frame.scope = frame.scope, scope
     try:
@@ -186,17 +186,17 @@ def _touching_variables(whole: ast.AST) -> list[ast.AST]:
     ]
 
 
-def _scope_of(scope: Scope, name: str) -> Scope:
+def _scope_of(scope: VariableScope, name: str) -> VariableScope:
     while name not in scope.slots and scope.parent:
         scope = scope.parent
     return scope
 
 
-def _variable(scope: Scope, name: str) -> Value:
+def _variable(scope: VariableScope, name: str) -> Value:
     return _scope_of(scope, name).slots.get(name, UNKNOWN)
 
 
-def forget_assigned(m: Machine, nodes: Iterable[ast.AST]) -> None:
+def forget_assigned(m: AbstractMachine, nodes: Iterable[ast.AST]) -> None:
     """Forget the variables that this code assigns, and the containers that it may change."""
     scope = m.frame.scope
     for node in (part for whole in nodes for part in _touching_variables(whole)):

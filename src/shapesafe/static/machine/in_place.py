@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.memory_order import is_contiguous
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import Keywords
@@ -37,7 +37,7 @@ _INPLACE_POSITION: Final = {"relu": 1, "relu6": 1, "silu": 1, "leaky_relu": 2, "
 
 
 def after_operator(
-    m: Machine, name: str, args: Sequence[Value], kwargs: Keywords, result: Value
+    m: AbstractMachine, name: str, args: Sequence[Value], kwargs: Keywords, result: Value
 ) -> Value:
     """The operator's result, which is the first argument itself if it works in place."""
     short = name.rpartition(".")[2]
@@ -69,13 +69,15 @@ def after_operator(
     return result
 
 
-def _attach_bases(m: Machine, view: TensorValue) -> None:
+def _attach_bases(m: AbstractMachine, view: TensorValue) -> None:
     """`table[i][j] = loss` brings `table` into the graph."""
     while isinstance(base := m.settle(view.base), TensorValue) and base.requires_grad is False:
         view = m.replace_tensor(base, replace(base, requires_grad=None))
 
 
-def _saves_input(m: Machine, short: str, tensor: TensorValue, args: Sequence[Value]) -> bool:
+def _saves_input(
+    m: AbstractMachine, short: str, tensor: TensorValue, args: Sequence[Value]
+) -> bool:
     if short in _SAVES_INPUT_FOR_WEIGHT:
         needs_it = any(isinstance(arg, TensorValue) and arg.requires_grad for arg in args[1:3])
     else:
@@ -101,7 +103,7 @@ def _is_in_place(name: str, short: str, args: Sequence[Value], kwargs: Keywords)
     return options["training"] is not False and isinstance(options["p"], float) and options["p"] > 0
 
 
-def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
+def _check_write(m: AbstractMachine, name: str, tensor: TensorValue) -> None:
     if not (m.modes.grad_enabled and _forward_frame(m.frame)):
         return
     site = CallSite(m, name)
@@ -119,7 +121,7 @@ def _check_write(m: Machine, name: str, tensor: TensorValue) -> None:
         )
 
 
-def _role_in_backward(m: Machine, tensor: TensorValue) -> str | None:
+def _role_in_backward(m: AbstractMachine, tensor: TensorValue) -> str | None:
     if tensor.saved_by and tensor.requires_grad:
         return f"the result of {tensor.saved_by}"
     # Decoding in eval mode often fills in a tensor that it has read, and never goes backward.
@@ -130,7 +132,7 @@ def _role_in_backward(m: Machine, tensor: TensorValue) -> str | None:
     return None
 
 
-def _is_evaluating(m: Machine) -> bool:
+def _is_evaluating(m: AbstractMachine) -> bool:
     frame = _forward_frame(m.frame)
     training = m.attribute(frame.receiver, "training") if frame else True
     return m.path.decide(m.truth(training)) is False

@@ -19,7 +19,7 @@ from shapesafe.static.values import (
 )
 
 
-class Machine(State, ABC):
+class AbstractMachine(State, ABC):
     """A state that can also run code and report. Code that does neither takes a `State`."""
 
     def __init__(self, loader: Loader, observations: Observations) -> None:

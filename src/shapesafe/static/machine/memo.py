@@ -4,15 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Final
 
 from shapesafe.spec.sizes import Polynomial, is_opaque
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External, Keywords
 from shapesafe.static.objects.definitions import ClassValue, Function, Instance
 from shapesafe.static.state.aliases import aliases_of
 from shapesafe.static.state.paths import PathCondition
-from shapesafe.static.values import Device, DType, Scalar, TensorValue, Value
+from shapesafe.static.values import DeviceValue, DType, Scalar, TensorValue, Value
 
 _PLAIN: Final = frozenset(
-    {int, str, type(None), type(...), Polynomial, DType, Device, Scalar, External, ClassValue}
+    {int, str, type(None), type(...), Polynomial, DType, DeviceValue, Scalar, External, ClassValue}
 )
 _MAX_DEPTH: Final = 8
 
@@ -22,7 +22,7 @@ class _Unsuitable(Exception):
 
 
 def remembered(
-    m: Machine,
+    m: AbstractMachine,
     name: Hashable,
     args: Sequence[Value],
     kwargs: Keywords,
@@ -58,12 +58,12 @@ def _is_new(result: TensorValue, args: Sequence[Value]) -> bool:
     return not any(one in given or one.is_parameter for one in possible)
 
 
-def _saved(m: Machine, value: Value) -> tuple[str, PathCondition] | None:
+def _saved(m: AbstractMachine, value: Value) -> tuple[str, PathCondition] | None:
     return m.log.saved.get(value) if type(value) is TensorValue else None
 
 
 def remembered_call(
-    m: Machine,
+    m: AbstractMachine,
     function: Function,
     args: Sequence[Value],
     kwargs: Keywords,
@@ -82,7 +82,7 @@ def remembered_call(
     return remembered(m, name, args, kwargs, compute)
 
 
-def _traces(m: Machine) -> tuple[object, ...]:
+def _traces(m: AbstractMachine) -> tuple[object, ...]:
     """Changes if a computation did, or depended on, anything beyond its arguments."""
     log = m.log
     counts = m.reporter.attempts, m.possible_raises, m.instances_made, m.variable_reads
@@ -101,7 +101,7 @@ def _copy(tensor: TensorValue) -> TensorValue:
     return duplicate
 
 
-def _form(m: Machine, value: Value, depth: int) -> Hashable:
+def _form(m: AbstractMachine, value: Value, depth: int) -> Hashable:
     kind = type(value)
     if kind in _PLAIN:
         return value

@@ -6,7 +6,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import all_of, any_of, equal, greater, unequal
 from shapesafe.spec.sizes import Size, is_opaque, product
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.rules.arguments import shape_text
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
@@ -27,7 +27,7 @@ def is_contiguous(tensor: TensorValue) -> bool:
     return tensor.order is not None and tensor.order == tuple(range(len(tensor.order)))
 
 
-def follow_order(m: Machine, name: str, args: Sequence[Value], result: TensorValue) -> None:
+def follow_order(m: AbstractMachine, name: str, args: Sequence[Value], result: TensorValue) -> None:
     """Set the result's `order`, where that is sure."""
     short, first = name.rpartition(".")[2], args[0] if args else None
     if result.rank is None or result is first:

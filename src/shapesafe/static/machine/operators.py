@@ -9,7 +9,7 @@ from typing import Final
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.machine.in_place import after_operator
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.memo import remembered
 from shapesafe.static.machine.memory_order import follow_order
 from shapesafe.static.machine.positions import follow_positions
@@ -20,14 +20,14 @@ from shapesafe.static.objects.heap import REST, Conditional, ListValue, Ratio, S
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.rules import find_rule
-from shapesafe.static.rules.call import Call, Failed, apply_rule
+from shapesafe.static.rules.call import Failed, OperatorCall, apply_rule
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import (
     SOME_BOOL,
     SOME_FLOAT,
     UNKNOWN,
     Axes,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -36,16 +36,16 @@ from shapesafe.static.values import (
     Value,
 )
 
-Operation = Callable[[Call, Sequence[Value], Keywords], Value]
+Operation = Callable[[OperatorCall, Sequence[Value], Keywords], Value]
 
 _MAX_DEPTH: Final = 8
 _MAX_CHOICES: Final = 3
 _LOSSES: Final = ("_loss", "cross_entropy", "cross_entropy_with_logits", "kl_div")
-_AS_THEY_ARE: Final = frozenset({int, float, str, bool, type(None), Polynomial, DType, Device})
+_AS_THEY_ARE: Final = frozenset({int, float, str, bool, type(None), Polynomial, DType, DeviceValue})
 _PYTHON_TYPES: Final = {f"builtins.{kind.__name__}": kind for kind in (bool, int, float, complex)}
 
 
-def lower(m: Machine, value: Value, depth: int = 0) -> Value:
+def lower(m: AbstractMachine, value: Value, depth: int = 0) -> Value:
     """The value as a rule sees it."""
     if type(value) in _AS_THEY_ARE:
         return value
@@ -90,7 +90,7 @@ def lower(m: Machine, value: Value, depth: int = 0) -> Value:
     return value
 
 
-def lift(m: Machine, value: Value) -> Value:
+def lift(m: AbstractMachine, value: Value) -> Value:
     """The inverse of `lower`."""
     if isinstance(value, list):
         return m.new_list(tuple(lift(m, item) for item in value))
@@ -101,7 +101,7 @@ def lift(m: Machine, value: Value) -> Value:
     return value
 
 
-def call_operator(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
+def call_operator(m: AbstractMachine, name: str, args: Sequence[Value], kwargs: Keywords) -> Value:
     """Apply the rule of this dotted name, if there is one."""
     if kwargs and "out" in kwargs:
         _forget_shapes(m, lower(m, kwargs["out"]))
@@ -112,7 +112,7 @@ def call_operator(m: Machine, name: str, args: Sequence[Value], kwargs: Keywords
     return operate(m, name, lambda call, a, k: apply_rule(rule, call, a, k), args, kwargs)
 
 
-def _forget_shapes(m: Machine, outputs: Value) -> None:
+def _forget_shapes(m: AbstractMachine, outputs: Value) -> None:
     """An operator resizes what it is given as `out=`."""
     for tensor in outputs if isinstance(outputs, tuple | list) else (outputs,):
         if isinstance(tensor, TensorValue):
@@ -120,7 +120,7 @@ def _forget_shapes(m: Machine, outputs: Value) -> None:
 
 
 def operate(
-    m: Machine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     if MORE in kwargs:
         return UNKNOWN
@@ -152,7 +152,7 @@ def operate(
 
 
 def _for_each_choice(
-    m: Machine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, name: str, operation: Operation, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     values = [m.settle(value) for value in (*args, *kwargs.values())]
     choices = [value for value in values if isinstance(value, Conditional)]
@@ -168,12 +168,14 @@ def _for_each_choice(
     return each_option(m, choices[0], lambda option: go_on(choices[0], option))
 
 
-def _placed_by_variable(m: Machine, tensor: TensorValue, targets: list[Value]) -> TensorValue:
+def _placed_by_variable(
+    m: AbstractMachine, tensor: TensorValue, targets: list[Value]
+) -> TensorValue:
     """`device=device` puts a tensor where the program is set to run, even if that is the CPU."""
     device = tensor.device
     if device is None or device.kind != "cpu" or device.movable:
         return tensor
-    if not any(target == "cpu" or isinstance(target, Device) for target in targets):
+    if not any(target == "cpu" or isinstance(target, DeviceValue) for target in targets):
         return tensor
     if isinstance(node := m.frame.node, ast.Call):
         given = (*node.args, *(keyword.value for keyword in node.keywords))

@@ -6,7 +6,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import greater
 from shapesafe.spec.sizes import Size
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.rules.call import Failed
 from shapesafe.static.values import TensorValue, Value
@@ -16,7 +16,9 @@ _KEEPS_VALUES: Final = frozenset(
 )
 
 
-def follow_positions(m: Machine, name: str, args: Sequence[Value], result: TensorValue) -> None:
+def follow_positions(
+    m: AbstractMachine, name: str, args: Sequence[Value], result: TensorValue
+) -> None:
     short, first = name.rpartition(".")[2], args[0] if args else None
     if short == "arange":
         if list(args) in ([result.size(0)], [0, result.size(0)]):

@@ -16,14 +16,14 @@ from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.shapes import is_batch_axis
 from shapesafe.spec.sizes import Origin, Polynomial, Size, as_atom, compounds, opaque
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.objects.truths import Uncertainty, uncertainty_of
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import subject_of
-from shapesafe.static.rules.call import Call, Failed, Message
-from shapesafe.static.values import Device, DType, TensorValue, Unknown, Value
+from shapesafe.static.rules.call import Failed, Message, OperatorCall
+from shapesafe.static.values import DeviceValue, DType, TensorValue, Unknown, Value
 
 
 class _Meaning(IntEnum):
@@ -37,15 +37,15 @@ class _Meaning(IntEnum):
     """The annotations promise more than the code does."""
 
 
-class CallSite(Call):
+class CallSite(OperatorCall):
     """The operation that the machine is in the middle of."""
 
-    def __init__(self, m: Machine, name: str, arguments: Sequence[Value] = ()) -> None:
+    def __init__(self, m: AbstractMachine, name: str, arguments: Sequence[Value] = ()) -> None:
         self._m = m
         self._arguments = arguments
         self.name = name
         self._asked: tuple[Condition, ...] = ()
-        """What the rule has had decided while something was only supposed."""
+        """What the rule has had decided while something was only assumed."""
 
     @property
     def subject(self) -> str:
@@ -65,7 +65,7 @@ class CallSite(Call):
         return self._m.modes.grad_enabled
 
     @property
-    def default_device(self) -> Device | None:
+    def default_device(self) -> DeviceValue | None:
         return self._m.modes.default_device
 
     @property
@@ -137,7 +137,7 @@ class CallSite(Call):
     def fail(self, code: Code, message: str) -> NoReturn:
         m = self._m
         for condition in self._asked if m.log.assumptions else ():
-            if Facts().decide(condition) is None:  # what was only supposed is no proof
+            if Facts().decide(condition) is None:  # what was only assumed is no proof
                 symbols = condition_symbols(condition)
                 m.log.guesses += [s for s in m.log.assumptions if condition_symbols(s) & symbols]
         m.log.guesses += [s for s in m.log.assumptions if _has_shaped(s, m.frame.operands)]
@@ -196,7 +196,7 @@ def _is_worth_trying(condition: Condition) -> bool:
     return all(symbol.origin is Origin.AXIS for symbol in condition_symbols(condition))
 
 
-def _meaning(condition: Comparison | Junction, m: Machine) -> _Meaning:
+def _meaning(condition: Comparison | Junction, m: AbstractMachine) -> _Meaning:
     if isinstance(condition, Junction):
         if condition.word == "and":
             return max(_meaning(part, m) for part in condition.parts)

@@ -18,7 +18,7 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 @final
 @dataclass(frozen=True)
-class Annotations:
+class FunctionHints:
     """A function's annotations, once read."""
 
     parameters: Mapping[str, Hint]
@@ -46,10 +46,10 @@ class Module:
         self.is_checked = is_checked
         self.is_stub = is_stub
         self.is_main = False
-        self.scope = Scope(_BEFORE_ALL, {}, None, self)
+        self.scope = VariableScope(_BEFORE_ALL, {}, None, self)
         self.asked: set[str] = set()
         """Each global that was looked for. Only an edit to these can matter to this analysis."""
-        self.statement_scopes: dict[int, Scope | None] = {}
+        self.statement_scopes: dict[int, VariableScope | None] = {}
         """What each top-level statement has set; None while it is running."""
         self.final_values: dict[str, Value] = {}
         self.searching: set[str] = set()
@@ -82,13 +82,17 @@ class Module:
 
 
 @final
-class Scope(Mutable):
+class VariableScope(Mutable):
     """Variables. One with no parent is a module's, and sees the statements before `position`."""
 
     __slots__ = ("cls", "is_class", "module", "parent", "position")
 
     def __init__(
-        self, born: int, slots: dict[Hashable, Value], parent: "Scope | None", module: Module
+        self,
+        born: int,
+        slots: dict[Hashable, Value],
+        parent: "VariableScope | None",
+        module: Module,
     ) -> None:
         self.born = born
         self.slots = slots
@@ -105,13 +109,13 @@ class Scope(Mutable):
 class Function:
     name: str
     node: FunctionNode
-    closure: Scope
-    home: Scope
+    closure: VariableScope
+    home: VariableScope
     """Where its defaults and annotations are evaluated; a class's scope, for a method."""
     defaults: dict[str, Value] = field(default_factory=dict)
     """Each is a value, or an `ast.expr` to evaluate when it is needed."""
     contexts: tuple[Context, ...] = ()
-    contract: Annotations | None = None
+    contract: FunctionHints | None = None
     wrapped: Value = None
     """What `functools.wraps` took its name from."""
     only_registers: bool = False
@@ -128,7 +132,7 @@ class RecordField:
 
     name: str
     annotation: ast.expr | None = None
-    scope: Scope | None = None
+    scope: VariableScope | None = None
     default: Value = MISSING
     factory: Value = MISSING
     init: bool = True
@@ -158,7 +162,7 @@ class ClassValue(Mutable):
         super().__init__(born, {})
         self.name = name
         self.module = module
-        self.body: tuple[ast.ClassDef, Scope] | None = None
+        self.body: tuple[ast.ClassDef, VariableScope] | None = None
         self.methods: list[Function] = []
         """Each `def` of its body, without the decorators that wrap it."""
         self.mro: tuple[ClassValue, ...] = (self,)

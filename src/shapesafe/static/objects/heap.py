@@ -8,7 +8,7 @@ from typing import Final, Literal, TypeAlias, final
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.objects.truths import Test
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.values import UNKNOWN, Many, Value
 
 
@@ -76,7 +76,7 @@ class Ratio:
 @final
 @dataclass(frozen=True, slots=True)
 class Location:
-    source: Source
+    source: SourceFile
     node: ast.expr | ast.stmt
 
 

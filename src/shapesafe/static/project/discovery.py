@@ -6,17 +6,22 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
-from shapesafe.static.project.settings import Settings, UsageError, load_settings, settings_in
+from shapesafe.static.project.settings import (
+    ProjectSettings,
+    UsageError,
+    load_settings,
+    settings_in,
+)
 
 _SUFFIXES = (".py", ".ipynb")
 _NEVER_SOURCE = {"__pycache__", "__pypackages__", "node_modules", "site-packages"}
 _OUTPUT_UNLESS_PACKAGE = {"_build", "buck-out", "build", "dist", "venv"}
 
 
-def discover(paths: Sequence[Path], force_exclude: bool = False) -> dict[Path, Settings]:
+def discover(paths: Sequence[Path], force_exclude: bool = False) -> dict[Path, ProjectSettings]:
     """Each file named, and each Python file or notebook in the folders named, by its real path."""
     settings_for = cache(load_settings)
-    found: dict[Path, Settings] = {}
+    found: dict[Path, ProjectSettings] = {}
     for named in paths:
         if not os.path.lexists(named):
             raise UsageError(f"there is no file or folder {named}")
@@ -32,7 +37,9 @@ def discover(paths: Sequence[Path], force_exclude: bool = False) -> dict[Path, S
     return dict(sorted(found.items()))
 
 
-def _walk(folder: Path, settings: Settings, ignored: set[Path]) -> Iterator[tuple[Path, Settings]]:
+def _walk(
+    folder: Path, settings: ProjectSettings, ignored: set[Path]
+) -> Iterator[tuple[Path, ProjectSettings]]:
     try:
         with os.scandir(folder) as listing:
             entries = list(listing)
@@ -64,7 +71,7 @@ def _may_hold_source(folder: Path) -> bool:
     return not any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
 
 
-def _is_excluded(path: Path, settings: Settings) -> bool:
+def _is_excluded(path: Path, settings: ProjectSettings) -> bool:
     """As in ruff: a pattern matches a name at any depth, or a path from the project's root."""
     if not settings.exclude or settings.root not in path.parents:
         return False

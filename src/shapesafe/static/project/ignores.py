@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding
-from shapesafe.static.project.sources import Listing, Source, read_listing, read_source
+from shapesafe.static.project.sources import Listing, SourceFile, read_listing, read_source
 
 _IGNORE = r"#\s*type:\s*ignore\s*(?:\[(?P<codes>[^\[\]#]*)\])?\s*(?:#.*)?"
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL)
@@ -20,7 +20,7 @@ def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
     for file, group in groupby(findings, key=lambda finding: finding.file):
         path, in_file = Path(file), list(group)
         source = read_source(path) if _may_ignore(read_listing(path), in_file) else None
-        if not isinstance(source, Source):
+        if not isinstance(source, SourceFile):
             kept += in_file
             continue
         comments, silences_file = _ignore_comments(source)
@@ -36,7 +36,7 @@ def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
 def is_wholly_ignored(path: Path) -> bool:
     """Whether a bare comment stands above all code."""
     source = read_source(path)
-    return isinstance(source, Source) and _ignore_comments(source)[1]
+    return isinstance(source, SourceFile) and _ignore_comments(source)[1]
 
 
 def _may_ignore(listing: Listing, findings: Iterable[Finding]) -> bool:
@@ -46,7 +46,7 @@ def _may_ignore(listing: Listing, findings: Iterable[Finding]) -> bool:
     return any("ignore" in line for line in (*head, *own))
 
 
-def _ignore_comments(source: Source) -> tuple[dict[int, list[str]], bool]:
+def _ignore_comments(source: SourceFile) -> tuple[dict[int, list[str]], bool]:
     """The codes named on each line that has such a comment, and whether one silences the file."""
     tokens = list(tokenize.generate_tokens(io.StringIO(source.text).readline))
     comments = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Final
 
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.project.syntax import nodes_in
 
 _MAY_HAVE_SHAPE: Final = re.compile(r"Tensor[\s)]*[,#\\][\s(]*[\"'#\\]")
@@ -26,9 +26,9 @@ DEFAULT_SETTERS: Final = frozenset(
 
 
 class Index:
-    """A search of the text only ever saves a look at the tree; it decides nothing."""
+    """Facts about a module's syntax. A search of its text only ever saves a walk of the tree."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceFile) -> None:
         self.source = source
         self.writers: dict[str, list[int]] = {}
         """The positions of the statements that bind each name, or change its object."""
@@ -181,7 +181,7 @@ class Index:
                 yield from _roots(vars(node)["name"])
 
     def _all_written(self, statement: ast.stmt, position: int) -> Iterator[str]:
-        """Without recursion, as a long chain of `elif`s is as deep as it is long."""
+        """Yield the globals that a statement binds. It does not recurse, as `elif`s nest deeply."""
         waiting: list[ast.AST] = [statement]
         while waiting:
             node = waiting.pop()

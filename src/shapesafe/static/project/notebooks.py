@@ -85,7 +85,7 @@ def _language(metadata: object) -> str:
 
 
 def _is_python(metadata: object) -> bool:
-    """Editors that mix languages note a cell's own in its metadata."""
+    """Whether a cell is Python, going by what editors that mix languages note in its metadata."""
     match metadata:
         case (
             {"vscode": {"languageId": str(language)}}

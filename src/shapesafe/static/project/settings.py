@@ -15,7 +15,7 @@ class UsageError(Exception):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProjectSettings:
     root: Path = field(default_factory=Path.cwd)
     """The folder of pyproject.toml, from which the other paths count."""
     strict: bool = False
@@ -26,16 +26,16 @@ class Settings:
     """Where imports are looked for after the importing file's own project: `sys.path`, in short."""
 
 
-def load_settings(folder: Path) -> Settings:
+def load_settings(folder: Path) -> ProjectSettings:
     """The nearest settings from `folder` upwards. Outside any project, the current folder's."""
     for start in (folder, Path.cwd()):
         projects = [up for up in (start, *start.parents) if os.path.isfile(up / "pyproject.toml")]
         if projects:
-            return next(filter(None, map(settings_in, projects)), Settings(projects[0]))
-    return Settings()
+            return next(filter(None, map(settings_in, projects)), ProjectSettings(projects[0]))
+    return ProjectSettings()
 
 
-def settings_in(folder: Path) -> Settings | None:
+def settings_in(folder: Path) -> ProjectSettings | None:
     """The settings in this folder's pyproject.toml, if it has any."""
     file = folder / "pyproject.toml"
     table = _read_table(file)
@@ -94,7 +94,7 @@ def _read_text(file: Path) -> str:
         raise UsageError(f"{file}:{line} is not valid UTF-8; save the file as UTF-8") from None
 
 
-def _settings_from(file: Path, table: dict[str, object]) -> Settings:
+def _settings_from(file: Path, table: dict[str, object]) -> ProjectSettings:
     where = f"{file}: [tool.shapesafe]"
     for name in table:
         if name not in _NAMES:
@@ -106,7 +106,7 @@ def _settings_from(file: Path, table: dict[str, object]) -> Settings:
     for stub in stubs:
         if not stub.exists():
             raise UsageError(f"{where} `stubs` names {stub}, which does not exist")
-    return Settings(file.parent, strict, _paths(where, table, "exclude"), stubs)
+    return ProjectSettings(file.parent, strict, _paths(where, table, "exclude"), stubs)
 
 
 def _paths(where: str, table: dict[str, object], name: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Final
 
 from shapesafe.spec.findings import Finding
 from shapesafe.static.project.index import Index
-from shapesafe.static.project.sources import Source, read_source
+from shapesafe.static.project.sources import SourceFile, read_source
 
 # A tree takes about forty times the memory of its text.
 _MAX_CHARACTERS: Final = 4_000_000
@@ -26,7 +26,7 @@ class SourceCache:
         self._exists: dict[Path, bool] = {}
 
     def __reduce__(self) -> tuple[type["SourceCache"], tuple[dict[Path, str]]]:
-        """A new worker parses sooner than it unpickles."""
+        """Pickle without the trees, which a new worker parses sooner than it unpickles."""
         return SourceCache, (self._unsaved,)
 
     def is_file(self, path: Path) -> bool:
@@ -52,23 +52,23 @@ class SourceCache:
         except OSError:
             return b""
 
-    def read(self, path: Path) -> Source | Finding:
+    def read(self, path: Path) -> SourceFile | Finding:
         index = self.index(path)
         return index.source if index else self.faults[path]
 
-    def index_of(self, source: Source) -> Index:
+    def index_of(self, source: SourceFile) -> Index:
         index = self._indexes.get(source.path)
         return index if index and index.source is source else Index(source)
 
     def index(self, path: Path) -> Index | None:
-        """None if the file cannot be read or parsed; `faults` then says why."""
+        """Return a file's index; None if it cannot be read or parsed, and `faults` says why."""
         if path in self._indexes:
             index = self._indexes[path] = self._indexes.pop(path)
             return index
         source = read_source(path, self._unsaved.get(path))
         if isinstance(source, Finding):
             self.faults[path] = source
-        index = self._indexes[path] = Index(source) if isinstance(source, Source) else None
+        index = self._indexes[path] = Index(source) if isinstance(source, SourceFile) else None
         self._characters += len(index.source.text) if index else 0
         while self._characters > _MAX_CHARACTERS and len(self._indexes) > 1:
             oldest = self._indexes.pop(next(iter(self._indexes)))

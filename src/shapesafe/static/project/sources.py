@@ -59,7 +59,7 @@ class Listing:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Source(Listing):
+class SourceFile(Listing):
     """A parsed file. The line numbers in `tree` index `lines`, from 1."""
 
     text: str
@@ -98,7 +98,7 @@ class Source(Listing):
         )
 
 
-def read_source(path: Path, unsaved: str | None = None) -> Source | Finding:
+def read_source(path: Path, unsaved: str | None = None) -> SourceFile | Finding:
     """The parsed file, or the one `syntax` finding that says why there is none.
 
     `unsaved` is the text to take in place of what is on disk.
@@ -115,7 +115,7 @@ def read_source(path: Path, unsaved: str | None = None) -> Source | Finding:
         return _syntax_finding(listing, error)
     except (RecursionError, MemoryError):
         return _unreadable(path, "the code is nested too deeply for Python's parser")
-    return Source(path, listing.lines, listing.cells, text=text, tree=tree)
+    return SourceFile(path, listing.lines, listing.cells, text=text, tree=tree)
 
 
 def read_listing(path: Path) -> Listing:

@@ -12,7 +12,7 @@ _branches: dict[type, list[str]] = {}
 
 
 def nodes_in(whole: ast.AST) -> list[ast.AST]:
-    """In `ast.walk`'s order, without operators and the marks of loading and storing."""
+    """Return the nodes in `ast.walk`'s order, without operators and load or store marks."""
     found = [whole]
     for node in found:
         kind = type(node)

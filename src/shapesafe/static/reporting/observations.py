@@ -14,14 +14,14 @@ from shapesafe.spec.sizes import is_opaque
 from shapesafe.static.objects.definitions import FunctionNode
 from shapesafe.static.objects.heap import ListValue
 from shapesafe.static.project.coverage import Coverage, Loss
-from shapesafe.static.project.sources import Source
-from shapesafe.static.reporting.types import InferredType, Role, Span
+from shapesafe.static.project.sources import SourceFile
+from shapesafe.static.reporting.types import InferredType, Role, SourceSpan
 from shapesafe.static.reporting.wording import revealed, value_text
 from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
 
 
 class Priority(IntEnum):
-    """How well a run speaks for a function. Of equally complete types, the highest is shown."""
+    """Which run's type is shown for a line: of equally complete ones, the highest."""
 
     UNINFORMED = 0
     """Checked on its own, with no annotation to go by."""
@@ -31,7 +31,7 @@ class Priority(IntEnum):
 
 
 class Observations:
-    def __init__(self, source: Source, with_types: bool) -> None:
+    def __init__(self, source: SourceFile, with_types: bool) -> None:
         self.source = source
         self.with_types = with_types
         self._reveals: dict[ast.expr, dict[Priority, dict[InferredType, None]]] = {}
@@ -62,7 +62,7 @@ class Observations:
         self._assumed[node] = all_of(self._assumed.get(node, True), *conditions)
 
     def assume_throughout(self, loop: ast.stmt, conditions: Sequence[Condition]) -> None:
-        """What the end of one turn supposed holds up the types at the start of the next."""
+        """Attach what one turn of a loop assumed to every type revealed within the loop."""
         for node in self._assumed:
             if loop.lineno <= node.lineno <= (loop.end_lineno or loop.lineno):
                 self.assume(node, conditions)
@@ -85,7 +85,7 @@ class Observations:
         return self.source.finding(node, "note", "shape", f"type is {best.text}", details, tensor)
 
     @property
-    def types(self) -> dict[Span, InferredType]:
+    def types(self) -> dict[SourceSpan, InferredType]:
         """Where a name is read and assigned, as in `x += 1`, it has the type that it is given."""
         ordered = sorted(self._types.items(), key=lambda item: item[0][1])
         found = {
@@ -94,9 +94,9 @@ class Observations:
         known = (item for item in found.items() if item[1].text != "unknown")
         return dict(sorted(known, key=itemgetter(0)))
 
-    def _span(self, node: ast.expr | ast.stmt) -> Span:
+    def _span(self, node: ast.expr | ast.stmt) -> SourceSpan:
         first, last, column = node.lineno, node.end_lineno or node.lineno, self.source.column
-        return Span(
+        return SourceSpan(
             first, column(first, node.col_offset), last, column(last, node.end_col_offset or 0)
         )
 
@@ -146,7 +146,7 @@ def _best(seen: dict[Priority, dict[InferredType, None]]) -> InferredType:
 
 
 def _merge(types: list[InferredType]) -> InferredType:
-    """What is true of them all."""
+    """Return a type that covers all of these."""
     texts = list(dict.fromkeys(one.text for one in types))
     text = " | ".join(texts if len(texts) <= 3 else [*texts[:2], "..."])
     tensors = [one.tensor for one in types if one.tensor]

@@ -116,7 +116,7 @@ class Reporter:
         return warning
 
     def error(self, code: Code, message: str) -> None:
-        """The operation in progress fails for every input that takes this path."""
+        """Report that the operation in progress fails for every input that takes this path."""
         m = self._state
         m.possible_raises += 1
         self.failures += 1
@@ -154,7 +154,7 @@ class Reporter:
             self._add_warning(draft, f"; this fails when {describe_test(premise)}")
 
     def unless(self, needs: Condition, code: Code, message: str) -> None:
-        """The operation in progress works only for sizes that meet the condition."""
+        """Note that the operation in progress works only for sizes that meet the condition."""
         m = self._state
         if m.modes.is_quiet or m.path.is_vague or m.path.is_suspect:
             return
@@ -174,12 +174,12 @@ class Reporter:
         return True
 
     def at(self, place: Location, severity: Severity, code: Code, message: str) -> None:
-        """A finding that holds on every path."""
+        """Report a finding that holds on every path."""
         draft = _Draft(place, code, message, ())
         (self._add_error if severity == "error" else self._add_warning)(draft)
 
     def finish_run(self) -> None:
-        """Turn each doubtful requirement for which there is a witness into a warning."""
+        """Turn each undecided requirement for which some sizes fail into a warning."""
         for undecided in self.run.undecided:
             draft, facts = undecided.draft, undecided.facts
             if (draft.place.node, draft.code) in self._warnings:
@@ -194,7 +194,7 @@ class Reporter:
                 self._add_warning(draft, joint + words, f"fails with {self._example(witness)}")
 
     def _example(self, witness: Witness) -> str:
-        """With the sizes that this run takes for granted."""
+        """Describe failing sizes, together with those that this run assumes."""
         if self.run.premise and not isinstance(self.run.premise, Flag):
             witness = {**(find_success(Facts(), self.run.premise) or {}), **witness}
         return witness_text(witness)

@@ -9,8 +9,8 @@ from shapesafe.spec.findings import Revealed
 Role: TypeAlias = Literal["statement", "target", "expression"]
 
 
-class Span(NamedTuple):
-    """A stretch of `Source.lines`. All count from 1; `end_column` is one past the end."""
+class SourceSpan(NamedTuple):
+    """A stretch of `SourceFile.lines`. All count from 1; `end_column` is one past the end."""
 
     line: int
     column: int
@@ -32,7 +32,7 @@ class InferredType:
         return not any(sign in self.text for sign in ("?", "...", "unknown", " | "))
 
 
-def types_by_line(types: Mapping[Span, InferredType]) -> dict[int, str]:
+def types_by_line(types: Mapping[SourceSpan, InferredType]) -> dict[int, str]:
     """What the statements that start on each line assign or return."""
     texts: dict[int, list[str]] = {}
     for span, inferred in types.items():

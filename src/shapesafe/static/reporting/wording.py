@@ -12,7 +12,7 @@ from shapesafe.spec.tensor_type import describe_tensor
 from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
 from shapesafe.static.objects.heap import REST, Conditional, ListValue, Location
-from shapesafe.static.project.sources import Source
+from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.state.frames import Frame
 from shapesafe.static.values import (
     UNKNOWN,
@@ -112,7 +112,7 @@ def revealed(facts: Facts, tensor: TensorValue) -> Revealed:
     return Revealed(shape, dtype.exact if dtype else None, device.kind if device else None)
 
 
-def code_text(source: Source, node: ast.expr | ast.stmt) -> str:
+def code_text(source: SourceFile, node: ast.expr | ast.stmt) -> str:
     """The code as it was written, on one line and cut short."""
     line = source.line(node.lineno)
     if node.end_lineno == node.lineno and line.isascii():  # most are a name, such as `F.relu`
@@ -144,7 +144,7 @@ def subject_of(frame: Frame) -> str:
     return frame.function.name if frame.function else "this line"
 
 
-def _is_short(source: Source, node: ast.expr) -> bool:
+def _is_short(source: SourceFile, node: ast.expr) -> bool:
     text = code_text(source, node)
     return "(" not in text and len(text) < _MAX_TEXT - 3
 
@@ -194,7 +194,7 @@ def details_of(
     return [*lines, *_listed("called from", frame.callers(), source)]
 
 
-def construction(instance: Instance, facts: Facts, reader: Source) -> str:
+def construction(instance: Instance, facts: Facts, reader: SourceFile) -> str:
     """`nn.Linear(128, 10), line 9`"""
     made = instance.made
     if made is None or not isinstance(made.node, ast.Call):
@@ -213,18 +213,18 @@ def construction(instance: Instance, facts: Facts, reader: Source) -> str:
     return f"{callee}({', '.join(arguments)}), {place_text(made, reader)}"
 
 
-def place_text(place: Location, reader: Source) -> str:
+def place_text(place: Location, reader: SourceFile) -> str:
     """ "line 9", with the file's name if that is not the one that the finding is in."""
     line = place.source.place(place.node.lineno)
     return line if place.source.path == reader.path else f"{place.source.path.name}, {line}"
 
 
-def _listed(verb: str, calls: Iterable[Location], reader: Source) -> list[str]:
+def _listed(verb: str, calls: Iterable[Location], reader: SourceFile) -> list[str]:
     lines = (f"{verb} {place_text(at, reader)}: {code_text(at.source, at.node)}" for at in calls)
     return list(dict.fromkeys(lines))[:_MAX_CALLERS]
 
 
-def _builders(layer: Instance, root: Instance | None, reader: Source) -> list[str]:
+def _builders(layer: Instance, root: Instance | None, reader: SourceFile) -> list[str]:
     """The lines that built the blocks around a layer, short of the one that built the model."""
     calls = takewhile(lambda call: not (root and call == root.made), layer.built_by)
     return _listed("built by", calls, reader)
@@ -248,7 +248,7 @@ def _previous_layer(frame: Frame, called: Reversible[Instance]) -> Instance | No
 
 
 def _innermost_last(module: Instance, depth: int) -> Iterator[Instance]:
-    """A module and its layers, from the last: a block whose result was remembered ran none."""
+    """Yield a module, and then its layers from the last to the first."""
     yield module
     for child in reversed(module.slots.values()) if depth else ():
         if isinstance(child, Instance):
@@ -283,7 +283,7 @@ def _all_operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
 
 
 def _operands(frame: Frame) -> Iterator[tuple[ast.expr, Value]]:
-    """Those that are tensors, or hold some."""
+    """Yield the operands that are tensors or hold some, each with its code."""
     for node, value in _all_operands(frame):
         items = value.items if isinstance(value, ListValue) else value
         if isinstance(value, TensorValue):

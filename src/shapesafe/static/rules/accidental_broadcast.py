@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from shapesafe.spec.conditions import equal, unequal
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import MADE_A_COLUMN
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import TensorValue, Value
 
 
@@ -28,8 +28,10 @@ def with_remarks(result: TensorValue, *operands: Value) -> TensorValue:
     return replace(result, remark=alike[0]) if alike and all(alike) else result
 
 
-def note_outer_broadcast(call: Call, result: TensorValue, one: Value, other: Value) -> TensorValue:
-    """For a sum, a difference or a product, the ways in which a loss meets its targets."""
+def note_outer_broadcast(
+    call: OperatorCall, result: TensorValue, one: Value, other: Value
+) -> TensorValue:
+    """Mark a sum, a difference or a product of `[n]` and `[n, 1]`."""
     if isinstance(one, TensorValue) and isinstance(other, TensorValue) and result.rank == 2:
         for row, column in ((one, other), (other, one)):
             match row.sizes, column.sizes:
@@ -39,8 +41,8 @@ def note_outer_broadcast(call: Call, result: TensorValue, one: Value, other: Val
     return result
 
 
-def warn_if_outer_broadcast(call: Call, operand: TensorValue, result: TensorValue) -> None:
-    """For a sum or a mean."""
+def warn_if_outer_broadcast(call: OperatorCall, operand: TensorValue, result: TensorValue) -> None:
+    """Warn if a sum or a mean reduces a marked tensor to one number."""
     if isinstance(outer := operand.remark, _OuterBroadcast) and result.rank == 0:
         n = call.facts.simplify(outer.length)
         call.warn(

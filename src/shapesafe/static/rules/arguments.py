@@ -8,13 +8,13 @@ from typing import Final, TypeAlias
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.sizes import Size, is_opaque
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.values import (
     BOOL,
     INT64,
     UNKNOWN,
     Axes,
-    Device,
+    DeviceValue,
     DType,
     OpenShape,
     Scalar,
@@ -35,7 +35,7 @@ _PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: DType.named(
 
 
 def read_tensor(value: Value) -> TensorValue:
-    """Where only a tensor can go, an unknown value is a tensor of which nothing is known."""
+    """Read a tensor argument. An unknown value is a tensor of which nothing is known."""
     if isinstance(value, TensorValue):
         return value
     if value is UNKNOWN:
@@ -76,7 +76,7 @@ def read_text(value: Value) -> str:
     raise NotUnderstood
 
 
-def read_size(call: Call, value: Value) -> Size:
+def read_size(call: OperatorCall, value: Value) -> Size:
     """An int, known or not. It may be negative."""
     if is_size(value):
         return value
@@ -85,7 +85,7 @@ def read_size(call: Call, value: Value) -> Size:
     raise NotUnderstood
 
 
-def read_length(call: Call, value: Value, what: str = "size") -> Size:
+def read_length(call: OperatorCall, value: Value, what: str = "size") -> Size:
     """An int that must not be negative."""
     size = read_size(call, value)
     message = f"{call.subject} needs a {what} of at least 0, got {size}"
@@ -93,7 +93,7 @@ def read_length(call: Call, value: Value, what: str = "size") -> Size:
     return size
 
 
-def read_parts(call: Call, *values: Value) -> list[Part]:
+def read_parts(call: OperatorCall, *values: Value) -> list[Part]:
     """Sizes given one by one, as in `view(2, 3)`, or together, as in `view((2, 3))`."""
     if len(values) == 1:
         (only,) = values
@@ -106,7 +106,7 @@ def read_parts(call: Call, *values: Value) -> list[Part]:
     return [value if isinstance(value, Axes) else read_size(call, value) for value in values]
 
 
-def read_shape(call: Call, *values: Value) -> Shape:
+def read_shape(call: OperatorCall, *values: Value) -> Shape:
     """Like `read_parts`, where no size may be negative."""
     parts = read_parts(call, *values)
     return shape_of(p if isinstance(p, Axes) else read_length(call, p) for p in parts)
@@ -121,15 +121,15 @@ def read_dtype(value: Value, default: DType | None) -> DType | None:
     return value if isinstance(value, DType) else None
 
 
-def read_device(value: Value, default: Device | None) -> Device | None:
+def read_device(value: Value, default: DeviceValue | None) -> DeviceValue | None:
     """A `device=` argument."""
     if value is None:
         return default
     if type(value) is int:
-        return Device("cuda", value)
+        return DeviceValue("cuda", value)
     if isinstance(value, str) and (match := _DEVICE.fullmatch(value)):
-        return Device(match[1], int(match[2]) if match[2] and match[1] != "cpu" else None)
-    return value if isinstance(value, Device) else None
+        return DeviceValue(match[1], int(match[2]) if match[2] and match[1] != "cpu" else None)
+    return value if isinstance(value, DeviceValue) else None
 
 
 def number_kind(value: Value) -> type | None:
@@ -149,7 +149,9 @@ def sizes_of(tensor: TensorValue) -> tuple[Size, ...]:
     return tensor.shape
 
 
-def shape_text(call: Call, shape: Shape | Sequence[Part], facts: Facts | None = None) -> str:
+def shape_text(
+    call: OperatorCall, shape: Shape | Sequence[Part], facts: Facts | None = None
+) -> str:
     """`[batch, 64]`"""
     parts = shape.parts() if isinstance(shape, OpenShape) else shape
     simplify = (facts or call.facts).simplify
@@ -158,7 +160,7 @@ def shape_text(call: Call, shape: Shape | Sequence[Part], facts: Facts | None = 
     return f"[{', '.join(texts)}]"
 
 
-def reshaped(call: Call, tensor: TensorValue, shape: Shape) -> TensorValue:
+def reshaped(call: OperatorCall, tensor: TensorValue, shape: Shape) -> TensorValue:
     """A differentiable result with the tensor's dtype and device."""
     result = call.result(shape, tensor.dtype, tensor)
     is_new_column = result.size(-1) == 1 and shape != tensor.shape

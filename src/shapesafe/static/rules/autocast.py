@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.autocast import CPU_ONLY, functions_with
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import FLOAT32, DType, TensorValue, Value
 
 # The names after each table's are of functions that Python or torch builds from those in it.
@@ -19,7 +19,7 @@ HALVES: Final = frozenset({"float16", "bfloat16"})
 CASTABLE: Final = HALVES | {"float32"}
 
 
-def to_low_precision(call: Call, value: Value) -> Value:
+def to_low_precision(call: OperatorCall, value: Value) -> Value:
     """An operand, or a list of them, as a matrix product or a convolution sees it."""
     target = call.autocast
     if target is None:
@@ -29,7 +29,7 @@ def to_low_precision(call: Call, value: Value) -> Value:
     return _cast(value, HALVES, certain=False)
 
 
-def to_full_precision(call: Call, value: Value) -> Value:
+def to_full_precision(call: OperatorCall, value: Value) -> Value:
     """An operand as `softmax`, `sum` or a loss sees it."""
     return value if call.autocast is None else _cast(value, FLOAT32.members, certain=False)
 
@@ -41,7 +41,7 @@ _CASTS: Final = {
 
 
 def cast_operands(
-    call: Call, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
+    call: OperatorCall, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> tuple[tuple[Value, ...], dict[str, Value]]:
     """The arguments as the operator of this name receives them."""
     is_spectral = call.name.startswith(("torch.fft.", "torch.linalg."))

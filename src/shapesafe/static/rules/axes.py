@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shapesafe.spec.conditions import Condition, at_least, comparisons, equal
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import Part, parts_of, read_int, shape_text
-from shapesafe.static.rules.call import Call, Message, NotUnderstood
+from shapesafe.static.rules.call import Message, NotUnderstood, OperatorCall
 from shapesafe.static.values import Axes, OpenShape, Shape, TensorValue, Value, shape_of
 
 MAX_RANK = 64
@@ -27,7 +27,7 @@ class Axis:
         return shape_of((*self.before, *parts, *self.after)) if self.real else ()
 
 
-def normalise(call: Call, dim: int, rank: int) -> int:
+def normalise(call: OperatorCall, dim: int, rank: int) -> int:
     """The axis counted from the front. As in torch, a tensor of no axes takes 0 and -1."""
     span = max(rank, 1)
     if not -span <= dim < span:
@@ -35,15 +35,15 @@ def normalise(call: Call, dim: int, rank: int) -> int:
     return dim % span
 
 
-def check_dims(call: Call, tensor: TensorValue, dims: Value) -> None:
+def check_dims(call: OperatorCall, tensor: TensorValue, dims: Value) -> None:
     """For an operator that keeps the shape: report dims that are known not to exist or repeat."""
     listed = dims if isinstance(dims, tuple | list) else [dims]
     if tensor.rank is not None:
         locate_all(call, tensor.shape, [dim for dim in listed if type(dim) is int])
 
 
-def locate(call: Call, shape: Shape, dim: Value, *, scalar: bool = True) -> Axis:
-    """With `scalar`, a tensor of no axes counts as having one of size 1."""
+def locate(call: OperatorCall, shape: Shape, dim: Value, *, scalar: bool = True) -> Axis:
+    """Find the axis of a dim. With `scalar`, a tensor of no axes has one of size 1."""
     parts, (position,) = locate_all(call, shape, [read_int(dim)])
     if not parts:
         if not scalar:
@@ -53,7 +53,7 @@ def locate(call: Call, shape: Shape, dim: Value, *, scalar: bool = True) -> Axis
 
 
 def locate_all(
-    call: Call, shape: Shape, dims: Sequence[int], *, distinct: bool = True
+    call: OperatorCall, shape: Shape, dims: Sequence[int], *, distinct: bool = True
 ) -> tuple[list[Part], list[int]]:
     """The shape's parts, and the index among them of each dim."""
     if isinstance(shape, OpenShape):
@@ -71,7 +71,7 @@ def locate_all(
     return parts, positions
 
 
-def _expose(call: Call, shape: OpenShape, dims: Sequence[int]) -> OpenShape:
+def _expose(call: OperatorCall, shape: OpenShape, dims: Sequence[int]) -> OpenShape:
     """The same shape, with each of these dims outside its open part."""
     hidden = [dim for dim in dims if shape.size(dim) is None]
     if not hidden:
@@ -92,7 +92,7 @@ def size_at(parts: Sequence[Part], position: int) -> Size:
     return part
 
 
-def split_last(call: Call, tensor: TensorValue, axes: int) -> tuple[list[Part], list[Size]]:
+def split_last(call: OperatorCall, tensor: TensorValue, axes: int) -> tuple[list[Part], list[Size]]:
     """The leading parts and the last sizes of a tensor that must have at least so many axes."""
     shape = tensor.shape
     if isinstance(shape, OpenShape):
@@ -106,7 +106,7 @@ def split_last(call: Call, tensor: TensorValue, axes: int) -> tuple[list[Part], 
 
 
 def with_rank(
-    call: Call, tensor: TensorValue, rank: int, what: str = "a tensor", purpose: str = ""
+    call: OperatorCall, tensor: TensorValue, rank: int, what: str = "a tensor", purpose: str = ""
 ) -> list[Size]:
     """The sizes of a tensor that must have exactly so many axes."""
     shape = tensor.shape
@@ -120,7 +120,7 @@ def with_rank(
 
 
 def split_ends(
-    call: Call, tensor: TensorValue, named: int, ellipsis: int | None, pattern: str
+    call: OperatorCall, tensor: TensorValue, named: int, ellipsis: int | None, pattern: str
 ) -> tuple[list[Size], list[Part], list[Size]]:
     """Match a pattern that names so many axes, and may have `...` after the first `ellipsis`.
 
@@ -143,15 +143,15 @@ def split_ends(
     return [size(dim) for dim in front], middle, [size(dim) for dim in back]
 
 
-def require_sizes(call: Call, condition: Condition, message: Message) -> None:
+def require_sizes(call: OperatorCall, condition: Condition, message: Message) -> None:
     """Require sizes to agree. If that only bounds one, as for `table[:seq]`, it is no finding."""
     if condition is not True:
         bounds = [part.relation == ">=" for part in comparisons(call.facts.remainder(condition))]
         call.require(condition, "shape", message, domain=bool(bounds) and all(bounds))
 
 
-def require_same_shape(call: Call, one: Shape, other: Shape, what: str = "tensors") -> None:
-    """As far as they are known."""
+def require_same_shape(call: OperatorCall, one: Shape, other: Shape, what: str = "tensors") -> None:
+    """Require two shapes to agree, as far as they are known."""
 
     def message() -> str:
         got = f"{shape_text(call, one)} and {shape_text(call, other)}"
@@ -182,8 +182,8 @@ def paired_sizes(one: Shape, other: Shape) -> list[tuple[Size, Size]] | None:
     return [*zip(one.before, front, strict=False), *zip(one.after[::-1], back[::-1], strict=False)]
 
 
-def require_elements(call: Call, size: Size) -> None:
-    """For an operator, such as `max`, that has no answer for an empty axis."""
+def require_elements(call: OperatorCall, size: Size) -> None:
+    """Require an axis not to be empty, as `max` does."""
     message = f"{call.subject} needs an axis that is not empty, got one of size {size}"
     call.require(at_least(size, 1), "shape", message, domain=True)
 

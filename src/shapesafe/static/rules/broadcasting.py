@@ -7,11 +7,11 @@ from shapesafe.spec.sizes import Size, is_opaque
 from shapesafe.spec.witness import find_failure, phrase
 from shapesafe.static.rules.arguments import Part, parts_of, shape_text
 from shapesafe.static.rules.axes import require_sizes
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import Axes, OpenShape, Shape, shape_of
 
 
-def broadcast(call: Call, *shapes: Shape) -> Shape:
+def broadcast(call: OperatorCall, *shapes: Shape) -> Shape:
     """The shape that these broadcast to together."""
     result: Shape = shapes[0] if shapes else ()
     for shape in shapes[1:]:
@@ -20,7 +20,9 @@ def broadcast(call: Call, *shapes: Shape) -> Shape:
     return result
 
 
-def require_expands(call: Call, shape: Shape, target: Shape, what: str = "a tensor") -> None:
+def require_expands(
+    call: OperatorCall, shape: Shape, target: Shape, what: str = "a tensor"
+) -> None:
     """Broadcasting of one side only, as of a mask or of the right side of `+=`."""
 
     def message() -> str:
@@ -37,13 +39,15 @@ def require_expands(call: Call, shape: Shape, target: Shape, what: str = "a tens
             break
 
 
-def require_stretches(call: Call, size: Size, target: Size, message: Callable[[], str]) -> None:
-    """The size must be the target, or 1."""
+def require_stretches(
+    call: OperatorCall, size: Size, target: Size, message: Callable[[], str]
+) -> None:
+    """Require the size to be the target, or 1."""
     if size != target and size != 1 and not _is_lost(call, size):
         _require_either(call, equal(size, target), equal(size, 1), message)
 
 
-def broadcast_sizes(call: Call, one: Size, other: Size, message: Callable[[], str]) -> Size:
+def broadcast_sizes(call: OperatorCall, one: Size, other: Size, message: Callable[[], str]) -> Size:
     if one == other or call.decide(equal(other, 1)):
         return one
     if call.decide(equal(one, 1)):
@@ -66,12 +70,12 @@ def broadcast_sizes(call: Call, one: Size, other: Size, message: Callable[[], st
     return call.unknown_size()
 
 
-def _is_lost(call: Call, size: Size) -> bool:
+def _is_lost(call: OperatorCall, size: Size) -> bool:
     return is_opaque(size) and is_opaque(call.facts.simplify(size))
 
 
 def _require_either(
-    call: Call, same: Condition, unit: Condition, message: Callable[[], str]
+    call: OperatorCall, same: Condition, unit: Condition, message: Callable[[], str]
 ) -> None:
     """Sizes that can be equal are meant to be; that one of them could be 1 is beside the point."""
     either = any_of(same, unit)
@@ -90,7 +94,7 @@ def _require_either(
         require_sizes(call, same, message)
 
 
-def _broadcast_pair(call: Call, one: Shape, other: Shape) -> Shape:
+def _broadcast_pair(call: OperatorCall, one: Shape, other: Shape) -> Shape:
     before = call.facts  # what one axis teaches should not change how the shapes are told
 
     def message() -> str:
@@ -111,7 +115,7 @@ def _broadcast_pair(call: Call, one: Shape, other: Shape) -> Shape:
     return shape_of([*left, *right, *tail])
 
 
-def _unaligned(call: Call, left: list[Part], right: list[Part]) -> list[Part]:
+def _unaligned(call: OperatorCall, left: list[Part], right: list[Part]) -> list[Part]:
     """The broadcast of two runs of parts, one of which ends in an unknown number of axes."""
     open_run, other = (left, right) if isinstance(left[-1], Axes) else (right, left)
     if all(part == 1 for part in other) and len(other) < len(open_run):

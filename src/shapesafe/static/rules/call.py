@@ -1,6 +1,6 @@
 """All that a rule or a stub sees of the interpreter.
 
-A rule is a function with the operator's own parameters, after the `Call`:
+A rule is a function with the operator's own parameters, after the `OperatorCall`:
 
     @rule("torch.t", "torch.Tensor.t")
     def t(call: Call, input: Value) -> Value: ...
@@ -18,7 +18,7 @@ from shapesafe.spec.conditions import Condition
 from shapesafe.spec.facts import Facts
 from shapesafe.spec.findings import Code
 from shapesafe.spec.sizes import Size
-from shapesafe.static.values import UNKNOWN, Device, DType, Shape, TensorValue, Unknown, Value
+from shapesafe.static.values import UNKNOWN, DeviceValue, DType, Shape, TensorValue, Unknown, Value
 
 Message: TypeAlias = str | Callable[[], str]
 """Give a function where spelling the message costs time: it is called only for a finding."""
@@ -48,7 +48,7 @@ def rule(*names: str) -> Callable[[R], R]:
 
 
 def apply_rule(
-    function: Rule, call: "Call", args: Sequence[Value], kwargs: Mapping[str, Value]
+    function: Rule, call: "OperatorCall", args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     try:
         return function(call, *args, **kwargs)
@@ -60,7 +60,7 @@ def apply_rule(
         return UNKNOWN
 
 
-class Call(ABC):
+class OperatorCall(ABC):
     """One use of an operator, at one place on one path through the program."""
 
     name: str
@@ -88,7 +88,7 @@ class Call(ABC):
 
     @property
     @abstractmethod
-    def default_device(self) -> Device | None:
+    def default_device(self) -> DeviceValue | None:
         """Where a factory with no `device=` puts its tensor."""
 
     @property
@@ -161,7 +161,7 @@ class Call(ABC):
             return False
         return True if differentiable == {True} and self.grad_enabled and True in flags else None
 
-    def common_device(self, *tensors: TensorValue, scalars: bool = True) -> Device | None:
+    def common_device(self, *tensors: TensorValue, scalars: bool = True) -> DeviceValue | None:
         """The one device of these tensors; reports a mix.
 
         With `scalars`, a CPU tensor of no axes goes with any device, as in arithmetic.
@@ -181,7 +181,9 @@ class Call(ABC):
         unsure = any(t.device is None for t in tensors) and device.movable
         return None if unsure else device
 
-    def _meet(self, one: Device, other: Device, tensors: list[TensorValue]) -> Device:
+    def _meet(
+        self, one: DeviceValue, other: DeviceValue, tensors: list[TensorValue]
+    ) -> DeviceValue:
         if one == other:
             return one
         if one.kind and other.kind:

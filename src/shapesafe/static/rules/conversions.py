@@ -10,7 +10,7 @@ from shapesafe.static.rules.arguments import (
     read_tensor,
 )
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.promotion import promote, promote_types
 from shapesafe.static.values import (
@@ -18,7 +18,7 @@ from shapesafe.static.values import (
     SOME_BOOL,
     SOME_STR,
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     TensorValue,
     Value,
@@ -42,7 +42,7 @@ _CASTS: Final = {
 
 
 def converted(
-    call: Call, tensor: TensorValue, dtype: DType | None, device: Device | None
+    call: OperatorCall, tensor: TensorValue, dtype: DType | None, device: DeviceValue | None
 ) -> TensorValue:
     flag = call.gradient_flag(dtype, tensor)
     if call.grad_enabled is False and tensor.requires_grad is not False:
@@ -51,13 +51,13 @@ def converted(
 
 
 @method(" ".join(_CASTS))
-def cast(call: Call, input: Value, memory_format: Value = None) -> Value:
+def cast(call: OperatorCall, input: Value, memory_format: Value = None) -> Value:
     tensor = read_tensor(input)
     return converted(call, tensor, DType.named(_CASTS[short_name(call)]), tensor.device)
 
 
 @method("to")
-def to(call: Call, input: Value, *args: Value, **kwargs: Value) -> Value:
+def to(call: OperatorCall, input: Value, *args: Value, **kwargs: Value) -> Value:
     tensor = read_tensor(input)
     dtype, device = tensor.dtype, tensor.device
     first = args[0] if args else kwargs.get("other", kwargs.get("tensor"))
@@ -75,13 +75,15 @@ def to(call: Call, input: Value, *args: Value, **kwargs: Value) -> Value:
 
 
 @method("type_as")
-def type_as(call: Call, input: Value, other: Value) -> Value:
+def type_as(call: OperatorCall, input: Value, other: Value) -> Value:
     tensor, model = read_tensor(input), read_tensor(other)
     return converted(call, tensor, model.dtype, model.device)
 
 
 @method("type")
-def type_(call: Call, input: Value, dtype: Value = None, non_blocking: Value = False) -> Value:
+def type_(
+    call: OperatorCall, input: Value, dtype: Value = None, non_blocking: Value = False
+) -> Value:
     tensor = read_tensor(input)
     if dtype is None:
         return SOME_STR
@@ -91,53 +93,57 @@ def type_(call: Call, input: Value, dtype: Value = None, non_blocking: Value = F
 
 
 @method("cpu")
-def cpu(call: Call, input: Value, memory_format: Value = None) -> Value:
+def cpu(call: OperatorCall, input: Value, memory_format: Value = None) -> Value:
     tensor = read_tensor(input)
     return converted(call, tensor, tensor.dtype, CPU)
 
 
 @method("cuda")
-def cuda(call: Call, input: Value, device: Value = None, *args: Value, **kwargs: Value) -> Value:
+def cuda(
+    call: OperatorCall, input: Value, device: Value = None, *args: Value, **kwargs: Value
+) -> Value:
     tensor = read_tensor(input)
     chosen = read_device(device, None)
-    target = chosen if chosen and chosen.kind == "cuda" else Device("cuda")
+    target = chosen if chosen and chosen.kind == "cuda" else DeviceValue("cuda")
     return converted(call, tensor, tensor.dtype, target)
 
 
 @function_and_method("detach detach_")
 @method("data")
-def detach(call: Call, input: Value) -> Value:
+def detach(call: OperatorCall, input: Value) -> Value:
     return detached(read_tensor(input))
 
 
 @method("pin_memory")
-def same_tensor(call: Call, input: Value) -> Value:
+def same_tensor(call: OperatorCall, input: Value) -> Value:
     return read_tensor(input)
 
 
 @method("to_dense to_sparse to_sparse_csr")
-def change_layout(call: Call, input: Value) -> Value:
+def change_layout(call: OperatorCall, input: Value) -> Value:
     layouts = {"to_dense": "strided", "to_sparse": "sparse_coo", "to_sparse_csr": "sparse_csr"}
     return replace(read_tensor(input), layout=layouts[short_name(call)])
 
 
 @function_and_method("equal is_same_size")
 @method("is_contiguous")
-def question(call: Call, input: Value, *args: Value, **kwargs: Value) -> Value:
+def question(call: OperatorCall, input: Value, *args: Value, **kwargs: Value) -> Value:
     return SOME_BOOL
 
 
 @function_and_method("allclose")
-def allclose(call: Call, input: Value, other: Value, *args: Value, **kwargs: Value) -> Value:
+def allclose(
+    call: OperatorCall, input: Value, other: Value, *args: Value, **kwargs: Value
+) -> Value:
     broadcast(call, read_tensor(input).shape, read_tensor(other).shape)
     return SOME_BOOL
 
 
 @function("result_type")
-def result_type(call: Call, tensor: Value, other: Value) -> Value:
+def result_type(call: OperatorCall, tensor: Value, other: Value) -> Value:
     return promote(call, tensor, other) or UNKNOWN
 
 
 @function("promote_types")
-def common_type(call: Call, type1: Value, type2: Value) -> Value:
+def common_type(call: OperatorCall, type1: Value, type2: Value) -> Value:
     return promote_types(read_dtype(type1, None), read_dtype(type2, None)) or UNKNOWN

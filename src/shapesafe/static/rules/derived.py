@@ -4,7 +4,7 @@ from typing import Final
 
 from shapesafe.static.rules.arguments import read_tensor
 from shapesafe.static.rules.broadcasting import require_expands
-from shapesafe.static.rules.call import RULES, Call, Rule
+from shapesafe.static.rules.call import RULES, OperatorCall, Rule
 from shapesafe.static.rules.in_place import written
 from shapesafe.static.rules.promotion import require_storable
 from shapesafe.static.values import TensorValue, Value
@@ -26,7 +26,7 @@ _OPERATORS: Final = "add sub mul truediv floordiv mod pow and or xor lshift rshi
 
 
 def _in_place(make_new: Rule) -> Rule:
-    def in_place(call: Call, input: Value, /, *args: Value, **kwargs: Value) -> Value:
+    def in_place(call: OperatorCall, input: Value, /, *args: Value, **kwargs: Value) -> Value:
         target = read_tensor(input)
         result = make_new(call, target, *args, **kwargs)
         if isinstance(result, TensorValue):

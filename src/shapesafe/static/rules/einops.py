@@ -17,7 +17,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.autocast import to_full_precision
 from shapesafe.static.rules.axes import require_sizes, split_ends
-from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall, rule
 from shapesafe.static.rules.joining import cat, split_with_sizes, stack
 from shapesafe.static.rules.promotion import to_accumulator
 from shapesafe.static.rules.reshaping import regroup
@@ -52,7 +52,7 @@ def _names(groups: tuple[_Group, ...]) -> list[str]:
     return [name for group in groups for name in group if not name.isdecimal()]
 
 
-def _read_input(call: Call, value: Value) -> TensorValue:
+def _read_input(call: OperatorCall, value: Value) -> TensorValue:
     """einops also takes other libraries' arrays, so an unknown value is not taken for a tensor."""
     if isinstance(value, tuple | list) and any(isinstance(item, TensorValue) for item in value):
         value = stack(call, value)
@@ -62,14 +62,16 @@ def _read_input(call: Call, value: Value) -> TensorValue:
 
 
 @rule("einops.rearrange", "einops.repeat")
-def rearrange(call: Call, tensor: Value, pattern: Value, **lengths: Value) -> Value:
+def rearrange(call: OperatorCall, tensor: Value, pattern: Value, **lengths: Value) -> Value:
     source = _read_input(call, tensor)
     may_add = call.name.endswith("repeat")
     return reshaped(call, source, _transform(call, source, pattern, lengths, may_add, False))
 
 
 @rule("einops.reduce")
-def reduce(call: Call, tensor: Value, pattern: Value, reduction: Value, **lengths: Value) -> Value:
+def reduce(
+    call: OperatorCall, tensor: Value, pattern: Value, reduction: Value, **lengths: Value
+) -> Value:
     source = _read_input(call, tensor)
     shape = _transform(call, source, pattern, lengths, False, True)
     dtype = source.dtype if reduction in ("min", "max", "mean") else None
@@ -84,7 +86,7 @@ def reduce(call: Call, tensor: Value, pattern: Value, reduction: Value, **length
 
 
 def _transform(
-    call: Call,
+    call: OperatorCall,
     tensor: TensorValue,
     pattern: Value,
     lengths: dict[str, Value],
@@ -126,7 +128,11 @@ def _size(name: str, sizes: dict[str, Size]) -> Size:
 
 
 def _match(
-    call: Call, tensor: TensorValue, side: tuple[_Group, ...], sizes: dict[str, Size], pattern: str
+    call: OperatorCall,
+    tensor: TensorValue,
+    side: tuple[_Group, ...],
+    sizes: dict[str, Size],
+    pattern: str,
 ) -> list[Part]:
     """Add the size of each name on the left side to `sizes`, and return what `...` stands for."""
     groups = [group for group in side if group != _ELLIPSIS]
@@ -152,7 +158,7 @@ def _match(
 
 
 @rule("einops.parse_shape")
-def parse_shape(call: Call, x: Value, pattern: Value) -> Value:
+def parse_shape(call: OperatorCall, x: Value, pattern: Value) -> Value:
     tensor, names = _read_input(call, x), read_text(pattern).split()
     labels = [name for name in names if name != "..."]
     if not all(label.isidentifier() for label in labels) or len(names) > len(labels) + 1:
@@ -171,7 +177,7 @@ def _star(pattern: Value) -> tuple[int, int]:
 
 
 @rule("einops.pack")
-def pack(call: Call, tensors: Value, pattern: Value) -> Value:
+def pack(call: OperatorCall, tensors: Value, pattern: Value) -> Value:
     named, cut = _star(pattern)
     flat: list[Value] = []
     shapes: list[Value] = []
@@ -185,7 +191,7 @@ def pack(call: Call, tensors: Value, pattern: Value) -> Value:
 
 
 @rule("einops.unpack")
-def unpack(call: Call, tensor: Value, packed_shapes: Value, pattern: Value) -> Value:
+def unpack(call: OperatorCall, tensor: Value, packed_shapes: Value, pattern: Value) -> Value:
     source, (named, cut) = _read_input(call, tensor), _star(pattern)
     sizes, _, _ = split_ends(call, source, named + 1, None, repr(pattern))
     shapes = [read_parts(call, shape) for shape in read_sequence(packed_shapes)]

@@ -17,7 +17,7 @@ from shapesafe.static.rules.arguments import (
 from shapesafe.static.rules.autocast import to_low_precision
 from shapesafe.static.rules.axes import count, require_sizes, split_ends
 from shapesafe.static.rules.broadcasting import broadcast, broadcast_sizes
-from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall, rule
 from shapesafe.static.rules.naming import function
 from shapesafe.static.rules.promotion import WHOLE, promote_types, same_dtype
 from shapesafe.static.values import DType, Shape, TensorValue, Value, shape_of
@@ -26,7 +26,7 @@ _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 
 
 @function("einsum")
-def einsum(call: Call, equation: Value, *operands: Value) -> Value:
+def einsum(call: OperatorCall, equation: Value, *operands: Value) -> Value:
     if len(operands) == 1 and isinstance(operands[0], tuple | list):
         operands = tuple(operands[0])
     left, arrow, right = "".join(read_text(equation).split()).partition("->")
@@ -41,7 +41,7 @@ def einsum(call: Call, equation: Value, *operands: Value) -> Value:
 
 
 @rule("einops.einsum")
-def named_einsum(call: Call, *tensors_and_pattern: Value) -> Value:
+def named_einsum(call: OperatorCall, *tensors_and_pattern: Value) -> Value:
     *operands, pattern = tensors_and_pattern or [None]
     left, arrow, right = read_text(pattern).partition("->")
     if not arrow or "(" in left + right or not any(isinstance(v, TensorValue) for v in operands):
@@ -51,7 +51,7 @@ def named_einsum(call: Call, *tensors_and_pattern: Value) -> Value:
 
 
 def _contract(
-    call: Call, terms: list[list[str]], output: list[str], tensors: list[TensorValue]
+    call: OperatorCall, terms: list[list[str]], output: list[str], tensors: list[TensorValue]
 ) -> TensorValue:
     if len(terms) != len(tensors):
         got = f"{count(len(tensors), 'tensor', 'tensors')} for {count(len(terms), 'term', 'terms')}"
@@ -79,7 +79,9 @@ def _contract(
     return call.result(shape, _dtype(call, terms, output, tensors), *tensors)
 
 
-def _bind(call: Call, term: list[str], tensor: TensorValue) -> tuple[dict[str, Size], list[Part]]:
+def _bind(
+    call: OperatorCall, term: list[str], tensor: TensorValue
+) -> tuple[dict[str, Size], list[Part]]:
     """The size of each label of one term, and the axes that its `...` stands for."""
     cut = term.index("...") if "..." in term else None
     labels = [label for label in term if label != "..."]
@@ -93,7 +95,7 @@ def _bind(call: Call, term: list[str], tensor: TensorValue) -> tuple[dict[str, S
 
 
 def _dtype(
-    call: Call, terms: list[list[str]], output: list[str], tensors: Sequence[TensorValue]
+    call: OperatorCall, terms: list[list[str]], output: list[str], tensors: Sequence[TensorValue]
 ) -> DType | None:
     """Summing over a shared axis is a matrix product, which does not promote."""
     summed = {label for term in terms for label in term} - set(output)

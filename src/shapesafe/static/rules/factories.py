@@ -21,7 +21,7 @@ from shapesafe.static.rules.arguments import (
     sizes_of,
 )
 from shapesafe.static.rules.axes import paired_sizes, require_elements, with_rank
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.conversions import converted
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.pointwise import elementwise
@@ -57,15 +57,19 @@ _TYPED_CONSTRUCTORS: Final = {
     "BoolTensor": "bool",
 }
 
-Options = dict[str, Value]
+CheckOptions = dict[str, Value]
 
 
-def made(call: Call, shape: Shape, dtype: DType | None, options: Options) -> TensorValue:
+def made(
+    call: OperatorCall, shape: Shape, dtype: DType | None, options: CheckOptions
+) -> TensorValue:
     """A new leaf, with this dtype unless the usual keywords say otherwise."""
     return _like(call, TensorValue(shape, dtype, call.default_device), shape, options)
 
 
-def _like(call: Call, model: TensorValue, shape: Shape, options: Options) -> TensorValue:
+def _like(
+    call: OperatorCall, model: TensorValue, shape: Shape, options: CheckOptions
+) -> TensorValue:
     if options.get("out") is not None:
         raise NotUnderstood
     dtype = read_dtype(options.get("dtype"), model.dtype)
@@ -78,45 +82,47 @@ def _like(call: Call, model: TensorValue, shape: Shape, options: Options) -> Ten
 
 
 @function("zeros ones empty")
-def zeros(call: Call, *sizes: Value, size: Value = None, **options: Value) -> TensorValue:
+def zeros(call: OperatorCall, *sizes: Value, size: Value = None, **options: Value) -> TensorValue:
     return made(call, read_shape(call, *sizes or [size]), call.default_dtype, options)
 
 
 @function("rand randn")
-def rand(call: Call, *sizes: Value, **options: Value) -> Value:
+def rand(call: OperatorCall, *sizes: Value, **options: Value) -> Value:
     return _sampled(call, zeros(call, *sizes, **options))
 
 
-def _sampled(call: Call, tensor: TensorValue) -> TensorValue:
+def _sampled(call: OperatorCall, tensor: TensorValue) -> TensorValue:
     if 0 in parts_of(tensor.shape):
         return tensor
     return replace(tensor, dtype=restrict(call, tensor.dtype, INEXACT))
 
 
 @function("full")
-def full(call: Call, size: Value, fill_value: Value, **options: Value) -> Value:
+def full(call: OperatorCall, size: Value, fill_value: Value, **options: Value) -> Value:
     return made(call, read_shape(call, size), dtype_of_number(call, fill_value), options)
 
 
 @function("scalar_tensor")
-def scalar_tensor(call: Call, s: Value, **options: Value) -> Value:
+def scalar_tensor(call: OperatorCall, s: Value, **options: Value) -> Value:
     return made(call, (), call.default_dtype, options)
 
 
 @function("empty_strided")
-def empty_strided(call: Call, size: Value, stride: Value, **options: Value) -> Value:
+def empty_strided(call: OperatorCall, size: Value, stride: Value, **options: Value) -> Value:
     return made(call, _laid_out(call, size, stride), call.default_dtype, options)
 
 
 @function("empty_permuted")
-def empty_permuted(call: Call, size: Value, physical_layout: Value, **options: Value) -> Value:
+def empty_permuted(
+    call: OperatorCall, size: Value, physical_layout: Value, **options: Value
+) -> Value:
     order = sorted(map(read_int, read_sequence(physical_layout)))
     if order != list(range(len(order))):
         call.fail("shape", f"{call.subject} needs each axis once, got {physical_layout}")
     return empty_strided(call, size, physical_layout, **options)
 
 
-def _laid_out(call: Call, size: Value, per_axis: Value) -> Shape:
+def _laid_out(call: OperatorCall, size: Value, per_axis: Value) -> Shape:
     shape = read_shape(call, size)
     if paired_sizes(shape, shape_of(read_parts(call, per_axis))) is None:
         call.fail("shape", f"{call.subject} needs one entry per axis of {shape_text(call, shape)}")
@@ -124,17 +130,17 @@ def _laid_out(call: Call, size: Value, per_axis: Value) -> Shape:
 
 
 @function("randint")
-def randint(call: Call, *args: Value, size: Value = None, **options: Value) -> Value:
+def randint(call: OperatorCall, *args: Value, size: Value = None, **options: Value) -> Value:
     return made(call, read_shape(call, args[-1] if size is None and args else size), INT64, options)
 
 
 @function("randperm")
-def randperm(call: Call, n: Value, **options: Value) -> Value:
+def randperm(call: OperatorCall, n: Value, **options: Value) -> Value:
     return made(call, (read_length(call, n),), INT64, options)
 
 
 @function("eye")
-def eye(call: Call, n: Value, m: Value = None, **options: Value) -> Value:
+def eye(call: OperatorCall, n: Value, m: Value = None, **options: Value) -> Value:
     rows = read_length(call, n)
     return made(
         call, (rows, rows if m is None else read_length(call, m)), call.default_dtype, options
@@ -142,9 +148,9 @@ def eye(call: Call, n: Value, m: Value = None, **options: Value) -> Value:
 
 
 @function("arange")
-def arange(call: Call, *args: Value, **options: Value) -> Value:
+def arange(call: OperatorCall, *args: Value, **options: Value) -> Value:
     names = ("end",) if len(args) == 1 and "end" not in options else ("start", "end", "step")
-    given: Options = {"start": 0, "step": 1, **options, **dict(zip(names, args, strict=False))}
+    given: CheckOptions = {"start": 0, "step": 1, **options, **dict(zip(names, args, strict=False))}
     limits = [given.get(name) for name in ("start", "end", "step")]
     kinds = {number_kind(limit) for limit in limits}
     dtype = call.default_dtype if float in kinds else None if None in kinds else INT64
@@ -152,7 +158,7 @@ def arange(call: Call, *args: Value, **options: Value) -> Value:
     return replace(tensor, shape=(_steps(call, tensor.dtype, *limits),))
 
 
-def _steps(call: Call, dtype: DType | None, *limits: Value) -> Size:
+def _steps(call: OperatorCall, dtype: DType | None, *limits: Value) -> Size:
     start, end, step = (int(v) if isinstance(v, float) and v.is_integer() else v for v in limits)
     message = f"{call.subject} cannot get from {start} to {end} in steps of {step}"
     if is_size(start) and is_size(end) and is_size(step):
@@ -172,7 +178,7 @@ def _steps(call: Call, dtype: DType | None, *limits: Value) -> Size:
 
 @function("linspace logspace")
 def linspace(
-    call: Call, start: Value, end: Value, steps: Value, base: Value = 10, **options: Value
+    call: OperatorCall, start: Value, end: Value, steps: Value, base: Value = 10, **options: Value
 ) -> Value:
     dtype: DType | None = call.default_dtype
     for limit in (start, end):
@@ -189,7 +195,7 @@ def linspace(
 
 @function("tril_indices triu_indices")
 def triangle_indices(
-    call: Call, row: Value, col: Value, offset: Value = 0, **options: Value
+    call: OperatorCall, row: Value, col: Value, offset: Value = 0, **options: Value
 ) -> Value:
     rows, columns = read_length(call, row), read_length(call, col)
     entries = call.unknown_size()
@@ -208,7 +214,7 @@ def triangle_indices(
 
 
 @function("hann_window hamming_window bartlett_window blackman_window kaiser_window")
-def window(call: Call, window_length: Value, *args: Value, **options: Value) -> Value:
+def window(call: OperatorCall, window_length: Value, *args: Value, **options: Value) -> Value:
     return made(call, (read_length(call, window_length),), call.default_dtype, options)
 
 
@@ -217,45 +223,49 @@ def window(call: Call, window_length: Value, *args: Value, **options: Value) -> 
     signal.windows.gaussian signal.windows.general_cosine signal.windows.general_hamming
     signal.windows.hamming signal.windows.hann signal.windows.kaiser signal.windows.nuttall
 """)
-def signal_window(call: Call, M: Value, **options: Value) -> Value:
+def signal_window(call: OperatorCall, M: Value, **options: Value) -> Value:
     return window(call, M, **options)
 
 
 @function("zeros_like ones_like empty_like full_like randint_like")
-def zeros_like(call: Call, input: Value, *args: Value, **options: Value) -> TensorValue:
+def zeros_like(call: OperatorCall, input: Value, *args: Value, **options: Value) -> TensorValue:
     model = read_tensor(input)
     return _like(call, model, model.shape, options)
 
 
 @function("rand_like randn_like")
-def rand_like(call: Call, input: Value, **options: Value) -> Value:
+def rand_like(call: OperatorCall, input: Value, **options: Value) -> Value:
     return _sampled(call, zeros_like(call, input, **options))
 
 
 @method("new_zeros new_ones new_empty")
 def new_zeros(
-    call: Call, input: Value, *sizes: Value, size: Value = None, **options: Value
+    call: OperatorCall, input: Value, *sizes: Value, size: Value = None, **options: Value
 ) -> Value:
     return _like(call, read_tensor(input), read_shape(call, *sizes or [size]), options)
 
 
 @method("new_full")
-def new_full(call: Call, input: Value, size: Value, fill_value: Value, **options: Value) -> Value:
+def new_full(
+    call: OperatorCall, input: Value, size: Value, fill_value: Value, **options: Value
+) -> Value:
     return new_zeros(call, input, size, **options)
 
 
 @method("new_empty_strided")
-def new_strided(call: Call, input: Value, size: Value, stride: Value, **options: Value) -> Value:
+def new_strided(
+    call: OperatorCall, input: Value, size: Value, stride: Value, **options: Value
+) -> Value:
     return _like(call, read_tensor(input), _laid_out(call, size, stride), options)
 
 
 @method("new_tensor")
-def new_tensor(call: Call, input: Value, data: Value, **options: Value) -> Value:
+def new_tensor(call: OperatorCall, input: Value, data: Value, **options: Value) -> Value:
     return _like(call, read_tensor(input), _describe(call, data)[0], options)
 
 
 @function("tensor")
-def tensor(call: Call, data: Value, **options: Value) -> TensorValue:
+def tensor(call: OperatorCall, data: Value, **options: Value) -> TensorValue:
     if isinstance(data, TensorValue):
         return _like(call, data, data.shape, options)
     result = made(call, *_describe(call, data), options)
@@ -263,7 +273,7 @@ def tensor(call: Call, data: Value, **options: Value) -> TensorValue:
 
 
 @function("as_tensor asarray")
-def as_tensor(call: Call, data: Value, dtype: Value = None, device: Value = None) -> Value:
+def as_tensor(call: OperatorCall, data: Value, dtype: Value = None, device: Value = None) -> Value:
     result = tensor(call, data, dtype=dtype, **({} if device is None else {"device": device}))
     if data is UNKNOWN or isinstance(data, TensorValue):
         result = converted(call, read_tensor(data), result.dtype, result.device)
@@ -273,29 +283,29 @@ def as_tensor(call: Call, data: Value, dtype: Value = None, device: Value = None
 
 
 @function("from_numpy")
-def from_numpy(call: Call, ndarray: Value) -> Value:
-    """An array that the interpreter has followed arrives as a tensor."""
+def from_numpy(call: OperatorCall, ndarray: Value) -> Value:
+    """Return an array's tensor. One that the interpreter has followed already is one."""
     array = read_tensor(ndarray if isinstance(ndarray, TensorValue) else UNKNOWN)
     return TensorValue(array.shape, array.dtype, CPU, False)
 
 
 @function(" ".join(_TYPED_CONSTRUCTORS))
-def typed_tensor(call: Call, *args: Value) -> Value:
+def typed_tensor(call: OperatorCall, *args: Value) -> Value:
     dtype = DType.named(_TYPED_CONSTRUCTORS[short_name(call)])
     return TensorValue(_legacy_shape(call, args), dtype, CPU, False)
 
 
 @function("Tensor")
-def plain_tensor(call: Call, *args: Value) -> Value:
+def plain_tensor(call: OperatorCall, *args: Value) -> Value:
     return TensorValue(_legacy_shape(call, args), call.default_dtype, CPU, False)
 
 
 @method("new")
-def new(call: Call, input: Value, *args: Value) -> Value:
+def new(call: OperatorCall, input: Value, *args: Value) -> Value:
     return _like(call, read_tensor(input), _legacy_shape(call, args), {})
 
 
-def _legacy_shape(call: Call, args: tuple[Value, ...]) -> Shape:
+def _legacy_shape(call: OperatorCall, args: tuple[Value, ...]) -> Shape:
     """`Tensor(2, 3)` and `Tensor(x.shape)` take sizes, and `Tensor([2, 3])` takes data."""
     if len(args) != 1 or is_size(args[0]) or isinstance(args[0], TorchSize | OpenShape):
         return read_shape(call, *args) if args else (0,)
@@ -304,7 +314,7 @@ def _legacy_shape(call: Call, args: tuple[Value, ...]) -> Shape:
     raise NotUnderstood
 
 
-def _describe(call: Call, data: Value, depth: int = 0) -> tuple[Shape, DType | None]:
+def _describe(call: OperatorCall, data: Value, depth: int = 0) -> tuple[Shape, DType | None]:
     """The shape and dtype of a number, or of nested lists of them."""
     if number_kind(data):
         return (), dtype_of_number(call, data)
@@ -326,7 +336,7 @@ def _describe(call: Call, data: Value, depth: int = 0) -> tuple[Shape, DType | N
 
 @function("normal")
 def normal(
-    call: Call, mean: Value, std: Value = 1.0, size: Value = None, **options: Value
+    call: OperatorCall, mean: Value, std: Value = 1.0, size: Value = None, **options: Value
 ) -> Value:
     if size is not None:
         return made(call, read_shape(call, size), call.default_dtype, options)
@@ -336,13 +346,17 @@ def normal(
 
 @function_and_method("bernoulli")
 @function("poisson")
-def draw(call: Call, input: Value, p: Value = None, *, generator: Value = None) -> Value:
+def draw(call: OperatorCall, input: Value, p: Value = None, *, generator: Value = None) -> Value:
     return elementwise(call, read_tensor(input).dtype, input)
 
 
 @function_and_method("multinomial")
 def multinomial(
-    call: Call, input: Value, num_samples: Value, replacement: Value = False, **options: Value
+    call: OperatorCall,
+    input: Value,
+    num_samples: Value,
+    replacement: Value = False,
+    **options: Value,
 ) -> Value:
     weights, samples = read_tensor(input), read_length(call, num_samples)
     restrict(call, weights.dtype, FLOATING)

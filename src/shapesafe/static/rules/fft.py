@@ -20,7 +20,7 @@ from shapesafe.static.rules.axes import (
     size_at,
     split_last,
 )
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.factories import made
 from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.promotion import (
@@ -36,7 +36,7 @@ from shapesafe.static.values import FLOATING, TensorValue, Value, shape_of
 
 @function("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft")
 def along_one(
-    call: Call, input: Value, n: Value = None, dim: Value = -1, norm: Value = None
+    call: OperatorCall, input: Value, n: Value = None, dim: Value = -1, norm: Value = None
 ) -> Value:
     if n == -1:
         raise NotUnderstood
@@ -45,14 +45,14 @@ def along_one(
 
 @function("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.hfft2 fft.ihfft2")
 def along_two(
-    call: Call, input: Value, s: Value = None, dim: Value = (-2, -1), norm: Value = None
+    call: OperatorCall, input: Value, s: Value = None, dim: Value = (-2, -1), norm: Value = None
 ) -> Value:
     return along_many(call, input, s, dim)
 
 
 @function("fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.hfftn fft.ihfftn")
 def along_many(
-    call: Call, input: Value, s: Value = None, dim: Value = None, norm: Value = None
+    call: OperatorCall, input: Value, s: Value = None, dim: Value = None, norm: Value = None
 ) -> Value:
     tensor, kind = read_tensor(input), short_name(call).partition("fft")[0]
     given = None if s is None else [s] if type(s) is int else read_sequence(s)
@@ -78,7 +78,7 @@ def along_many(
 
 
 @function("fft.fftshift fft.ifftshift")
-def shift(call: Call, input: Value, dim: Value = None) -> Value:
+def shift(call: OperatorCall, input: Value, dim: Value = None) -> Value:
     tensor = read_tensor(input)
     for one in dim if isinstance(dim, tuple | list) else [dim]:
         check_dims(call, tensor, one)
@@ -86,7 +86,7 @@ def shift(call: Call, input: Value, dim: Value = None) -> Value:
 
 
 @function("fft.fftfreq fft.rfftfreq")
-def frequencies(call: Call, n: Value, d: Value = 1.0, **options: Value) -> Value:
+def frequencies(call: OperatorCall, n: Value, d: Value = 1.0, **options: Value) -> Value:
     points = read_size(call, n)
     if call.decide(at_least(points, 0)) is False:
         raise NotUnderstood
@@ -95,7 +95,7 @@ def frequencies(call: Call, n: Value, d: Value = 1.0, **options: Value) -> Value
 
 
 def _framing(
-    call: Call, n_fft: Value, hop_length: Value, win_length: Value, window: Value
+    call: OperatorCall, n_fft: Value, hop_length: Value, win_length: Value, window: Value
 ) -> tuple[Size, Size]:
     """The length of a frame, and the step from one to the next."""
     frame = read_size(call, n_fft)
@@ -111,7 +111,7 @@ def _framing(
 
 @function_and_method("stft")
 def stft(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     n_fft: Value,
     hop_length: Value = None,
@@ -150,7 +150,7 @@ def stft(
 
 @function_and_method("istft")
 def istft(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     n_fft: Value,
     hop_length: Value = None,

@@ -17,7 +17,7 @@ from shapesafe.static.rules.axes import (
     with_rank,
 )
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.indexing import indexed_shape, slice_length
 from shapesafe.static.rules.naming import function_and_method
 from shapesafe.static.rules.promotion import INDICES, restrict, same_dtype
@@ -25,14 +25,16 @@ from shapesafe.static.rules.views import as_strided, diagonal, select
 from shapesafe.static.values import BOOL, Shape, TensorValue, Value
 
 
-def _read_index(call: Call, index: Value) -> TensorValue:
+def _read_index(call: OperatorCall, index: Value) -> TensorValue:
     tensor = read_tensor(index)
     if 0 not in parts_of(tensor.shape):
         restrict(call, tensor.dtype, INDICES, "an index")
     return tensor
 
 
-def _require_within(call: Call, index: TensorValue, tensor: TensorValue, dim: Value) -> None:
+def _require_within(
+    call: OperatorCall, index: TensorValue, tensor: TensorValue, dim: Value
+) -> None:
     """An index of the tensor's rank, and no larger than it, except along `dim`."""
     if index.sizes is None or tensor.sizes is None or 0 in index.sizes:
         return
@@ -54,7 +56,7 @@ def _require_within(call: Call, index: TensorValue, tensor: TensorValue, dim: Va
 
 @function_and_method("gather")
 def gather(
-    call: Call, input: Value, dim: Value, index: Value, *, sparse_grad: Value = False
+    call: OperatorCall, input: Value, dim: Value, index: Value, *, sparse_grad: Value = False
 ) -> Value:
     tensor, positions = read_tensor(input), _read_index(call, index)
     check_dims(call, tensor, dim)
@@ -64,7 +66,7 @@ def gather(
 
 @function_and_method("scatter scatter_add scatter_reduce")
 def scatter(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value,
     index: Value,
@@ -84,7 +86,7 @@ def scatter(
 
 
 @function_and_method("take_along_dim")
-def take_along_dim(call: Call, input: Value, indices: Value, dim: Value = None) -> Value:
+def take_along_dim(call: OperatorCall, input: Value, indices: Value, dim: Value = None) -> Value:
     tensor, positions = read_tensor(input), _read_index(call, indices)
     if dim is None:
         return call.result((product(sizes_of(positions)),), tensor.dtype, tensor, positions)
@@ -95,13 +97,15 @@ def take_along_dim(call: Call, input: Value, indices: Value, dim: Value = None) 
 
 
 @function_and_method("take")
-def take(call: Call, input: Value, index: Value) -> Value:
+def take(call: OperatorCall, input: Value, index: Value) -> Value:
     tensor, positions = read_tensor(input), _read_index(call, index)
     return call.result(positions.shape, tensor.dtype, tensor, positions)
 
 
 @function_and_method("put")
-def put(call: Call, input: Value, index: Value, source: Value, accumulate: Value = False) -> Value:
+def put(
+    call: OperatorCall, input: Value, index: Value, source: Value, accumulate: Value = False
+) -> Value:
     tensor, positions, values = read_tensor(input), _read_index(call, index), read_tensor(source)
     if positions.sizes is not None and values.sizes is not None:
         wanted, got = product(positions.sizes), product(values.sizes)
@@ -111,14 +115,14 @@ def put(call: Call, input: Value, index: Value, source: Value, accumulate: Value
     return call.result(tensor.shape, same_dtype(call, tensor, values), tensor, positions, values)
 
 
-def _vector_length(call: Call, index: TensorValue) -> Size:
+def _vector_length(call: OperatorCall, index: TensorValue) -> Size:
     if index.rank is None:
         return call.unknown_size()
     return with_rank(call, index, 1, "an index")[0] if index.rank else 1
 
 
 @function_and_method("index_select")
-def index_select(call: Call, input: Value, dim: Value, index: Value) -> Value:
+def index_select(call: OperatorCall, input: Value, dim: Value, index: Value) -> Value:
     tensor, positions = read_tensor(input), _read_index(call, index)
     shape = locate(call, tensor.shape, dim).replaced(_vector_length(call, positions))
     return call.result(shape, tensor.dtype, tensor, positions)
@@ -126,7 +130,7 @@ def index_select(call: Call, input: Value, dim: Value, index: Value) -> Value:
 
 @function_and_method("index_add index_copy index_reduce")
 def index_add(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value,
     index: Value,
@@ -145,7 +149,7 @@ def index_add(
 
 
 @function_and_method("index_fill")
-def index_fill(call: Call, input: Value, dim: Value, index: Value, value: Value) -> Value:
+def index_fill(call: OperatorCall, input: Value, dim: Value, index: Value, value: Value) -> Value:
     tensor, positions = read_tensor(input), _read_index(call, index)
     check_dims(call, tensor, dim)
     _vector_length(call, positions)
@@ -156,7 +160,7 @@ def index_fill(call: Call, input: Value, dim: Value, index: Value, value: Value)
 
 @function_and_method("index_put")
 def index_put(
-    call: Call, input: Value, indices: Value, values: Value, accumulate: Value = False
+    call: OperatorCall, input: Value, indices: Value, values: Value, accumulate: Value = False
 ) -> Value:
     tensor, source = read_tensor(input), read_tensor(values)
     region = indexed_shape(call, tensor, tuple(read_sequence(indices)))
@@ -167,27 +171,27 @@ def index_put(
 
 
 @function_and_method("masked_scatter")
-def masked_scatter(call: Call, input: Value, mask: Value, source: Value) -> Value:
+def masked_scatter(call: OperatorCall, input: Value, mask: Value, source: Value) -> Value:
     tensor, chosen, values = read_tensor(input), read_tensor(mask), read_tensor(source)
     restrict(call, chosen.dtype, BOOL, "a mask")
     shape = broadcast(call, tensor.shape, chosen.shape)
     return call.result(shape, same_dtype(call, tensor, values), tensor, chosen, values)
 
 
-def _embedded(call: Call, tensor: TensorValue, region: Shape, src: Value) -> Value:
+def _embedded(call: OperatorCall, tensor: TensorValue, region: Shape, src: Value) -> Value:
     source = read_tensor(src)
     require_same_shape(call, region, source.shape, "the chosen part and the source to be")
     return call.result(tensor.shape, tensor.dtype, tensor, source)
 
 
 @function_and_method("select_scatter")
-def select_scatter(call: Call, input: Value, src: Value, dim: Value, index: Value) -> Value:
+def select_scatter(call: OperatorCall, input: Value, src: Value, dim: Value, index: Value) -> Value:
     return _embedded(call, read_tensor(input), select(call, input, dim, index).shape, src)
 
 
 @function_and_method("slice_scatter")
 def slice_scatter(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     src: Value,
     dim: Value = 0,
@@ -203,13 +207,23 @@ def slice_scatter(
 
 @function_and_method("diagonal_scatter")
 def diagonal_scatter(
-    call: Call, input: Value, src: Value, offset: Value = 0, dim1: Value = 0, dim2: Value = 1
+    call: OperatorCall,
+    input: Value,
+    src: Value,
+    offset: Value = 0,
+    dim1: Value = 0,
+    dim2: Value = 1,
 ) -> Value:
     return _embedded(call, read_tensor(input), diagonal(call, input, offset, dim1, dim2).shape, src)
 
 
 @function_and_method("as_strided_scatter")
 def as_strided_scatter(
-    call: Call, input: Value, src: Value, size: Value, stride: Value, storage_offset: Value = None
+    call: OperatorCall,
+    input: Value,
+    src: Value,
+    size: Value,
+    stride: Value,
+    storage_offset: Value = None,
 ) -> Value:
     return _embedded(call, read_tensor(input), as_strided(call, input, size, stride).shape, src)

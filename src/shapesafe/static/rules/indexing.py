@@ -13,7 +13,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import count, locate_all, require_sizes, size_at
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.factories import tensor as tensor_from_data
 from shapesafe.static.rules.in_place import written
 from shapesafe.static.rules.naming import method
@@ -49,13 +49,13 @@ class _Mask:
 
 
 @method("__getitem__")
-def get_item(call: Call, input: Value, index: Value) -> Value:
+def get_item(call: OperatorCall, input: Value, index: Value) -> Value:
     tensor = read_tensor(input)
     return reshaped(call, tensor, indexed_shape(call, tensor, index))
 
 
 @method("__setitem__")
-def set_item(call: Call, input: Value, index: Value, value: Value) -> Value:
+def set_item(call: OperatorCall, input: Value, index: Value, value: Value) -> Value:
     tensor = read_tensor(input)
     region = indexed_shape(call, tensor, index)
     if isinstance(value, TensorValue):
@@ -72,7 +72,7 @@ def set_item(call: Call, input: Value, index: Value, value: Value) -> Value:
     return written(call, tensor, value)
 
 
-def indexed_shape(call: Call, tensor: TensorValue, index: Value) -> Shape:
+def indexed_shape(call: OperatorCall, tensor: TensorValue, index: Value) -> Shape:
     items: list[Value] = []
     for item in _items(index):
         try:
@@ -107,7 +107,7 @@ def _items(index: Value) -> list[Value]:
     return [index]
 
 
-def _read_item(call: Call, indexed: TensorValue, item: Value) -> Value:
+def _read_item(call: OperatorCall, indexed: TensorValue, item: Value) -> Value:
     if item is None or item is ... or isinstance(item, slice) or is_size(item):
         return item
     if isinstance(item, bool):
@@ -141,7 +141,7 @@ def _width(item: Value) -> int:
     return len(item.sizes) if isinstance(item, _Mask) else int(item is not None)
 
 
-def _apply(call: Call, parts: list[Part], items: list[Value]) -> Shape:
+def _apply(call: OperatorCall, parts: list[Part], items: list[Value]) -> Shape:
     """Each `...` among the items stands for one part that is kept."""
     kept: list[Part] = []
     picks: list[Shape] = []
@@ -176,7 +176,7 @@ def _apply(call: Call, parts: list[Part], items: list[Value]) -> Shape:
     return shape_of([*kept[:place], *together, *kept[place:]])
 
 
-def _require_mask(call: Call, mask: _Mask, parts: list[Part]) -> None:
+def _require_mask(call: OperatorCall, mask: _Mask, parts: list[Part]) -> None:
     def message() -> str:
         shapes = f"{shape_text(call, mask.sizes)} for axes {shape_text(call, parts)}"
         return f"{call.subject} got a mask of shape {shapes}"
@@ -185,7 +185,7 @@ def _require_mask(call: Call, mask: _Mask, parts: list[Part]) -> None:
         require_sizes(call, equal(size, size_at(parts, position)), message)
 
 
-def slice_length(call: Call, size: Size, item: slice) -> Size:
+def slice_length(call: OperatorCall, size: Size, item: slice) -> Size:
     start, stop, step = item.start, item.stop, 1 if item.step is None else item.step
     if start is None and stop is None and step == 1:
         return size
@@ -203,7 +203,7 @@ def slice_length(call: Call, size: Size, item: slice) -> Size:
     return call.unknown_size() if is_opaque(span) else simplify(ceil_divide(span, step))
 
 
-def _from_front(call: Call, bound: Value, size: Size) -> Size | None:
+def _from_front(call: OperatorCall, bound: Value, size: Size) -> Size | None:
     if bound is size:
         return size
     if not is_size(bound) or (is_negative := call.decide(less(bound, 0))) is None:

@@ -27,7 +27,7 @@ from shapesafe.static.rules.axes import (
     split_last,
     with_rank,
 )
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.indexing import slice_length
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.promotion import promote_types, same_dtype
@@ -37,11 +37,11 @@ from shapesafe.static.values import Many, Shape, TensorValue, Value, is_size
 MAX_PIECES: Final = 512
 
 
-def _joined(call: Call, shape: Shape, tensors: Sequence[TensorValue]) -> TensorValue:
+def _joined(call: OperatorCall, shape: Shape, tensors: Sequence[TensorValue]) -> TensorValue:
     return call.result(shape, promote_types(*(tensor.dtype for tensor in tensors)), *tensors)
 
 
-def _read_operands(call: Call, tensors: Value) -> list[TensorValue]:
+def _read_operands(call: OperatorCall, tensors: Value) -> list[TensorValue]:
     operands = read_tensors(tensors)
     if not operands:
         raise NotUnderstood  # most often a list that is filled where we cannot see
@@ -57,7 +57,7 @@ def _best_known(tensors: Sequence[TensorValue]) -> TensorValue:
 
 
 @function("cat concat concatenate")
-def cat(call: Call, tensors: Value, dim: Value = 0) -> Value:
+def cat(call: OperatorCall, tensors: Value, dim: Value = 0) -> Value:
     operands = _read_operands(call, tensors)
     # For the sake of old code, torch skips a tensor of shape [0].
     joined = [tensor for tensor in operands if tensor.shape != (0,)]
@@ -86,7 +86,7 @@ def cat(call: Call, tensors: Value, dim: Value = 0) -> Value:
 
 
 @function("stack")
-def stack(call: Call, tensors: Value, dim: Value = 0) -> Value:
+def stack(call: OperatorCall, tensors: Value, dim: Value = 0) -> Value:
     operands = _read_operands(call, tensors)
     model = _best_known(operands)
     for tensor in operands:
@@ -96,7 +96,7 @@ def stack(call: Call, tensors: Value, dim: Value = 0) -> Value:
 
 
 @function("hstack vstack row_stack dstack column_stack")
-def stack_by_direction(call: Call, tensors: Value) -> Value:
+def stack_by_direction(call: OperatorCall, tensors: Value) -> Value:
     direction = short_name(call)[0]
 
     def widen(sizes: tuple[Size, ...]) -> tuple[Size, ...]:
@@ -111,7 +111,7 @@ def stack_by_direction(call: Call, tensors: Value) -> Value:
 
 
 @function("block_diag")
-def block_diag(call: Call, *tensors: Value) -> Value:
+def block_diag(call: OperatorCall, *tensors: Value) -> Value:
     operands = _read_operands(call, tensors)
     shapes = [(1, 1, *sizes_of(tensor)) for tensor in operands]
     if any(len(shape) > 4 for shape in shapes):
@@ -119,13 +119,13 @@ def block_diag(call: Call, *tensors: Value) -> Value:
     return _joined(call, (sum(s[-2] for s in shapes), sum(s[-1] for s in shapes)), operands)
 
 
-def _vector_lengths(call: Call, tensors: Sequence[TensorValue]) -> list[Size]:
+def _vector_lengths(call: OperatorCall, tensors: Sequence[TensorValue]) -> list[Size]:
     same_dtype(call, *tensors)
     return [1 if t.rank == 0 else with_rank(call, t, 1, "each to be a tensor")[0] for t in tensors]
 
 
 @function("meshgrid")
-def meshgrid(call: Call, *tensors: Value, indexing: Value = None) -> Value:
+def meshgrid(call: OperatorCall, *tensors: Value, indexing: Value = None) -> Value:
     is_listed = len(tensors) == 1 and not isinstance(tensors[0], TensorValue)
     operands = _read_operands(call, tensors[0] if is_listed else tensors)
     sizes = _vector_lengths(call, operands)
@@ -137,7 +137,7 @@ def meshgrid(call: Call, *tensors: Value, indexing: Value = None) -> Value:
 
 
 @function("cartesian_prod")
-def cartesian_prod(call: Call, *tensors: Value) -> Value:
+def cartesian_prod(call: OperatorCall, *tensors: Value) -> Value:
     operands = _read_operands(call, tensors)
     rows = product(with_rank(call, tensor, 1)[0] for tensor in operands)
     shape = (rows,) if len(operands) == 1 else (rows, len(operands))
@@ -145,7 +145,9 @@ def cartesian_prod(call: Call, *tensors: Value) -> Value:
 
 
 @function("combinations")
-def combinations(call: Call, input: Value, r: Value = 2, with_replacement: Value = False) -> Value:
+def combinations(
+    call: OperatorCall, input: Value, r: Value = 2, with_replacement: Value = False
+) -> Value:
     tensor, chosen = read_tensor(input), read_int(r)
     (size,) = with_rank(call, tensor, 1)
     if not 0 <= chosen <= 16 or not isinstance(with_replacement, bool):
@@ -155,7 +157,7 @@ def combinations(call: Call, input: Value, r: Value = 2, with_replacement: Value
     return reshaped(call, tensor, (rows, chosen) if chosen else (0,))
 
 
-def _pieces(call: Call, tensor: TensorValue, axis: Axis, sizes: Sequence[Size]) -> Value:
+def _pieces(call: OperatorCall, tensor: TensorValue, axis: Axis, sizes: Sequence[Size]) -> Value:
     return tuple(reshaped(call, tensor, axis.replaced(call.facts.simplify(s))) for s in sizes)
 
 
@@ -163,7 +165,7 @@ def _is_few(number: Size) -> TypeGuard[int]:
     return isinstance(number, int) and number <= MAX_PIECES
 
 
-def _piece_count(call: Call, number: Size) -> int:
+def _piece_count(call: OperatorCall, number: Size) -> int:
     number = call.facts.simplify(number)
     if not _is_few(number):
         raise NotUnderstood
@@ -172,7 +174,7 @@ def _piece_count(call: Call, number: Size) -> int:
 
 @function_and_method("unbind")
 @function("unbind_copy")
-def unbind(call: Call, input: Value, dim: Value = 0) -> Value:
+def unbind(call: OperatorCall, input: Value, dim: Value = 0) -> Value:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
     number = call.facts.simplify(axis.size)
@@ -182,12 +184,14 @@ def unbind(call: Call, input: Value, dim: Value = 0) -> Value:
 
 
 @function("split unsafe_split")
-def split(call: Call, tensor: Value, split_size_or_sections: Value, dim: Value = 0) -> Value:
+def split(
+    call: OperatorCall, tensor: Value, split_size_or_sections: Value, dim: Value = 0
+) -> Value:
     return split_method(call, tensor, split_size_or_sections, dim)
 
 
 @method("split unsafe_split")
-def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) -> Value:
+def split_method(call: OperatorCall, input: Value, split_size: Value, dim: Value = 0) -> Value:
     if not is_size(split_size):
         return split_with_sizes(call, input, split_size, dim)
     tensor = read_tensor(input)
@@ -212,7 +216,7 @@ def split_method(call: Call, input: Value, split_size: Value, dim: Value = 0) ->
     )
 
 
-def _covering(call: Call, size: Size, piece: Size) -> Size:
+def _covering(call: OperatorCall, size: Size, piece: Size) -> Size:
     """How many pieces it takes to cover the size."""
     for number in range(1, 9):
         if call.decide(at_most(size, piece * number)):
@@ -224,7 +228,7 @@ def _covering(call: Call, size: Size, piece: Size) -> Size:
 
 @function_and_method("split_with_sizes")
 @function("split_with_sizes_copy")
-def split_with_sizes(call: Call, input: Value, split_sizes: Value, dim: Value = 0) -> Value:
+def split_with_sizes(call: OperatorCall, input: Value, split_sizes: Value, dim: Value = 0) -> Value:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
     sizes = [read_length(call, size) for size in read_sequence(split_sizes)]
@@ -237,7 +241,7 @@ def split_with_sizes(call: Call, input: Value, split_sizes: Value, dim: Value = 
 
 
 @function_and_method("chunk unsafe_chunk")
-def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
+def chunk(call: OperatorCall, input: Value, chunks: Value, dim: Value = 0) -> Value:
     tensor, number = read_tensor(input), call.facts.simplify(read_size(call, chunks))
     axis = locate(call, tensor.shape, dim, scalar=False)
     if not _is_few(number):
@@ -261,7 +265,7 @@ def chunk(call: Call, input: Value, chunks: Value, dim: Value = 0) -> Value:
 
 @function_and_method("tensor_split")
 def tensor_split(
-    call: Call, input: Value, cuts: Value = None, /, dim: Value = 0, **named: Value
+    call: OperatorCall, input: Value, cuts: Value = None, /, dim: Value = 0, **named: Value
 ) -> Value:
     tensor, indices_or_sections = (
         read_tensor(input),
@@ -279,7 +283,7 @@ def tensor_split(
 
 
 @function_and_method("hsplit vsplit dsplit")
-def split_by_direction(call: Call, input: Value, sections: Value) -> Value:
+def split_by_direction(call: OperatorCall, input: Value, sections: Value) -> Value:
     tensor, direction = read_tensor(input), short_name(call)[0]
     split_last(call, tensor, "hvd".index(direction) + 1)
     dim = {"h": int(len(sizes_of(tensor)) > 1), "v": 0, "d": 2}[direction]

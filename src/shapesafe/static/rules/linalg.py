@@ -19,7 +19,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import require_same_shape, require_sizes, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.promotion import (
     INEXACT,
@@ -38,7 +38,7 @@ _INT32: Final = DType.named("int32")
 class _Matrices:
     """A batch of matrices, and the results that share its batch."""
 
-    call: Call
+    call: OperatorCall
     tensor: TensorValue
     batch: list[Part]
     rows: Size
@@ -62,13 +62,13 @@ class _Matrices:
         return NamedResult.of(**results, **extra)
 
 
-def _matrices(call: Call, value: Value) -> _Matrices:
+def _matrices(call: OperatorCall, value: Value) -> _Matrices:
     tensor = read_tensor(value)
     batch, (rows, columns) = split_last(call, tensor, 2)
     return _Matrices(call, tensor, batch, rows, columns, restrict(call, tensor.dtype, INEXACT))
 
 
-def _squares(call: Call, value: Value) -> _Matrices:
+def _squares(call: OperatorCall, value: Value) -> _Matrices:
     a = _matrices(call, value)
     message = f"{call.subject} needs square matrices, got {shape_text(call, a.tensor.shape)}"
     require_sizes(call, equal(a.rows, a.columns), message)
@@ -77,38 +77,40 @@ def _squares(call: Call, value: Value) -> _Matrices:
 
 @function("linalg.slogdet")
 @function_and_method("slogdet")
-def slogdet(call: Call, A: Value) -> Value:
+def slogdet(call: OperatorCall, A: Value) -> Value:
     a = _squares(call, A)
     return NamedResult.of(sign=a.of(a.dtype), logabsdet=a.of(to_real(a.dtype)))
 
 
 @function("linalg.eig")
-def eig(call: Call, input: Value) -> Value:
+def eig(call: OperatorCall, input: Value) -> Value:
     a = _squares(call, input)
     dtype = to_complex(a.dtype)
     return NamedResult.of(eigenvalues=a.of(dtype, a.rows), eigenvectors=a.of(dtype, a.rows, a.rows))
 
 
 @function("linalg.eigh")
-def eigh(call: Call, input: Value, UPLO: Value = "L") -> Value:
+def eigh(call: OperatorCall, input: Value, UPLO: Value = "L") -> Value:
     a = _squares(call, input)
     return NamedResult.of(eigenvalues=a.of(to_real(a.dtype), a.rows), eigenvectors=a.matrix())
 
 
 @function("linalg.eigvals")
-def eigvals(call: Call, input: Value) -> Value:
+def eigvals(call: OperatorCall, input: Value) -> Value:
     a = _squares(call, input)
     return a.of(to_complex(a.dtype), a.rows)
 
 
 @function("linalg.eigvalsh")
-def eigvalsh(call: Call, input: Value, UPLO: Value = "L") -> Value:
+def eigvalsh(call: OperatorCall, input: Value, UPLO: Value = "L") -> Value:
     a = _squares(call, input)
     return a.of(to_real(a.dtype), a.rows)
 
 
 @function("linalg.svd")
-def svd(call: Call, A: Value, full_matrices: Value = True, *, driver: Value = None) -> Value:
+def svd(
+    call: OperatorCall, A: Value, full_matrices: Value = True, *, driver: Value = None
+) -> Value:
     a = _matrices(call, A)
     left, right = (a.rows, a.columns) if read_flag(full_matrices) else (a.least, a.least)
     return NamedResult.of(
@@ -117,7 +119,9 @@ def svd(call: Call, A: Value, full_matrices: Value = True, *, driver: Value = No
 
 
 @function_and_method("svd")
-def old_svd(call: Call, input: Value, some: Value = True, compute_uv: Value = True) -> Value:
+def old_svd(
+    call: OperatorCall, input: Value, some: Value = True, compute_uv: Value = True
+) -> Value:
     a = _matrices(call, input)
     is_reduced = read_flag(some) and read_flag(compute_uv)
     left, right = (a.least, a.least) if is_reduced else (a.rows, a.columns)
@@ -127,20 +131,24 @@ def old_svd(call: Call, input: Value, some: Value = True, compute_uv: Value = Tr
 
 
 @function("linalg.svdvals")
-def svdvals(call: Call, A: Value, *, driver: Value = None) -> Value:
+def svdvals(call: OperatorCall, A: Value, *, driver: Value = None) -> Value:
     a = _matrices(call, A)
     return a.of(to_real(a.dtype), a.least)
 
 
 @function("linalg.cond")
-def cond(call: Call, input: Value, p: Value = None) -> Value:
+def cond(call: OperatorCall, input: Value, p: Value = None) -> Value:
     a = _matrices(call, input)
     return a.of(to_real(a.dtype))
 
 
 @function("linalg.pinv linalg.matrix_rank")
 def above_tolerance(
-    call: Call, input: Value, tol: Value = None, hermitian: Value = False, **tolerances: Value
+    call: OperatorCall,
+    input: Value,
+    tol: Value = None,
+    hermitian: Value = False,
+    **tolerances: Value,
 ) -> Value:
     a = _matrices(call, input)
     limits = [t.shape for t in (tol, *tolerances.values()) if isinstance(t, TensorValue)]
@@ -151,7 +159,7 @@ def above_tolerance(
 
 
 @function("linalg.qr")
-def qr(call: Call, A: Value, mode: Value = "reduced") -> Value:
+def qr(call: OperatorCall, A: Value, mode: Value = "reduced") -> Value:
     a = _matrices(call, A)
     inner = a.rows if read_text(mode) == "complete" else a.least
     q = call.result((0,), a.dtype, a.tensor) if mode == "r" else a.matrix(a.rows, inner)
@@ -159,11 +167,11 @@ def qr(call: Call, A: Value, mode: Value = "reduced") -> Value:
 
 
 @function_and_method("qr")
-def old_qr(call: Call, input: Value, some: Value = True) -> Value:
+def old_qr(call: OperatorCall, input: Value, some: Value = True) -> Value:
     return qr(call, input, "reduced" if read_flag(some) else "complete")
 
 
-def _reflectors(call: Call, a: _Matrices, tau: Value) -> Size:
+def _reflectors(call: OperatorCall, a: _Matrices, tau: Value) -> Size:
     batch, (number,) = split_last(call, read_tensor(tau), 1)
     require_same_shape(call, shape_of(a.batch), shape_of(batch), "batches")
     return number
@@ -171,7 +179,7 @@ def _reflectors(call: Call, a: _Matrices, tau: Value) -> Size:
 
 @function("linalg.householder_product")
 @function_and_method("orgqr")
-def householder_product(call: Call, input: Value, tau: Value) -> Value:
+def householder_product(call: OperatorCall, input: Value, tau: Value) -> Value:
     a = _matrices(call, input)
     number = _reflectors(call, a, tau)
     message = (
@@ -184,7 +192,7 @@ def householder_product(call: Call, input: Value, tau: Value) -> Value:
 
 @function_and_method("ormqr")
 def ormqr(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     input2: Value,
     input3: Value,
@@ -201,7 +209,7 @@ def ormqr(
 
 
 @function("linalg.lu")
-def lu(call: Call, A: Value, *, pivot: Value = True) -> Value:
+def lu(call: OperatorCall, A: Value, *, pivot: Value = True) -> Value:
     a = _matrices(call, A)
     permutation = (
         a.matrix(a.rows, a.rows) if read_flag(pivot) else call.result((0,), a.dtype, a.tensor)
@@ -212,19 +220,19 @@ def lu(call: Call, A: Value, *, pivot: Value = True) -> Value:
 
 
 @function_and_method("lu")
-def old_lu(call: Call, A: Value, pivot: Value = True, get_infos: Value = False) -> Value:
+def old_lu(call: OperatorCall, A: Value, pivot: Value = True, get_infos: Value = False) -> Value:
     a = _matrices(call, A)
     return (a.matrix(), a.of(_INT32, a.least), a.of(_INT32))[: 2 + read_flag(get_infos)]
 
 
-def _require_system(call: Call, a: _Matrices, b: _Matrices, left: Value) -> None:
+def _require_system(call: OperatorCall, a: _Matrices, b: _Matrices, left: Value) -> None:
     shapes = f"{shape_text(call, a.tensor.shape)} and {shape_text(call, b.tensor.shape)}"
     side, size = ("rows", b.rows) if read_flag(left) else ("columns", b.columns)
     message = f"{call.subject} got {shapes}: the second needs {a.rows} {side}"
     require_sizes(call, equal(a.rows, size), message)
 
 
-def _solution(call: Call, a: _Matrices, b: _Matrices, left: Value = True) -> _Matrices:
+def _solution(call: OperatorCall, a: _Matrices, b: _Matrices, left: Value = True) -> _Matrices:
     _require_system(call, a, b, left)
     batch = parts_of(broadcast(call, shape_of(a.batch), shape_of(b.batch)))
     sizes = (a.columns, b.columns) if left else (b.rows, a.rows)
@@ -233,7 +241,7 @@ def _solution(call: Call, a: _Matrices, b: _Matrices, left: Value = True) -> _Ma
     return _Matrices(call, result, batch, *sizes, dtype)
 
 
-def _is_vector(call: Call, a: _Matrices, right: TensorValue) -> bool:
+def _is_vector(call: OperatorCall, a: _Matrices, right: TensorValue) -> bool:
     """The right side is a vector, or a batch of them, if its shape is that of A's columns."""
     sizes, column = sizes_of(right), sizes_of(a.tensor)[:-1]
     verdict = call.decide(len(sizes) == len(column) and all_of(*map(equal, sizes, column)))
@@ -242,7 +250,9 @@ def _is_vector(call: Call, a: _Matrices, right: TensorValue) -> bool:
     return len(sizes) == 1 or bool(verdict)
 
 
-def _solve_maybe_vectors(call: Call, a: _Matrices, B: Value, left: Value = True) -> TensorValue:
+def _solve_maybe_vectors(
+    call: OperatorCall, a: _Matrices, B: Value, left: Value = True
+) -> TensorValue:
     right = read_tensor(B)
     if not _is_vector(call, a, right):
         return _solution(call, a, _matrices(call, right), left).tensor
@@ -252,7 +262,7 @@ def _solve_maybe_vectors(call: Call, a: _Matrices, B: Value, left: Value = True)
 
 @function("linalg.solve linalg.solve_ex")
 def solve(
-    call: Call, A: Value, B: Value, *, left: Value = True, check_errors: Value = False
+    call: OperatorCall, A: Value, B: Value, *, left: Value = True, check_errors: Value = False
 ) -> Value:
     a = _squares(call, A)
     result = _solve_maybe_vectors(call, a, B, left)
@@ -261,7 +271,7 @@ def solve(
 
 @function("linalg.lstsq")
 def lstsq(
-    call: Call, input: Value, b: Value, rcond: Value = None, *, driver: Value = None
+    call: OperatorCall, input: Value, b: Value, rcond: Value = None, *, driver: Value = None
 ) -> Value:
     a = _matrices(call, input)
     rank, wanted = len(sizes_of(read_tensor(b))), len(sizes_of(a.tensor))
@@ -276,7 +286,7 @@ def lstsq(
 
 @function("linalg.solve_triangular")
 def solve_triangular(
-    call: Call, input: Value, B: Value, *, left: Value = True, **options: Value
+    call: OperatorCall, input: Value, B: Value, *, left: Value = True, **options: Value
 ) -> Value:
     converted = replace(read_tensor(B), dtype=None)  # it takes the dtype of `input`
     return _solution(call, _squares(call, input), _matrices(call, converted), left).tensor
@@ -284,7 +294,7 @@ def solve_triangular(
 
 @function("linalg.lu_solve linalg.ldl_solve")
 def solve_factored(
-    call: Call, LU: Value, pivots: Value, B: Value, *, left: Value = True, **options: Value
+    call: OperatorCall, LU: Value, pivots: Value, B: Value, *, left: Value = True, **options: Value
 ) -> Value:
     a = _squares(call, LU)
     wanted = shape_of([*a.batch, a.rows])
@@ -293,12 +303,12 @@ def solve_factored(
 
 
 @function_and_method("lu_solve")
-def old_lu_solve(call: Call, input: Value, LU_data: Value, LU_pivots: Value) -> Value:
+def old_lu_solve(call: OperatorCall, input: Value, LU_data: Value, LU_pivots: Value) -> Value:
     return solve_factored(call, LU_data, LU_pivots, input)
 
 
 @function("linalg.vander")
-def vander(call: Call, x: Value, *, N: Value = None) -> Value:
+def vander(call: OperatorCall, x: Value, *, N: Value = None) -> Value:
     tensor = read_tensor(x)
     sizes = sizes_of(tensor) or (1,)
     powers = sizes[-1] if N is None else read_length(call, N)
@@ -306,7 +316,7 @@ def vander(call: Call, x: Value, *, N: Value = None) -> Value:
 
 
 @function_and_method("trace")
-def trace(call: Call, input: Value) -> Value:
+def trace(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     with_rank(call, tensor, 2)
     return call.result((), to_accumulator(tensor.dtype), tensor)

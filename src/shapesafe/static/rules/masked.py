@@ -4,20 +4,20 @@ from shapesafe.static.rules import reductions
 from shapesafe.static.rules.arguments import detached, read_dtype, read_ints, read_tensor
 from shapesafe.static.rules.axes import check_dims, locate_all
 from shapesafe.static.rules.broadcasting import require_expands
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, short_name
 from shapesafe.static.rules.pointwise import elementwise
 from shapesafe.static.values import FLOATING, DType, TensorValue, Value
 
 
-def _masked(call: Call, input: Value, mask: Value) -> TensorValue:
+def _masked(call: OperatorCall, input: Value, mask: Value) -> TensorValue:
     tensor = read_tensor(input)
     if isinstance(mask, TensorValue):
         require_expands(call, mask.shape, tensor.shape, "a mask")
     return tensor
 
 
-def _dtype(call: Call, tensor: TensorValue, dtype: Value) -> DType | None:
+def _dtype(call: OperatorCall, tensor: TensorValue, dtype: Value) -> DType | None:
     """Each of these operators has its own way with integers, so only floats are followed."""
     result = read_dtype(dtype, tensor.dtype)
     return result if result and result.members <= FLOATING.members and not call.autocast else None
@@ -28,7 +28,7 @@ def _dtype(call: Call, tensor: TensorValue, dtype: Value) -> DType | None:
     masked.argmin masked.logsumexp
 """)
 def reduce(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value = None,
     *,
@@ -50,7 +50,7 @@ def reduce(
 
 @function("masked.var masked.std")
 def spread(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value = None,
     unbiased: Value = None,
@@ -65,7 +65,7 @@ def spread(
 
 @function("masked.norm")
 def norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     ord: Value = 2,
     dim: Value = None,
@@ -78,7 +78,9 @@ def norm(
 
 
 @function("masked.softmax masked.softmin masked.log_softmax masked.cumsum masked.cumprod")
-def scan(call: Call, input: Value, dim: Value, *, dtype: Value = None, mask: Value = None) -> Value:
+def scan(
+    call: OperatorCall, input: Value, dim: Value, *, dtype: Value = None, mask: Value = None
+) -> Value:
     tensor = _masked(call, input, mask)
     check_dims(call, tensor, dim)
     return call.result(tensor.shape, _dtype(call, tensor, dtype), tensor)
@@ -86,7 +88,7 @@ def scan(call: Call, input: Value, dim: Value, *, dtype: Value = None, mask: Val
 
 @function("masked.normalize")
 def normalize(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     ord: Value,
     dim: Value,
@@ -100,7 +102,12 @@ def normalize(
 
 @function("masked.logaddexp")
 def logaddexp(
-    call: Call, input: Value, other: Value, *, input_mask: Value = None, other_mask: Value = None
+    call: OperatorCall,
+    input: Value,
+    other: Value,
+    *,
+    input_mask: Value = None,
+    other_mask: Value = None,
 ) -> Value:
     left, right = _masked(call, input, input_mask), _masked(call, other, other_mask)
     return elementwise(call, _dtype(call, left, None), left, right)

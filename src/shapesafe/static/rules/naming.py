@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Final
 
 from shapesafe.static.rules.autocast import cast_operands
-from shapesafe.static.rules.call import RULES, Call, R, Rule, apply_rule
+from shapesafe.static.rules.call import RULES, OperatorCall, R, Rule, apply_rule
 from shapesafe.static.values import Value
 
 _NUMPY_KEYWORDS: Final = {"axis": "dim", "keepdims": "keepdim"}
@@ -38,7 +38,7 @@ def _dispatched(implementation: Rule) -> Rule:
     """Add what torch does before any operator runs: NumPy's keywords, and autocast."""
 
     @wraps(implementation)
-    def dispatch(call: Call, /, *args: Value, **kwargs: Value) -> Value:
+    def dispatch(call: OperatorCall, /, *args: Value, **kwargs: Value) -> Value:
         if kwargs:
             kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
             if kwargs.get("out", ...) is None:
@@ -50,6 +50,6 @@ def _dispatched(implementation: Rule) -> Rule:
     return dispatch
 
 
-def short_name(call: Call) -> str:
+def short_name(call: OperatorCall) -> str:
     """The last word of the name that was called: `sum` for `torch.sum` and for `x.sum`."""
     return call.name.rpartition(".")[2]

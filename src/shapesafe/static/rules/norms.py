@@ -3,7 +3,7 @@
 from shapesafe.static.rules.arguments import read_dtype, read_ints, read_tensor, reshaped
 from shapesafe.static.rules.axes import check_dims, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method
 from shapesafe.static.rules.promotion import INEXACT, promote, restrict, to_real
 from shapesafe.static.rules.reductions import reduced
@@ -12,7 +12,7 @@ from shapesafe.static.values import Value
 
 @function("linalg.vector_norm")
 def vector_norm(
-    call: Call,
+    call: OperatorCall,
     x: Value,
     ord: Value = 2,
     dim: Value = None,
@@ -27,7 +27,7 @@ def vector_norm(
 
 @function("linalg.matrix_norm")
 def matrix_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     ord: Value = "fro",
     dim: Value = (-2, -1),
@@ -42,7 +42,7 @@ def matrix_norm(
 
 @function("linalg.norm")
 def linalg_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     ord: Value = None,
     dim: Value = None,
@@ -62,7 +62,7 @@ def linalg_norm(
 
 @function_and_method("norm")
 def norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     p: Value = "fro",
     dim: Value = None,
@@ -76,7 +76,7 @@ def norm(
 
 
 @function_and_method("dist")
-def dist(call: Call, input: Value, other: Value, p: Value = 2) -> Value:
+def dist(call: OperatorCall, input: Value, other: Value, p: Value = 2) -> Value:
     left, right = read_tensor(input), read_tensor(other)
     broadcast(call, left.shape, right.shape)
     return call.result(
@@ -85,7 +85,7 @@ def dist(call: Call, input: Value, other: Value, p: Value = 2) -> Value:
 
 
 @function_and_method("renorm")
-def renorm(call: Call, input: Value, p: Value, dim: Value, maxnorm: Value) -> Value:
+def renorm(call: OperatorCall, input: Value, p: Value, dim: Value, maxnorm: Value) -> Value:
     tensor = read_tensor(input)
     split_last(call, tensor, 2)
     check_dims(call, tensor, dim)

@@ -12,7 +12,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import with_rank
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, method
 from shapesafe.static.rules.promotion import (
     INEXACT,
@@ -41,7 +41,7 @@ from shapesafe.static.values import (
 _HALF = DType.named("float16")
 
 
-def elementwise(call: Call, dtype: DType | None, *operands: Value) -> TensorValue:
+def elementwise(call: OperatorCall, dtype: DType | None, *operands: Value) -> TensorValue:
     """The result for these tensors and numbers, broadcast together."""
     shapes = [read_tensor(operand).shape for operand in operands if not number_kind(operand)]
     return with_remarks(call.result(broadcast(call, *shapes), dtype, *operands), *operands)
@@ -50,7 +50,7 @@ def elementwise(call: Call, dtype: DType | None, *operands: Value) -> TensorValu
 @function_and_method("clone conj conj_physical resolve_conj resolve_neg sgn")
 @function("alias_copy")
 @method("contiguous")
-def unchanged(call: Call, input: Value, *, memory_format: Value = None) -> Value:
+def unchanged(call: OperatorCall, input: Value, *, memory_format: Value = None) -> Value:
     tensor = read_tensor(input)
     if call.name.endswith("contiguous") and call.grad_enabled is not True and tensor.requires_grad:
         return call.result(tensor.shape, tensor.dtype, tensor, UNKNOWN)  # it may be `tensor` itself
@@ -59,47 +59,47 @@ def unchanged(call: Call, input: Value, *, memory_format: Value = None) -> Value
 
 @function_and_method("neg negative positive")
 @method("__neg__ __pos__")
-def negative(call: Call, input: Value) -> Value:
+def negative(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, restrict(call, read_tensor(input).dtype, NUMERIC), input)
 
 
 @function_and_method("ceil floor trunc fix frac sign relu")
-def real_valued(call: Call, input: Value) -> Value:
+def real_valued(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, restrict(call, read_tensor(input).dtype, REAL), input)
 
 
 @function_and_method("round")
 @function("special.round")
-def round_(call: Call, input: Value, decimals: Value = 0) -> Value:
+def round_(call: OperatorCall, input: Value, decimals: Value = 0) -> Value:
     return elementwise(call, read_tensor(input).dtype, input)
 
 
 @function_and_method("nan_to_num")
 def nan_to_num(
-    call: Call, input: Value, nan: Value = 0, posinf: Value = None, neginf: Value = None
+    call: OperatorCall, input: Value, nan: Value = 0, posinf: Value = None, neginf: Value = None
 ) -> Value:
     return elementwise(call, read_tensor(input).dtype, input)
 
 
 @function_and_method("bitwise_not")
 @method("__invert__")
-def invert(call: Call, input: Value) -> Value:
+def invert(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, restrict(call, read_tensor(input).dtype, WHOLE), input)
 
 
 @function_and_method("abs absolute real imag")
 @method("__abs__")
-def magnitude(call: Call, input: Value) -> Value:
+def magnitude(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, to_real(read_tensor(input).dtype), input)
 
 
 @function_and_method("angle")
-def angle(call: Call, input: Value) -> Value:
+def angle(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, to_real(to_floating(call, read_tensor(input).dtype)), input)
 
 
 @function_and_method("square")
-def square(call: Call, input: Value) -> Value:
+def square(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, promote(call, input, 2), input)
 
 
@@ -113,7 +113,7 @@ def square(call: Call, input: Value) -> Value:
     special.erfcx special.erfinv special.gammaln special.digamma special.psi special.entr
     special.ndtr special.ndtri special.log_ndtr special.i0 special.i0e special.i1 special.i1e
 """)
-def real_function(call: Call, input: Value) -> TensorValue:
+def real_function(call: OperatorCall, input: Value) -> TensorValue:
     return elementwise(call, to_floating(call, read_tensor(input).dtype), input)
 
 
@@ -123,34 +123,34 @@ def real_function(call: Call, input: Value) -> TensorValue:
     special.modified_bessel_k1 special.scaled_modified_bessel_k0 special.scaled_modified_bessel_k1
     special.spherical_bessel_j0
 """)
-def without_derivative(call: Call, input: Value) -> Value:
+def without_derivative(call: OperatorCall, input: Value) -> Value:
     return detached(real_function(call, input))
 
 
 @function_and_method("logit")
 @function("special.logit")
-def logit(call: Call, input: Value, eps: Value = None) -> Value:
+def logit(call: OperatorCall, input: Value, eps: Value = None) -> Value:
     return real_function(call, input)
 
 
 @function_and_method("mvlgamma")
 @function("special.multigammaln")
-def mvlgamma(call: Call, input: Value, p: Value) -> Value:
+def mvlgamma(call: OperatorCall, input: Value, p: Value) -> Value:
     return real_function(call, input)
 
 
 @function("polygamma special.polygamma")
-def polygamma(call: Call, n: Value, input: Value) -> Value:
+def polygamma(call: OperatorCall, n: Value, input: Value) -> Value:
     return real_function(call, input)
 
 
 @method("polygamma")
-def polygamma_method(call: Call, input: Value, n: Value) -> Value:
+def polygamma_method(call: OperatorCall, input: Value, n: Value) -> Value:
     return real_function(call, input)
 
 
 @function_and_method("frexp")
-def frexp(call: Call, input: Value) -> Value:
+def frexp(call: OperatorCall, input: Value) -> Value:
     return NamedResult.of(
         mantissa=elementwise(call, restrict(call, read_tensor(input).dtype, FLOATING), input),
         exponent=elementwise(call, DType.named("int32"), input),
@@ -158,14 +158,14 @@ def frexp(call: Call, input: Value) -> Value:
 
 
 @function_and_method("isnan isinf isfinite isposinf isneginf isreal signbit logical_not")
-def predicate(call: Call, input: Value) -> Value:
+def predicate(call: OperatorCall, input: Value) -> Value:
     return elementwise(call, BOOL, input)
 
 
 @function_and_method("eq ne lt le gt ge not_equal less less_equal greater greater_equal")
 @function_and_method("logical_and logical_or logical_xor")
 @method("__eq__ __ne__ __lt__ __le__ __gt__ __ge__")
-def compare(call: Call, input: Value, other: Value) -> Value:
+def compare(call: OperatorCall, input: Value, other: Value) -> Value:
     if other is UNKNOWN and call.name.endswith(("__eq__", "__ne__")):
         raise NotUnderstood  # `x == None` is a plain bool
     return detached(elementwise(call, BOOL, input, other))
@@ -173,7 +173,12 @@ def compare(call: Call, input: Value, other: Value) -> Value:
 
 @function_and_method("isclose")
 def isclose(
-    call: Call, input: Value, other: Value, rtol: Value = 0, atol: Value = 0, equal_nan: Value = 0
+    call: OperatorCall,
+    input: Value,
+    other: Value,
+    rtol: Value = 0,
+    atol: Value = 0,
+    equal_nan: Value = 0,
 ) -> Value:
     same_dtype(call, read_tensor(input), read_tensor(other))
     return elementwise(call, BOOL, input, other)
@@ -181,14 +186,14 @@ def isclose(
 
 @function_and_method("add")
 @method("__add__ __radd__")
-def add(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Value:
+def add(call: OperatorCall, input: Value, other: Value, *, alpha: Value = 1) -> Value:
     return note_outer_broadcast(call, arithmetic(call, input, other), input, other)
 
 
 @function_and_method("sub subtract")
 @function("rsub")
 @method("__sub__ __rsub__")
-def subtract(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Value:
+def subtract(call: OperatorCall, input: Value, other: Value, *, alpha: Value = 1) -> Value:
     if any(isinstance(v, TensorValue) and v.dtype == BOOL for v in (input, other)):
         call.fail(
             "dtype",
@@ -200,7 +205,7 @@ def subtract(call: Call, input: Value, other: Value, *, alpha: Value = 1) -> Val
 
 @function_and_method("mul multiply")
 @method("__mul__ __rmul__")
-def multiply(call: Call, input: Value, other: Value) -> Value:
+def multiply(call: OperatorCall, input: Value, other: Value) -> Value:
     return note_outer_broadcast(call, arithmetic(call, input, other), input, other)
 
 
@@ -210,17 +215,17 @@ def multiply(call: Call, input: Value, other: Value) -> Value:
 """)
 @function("special.gammainc special.gammaincc")
 @method("__floordiv__ __rfloordiv__ __mod__ __rmod__ __pow__ __rpow__")
-def arithmetic(call: Call, input: Value, other: Value) -> TensorValue:
+def arithmetic(call: OperatorCall, input: Value, other: Value) -> TensorValue:
     return elementwise(call, promote(call, input, other), input, other)
 
 
 @function_and_method("pow")
-def power(call: Call, input: Value, exponent: Value) -> Value:
+def power(call: OperatorCall, input: Value, exponent: Value) -> Value:
     return arithmetic(call, input, exponent)
 
 
 @function_and_method("float_power")
-def float_power(call: Call, input: Value, exponent: Value) -> Value:
+def float_power(call: OperatorCall, input: Value, exponent: Value) -> Value:
     dtype = promote(call, input, exponent)
     names = (
         {"complex128" if "complex" in n else "float64" for n in dtype.members} if dtype else None
@@ -229,7 +234,7 @@ def float_power(call: Call, input: Value, exponent: Value) -> Value:
 
 
 @function_and_method("heaviside")
-def heaviside(call: Call, input: Value, values: Value) -> Value:
+def heaviside(call: OperatorCall, input: Value, values: Value) -> Value:
     return elementwise(
         call, same_dtype(call, read_tensor(input), read_tensor(values)), input, values
     )
@@ -241,24 +246,24 @@ def heaviside(call: Call, input: Value, values: Value) -> Value:
 @method("""
     __and__ __rand__ __or__ __ror__ __xor__ __rxor__ __lshift__ __rlshift__ __rshift__ __rrshift__
 """)
-def bitwise(call: Call, input: Value, other: Value) -> Value:
+def bitwise(call: OperatorCall, input: Value, other: Value) -> Value:
     return elementwise(call, restrict(call, promote(call, input, other), WHOLE), input, other)
 
 
 @function_and_method("true_divide atan2 arctan2 copysign xlogy")
 @method("__truediv__")
 @function("special.xlogy special.xlog1py special.zeta")
-def real_function_of_two(call: Call, input: Value, other: Value) -> Value:
+def real_function_of_two(call: OperatorCall, input: Value, other: Value) -> Value:
     return elementwise(call, to_floating(call, promote(call, input, other)), input, other)
 
 
 @method("__rtruediv__")
-def divide_by_tensor(call: Call, input: Value, other: Value) -> Value:
+def divide_by_tensor(call: OperatorCall, input: Value, other: Value) -> Value:
     return arithmetic(call, real_function(call, input), other)
 
 
 @function_and_method("ldexp")
-def ldexp(call: Call, input: Value, other: Value) -> Value:
+def ldexp(call: OperatorCall, input: Value, other: Value) -> Value:
     tensor, exponent = read_tensor(input), read_tensor(other)
     is_plain = tensor.dtype == exponent.dtype == call.default_dtype
     return elementwise(call, tensor.dtype if is_plain else None, input, other)
@@ -271,12 +276,12 @@ def ldexp(call: Call, input: Value, other: Value) -> Value:
     special.shifted_chebyshev_polynomial_w special.hermite_polynomial_h
     special.hermite_polynomial_he special.laguerre_polynomial_l special.legendre_polynomial_p
 """)
-def polynomial(call: Call, x: Value, n: Value) -> Value:
+def polynomial(call: OperatorCall, x: Value, n: Value) -> Value:
     return detached(elementwise(call, to_floating(call, promote(call, x, n)), x, n))
 
 
 @function_and_method("div divide")
-def divide(call: Call, input: Value, other: Value, *, rounding_mode: Value = None) -> Value:
+def divide(call: OperatorCall, input: Value, other: Value, *, rounding_mode: Value = None) -> Value:
     if rounding_mode is None:
         return real_function_of_two(call, input, other)
     read_text(rounding_mode)
@@ -284,45 +289,47 @@ def divide(call: Call, input: Value, other: Value, *, rounding_mode: Value = Non
 
 
 @function("polar")
-def polar(call: Call, abs: Value, angle: Value) -> Value:
+def polar(call: OperatorCall, abs: Value, angle: Value) -> Value:
     return make_complex(call, abs, angle)
 
 
 @function("complex")
-def make_complex(call: Call, real: Value, imag: Value) -> Value:
+def make_complex(call: OperatorCall, real: Value, imag: Value) -> Value:
     dtype = restrict(call, same_dtype(call, read_tensor(real), read_tensor(imag)), FLOATING)
     return elementwise(call, to_complex(dtype), real, imag)
 
 
 @function_and_method("clamp clip")
-def clamp(call: Call, input: Value, min: Value = None, max: Value = None) -> Value:
+def clamp(call: OperatorCall, input: Value, min: Value = None, max: Value = None) -> Value:
     operands = [input, *(bound for bound in (min, max) if bound is not None)]
     return elementwise(call, promote(call, *operands), *operands)
 
 
 @function_and_method("clamp_min")
-def clamp_min(call: Call, input: Value, min: Value) -> Value:
+def clamp_min(call: OperatorCall, input: Value, min: Value) -> Value:
     return clamp(call, input, min)
 
 
 @function_and_method("clamp_max")
-def clamp_max(call: Call, input: Value, max: Value) -> Value:
+def clamp_max(call: OperatorCall, input: Value, max: Value) -> Value:
     return clamp(call, input, max)
 
 
 @function_and_method("addcmul addcdiv")
-def addcmul(call: Call, input: Value, tensor1: Value, tensor2: Value, *, value: Value = 1) -> Value:
+def addcmul(
+    call: OperatorCall, input: Value, tensor1: Value, tensor2: Value, *, value: Value = 1
+) -> Value:
     return elementwise(call, promote(call, input, tensor1, tensor2), input, tensor1, tensor2)
 
 
 @function_and_method("lerp")
-def lerp(call: Call, input: Value, end: Value, weight: Value) -> Value:
+def lerp(call: OperatorCall, input: Value, end: Value, weight: Value) -> Value:
     dtype = restrict(call, same_dtype(call, read_tensor(input), read_tensor(end)), INEXACT)
     return elementwise(call, dtype, input, end, weight)
 
 
 @function("where")
-def where(call: Call, condition: Value, input: Value = None, other: Value = None) -> Value:
+def where(call: OperatorCall, condition: Value, input: Value = None, other: Value = None) -> Value:
     mask = read_tensor(condition)
     if input is None:
         return positions_of_nonzero(call, mask)
@@ -331,18 +338,18 @@ def where(call: Call, condition: Value, input: Value = None, other: Value = None
 
 
 @method("where")
-def where_method(call: Call, input: Value, condition: Value, other: Value) -> Value:
+def where_method(call: OperatorCall, input: Value, condition: Value, other: Value) -> Value:
     return where(call, condition, input, other)
 
 
-def positions_of_nonzero(call: Call, tensor: TensorValue) -> Value:
+def positions_of_nonzero(call: OperatorCall, tensor: TensorValue) -> Value:
     if tensor.rank is None:
         raise NotUnderstood
     return (call.result((call.unknown_size(),), INT64, tensor),) * max(tensor.rank, 1)
 
 
 @function_and_method("masked_fill")
-def masked_fill(call: Call, input: Value, mask: Value, value: Value) -> Value:
+def masked_fill(call: OperatorCall, input: Value, mask: Value, value: Value) -> Value:
     tensor, chosen = read_tensor(input), read_tensor(mask)
     restrict(call, chosen.dtype, BOOL, "a mask")
     if tensor.dtype == _HALF and isinstance(value, int | float) and 65520 <= abs(value) < math.inf:
@@ -355,5 +362,5 @@ def masked_fill(call: Call, input: Value, mask: Value, value: Value) -> Value:
 
 
 @function("fill")
-def fill(call: Call, input: Value, value: Value) -> Value:
+def fill(call: OperatorCall, input: Value, value: Value) -> Value:
     return unchanged(call, input)

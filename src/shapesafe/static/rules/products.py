@@ -24,14 +24,14 @@ from shapesafe.static.rules.axes import (
     with_rank,
 )
 from shapesafe.static.rules.broadcasting import broadcast, broadcast_sizes, require_expands
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
 from shapesafe.static.rules.promotion import INEXACT, promote, promote_types, restrict, same_dtype
 from shapesafe.static.values import Axes, OpenShape, Shape, TensorValue, Value, shape_of
 
 
-def product_of(call: Call, shape: Shape, *tensors: TensorValue) -> TensorValue:
+def product_of(call: OperatorCall, shape: Shape, *tensors: TensorValue) -> TensorValue:
     """The result of a matrix kernel: it does not promote, and CUDA has none for integers."""
     result = call.result(shape, same_dtype(call, *tensors), *tensors)
     on_gpu = result.device is not None and result.device.kind == "cuda"
@@ -41,7 +41,7 @@ def product_of(call: Call, shape: Shape, *tensors: TensorValue) -> TensorValue:
 
 
 def require_inner(
-    call: Call, left: TensorValue, right: TensorValue, one: Size, other: Size
+    call: OperatorCall, left: TensorValue, right: TensorValue, one: Size, other: Size
 ) -> None:
     def message() -> str:
         shapes = f"{shape_text(call, left.shape)} by {shape_text(call, right.shape)}"
@@ -60,7 +60,7 @@ def _is_matrix(tensor: TensorValue) -> bool | None:
 @function_and_method("matmul")
 @function("linalg.matmul")
 @method("__matmul__")
-def matmul(call: Call, input: Value, other: Value) -> Value:
+def matmul(call: OperatorCall, input: Value, other: Value) -> Value:
     left, right = read_tensor(input), read_tensor(other)
     leading, (inner,) = split_last(call, left, 1)
     if _is_matrix(right) is None:
@@ -81,12 +81,12 @@ def matmul(call: Call, input: Value, other: Value) -> Value:
 
 
 @method("__rmatmul__")
-def matmul_reflected(call: Call, input: Value, other: Value) -> Value:
+def matmul_reflected(call: OperatorCall, input: Value, other: Value) -> Value:
     return matmul(call, other, input)
 
 
 @function_and_method("inner")
-def inner(call: Call, input: Value, other: Value) -> Value:
+def inner(call: OperatorCall, input: Value, other: Value) -> Value:
     left, right = read_tensor(input), read_tensor(other)
     if not sizes_of(left) or not sizes_of(right):
         return arithmetic(call, left, right)
@@ -95,7 +95,7 @@ def inner(call: Call, input: Value, other: Value) -> Value:
 
 
 @function("tensordot")
-def tensordot(call: Call, a: Value, b: Value, dims: Value = 2) -> Value:
+def tensordot(call: OperatorCall, a: Value, b: Value, dims: Value = 2) -> Value:
     left, right = read_tensor(a), read_tensor(b)
     if type(dims) is int and 0 <= dims <= 64:
         split_last(call, left, dims)
@@ -119,7 +119,7 @@ def tensordot(call: Call, a: Value, b: Value, dims: Value = 2) -> Value:
 
 
 @function_and_method("kron")
-def kron(call: Call, input: Value, other: Value) -> Value:
+def kron(call: OperatorCall, input: Value, other: Value) -> Value:
     left, right = read_tensor(input), read_tensor(other)
     pairs = zip_longest(sizes_of(left)[::-1], sizes_of(right)[::-1], fillvalue=1)
     return call.result(
@@ -128,7 +128,7 @@ def kron(call: Call, input: Value, other: Value) -> Value:
 
 
 @function("linalg.multi_dot")
-def multi_dot(call: Call, tensors: Value) -> Value:
+def multi_dot(call: OperatorCall, tensors: Value) -> Value:
     chain = read_tensors(tensors)
     call.require(len(chain) >= 2, "shape", f"{call.subject} needs at least 2 tensors")
     for position, tensor in enumerate(chain):
@@ -141,7 +141,7 @@ def multi_dot(call: Call, tensors: Value) -> Value:
 
 
 @function("linalg.vecdot")
-def vecdot(call: Call, x: Value, y: Value, *, dim: Value = -1) -> Value:
+def vecdot(call: OperatorCall, x: Value, y: Value, *, dim: Value = -1) -> Value:
     left, right = read_tensor(x), read_tensor(y)
     if left.rank == right.rank == 1:
         require_inner(call, left, right, *sizes_of(left), *sizes_of(right))
@@ -151,7 +151,7 @@ def vecdot(call: Call, x: Value, y: Value, *, dim: Value = -1) -> Value:
 
 
 @function("linalg.cross")
-def cross_last(call: Call, input: Value, other: Value, *, dim: Value = -1) -> Value:
+def cross_last(call: OperatorCall, input: Value, other: Value, *, dim: Value = -1) -> Value:
     left, right = read_tensor(input), read_tensor(other)
     if left.rank is not None:
         with_rank(call, right, left.rank)
@@ -163,7 +163,7 @@ def cross_last(call: Call, input: Value, other: Value, *, dim: Value = -1) -> Va
 
 
 @function_and_method("cross")
-def cross(call: Call, input: Value, other: Value, dim: Value = None) -> Value:
+def cross(call: OperatorCall, input: Value, other: Value, dim: Value = None) -> Value:
     if dim is None:
         verdicts = [call.decide(equal(size, 3)) for size in sizes_of(read_tensor(input))]
         if all(verdict is False for verdict in verdicts):
@@ -173,7 +173,9 @@ def cross(call: Call, input: Value, other: Value, dim: Value = None) -> Value:
 
 
 @function("cdist")
-def cdist(call: Call, x1: Value, x2: Value, p: Value = 2, compute_mode: Value = None) -> Value:
+def cdist(
+    call: OperatorCall, x1: Value, x2: Value, p: Value = 2, compute_mode: Value = None
+) -> Value:
     left, right = read_tensor(x1), read_tensor(x2)
     own, (rows, width) = split_last(call, left, 2)
     batch, (columns, other_width) = split_last(call, right, 2)
@@ -184,19 +186,21 @@ def cdist(call: Call, x1: Value, x2: Value, p: Value = 2, compute_mode: Value = 
 
 
 @function_and_method("outer ger")
-def outer(call: Call, input: Value, vec2: Value) -> TensorValue:
+def outer(call: OperatorCall, input: Value, vec2: Value) -> TensorValue:
     left, right = read_tensor(input), read_tensor(vec2)
     shape = (*with_rank(call, left, 1), *with_rank(call, right, 1))
     return call.result(shape, promote(call, left, right), left, right)
 
 
-def _accumulate(call: Call, input: Value, product: TensorValue) -> Value:
+def _accumulate(call: OperatorCall, input: Value, product: TensorValue) -> Value:
     tensor = read_tensor(input)
     require_expands(call, tensor.shape, product.shape)
     return product_of(call, product.shape, tensor, product)
 
 
-def _ranked_product(call: Call, one: Value, other: Value, ranks: tuple[int, int]) -> TensorValue:
+def _ranked_product(
+    call: OperatorCall, one: Value, other: Value, ranks: tuple[int, int]
+) -> TensorValue:
     left, right = read_tensor(one), read_tensor(other)
     a, b = with_rank(call, left, ranks[0]), with_rank(call, right, ranks[1])
     batch = len(a) - 2
@@ -207,14 +211,14 @@ def _ranked_product(call: Call, one: Value, other: Value, ranks: tuple[int, int]
 
 @function_and_method("addmm")
 def addmm(
-    call: Call, input: Value, mat1: Value, mat2: Value, *, beta: Value = 1, alpha: Value = 1
+    call: OperatorCall, input: Value, mat1: Value, mat2: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:
     return _accumulate(call, input, _ranked_product(call, mat1, mat2, (2, 2)))
 
 
 @function_and_method("addmv")
 def addmv(
-    call: Call, input: Value, mat: Value, vec: Value, *, beta: Value = 1, alpha: Value = 1
+    call: OperatorCall, input: Value, mat: Value, vec: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:
     if 0 in parts_of(read_tensor(mat).shape):
         raise NotUnderstood  # torch then returns `input` without broadcasting it
@@ -226,7 +230,13 @@ def addmv(
 @function_and_method("baddbmm addbmm")
 @method("addbmm_")  # unlike other in-place operators, it resizes its receiver
 def baddbmm(
-    call: Call, input: Value, batch1: Value, batch2: Value, *, beta: Value = 1, alpha: Value = 1
+    call: OperatorCall,
+    input: Value,
+    batch1: Value,
+    batch2: Value,
+    *,
+    beta: Value = 1,
+    alpha: Value = 1,
 ) -> Value:
     product = _ranked_product(call, batch1, batch2, (3, 3))
     if short_name(call).startswith("addbmm"):
@@ -236,7 +246,7 @@ def baddbmm(
 
 @function_and_method("addr")
 def addr(
-    call: Call, input: Value, vec1: Value, vec2: Value, *, beta: Value = 1, alpha: Value = 1
+    call: OperatorCall, input: Value, vec1: Value, vec2: Value, *, beta: Value = 1, alpha: Value = 1
 ) -> Value:
     tensor, product = read_tensor(input), outer(call, vec1, vec2)
     require_expands(call, tensor.shape, product.shape)

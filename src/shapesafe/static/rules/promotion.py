@@ -7,7 +7,7 @@ from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import any_of, equal, negate
 from shapesafe.static.rules.arguments import number_kind, parts_of
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import (
     BOOL,
     COMPLEX,
@@ -59,7 +59,7 @@ _NUMBER, _SCALAR_TENSOR, _TENSOR = range(3)
 _Operand: TypeAlias = tuple[DType, tuple[int, ...]]
 
 
-def promote(call: Call, *operands: Value) -> DType | None:
+def promote(call: OperatorCall, *operands: Value) -> DType | None:
     """The dtype in which torch computes with these tensors and Python numbers."""
     described: list[_Operand] = []
     for operand in operands:
@@ -74,14 +74,14 @@ def promote(call: Call, *operands: Value) -> DType | None:
 
 
 def promote_types(*dtypes: DType | None) -> DType | None:
-    """Promotion among equals, as in `cat`."""
+    """Return the common dtype of tensors, whatever their ranks, as in `cat`."""
     known = [dtype for dtype in dtypes if dtype and dtype.members <= _KNOWN]
     if len(known) < len(dtypes):
         return dtypes[0] if len(set(dtypes)) == 1 else None
     return _promote(tuple(dict.fromkeys((dtype, (_TENSOR,)) for dtype in known)))
 
 
-def dtype_of_number(call: Call, value: Value) -> DType | None:
+def dtype_of_number(call: OperatorCall, value: Value) -> DType | None:
     """The dtype of `torch.tensor(value)`."""
     kind = number_kind(value)
     if kind is complex:
@@ -89,8 +89,8 @@ def dtype_of_number(call: Call, value: Value) -> DType | None:
     return {bool: BOOL, int: INT64, float: call.default_dtype}.get(kind) if kind else None
 
 
-def to_floating(call: Call, dtype: DType | None) -> DType | None:
-    """Integers become the default dtype, as in `sin` and `/`."""
+def to_floating(call: OperatorCall, dtype: DType | None) -> DType | None:
+    """Replace integer dtypes with the default dtype, as `sin` and `/` do."""
     if dtype is None or dtype.members <= INEXACT.members:
         return dtype
     if not dtype.members <= _KNOWN:
@@ -107,7 +107,7 @@ def to_complex(dtype: DType | None) -> DType | None:
 
 
 def to_accumulator(dtype: DType | None) -> DType | None:
-    """Integers are summed in int64."""
+    """Replace integer dtypes with int64, in which they are summed."""
     return map_dtype(dtype, lambda name: "int64" if name in WHOLE.members else name)
 
 
@@ -119,7 +119,9 @@ def map_dtype(dtype: DType | None, change: Callable[[str], str]) -> DType | None
     return DType(frozenset(map(change, dtype.members)))
 
 
-def restrict(call: Call, dtype: DType | None, allowed: DType, what: str = "") -> DType | None:
+def restrict(
+    call: OperatorCall, dtype: DType | None, allowed: DType, what: str = ""
+) -> DType | None:
     """The members that are allowed. It is an error if none is."""
     if dtype is None or dtype.members <= allowed.members or not dtype.members <= _KNOWN:
         return dtype
@@ -131,9 +133,9 @@ def restrict(call: Call, dtype: DType | None, allowed: DType, what: str = "") ->
 
 
 def restrict_unless_empty(
-    call: Call, dtype: DType | None, allowed: DType, *tensors: TensorValue
+    call: OperatorCall, dtype: DType | None, allowed: DType, *tensors: TensorValue
 ) -> DType | None:
-    """For an operator that gives an empty tensor back before it looks at the dtype."""
+    """Like `restrict`, for an operator that returns an empty tensor unchecked."""
     if dtype is None or dtype.members <= allowed.members:
         return dtype
     parts = (part for tensor in tensors for part in parts_of(tensor.shape))
@@ -148,7 +150,7 @@ def restrict_unless_empty(
     return restrict(call, dtype, allowed)
 
 
-def same_dtype(call: Call, *tensors: TensorValue) -> DType | None:
+def same_dtype(call: OperatorCall, *tensors: TensorValue) -> DType | None:
     """The dtype of operands that torch does not promote. It is an error if they cannot agree."""
     known = [tensor.dtype for tensor in tensors if tensor.dtype]
     result = known[0] if known else None
@@ -164,7 +166,7 @@ def same_dtype(call: Call, *tensors: TensorValue) -> DType | None:
     return result
 
 
-def require_storable(call: Call, dtype: DType | None, target: DType | None) -> None:
+def require_storable(call: OperatorCall, dtype: DType | None, target: DType | None) -> None:
     """A result written in place may lose width, but not fall from float to integer."""
     if dtype is None or target is None or not (dtype.members | target.members) <= _KNOWN:
         return

@@ -20,7 +20,7 @@ from shapesafe.static.rules.axes import (
     locate_all,
     require_elements,
 )
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.pointwise import arithmetic
 from shapesafe.static.rules.promotion import (
@@ -49,7 +49,12 @@ from shapesafe.static.values import (
 
 
 def reduced(
-    call: Call, tensor: TensorValue, dim: Value, keepdim: Value, *, needs_elements: bool = False
+    call: OperatorCall,
+    tensor: TensorValue,
+    dim: Value,
+    keepdim: Value,
+    *,
+    needs_elements: bool = False,
 ) -> Shape:
     """The shape without these axes, or with 1 for each. No dim, or `()`, means all of them."""
     try:
@@ -70,7 +75,12 @@ def reduced(
 
 @function_and_method("sum nansum prod")
 def total(
-    call: Call, input: Value, dim: Value = None, keepdim: Value = False, *, dtype: Value = None
+    call: OperatorCall,
+    input: Value,
+    dim: Value = None,
+    keepdim: Value = False,
+    *,
+    dtype: Value = None,
 ) -> Value:
     tensor = read_tensor(input)
     kind = read_dtype(dtype, to_accumulator(tensor.dtype))
@@ -81,7 +91,12 @@ def total(
 
 @function_and_method("mean nanmean")
 def mean(
-    call: Call, input: Value, dim: Value = None, keepdim: Value = False, *, dtype: Value = None
+    call: OperatorCall,
+    input: Value,
+    dim: Value = None,
+    keepdim: Value = False,
+    *,
+    dtype: Value = None,
 ) -> Value:
     tensor = read_tensor(input)
     kind = restrict(call, read_dtype(dtype, tensor.dtype), INEXACT)
@@ -90,7 +105,7 @@ def mean(
 
 @function_and_method("std var")
 def spread(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value = None,
     unbiased: Value = True,
@@ -105,7 +120,7 @@ def spread(
 
 @function("std_mean var_mean")
 def spread_and_mean(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     dim: Value = None,
     unbiased: Value = True,
@@ -118,7 +133,7 @@ def spread_and_mean(
 
 
 @function_and_method("all any")
-def all_(call: Call, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
+def all_(call: OperatorCall, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
     tensor = read_tensor(input)
     shape = tensor.shape if dim in ((), []) else reduced(call, tensor, dim, keepdim)
     dtype = map_dtype(tensor.dtype, lambda name: name if name == "uint8" else "bool")
@@ -126,14 +141,14 @@ def all_(call: Call, input: Value, dim: Value = None, keepdim: Value = False) ->
 
 
 @function_and_method("count_nonzero")
-def count_nonzero(call: Call, input: Value, dim: Value = None) -> Value:
+def count_nonzero(call: OperatorCall, input: Value, dim: Value = None) -> Value:
     tensor = read_tensor(input)
     return call.result(reduced(call, tensor, dim, False), INT64, tensor)
 
 
 @function_and_method("hash_tensor")
 def hash_tensor(
-    call: Call, input: Value, dim: Value = None, *, keepdim: Value = False, mode: Value = 0
+    call: OperatorCall, input: Value, dim: Value = None, *, keepdim: Value = False, mode: Value = 0
 ) -> Value:
     tensor = read_tensor(input)
     return call.result(reduced(call, tensor, dim, keepdim), DType.named("uint64"), tensor)
@@ -141,36 +156,45 @@ def hash_tensor(
 
 @function_and_method("logsumexp")
 @function("special.logsumexp")
-def logsumexp(call: Call, input: Value, dim: Value, keepdim: Value = False) -> Value:
+def logsumexp(call: OperatorCall, input: Value, dim: Value, keepdim: Value = False) -> Value:
     tensor = read_tensor(input)
     return call.result(reduced(call, tensor, dim, keepdim), to_floating(call, tensor.dtype), tensor)
 
 
 @function_and_method("amax amin")
-def amax(call: Call, input: Value, dim: Value = None, keepdim: Value = False) -> TensorValue:
+def amax(
+    call: OperatorCall, input: Value, dim: Value = None, keepdim: Value = False
+) -> TensorValue:
     tensor = read_tensor(input)
     shape = reduced(call, tensor, dim, keepdim, needs_elements=True)
     return call.result(shape, tensor.dtype, tensor)
 
 
 @function_and_method("aminmax")
-def aminmax(call: Call, input: Value, *, dim: Value = None, keepdim: Value = False) -> Value:
+def aminmax(
+    call: OperatorCall, input: Value, *, dim: Value = None, keepdim: Value = False
+) -> Value:
     return NamedResult.of(min=amax(call, input, dim, keepdim), max=amax(call, input, dim, keepdim))
 
 
 @function_and_method("argmax argmin")
-def argmax(call: Call, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
+def argmax(call: OperatorCall, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
     values = amax(call, input, dim, keepdim)
     return call.result(values.shape, INT64, values)
 
 
-def with_indices(call: Call, values: TensorValue) -> NamedResult:
+def with_indices(call: OperatorCall, values: TensorValue) -> NamedResult:
     return NamedResult.of(values=values, indices=call.result(values.shape, INT64, values))
 
 
 @function_and_method("max min")
 def extreme(
-    call: Call, input: Value, dim: Value = None, keepdim: Value = False, *, other: Value = None
+    call: OperatorCall,
+    input: Value,
+    dim: Value = None,
+    keepdim: Value = False,
+    *,
+    other: Value = None,
 ) -> Value:
     if other is not None or isinstance(dim, TensorValue):
         return arithmetic(call, input, dim if other is None else other)
@@ -181,19 +205,21 @@ def extreme(
 
 
 @function_and_method("median nanmedian")
-def median(call: Call, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
+def median(call: OperatorCall, input: Value, dim: Value = None, keepdim: Value = False) -> Value:
     return (
         reshaped(call, read_tensor(input), ()) if dim is None else mode(call, input, dim, keepdim)
     )
 
 
 @function_and_method("mode")
-def mode(call: Call, input: Value, dim: Value = -1, keepdim: Value = False) -> Value:
+def mode(call: OperatorCall, input: Value, dim: Value = -1, keepdim: Value = False) -> Value:
     return with_indices(call, amax(call, input, dim, keepdim))
 
 
 @function_and_method("kthvalue")
-def kthvalue(call: Call, input: Value, k: Value, dim: Value = -1, keepdim: Value = False) -> Value:
+def kthvalue(
+    call: OperatorCall, input: Value, k: Value, dim: Value = -1, keepdim: Value = False
+) -> Value:
     size, rank = locate(call, read_tensor(input).shape, dim).size, read_size(call, k)
     message = f"{call.subject} cannot take value number {k} of {size}"
     for condition in (at_least(rank, 1), at_most(rank, size)):
@@ -203,7 +229,12 @@ def kthvalue(call: Call, input: Value, k: Value, dim: Value = -1, keepdim: Value
 
 @function_and_method("quantile nanquantile")
 def quantile(
-    call: Call, input: Value, q: Value, dim: Value = None, keepdim: Value = False, **options: Value
+    call: OperatorCall,
+    input: Value,
+    q: Value,
+    dim: Value = None,
+    keepdim: Value = False,
+    **options: Value,
 ) -> Value:
     tensor = read_tensor(input)
     levels = () if isinstance(q, int | float) else sizes_of(read_tensor(q))
@@ -218,7 +249,7 @@ def quantile(
 
 
 @function_and_method("cumsum cumprod")
-def cumsum(call: Call, input: Value, dim: Value, *, dtype: Value = None) -> Value:
+def cumsum(call: OperatorCall, input: Value, dim: Value, *, dtype: Value = None) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, dim)
     return call.result(tensor.shape, read_dtype(dtype, to_accumulator(tensor.dtype)), tensor)
@@ -226,7 +257,7 @@ def cumsum(call: Call, input: Value, dim: Value, *, dtype: Value = None) -> Valu
 
 @function_and_method("softmax log_softmax logcumsumexp")
 @function("special.softmax special.log_softmax")
-def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
+def softmax(call: OperatorCall, input: Value, dim: Value, dtype: Value = None) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, dim)
     result = restrict_unless_empty(call, read_dtype(dtype, tensor.dtype), INEXACT, tensor)
@@ -234,7 +265,7 @@ def softmax(call: Call, input: Value, dim: Value, dtype: Value = None) -> Value:
 
 
 @function_and_method("cummax cummin")
-def cummax(call: Call, input: Value, dim: Value) -> Value:
+def cummax(call: OperatorCall, input: Value, dim: Value) -> Value:
     tensor = read_tensor(input)
     # `dim` goes unchecked for an empty tensor, and in older versions of torch for a scalar.
     if (0 not in parts_of(tensor.shape) and tensor.rank != 0) or short_name(call) == "sort":
@@ -244,14 +275,24 @@ def cummax(call: Call, input: Value, dim: Value) -> Value:
 
 @function_and_method("sort")
 def sort(
-    call: Call, input: Value, dim: Value = -1, descending: Value = False, *, stable: Value = False
+    call: OperatorCall,
+    input: Value,
+    dim: Value = -1,
+    descending: Value = False,
+    *,
+    stable: Value = False,
 ) -> Value:
     return cummax(call, input, dim)
 
 
 @function_and_method("argsort")
 def argsort(
-    call: Call, input: Value, dim: Value = -1, descending: Value = False, *, stable: Value = False
+    call: OperatorCall,
+    input: Value,
+    dim: Value = -1,
+    descending: Value = False,
+    *,
+    stable: Value = False,
 ) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, dim)
@@ -259,14 +300,19 @@ def argsort(
 
 
 @function_and_method("msort")
-def msort(call: Call, input: Value) -> Value:
+def msort(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     return reshaped(call, tensor, tensor.shape)
 
 
 @function_and_method("topk")
 def topk(
-    call: Call, input: Value, k: Value, dim: Value = -1, largest: Value = True, sorted: Value = True
+    call: OperatorCall,
+    input: Value,
+    k: Value,
+    dim: Value = -1,
+    largest: Value = True,
+    sorted: Value = True,
 ) -> Value:
     tensor, taken = read_tensor(input), read_length(call, k, "k")
     axis = locate(call, tensor.shape, dim)

@@ -27,7 +27,7 @@ from shapesafe.static.rules.axes import (
     split_last,
 )
 from shapesafe.static.rules.broadcasting import broadcast, require_expands, require_stretches
-from shapesafe.static.rules.call import Call, Message
+from shapesafe.static.rules.call import Message, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, method
 from shapesafe.static.rules.promotion import restrict, to_complex, to_real
 from shapesafe.static.values import (
@@ -58,7 +58,7 @@ _BYTES: Final = {
 }
 
 
-def regroup(call: Call, source: list[Part], target: list[Part]) -> list[Part]:
+def regroup(call: OperatorCall, source: list[Part], target: list[Part]) -> list[Part]:
     """The target with its -1 worked out, if it holds the same number of elements as the source."""
 
     def message() -> str:
@@ -107,7 +107,11 @@ def _count_of(axes: Axes) -> Size:
 
 
 def _require_whole_windows(
-    call: Call, counts_agree: Condition, have: list[Part], want: list[Part], message: Message
+    call: OperatorCall,
+    counts_agree: Condition,
+    have: list[Part],
+    want: list[Part],
+    message: Message,
 ) -> None:
     """`view(h // k, k, w // k, k)` keeps the count only if each division is exact."""
     quotients = (as_atom(part) for part in want if is_size(part))
@@ -122,7 +126,9 @@ def _require_whole_windows(
             require_sizes(call, condition, message)
 
 
-def _inferred_position(call: Call, target: list[Part], message: Callable[[], str]) -> int | None:
+def _inferred_position(
+    call: OperatorCall, target: list[Part], message: Callable[[], str]
+) -> int | None:
     """Where the -1 is. A lone size that we lost track of can be worked out in the same way."""
     marked, lost = [], []
     for position, part in enumerate(target):
@@ -143,7 +149,7 @@ def _inferred_position(call: Call, target: list[Part], message: Callable[[], str
 @function("view_copy")
 @method("view")
 def reshape(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     *sizes: Value,
     shape: Value = None,
@@ -158,7 +164,7 @@ def reshape(
     return reshaped(call, tensor, shape_of(target))
 
 
-def _reinterpret(call: Call, tensor: TensorValue, dtype: DType) -> TensorValue:
+def _reinterpret(call: OperatorCall, tensor: TensorValue, dtype: DType) -> TensorValue:
     old = _BYTES.get(tensor.dtype.exact or "") if tensor.dtype else None
     new = _BYTES.get(dtype.exact or "")
     shape: Shape = tensor.shape if old and old == new else OpenShape.unknown()
@@ -171,12 +177,12 @@ def _reinterpret(call: Call, tensor: TensorValue, dtype: DType) -> TensorValue:
 
 
 @method("view_as reshape_as")
-def view_as(call: Call, input: Value, other: Value) -> Value:
+def view_as(call: OperatorCall, input: Value, other: Value) -> Value:
     return reshape(call, input, read_tensor(other).shape)
 
 
 @function_and_method("flatten")
-def flatten(call: Call, input: Value, start_dim: Value = 0, end_dim: Value = -1) -> Value:
+def flatten(call: OperatorCall, input: Value, start_dim: Value = 0, end_dim: Value = -1) -> Value:
     tensor, start, end = read_tensor(input), read_int(start_dim), read_int(end_dim)
     shape = tensor.shape
     if isinstance(shape, OpenShape) and start >= 0 > end:
@@ -193,12 +199,12 @@ def flatten(call: Call, input: Value, start_dim: Value = 0, end_dim: Value = -1)
 
 
 @function_and_method("ravel")
-def ravel(call: Call, input: Value) -> Value:
+def ravel(call: OperatorCall, input: Value) -> Value:
     return flatten(call, input)
 
 
 @function_and_method("unflatten")
-def unflatten(call: Call, input: Value, dim: Value, sizes: Value) -> Value:
+def unflatten(call: OperatorCall, input: Value, dim: Value, sizes: Value) -> Value:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
     target = read_parts(call, sizes)
@@ -208,7 +214,7 @@ def unflatten(call: Call, input: Value, dim: Value, sizes: Value) -> Value:
 
 @function("broadcast_to expand_copy")
 @method("broadcast_to expand")
-def expand(call: Call, input: Value, *sizes: Value, size: Value = None) -> Value:
+def expand(call: OperatorCall, input: Value, *sizes: Value, size: Value = None) -> Value:
     tensor, target = read_tensor(input), read_parts(call, *sizes or [size])
     source, result = parts_of(tensor.shape), list(target)
 
@@ -241,12 +247,12 @@ def expand(call: Call, input: Value, *sizes: Value, size: Value = None) -> Value
 
 
 @method("expand_as")
-def expand_as(call: Call, input: Value, other: Value) -> Value:
+def expand_as(call: OperatorCall, input: Value, other: Value) -> Value:
     return expand(call, input, read_tensor(other).shape)
 
 
 @method("sum_to_size")
-def sum_to_size(call: Call, input: Value, *sizes: Value, size: Value = None) -> Value:
+def sum_to_size(call: OperatorCall, input: Value, *sizes: Value, size: Value = None) -> Value:
     tensor, shape = read_tensor(input), read_shape(call, *sizes or [size])
     require_expands(call, shape, tensor.shape, "a result")
     is_float = tensor.dtype and tensor.dtype.members <= FLOATING.members
@@ -254,20 +260,20 @@ def sum_to_size(call: Call, input: Value, *sizes: Value, size: Value = None) -> 
 
 
 @function("broadcast_tensors")
-def broadcast_tensors(call: Call, *tensors: Value) -> Value:
+def broadcast_tensors(call: OperatorCall, *tensors: Value) -> Value:
     operands = read_tensors(tensors)
     shape = broadcast(call, *(tensor.shape for tensor in operands))
     return tuple(reshaped(call, tensor, shape) for tensor in operands)
 
 
 @function("broadcast_shapes")
-def broadcast_shapes(call: Call, *shapes: Value) -> Value:
+def broadcast_shapes(call: OperatorCall, *shapes: Value) -> Value:
     shape = broadcast(call, *(read_shape(call, shape) for shape in shapes))
     return shape if isinstance(shape, OpenShape) else TorchSize(shape)
 
 
 @method("repeat")
-def repeat(call: Call, input: Value, *sizes: Value, repeats: Value = None) -> Value:
+def repeat(call: OperatorCall, input: Value, *sizes: Value, repeats: Value = None) -> Value:
     tensor, times = read_tensor(input), read_shape(call, *sizes or [repeats])
     if isinstance(times, OpenShape):
         return reshaped(call, tensor, OpenShape.unknown())
@@ -284,14 +290,19 @@ def repeat(call: Call, input: Value, *sizes: Value, repeats: Value = None) -> Va
 
 
 @function_and_method("tile")
-def tile(call: Call, input: Value, *sizes: Value, dims: Value = None) -> Value:
+def tile(call: OperatorCall, input: Value, *sizes: Value, dims: Value = None) -> Value:
     tensor, times = read_tensor(input), read_parts(call, *sizes or [dims])
     return repeat(call, tensor, [1] * (len(sizes_of(tensor)) - len(times)) + times)
 
 
 @function_and_method("repeat_interleave")
 def repeat_interleave(
-    call: Call, input: Value, repeats: Value = None, dim: Value = None, *, output_size: Value = None
+    call: OperatorCall,
+    input: Value,
+    repeats: Value = None,
+    dim: Value = None,
+    *,
+    output_size: Value = None,
 ) -> Value:
     tensor = read_tensor(input)
     total = call.unknown_size() if output_size is None else read_length(call, output_size)
@@ -309,14 +320,14 @@ def repeat_interleave(
 
 
 @function("view_as_real")
-def view_as_real(call: Call, input: Value) -> Value:
+def view_as_real(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     dtype = to_real(restrict(call, tensor.dtype, DType(COMPLEX.members | {"complex32"})))
     return call.result(shape_of([*parts_of(tensor.shape), 2]), dtype, tensor)
 
 
 @function("view_as_complex")
-def view_as_complex(call: Call, input: Value) -> Value:
+def view_as_complex(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     leading, (last,) = split_last(call, tensor, 1)
     require_sizes(call, equal(last, 2), f"{call.subject} needs a last axis of 2, got {last}")

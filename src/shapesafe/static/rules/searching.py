@@ -15,7 +15,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import locate, require_same_shape, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method
 from shapesafe.static.rules.pointwise import positions_of_nonzero
 from shapesafe.static.rules.promotion import restrict
@@ -34,13 +34,13 @@ from shapesafe.static.values import (
 )
 
 
-def _positions(call: Call, tensor: TensorValue, found: Size) -> TensorValue:
+def _positions(call: OperatorCall, tensor: TensorValue, found: Size) -> TensorValue:
     rank = call.unknown_size() if tensor.rank is None else tensor.rank
     return call.result((found, rank), INT64, tensor)
 
 
 @function_and_method("nonzero argwhere")
-def nonzero(call: Call, input: Value, *, as_tuple: Value = False) -> Value:
+def nonzero(call: OperatorCall, input: Value, *, as_tuple: Value = False) -> Value:
     tensor = read_tensor(input)
     if read_flag(as_tuple):
         return positions_of_nonzero(call, tensor)
@@ -48,12 +48,14 @@ def nonzero(call: Call, input: Value, *, as_tuple: Value = False) -> Value:
 
 
 @function_and_method("nonzero_static")
-def nonzero_static(call: Call, input: Value, *, size: Value, fill_value: Value = -1) -> Value:
+def nonzero_static(
+    call: OperatorCall, input: Value, *, size: Value, fill_value: Value = -1
+) -> Value:
     return _positions(call, read_tensor(input), read_length(call, size))
 
 
 @function_and_method("masked_select")
-def masked_select(call: Call, input: Value, mask: Value) -> Value:
+def masked_select(call: OperatorCall, input: Value, mask: Value) -> Value:
     tensor, chosen = read_tensor(input), read_tensor(mask)
     restrict(call, chosen.dtype, BOOL, "a mask")
     broadcast(call, tensor.shape, chosen.shape)
@@ -62,7 +64,7 @@ def masked_select(call: Call, input: Value, mask: Value) -> Value:
 
 @function_and_method("unique")
 def unique(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     sorted: Value = True,
     return_inverse: Value = False,
@@ -74,7 +76,7 @@ def unique(
 
 @function_and_method("unique_consecutive")
 def unique_consecutive(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     return_inverse: Value = False,
     return_counts: Value = False,
@@ -91,7 +93,9 @@ def unique_consecutive(
 
 
 @function_and_method("bincount")
-def bincount(call: Call, input: Value, weights: Value = None, minlength: Value = 0) -> Value:
+def bincount(
+    call: OperatorCall, input: Value, weights: Value = None, minlength: Value = 0
+) -> Value:
     tensor = read_tensor(input)
     with_rank(call, tensor, 1)
     restrict(call, tensor.dtype, INTEGRAL)
@@ -99,14 +103,14 @@ def bincount(call: Call, input: Value, weights: Value = None, minlength: Value =
 
 
 @function("isin")
-def isin(call: Call, elements: Value, test_elements: Value, **options: Value) -> Value:
+def isin(call: OperatorCall, elements: Value, test_elements: Value, **options: Value) -> Value:
     shape = () if number_kind(elements) else read_tensor(elements).shape
     return call.result(shape, BOOL, elements, test_elements)
 
 
 @function("searchsorted")
 def searchsorted(
-    call: Call,
+    call: OperatorCall,
     sorted_sequence: Value,
     input: Value,
     *,
@@ -127,34 +131,41 @@ def searchsorted(
 
 @function("bucketize")
 def bucketize(
-    call: Call, input: Value, boundaries: Value, *, out_int32: Value = False, right: Value = False
+    call: OperatorCall,
+    input: Value,
+    boundaries: Value,
+    *,
+    out_int32: Value = False,
+    right: Value = False,
 ) -> Value:
     with_rank(call, read_tensor(boundaries), 1, "boundaries")
     return searchsorted(call, boundaries, input, out_int32=out_int32)
 
 
 @function("unravel_index")
-def unravel_index(call: Call, indices: Value, shape: Value) -> Value:
+def unravel_index(call: OperatorCall, indices: Value, shape: Value) -> Value:
     tensor, sizes = read_tensor(indices), read_parts(call, shape)
     if any(isinstance(size, Axes) for size in sizes):
         raise NotUnderstood
     return (call.result(tensor.shape, INT64, tensor),) * len(sizes)
 
 
-def _bin_count(call: Call, bins: Value) -> Size:
+def _bin_count(call: OperatorCall, bins: Value) -> Size:
     if isinstance(bins, TensorValue):
         return with_rank(call, bins, 1, "bins")[0] - 1
     return read_length(call, bins, "number of bins")
 
 
 @function_and_method("histc")
-def histc(call: Call, input: Value, bins: Value = 100, min: Value = 0, max: Value = 0) -> Value:
+def histc(
+    call: OperatorCall, input: Value, bins: Value = 100, min: Value = 0, max: Value = 0
+) -> Value:
     return reshaped(call, detached(read_tensor(input)), (_bin_count(call, bins),))
 
 
 @function_and_method("histogram")
 def histogram(
-    call: Call, input: Value, bins: Value = 100, *, weight: Value = None, **options: Value
+    call: OperatorCall, input: Value, bins: Value = 100, *, weight: Value = None, **options: Value
 ) -> Value:
     tensor, number = read_tensor(input), _bin_count(call, bins)
     if isinstance(weight, TensorValue):
@@ -167,7 +178,7 @@ def histogram(
 
 @function("histogramdd")
 def histogramdd(
-    call: Call, input: Value, bins: Value, *, weight: Value = None, **options: Value
+    call: OperatorCall, input: Value, bins: Value, *, weight: Value = None, **options: Value
 ) -> Value:
     tensor = read_tensor(input)
     split_last(call, tensor, 2)

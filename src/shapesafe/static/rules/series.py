@@ -13,20 +13,20 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import Axis, locate, locate_all, require_same_shape, with_rank
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.joining import cat
 from shapesafe.static.rules.naming import function, function_and_method, short_name
 from shapesafe.static.rules.promotion import promote, to_floating
 from shapesafe.static.values import Shape, TensorValue, Value
 
 
-def _shortened(call: Call, axis: Axis, by: Value = 1) -> Shape:
+def _shortened(call: OperatorCall, axis: Axis, by: Value = 1) -> Shape:
     return axis.replaced(call.facts.simplify(maximum(axis.size - read_length(call, by), 0)))
 
 
 @function_and_method("diff")
 def diff(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     n: Value = 1,
     dim: Value = -1,
@@ -47,7 +47,12 @@ def diff(
 
 @function("gradient")
 def gradient(
-    call: Call, input: Value, *, spacing: Value = None, dim: Value = None, edge_order: Value = 1
+    call: OperatorCall,
+    input: Value,
+    *,
+    spacing: Value = None,
+    dim: Value = None,
+    edge_order: Value = 1,
 ) -> Value:
     tensor, order = read_tensor(input), read_int(edge_order)
     sizes = sizes_of(tensor)
@@ -69,7 +74,9 @@ def gradient(
 
 
 @function("trapezoid trapz cumulative_trapezoid")
-def trapezoid(call: Call, y: Value, x: Value = None, *, dx: Value = None, dim: Value = -1) -> Value:
+def trapezoid(
+    call: OperatorCall, y: Value, x: Value = None, *, dx: Value = None, dim: Value = -1
+) -> Value:
     heights = read_tensor(y)
     rank = len(sizes_of(heights))
     axis = locate(call, heights.shape, dim, scalar=False)
@@ -91,7 +98,7 @@ def trapezoid(call: Call, y: Value, x: Value = None, *, dx: Value = None, dim: V
 
 @function_and_method("cov corrcoef")
 def cov(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     *,
     correction: Value = 1,

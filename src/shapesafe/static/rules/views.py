@@ -27,7 +27,7 @@ from shapesafe.static.rules.axes import (
     split_last,
     with_rank,
 )
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.naming import function, function_and_method, method, short_name
 from shapesafe.static.values import Axes, OpenShape, TensorValue, Value, shape_of
 
@@ -35,7 +35,7 @@ from shapesafe.static.values import Axes, OpenShape, TensorValue, Value, shape_o
 @function_and_method("transpose swapdims")
 @function("transpose_copy")
 @method("transpose_ swapdims_")
-def transpose(call: Call, input: Value, dim0: Value, dim1: Value) -> Value:
+def transpose(call: OperatorCall, input: Value, dim0: Value, dim1: Value) -> Value:
     tensor = read_tensor(input)
     try:
         dims = [read_int(dim0), read_int(dim1)]
@@ -49,12 +49,12 @@ def transpose(call: Call, input: Value, dim0: Value, dim1: Value) -> Value:
 
 @function_and_method("swapaxes")
 @method("swapaxes_")
-def swapaxes(call: Call, input: Value, axis0: Value, axis1: Value) -> Value:
+def swapaxes(call: OperatorCall, input: Value, axis0: Value, axis1: Value) -> Value:
     return transpose(call, input, axis0, axis1)
 
 
 @method("T")
-def reverse_axes(call: Call, input: Value) -> Value:
+def reverse_axes(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     parts = [Axes() if isinstance(part, Axes) else part for part in parts_of(tensor.shape)]
     return reshaped(call, tensor, shape_of(reversed(parts)))
@@ -63,7 +63,7 @@ def reverse_axes(call: Call, input: Value) -> Value:
 @function_and_method("t")
 @function("t_copy")
 @method("t_ H")
-def t(call: Call, input: Value) -> Value:
+def t(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     if (tensor.rank or 0) > 2 or (tensor.rank == 1 and short_name(call) == "H"):
         got = shape_text(call, tensor.shape)
@@ -73,7 +73,7 @@ def t(call: Call, input: Value) -> Value:
 
 @method("mT mH")
 @function_and_method("adjoint")
-def transpose_matrices(call: Call, input: Value) -> Value:
+def transpose_matrices(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     if tensor.rank == 0:
         return tensor
@@ -83,7 +83,7 @@ def transpose_matrices(call: Call, input: Value) -> Value:
 
 @function_and_method("permute")
 @function("permute_copy")
-def permute(call: Call, input: Value, *order: Value, dims: Value = None) -> Value:
+def permute(call: OperatorCall, input: Value, *order: Value, dims: Value = None) -> Value:
     tensor, listed = read_tensor(input), read_parts(call, *order or [dims])
     if not all(type(dim) is int for dim in listed):
         return reshaped(call, tensor, OpenShape.unknown())
@@ -93,7 +93,7 @@ def permute(call: Call, input: Value, *order: Value, dims: Value = None) -> Valu
 
 
 @function_and_method("movedim moveaxis")
-def movedim(call: Call, input: Value, source: Value, destination: Value) -> Value:
+def movedim(call: OperatorCall, input: Value, source: Value, destination: Value) -> Value:
     tensor, origins, goals = read_tensor(input), read_ints(source), read_ints(destination)
     if len(origins) != len(goals):
         call.fail("shape", f"{call.subject} needs a destination for each of {origins}, got {goals}")
@@ -118,7 +118,7 @@ def movedim(call: Call, input: Value, source: Value, destination: Value) -> Valu
 @function_and_method("unsqueeze")
 @function("unsqueeze_copy")
 @method("unsqueeze_")
-def unsqueeze(call: Call, input: Value, dim: Value) -> Value:
+def unsqueeze(call: OperatorCall, input: Value, dim: Value) -> Value:
     tensor, place = read_tensor(input), read_int(dim)
     if tensor.rank is not None:
         parts, position = parts_of(tensor.shape), normalise(call, place, tensor.rank + 1)
@@ -132,7 +132,7 @@ def unsqueeze(call: Call, input: Value, dim: Value) -> Value:
 @function_and_method("squeeze")
 @function("squeeze_copy")
 @method("squeeze_")
-def squeeze(call: Call, input: Value, *listed: Value, dim: Value = None) -> Value:
+def squeeze(call: OperatorCall, input: Value, *listed: Value, dim: Value = None) -> Value:
     tensor = read_tensor(input)
     dims = listed[0] if len(listed) == 1 else listed or dim
     if dims is None:
@@ -148,7 +148,7 @@ def squeeze(call: Call, input: Value, *listed: Value, dim: Value = None) -> Valu
     return reshaped(call, tensor, shape_of(kept))
 
 
-def _squeezed(call: Call, part: Part) -> list[Part]:
+def _squeezed(call: OperatorCall, part: Part) -> list[Part]:
     if isinstance(part, Axes):
         return [Axes()]
     is_unit = call.decide(equal(part, 1))
@@ -160,7 +160,7 @@ def _squeezed(call: Call, part: Part) -> list[Part]:
 
 
 @function("atleast_1d atleast_2d atleast_3d")
-def at_least_rank(call: Call, *tensors: Value) -> Value:
+def at_least_rank(call: OperatorCall, *tensors: Value) -> Value:
     rank = int(short_name(call)[-2])
 
     def widen(tensor: TensorValue) -> TensorValue:
@@ -174,7 +174,7 @@ def at_least_rank(call: Call, *tensors: Value) -> Value:
     return tuple(map(widen, read_tensors(tensors[0] if len(tensors) == 1 else tensors)))
 
 
-def require_index(call: Call, index: Size, size: Size) -> None:
+def require_index(call: OperatorCall, index: Size, size: Size) -> None:
     inside = all_of(at_least(index, -size), less(index, size))
     if inside is not True and not is_opaque(index):
         message = f"{call.subject} got index {index} for an axis of size {size}"
@@ -183,7 +183,7 @@ def require_index(call: Call, index: Size, size: Size) -> None:
 
 @function_and_method("select")
 @function("select_copy")
-def select(call: Call, input: Value, dim: Value, index: Value) -> TensorValue:
+def select(call: OperatorCall, input: Value, dim: Value, index: Value) -> TensorValue:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
     require_index(call, read_size(call, index), axis.size)
@@ -191,7 +191,7 @@ def select(call: Call, input: Value, dim: Value, index: Value) -> TensorValue:
 
 
 @function_and_method("narrow narrow_copy")
-def narrow(call: Call, input: Value, dim: Value, start: Value, length: Value) -> Value:
+def narrow(call: OperatorCall, input: Value, dim: Value, start: Value, length: Value) -> Value:
     tensor = read_tensor(input)
     axis = locate(call, tensor.shape, dim, scalar=False)
     if isinstance(start, TensorValue):
@@ -209,7 +209,7 @@ def narrow(call: Call, input: Value, dim: Value, start: Value, length: Value) ->
 
 @method("unfold")
 @function("unfold_copy")
-def unfold(call: Call, input: Value, dimension: Value, size: Value, step: Value) -> Value:
+def unfold(call: OperatorCall, input: Value, dimension: Value, size: Value, step: Value) -> Value:
     tensor, width, stride = read_tensor(input), read_length(call, size), read_size(call, step)
     axis = locate(call, tensor.shape, dimension)
     message = f"{call.subject} cannot slide a window of {width} by {stride} over {axis.size}"
@@ -223,7 +223,7 @@ def unfold(call: Call, input: Value, dimension: Value, size: Value, step: Value)
 @function("as_strided_copy")
 @method("as_strided_")
 def as_strided(
-    call: Call, input: Value, size: Value, stride: Value, storage_offset: Value = None
+    call: OperatorCall, input: Value, size: Value, stride: Value, storage_offset: Value = None
 ) -> TensorValue:
     shape = read_shape(call, size)
     if paired_sizes(shape, shape_of(read_parts(call, stride))) is None:
@@ -232,21 +232,21 @@ def as_strided(
 
 
 @function_and_method("flip")
-def flip(call: Call, input: Value, *listed: Value, dims: Value = None) -> Value:
+def flip(call: OperatorCall, input: Value, *listed: Value, dims: Value = None) -> Value:
     tensor = read_tensor(input)
     check_dims(call, tensor, listed[0] if len(listed) == 1 else listed or dims)
     return reshaped(call, tensor, tensor.shape)
 
 
 @function_and_method("fliplr flipud")
-def flip_matrix(call: Call, input: Value) -> Value:
+def flip_matrix(call: OperatorCall, input: Value) -> Value:
     tensor = read_tensor(input)
     split_last(call, tensor, 2 if short_name(call) == "fliplr" else 1)
     return reshaped(call, tensor, tensor.shape)
 
 
 @function_and_method("roll")
-def roll(call: Call, input: Value, shifts: Value, dims: Value = ()) -> Value:
+def roll(call: OperatorCall, input: Value, shifts: Value, dims: Value = ()) -> Value:
     tensor = read_tensor(input)
     steps, along = ([v] if type(v) is int else v for v in (shifts, dims))
     if isinstance(steps, tuple | list) and isinstance(along, tuple | list):
@@ -259,7 +259,7 @@ def roll(call: Call, input: Value, shifts: Value, dims: Value = ()) -> Value:
 
 
 @function_and_method("rot90")
-def rot90(call: Call, input: Value, k: Value = 1, dims: Value = (0, 1)) -> Value:
+def rot90(call: OperatorCall, input: Value, k: Value = 1, dims: Value = (0, 1)) -> Value:
     tensor, plane = read_tensor(input), read_ints(dims)
     call.require(len(plane) == 2, "shape", f"{call.subject} needs two dims, got {plane}")
     locate_all(call, tensor.shape, plane)
@@ -269,7 +269,7 @@ def rot90(call: Call, input: Value, k: Value = 1, dims: Value = (0, 1)) -> Value
 
 
 @function_and_method("tril triu")
-def triangle(call: Call, input: Value, diagonal: Value = 0) -> Value:
+def triangle(call: OperatorCall, input: Value, diagonal: Value = 0) -> Value:
     tensor = read_tensor(input)
     split_last(call, tensor, 2)
     return reshaped(call, tensor, tensor.shape)
@@ -278,7 +278,7 @@ def triangle(call: Call, input: Value, diagonal: Value = 0) -> Value:
 @function_and_method("diagonal")
 @function("diagonal_copy")
 def diagonal(
-    call: Call, input: Value, offset: Value = 0, dim1: Value = 0, dim2: Value = 1
+    call: OperatorCall, input: Value, offset: Value = 0, dim1: Value = 0, dim2: Value = 1
 ) -> TensorValue:
     tensor = read_tensor(input)
     parts, positions = locate_all(call, tensor.shape, [read_int(dim1), read_int(dim2)])
@@ -291,14 +291,14 @@ def diagonal(
 
 @function("linalg.diagonal")
 def last_diagonal(
-    call: Call, A: Value, *, offset: Value = 0, dim1: Value = -2, dim2: Value = -1
+    call: OperatorCall, A: Value, *, offset: Value = 0, dim1: Value = -2, dim2: Value = -1
 ) -> Value:
     return diagonal(call, A, offset, dim1, dim2)
 
 
 @function_and_method("diag_embed")
 def diag_embed(
-    call: Call, input: Value, offset: Value = 0, dim1: Value = -2, dim2: Value = -1
+    call: OperatorCall, input: Value, offset: Value = 0, dim1: Value = -2, dim2: Value = -1
 ) -> Value:
     tensor = read_tensor(input)
     parts, (last,) = split_last(call, tensor, 1) if tensor.rank != 0 else ([], [1])
@@ -312,7 +312,7 @@ def diag_embed(
 
 
 @function_and_method("diag")
-def diag(call: Call, input: Value, diagonal: Value = 0) -> Value:
+def diag(call: OperatorCall, input: Value, diagonal: Value = 0) -> Value:
     tensor = read_tensor(input)
     if len(sizes_of(tensor)) == 1:
         return diag_embed(call, tensor, diagonal)
@@ -321,6 +321,6 @@ def diag(call: Call, input: Value, diagonal: Value = 0) -> Value:
 
 
 @function_and_method("diagflat")
-def diagflat(call: Call, input: Value, offset: Value = 0) -> Value:
+def diagflat(call: OperatorCall, input: Value, offset: Value = 0) -> Value:
     tensor = read_tensor(input)
     return diag_embed(call, reshaped(call, tensor, (product(sizes_of(tensor)),)), offset)

@@ -186,7 +186,7 @@ def _merge(m: State, base: PathCondition, test: Test, yes: _Arm[T], no: _Arm[T])
 
 
 def _after_partial_exit(merged: PathCondition, *arms: PathCondition) -> PathCondition:
-    """Part of an arm has left, so what follows is reached only under the tests that it passed."""
+    """Return the path after part of an arm has left: it is reached only under some test."""
     inner = [turn for arm in arms for turn in arm.branches[len(merged.branches) + 1 :]]
     uncertainty = max(Uncertainty.DATA, *(uncertainty_of(turn.test) for turn in inner))
     worst = BranchTaken(Flag(uncertainty), any(turn.suspect for turn in inner))

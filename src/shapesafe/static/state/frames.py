@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from shapesafe.static.hints.bindings import AxisBindings
-from shapesafe.static.objects.definitions import Function, Instance, Scope
+from shapesafe.static.objects.definitions import Function, Instance, VariableScope
 from shapesafe.static.objects.heap import ListValue, Location
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.state.store import Changes, Mark
@@ -65,7 +65,7 @@ class Frame:
     def __init__(
         self,
         parent: "Frame | None",
-        scope: Scope,
+        scope: VariableScope,
         function: Function | None,
         entered: PathCondition,
     ) -> None:
@@ -91,7 +91,7 @@ class Frame:
         self.statement: ast.expr | None = None
         """The latest expression that stood as a statement, and so was run for its effect."""
         self.bindings: AxisBindings | None = None
-        self.outer_names: dict[str, Scope] | None = None
+        self.outer_names: dict[str, VariableScope] | None = None
         """Where `global` and `nonlocal` names live."""
         self.reads_shapes = False
         self.in_try = False

@@ -6,7 +6,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, opaque
-from shapesafe.static.objects.definitions import Scope
+from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Conditional, Items, Mutable, Ratio
 from shapesafe.static.objects.truths import (
     Flag,
@@ -25,7 +25,7 @@ from shapesafe.static.values import (
     SOME_FLOAT,
     UNKNOWN,
     Axes,
-    Device,
+    DeviceValue,
     DType,
     Many,
     NamedResult,
@@ -51,11 +51,11 @@ class Join:
         self._sizes: dict[tuple[Size, Size], Size] = {}
 
     def slot(self, target: Mutable, key: Hashable, yes: Value, no: Value) -> Value:
-        """For a variable, an attribute or an entry, which one path may lack."""
+        """Join the values of a variable, an attribute or an entry, which one path may lack."""
         if yes is MISSING or no is MISSING:
             if target is self.m.replaced:
                 yes, no = (key if side is MISSING else side for side in (yes, no))
-            elif isinstance(target, Scope) or key is REST:
+            elif isinstance(target, VariableScope) or key is REST:
                 return no if yes is MISSING else yes
         if key is ITEMS and isinstance(yes, tuple | Many) and isinstance(no, tuple | Many):
             return self.items(yes, no)
@@ -211,10 +211,10 @@ def _is_float(value: Value) -> bool:
 
 
 def _are_rival_devices(yes: Value, no: Value) -> bool:
-    """As in `"cuda" if torch.cuda.is_available() else "cpu"`."""
+    """Whether these name two kinds of device, as in `"cuda" if available else "cpu"`."""
     kinds = {
-        side.kind if isinstance(side, Device) else side.partition(":")[0]
+        side.kind if isinstance(side, DeviceValue) else side.partition(":")[0]
         for side in (yes, no)
-        if isinstance(side, Device | str)
+        if isinstance(side, DeviceValue | str)
     }
     return len(kinds) == 2 and kinds <= {"cpu", "cuda", "mps", "xpu", None}

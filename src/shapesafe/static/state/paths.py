@@ -27,7 +27,7 @@ class BranchTaken(NamedTuple):
 
 @dataclass(slots=True)
 class PathCondition:
-    """Never changed once made."""
+    """What is known on the way to a statement: facts about sizes, and flags. Immutable."""
 
     facts: Facts = field(default_factory=Facts)
     flags: Mapping[object, bool] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class PathCondition:
         return None if known is None else known == truth.positive
 
     def assume(self, truth: Truth) -> "PathCondition | None":
-        """None if the path cannot go on."""
+        """Return the condition with this added; None if the two contradict each other."""
         if not isinstance(truth, Flag):
             is_crowded = (
                 len(self.facts.others) >= _MAX_TANGLES or len(self.facts.assumed) > _MAX_FACTS
@@ -79,7 +79,7 @@ class PathCondition:
         )
 
     def without_branch(self, index: int) -> "PathCondition":
-        """The other outcome raised, so this one is not a branch but a guard."""
+        """Drop a branch whose other outcome raised, as that makes it a guard."""
         return PathCondition(
             self.facts, self.flags, self.branches[:index] + self.branches[index + 1 :]
         )
@@ -95,7 +95,7 @@ class PathCondition:
 
 
 def merge_paths(base: PathCondition, paths: Sequence[PathCondition]) -> PathCondition:
-    """Where paths that parted at `base` meet again. A guard met on only some is kept as an `or`."""
+    """Join paths that parted at `base`. A guard met on only some is kept as an `or`."""
     if len(paths) == 1:
         return PathCondition(paths[0].facts, paths[0].flags, base.branches)
     learned = [path.facts.assumed[len(base.facts.assumed) :] for path in paths]

@@ -36,7 +36,7 @@ from shapesafe.static.values import (
     FLOAT32,
     FLOATING,
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Many,
     TensorValue,
@@ -54,7 +54,7 @@ class TorchModes:
 
     grad_enabled: bool | None = True
     autocast: DType | Unknown | None = None
-    default_device: Device | None = CPU
+    default_device: DeviceValue | None = CPU
     default_dtype: DType = FLOAT32
     training: Truth = True
     """That of a module on which neither `train()` nor `eval()` was called."""
@@ -62,8 +62,8 @@ class TorchModes:
     """Whether a hook on every module may replace its input or its output."""
     handled: bool = False
     """Whether a `try` or `pytest.raises` would catch a failure."""
-    outlines: bool = False
-    """Whether a constructor of the `outlined` classes only binds its `Dim`s."""
+    skips_trusted: bool = False
+    """Whether a constructor of the `trusted` classes only binds its `Dim`s."""
     muted: bool = False
     """Whether this is another module's top level, which its own check covers."""
 
@@ -161,7 +161,7 @@ class State:
         """The functions of no parameters that have been run from start to end."""
         self.axes: dict[str, Size] = {}
         """One symbol for each axis name, so that one entry point's work serves the next."""
-        self.outlined: set[ClassValue] = set()
+        self.trusted: set[ClassValue] = set()
         """Modules whose annotated `forward` has been checked on one of the program's instances."""
         self.dims: set[Symbol] = set()
         """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""
@@ -173,7 +173,7 @@ class State:
         """Maps a tensor that was changed in place to what it is now."""
 
     def settle(self, value: Value) -> Value:
-        """The value as it is here and now."""
+        """Return the current value: after in-place changes, decided tests and lazy imports."""
         while True:
             if type(value) is TensorValue:
                 changed = self.replaced.slots

@@ -1,4 +1,4 @@
-"""A journal of writes, so that a branch can be run, undone, and merged with its twin."""
+"""A journal of writes, so that a branch can be run, undone, and merged with the other."""
 
 from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ class Mark(NamedTuple):
 
 
 class Store:
-    """An object made since the last mark exists on one path only, so needs no journal."""
+    """Journals writes, except to objects made since the last mark, which one path alone has."""
 
     def __init__(self, clock: int = 0) -> None:
         self.clock = clock

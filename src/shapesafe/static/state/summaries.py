@@ -6,7 +6,7 @@ from typing import Final
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial, Size, as_symbol, is_opaque, opaque
 from shapesafe.static.objects.callables import Bound, External
-from shapesafe.static.objects.definitions import Function, Instance, Scope
+from shapesafe.static.objects.definitions import Function, Instance, VariableScope
 from shapesafe.static.objects.heap import Conditional, Mutable, Ratio
 from shapesafe.static.objects.truths import (
     Flag,
@@ -15,7 +15,7 @@ from shapesafe.static.objects.truths import (
 )
 from shapesafe.static.values import (
     Axes,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -28,7 +28,7 @@ from shapesafe.static.values import (
 _MAX_DEPTH: Final = 8
 _PLAIN: Final = (int, float, complex, str, bytes, bool, range)
 BY_VALUE: Final = frozenset(
-    {*_PLAIN, Polynomial, DType, Device, External, Scalar, Ratio, Flag, Comparison, Junction}
+    {*_PLAIN, Polynomial, DType, DeviceValue, External, Scalar, Ratio, Flag, Comparison, Junction}
 )
 
 
@@ -73,13 +73,13 @@ def _parts(value: Value) -> tuple[Value, ...] | None:
             return (value.node,)
         case Instance():
             return (id(value.cls), *value.slots, *value.slots.values())
-        case Mutable() if not isinstance(value, Scope):
+        case Mutable() if not isinstance(value, VariableScope):
             return (*value.slots, *value.slots.values())
     return None
 
 
 def element_of(many: Many) -> Value:
-    """One item, whose unknown sizes are its own."""
+    """Return one item of a sequence of unknown length, with fresh symbols for unknown sizes."""
     return _refresh(many.element)
 
 

@@ -14,7 +14,7 @@ from shapesafe.static.hints.types import (
     tensor_types,
 )
 from shapesafe.static.rules.autocast import CASTABLE, cast_operands
-from shapesafe.static.rules.call import Call, Failed
+from shapesafe.static.rules.call import Failed, OperatorCall
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.wording import tensor_text
 from shapesafe.static.stubs.results import agreed, result_of, shaped_tensors
@@ -29,7 +29,7 @@ class _Candidate:
 
 
 def apply_signatures(
-    call: Call,
+    call: OperatorCall,
     signatures: Sequence[Signature],
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
@@ -63,7 +63,7 @@ def apply_signatures(
 
 
 def _prepare(
-    call: Call,
+    call: OperatorCall,
     signature: Signature,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
@@ -97,8 +97,8 @@ def _prepare(
     return _Candidate(signature, slots, bindings)
 
 
-def _after_autocast(call: Call, value: Value) -> Value:
-    """What autocast does is known for torch's operators. For others, any cast may happen."""
+def _after_autocast(call: OperatorCall, value: Value) -> Value:
+    """Return an argument as autocast leaves it. Outside torch, any cast may happen."""
     if call.autocast is None or not isinstance(value, TensorValue):
         return value
     if call.name.startswith("torch.") and not call.name.startswith("torch.ops."):
@@ -109,7 +109,7 @@ def _after_autocast(call: Call, value: Value) -> Value:
     return replace(value, dtype=DType(value.dtype.members | lower | {"float32"}))
 
 
-def _possible(call: Call, candidates: list[_Candidate]) -> list[_Candidate]:
+def _possible(call: OperatorCall, candidates: list[_Candidate]) -> list[_Candidate]:
     """The overloads that may fit, up to the first that is sure to."""
     possible = []
     for candidate in candidates:
@@ -121,7 +121,7 @@ def _possible(call: Call, candidates: list[_Candidate]) -> list[_Candidate]:
     return possible
 
 
-def _refuse(call: Call, candidates: list[_Candidate]) -> None:
+def _refuse(call: OperatorCall, candidates: list[_Candidate]) -> None:
     """Explain through the only overload of the right ranks, or else list them all."""
     pairs = [list(shaped_tensors(candidate.slots)) for candidate in candidates]
     near = [
@@ -145,21 +145,21 @@ def _admits(wanted: TensorType, tensor: TensorValue) -> bool:
     return tensor.dtype is None or any(map(wanted.dtype.admits, tensor.dtype.members))
 
 
-def _trial_result(call: Call, candidate: _Candidate) -> Value:
+def _trial_result(call: OperatorCall, candidate: _Candidate) -> Value:
     try:
         return _apply(SilentCall(call), candidate, make_unknown)
     except Failed:
         return UNKNOWN
 
 
-def _apply(call: Call, candidate: _Candidate, other: Maker) -> Value:
+def _apply(call: OperatorCall, candidate: _Candidate, other: Maker) -> Value:
     slots, bindings = candidate.slots, candidate.bindings
     match(call, slots, bindings)
     return result_of(call, candidate.signature.return_annotation, slots, bindings, other)
 
 
-def _keep_dims(call: Call, candidate: _Candidate, outer: AxisBindings) -> None:
-    """A constructor may be applied once for each value that an argument can have."""
+def _keep_dims(call: OperatorCall, candidate: _Candidate, outer: AxisBindings) -> None:
+    """Bind a constructor's `Dim`s; to an unknown size if it is applied to several values."""
     for slot in candidate.slots:
         if slot.hint == DIM and is_size(slot.value):
             differs = outer.axes.get(slot.name, slot.value) != slot.value

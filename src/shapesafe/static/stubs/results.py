@@ -10,23 +10,23 @@ from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder, Maker
 from shapesafe.static.hints.match import Slot
 from shapesafe.static.hints.types import (
-    DimHint,
+    DimPattern,
     Hint,
-    LiteralHint,
-    PlainHint,
-    TensorHint,
-    TupleHint,
+    LiteralPattern,
+    PlainPattern,
+    TensorPattern,
+    TuplePattern,
     inner_hints,
     tensor_types,
 )
 from shapesafe.static.rules.arguments import number_kind
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value, is_size
 
 
 def result_of(
-    call: Call, hint: Hint, slots: list[Slot], bindings: AxisBindings, other: Maker
+    call: OperatorCall, hint: Hint, slots: list[Slot], bindings: AxisBindings, other: Maker
 ) -> Value:
     """`slots` have been matched, and `bindings` holds what they bound."""
     tensors = list(shaped_tensors(slots))
@@ -36,11 +36,11 @@ def result_of(
     complete = bool(operands) and all(_hides_no_tensor(slot.value, slot.hint) for slot in slots)
 
     def finish(value: Value, hint: Hint) -> Value:
-        if isinstance(value, tuple) and isinstance(hint, TupleHint):
+        if isinstance(value, tuple) and isinstance(hint, TuplePattern):
             items = tuple(map(finish, value, hint.items))
             named = dict(zip(hint.fields, items, strict=False))
             return NamedResult.of(**named) if named else items
-        if isinstance(value, TensorValue) and isinstance(hint, TensorHint) and hint.type:
+        if isinstance(value, TensorValue) and isinstance(hint, TensorPattern) and hint.type:
             _require_sizes(call, value, hint.type)
             return _inheriting(call, value, hint.type, operands, complete)
         return value
@@ -49,7 +49,11 @@ def result_of(
 
 
 def _inheriting(
-    call: Call, result: TensorValue, stated: TensorType, operands: list[TensorValue], complete: bool
+    call: OperatorCall,
+    result: TensorValue,
+    stated: TensorType,
+    operands: list[TensorValue],
+    complete: bool,
 ) -> TensorValue:
     """Add what the annotation leaves out. `complete` is whether these are all the inputs."""
     if not stated.layout and any(tensor.layout != "strided" for tensor in operands):
@@ -69,11 +73,11 @@ def _hides_no_tensor(value: Value, hint: Hint) -> bool:
     if isinstance(value, tuple | list):
         return all(_hides_no_tensor(item, hint) for item in value)
     is_plain = value is None or isinstance(value, str) or number_kind(value) is not None
-    return is_plain or isinstance(hint, PlainHint | LiteralHint | DimHint)
+    return is_plain or isinstance(hint, PlainPattern | LiteralPattern | DimPattern)
 
 
-def _require_sizes(call: Call, result: TensorValue, expected: TensorType) -> None:
-    """An axis such as `n-k+1` cannot come out negative."""
+def _require_sizes(call: OperatorCall, result: TensorValue, expected: TensorType) -> None:
+    """Require that no computed axis, such as `n-k+1`, is negative."""
     for index, axis in expected.shape.positions:
         size = result.size(index)
         if isinstance(axis, Symbolic) and is_size(size):
@@ -87,7 +91,7 @@ def shaped_tensors(slots: list[Slot]) -> Iterator[tuple[TensorValue, TensorType]
     def walk(value: Value, hint: Hint) -> Iterator[tuple[TensorValue, TensorType]]:
         if isinstance(value, TensorValue):
             yield from ((value, wanted) for wanted in tensor_types(hint)[:1])
-        elif isinstance(value, tuple) and isinstance(hint, TupleHint):
+        elif isinstance(value, tuple) and isinstance(hint, TuplePattern):
             for item, inner in zip(value, hint.items, strict=False):
                 yield from walk(item, inner)
         elif isinstance(value, tuple | list):

@@ -11,7 +11,7 @@ from shapesafe.static.hints.build import Builder
 from shapesafe.static.hints.match import Slot
 from shapesafe.static.language.annotations import hint_of
 from shapesafe.static.language.contracts import check_and_refine, dims_of, new_bindings
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Instance
@@ -19,7 +19,7 @@ from shapesafe.static.objects.heap import DIMS, Location
 from shapesafe.static.values import (
     INT64,
     UNKNOWN,
-    Device,
+    DeviceValue,
     TensorValue,
     Value,
     is_size,
@@ -27,9 +27,9 @@ from shapesafe.static.values import (
 
 
 def _marker(make: Callable[[str], Value]) -> Callable[..., Value]:
-    def construct(m: Machine, argument: Value) -> Value:
+    def construct(m: AbstractMachine, argument: Value) -> Value:
         text = argument.name if isinstance(argument, External) else argument
-        if isinstance(argument, Device) and argument.kind:
+        if isinstance(argument, DeviceValue) and argument.kind:
             text = str(argument)
         if not isinstance(text, str) or (
             text is not argument and "." in text and not text.startswith("torch.")
@@ -52,7 +52,7 @@ for _name in ("Device", "DeviceVar", "DTypeVar", "Layout"):
     NATIVES[f"shapesafe.{_name}"] = _marker(getattr(markers, _name))
 
 
-def _given(m: Machine, sizes: dict[str, Value]) -> AxisBindings:
+def _given(m: AbstractMachine, sizes: dict[str, Value]) -> AxisBindings:
     bindings = new_bindings(m, None, sizes)
     for name, size in sizes.items():
         bindings.bind(name, size if is_size(size) else opaque(), f"{name}=")
@@ -60,12 +60,12 @@ def _given(m: Machine, sizes: dict[str, Value]) -> AxisBindings:
 
 
 @native("shapesafe", "check")
-def check(m: Machine, value: Value, annotation: Value, /, **sizes: Value) -> Value:
+def check(m: AbstractMachine, value: Value, annotation: Value, /, **sizes: Value) -> Value:
     return check_and_refine(m, Slot("the value", value, hint_of(m, annotation)), _given(m, sizes))
 
 
 @native("shapesafe", "example")
-def example(m: Machine, annotation: Value, /, **sizes: Value) -> Value:
+def example(m: AbstractMachine, annotation: Value, /, **sizes: Value) -> Value:
     made = Builder(_given(m, sizes), device=m.modes.default_device).build(hint_of(m, annotation))
     if not isinstance(made, TensorValue) or made.dtype is None:
         return made
@@ -74,7 +74,7 @@ def example(m: Machine, annotation: Value, /, **sizes: Value) -> Value:
 
 
 @native("shapesafe", "set_dims")
-def set_dims(m: Machine, instance: Value, /, **sizes: Value) -> Value:
+def set_dims(m: AbstractMachine, instance: Value, /, **sizes: Value) -> Value:
     if isinstance(instance, Instance):
         m.store.write(instance, DIMS, tuple((dims_of(instance) | _given(m, sizes).axes).items()))
     return UNKNOWN

@@ -11,7 +11,7 @@ from shapesafe.static.library.own.parameters import (
 )
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.library.pytorch.tensors import require_loss
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.callables import Bound, Descriptor, External
 from shapesafe.static.objects.definitions import ClassValue, Function, Instance
@@ -22,7 +22,7 @@ _MADE_FOR: Final = Marker("made for")
 _ADVICE: Final = "make a state for this model with init_optimizer, or call state.rebind(model)"
 
 
-def _new_state(m: Machine, model: Value) -> Value:
+def _new_state(m: AbstractMachine, model: Value) -> Value:
     cls = ClassValue(m.store.clock, "OptimizerState", None)
     cls.is_open = True
     cls.slots["rebind"] = Descriptor("method", External("shapesafe.OptimizerState.rebind", True))
@@ -31,7 +31,7 @@ def _new_state(m: Machine, model: Value) -> Value:
     return state
 
 
-def _remember(m: Machine, state: Instance, model: Value) -> None:
+def _remember(m: AbstractMachine, state: Instance, model: Value) -> None:
     """Copies, as the model's own tensors may be cast later."""
     named = named_tensors(m, model)
     m.store.write(state, _MADE_FOR, named and tuple((name, replace(t)) for name, t in named))
@@ -44,23 +44,23 @@ def _made_for(state: Value) -> Named | None:
 
 
 @native("shapesafe", "init_optimizer")
-def init_optimizer(m: Machine, options: Value, model: Value, groups: Value = None) -> Value:
+def init_optimizer(m: AbstractMachine, options: Value, model: Value, groups: Value = None) -> Value:
     return _new_state(m, model)
 
 
 @native("shapesafe", "adopt")
-def adopt(m: Machine, torch_optimizer: Value, model: Value) -> Value:
+def adopt(m: AbstractMachine, torch_optimizer: Value, model: Value) -> Value:
     return _new_state(m, model)
 
 
 @native("shapesafe.OptimizerState", "rebind")
-def rebind(m: Machine, state: Instance, model: Value) -> Value:
+def rebind(m: AbstractMachine, state: Instance, model: Value) -> Value:
     _remember(m, state, model)
     return state
 
 
 @native("shapesafe", "run_step")
-def run_step(m: Machine, model: Value, state: Value, loss: Value) -> Value:
+def run_step(m: AbstractMachine, model: Value, state: Value, loss: Value) -> Value:
     if require_same_list(m, model, _made_for(state), "the state of", _ADVICE):
         value = m.call(loss, (model,), {}) if isinstance(loss, Function | Bound) else loss
         if isinstance(value, TensorValue):
@@ -69,14 +69,14 @@ def run_step(m: Machine, model: Value, state: Value, loss: Value) -> Value:
 
 
 @native("shapesafe", "apply_gradients")
-def apply_gradients(m: Machine, model: Value, state: Value, grads: Value) -> Value:
+def apply_gradients(m: AbstractMachine, model: Value, state: Value, grads: Value) -> Value:
     if require_same_list(m, model, _made_for(state), "the state of", _ADVICE):
         require_tensors_of(m, model, grads)
     return model, state
 
 
 @native("shapesafe", "train", spread=True)
-def train(m: Machine, model: Value, optimizer: Value = None, **options: Value) -> Value:
+def train(m: AbstractMachine, model: Value, optimizer: Value = None, **options: Value) -> Value:
     require_same_list(m, model, _made_for(optimizer), "the state of", _ADVICE)
     if options.get("device") is not None:
         convert(m, model, device=None)
@@ -84,5 +84,5 @@ def train(m: Machine, model: Value, optimizer: Value = None, **options: Value) -
 
 
 @native("shapesafe", "preflight save_checkpoint load_checkpoint", spread=True)
-def keeps_the_types(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def keeps_the_types(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

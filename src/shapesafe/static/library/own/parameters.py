@@ -10,7 +10,7 @@ from shapesafe.static.language.subscripts import get_item
 from shapesafe.static.library.pytorch.containers import WRAPPERS
 from shapesafe.static.library.pytorch.tensors import require_loss
 from shapesafe.static.library.pytorch.tree import tensors
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native, native_property
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import External, Partial
@@ -25,8 +25,8 @@ _NAMED: Final = Marker("named")
 Named = tuple[tuple[str, TensorValue], ...]
 
 
-def named_tensors(m: Machine, value: Value) -> Named | None:
-    """Of a model or of one of our tuples; None unless all of them are known."""
+def named_tensors(m: AbstractMachine, value: Value) -> Named | None:
+    """Return the tensors of a model or a parameter tuple; None unless all are known."""
     if not isinstance(value, Instance):
         return None
     if not value.cls.ancestry.isdisjoint(WRAPPERS):
@@ -43,7 +43,7 @@ def named_tensors(m: Machine, value: Value) -> Named | None:
     return named if len(named) == len(pairs) else None
 
 
-def _make(m: Machine, kind: str, named: tuple[tuple[str, Value], ...] | None) -> Value:
+def _make(m: AbstractMachine, kind: str, named: tuple[tuple[str, Value], ...] | None) -> Value:
     cls = m.resolve(f"shapesafe.{kind}")
     if named is None or not isinstance(cls, ClassValue):
         return UNKNOWN
@@ -52,7 +52,9 @@ def _make(m: Machine, kind: str, named: tuple[tuple[str, Value], ...] | None) ->
     return made
 
 
-def _convert(m: Machine, kind: str, value: Value, change: Callable[[TensorValue], Value]) -> Value:
+def _convert(
+    m: AbstractMachine, kind: str, value: Value, change: Callable[[TensorValue], Value]
+) -> Value:
     """Each tensor of a model, of one of our tuples, or of a structure."""
     match m.settle(value):
         case TensorValue() as tensor:
@@ -78,12 +80,12 @@ def _convert(m: Machine, kind: str, value: Value, change: Callable[[TensorValue]
 
 
 @native("shapesafe", "flatten_parameters")
-def flatten_parameters(m: Machine, model: Value) -> Value:
+def flatten_parameters(m: AbstractMachine, model: Value) -> Value:
     return _make(m, "Parameters", named_tensors(m, model))
 
 
 @native("shapesafe", "to_dependent")
-def to_dependent(m: Machine, params: Value) -> Value:
+def to_dependent(m: AbstractMachine, params: Value) -> Value:
     def view(tensor: TensorValue) -> Value:
         is_same = m.modes.grad_enabled or tensor.requires_grad is False
         return replace(tensor, requires_grad=tensor.requires_grad if is_same else None)
@@ -92,7 +94,7 @@ def to_dependent(m: Machine, params: Value) -> Value:
 
 
 @native("shapesafe", "to_parameter")
-def to_parameter(m: Machine, tensors: Value) -> Value:
+def to_parameter(m: AbstractMachine, tensors: Value) -> Value:
     def leaf(tensor: TensorValue) -> Value:
         made = replace(tensor, requires_grad=tensor.requires_grad if tensor.is_parameter else None)
         made.is_parameter = True
@@ -103,7 +105,7 @@ def to_parameter(m: Machine, tensors: Value) -> Value:
 
 @native("shapesafe", "grad")
 def grad(
-    m: Machine, loss: Value, params: Value, create_graph: Value = False, **options: Value
+    m: AbstractMachine, loss: Value, params: Value, create_graph: Value = False, **options: Value
 ) -> Value:
     if isinstance(loss, TensorValue):
         require_loss(m, loss)
@@ -113,14 +115,18 @@ def grad(
 
 @native("shapesafe", "value_and_grad")
 def value_and_grad(
-    m: Machine, fn: Value, has_aux: Value = False, at: Value = None, create_graph: Value = False
+    m: AbstractMachine,
+    fn: Value,
+    has_aux: Value = False,
+    at: Value = None,
+    create_graph: Value = False,
 ) -> Value:
     return Partial(External("shapesafe.value_and_grad.apply", True), (fn, at, create_graph), {})
 
 
 @native("shapesafe.value_and_grad", "apply", spread=True)
 def apply_value_and_grad(
-    m: Machine,
+    m: AbstractMachine,
     fn: Value,
     at: Value,
     create_graph: Value,
@@ -135,7 +141,7 @@ def apply_value_and_grad(
 
 
 def require_same_list(
-    m: Machine, model: Value, other: Named | None, what: str, advice: str
+    m: AbstractMachine, model: Value, other: Named | None, what: str, advice: str
 ) -> bool:
     """Report if the tensors are sure not to be typed as the model's parameters are."""
     own = named_tensors(m, model)
@@ -148,7 +154,7 @@ def require_same_list(
     return problem is None
 
 
-def _difference(m: Machine, own: Named, other: Named) -> str | None:
+def _difference(m: AbstractMachine, own: Named, other: Named) -> str | None:
     if len(own) != len(other):
         return f"the model has {len(own)} parameters, not {len(other)}"
     for (name, mine), (_, theirs) in zip(own, other, strict=True):
@@ -166,31 +172,33 @@ def _difference(m: Machine, own: Named, other: Named) -> str | None:
     return None
 
 
-def _given(m: Machine, value: Value) -> Named | None:
+def _given(m: AbstractMachine, value: Value) -> Named | None:
     items = m.iterate(value) if isinstance(value, tuple | ListValue) else Many()
     if isinstance(items, tuple) and all(isinstance(item, TensorValue) for item in items):
         return tuple(("", item) for item in items if isinstance(item, TensorValue))
     return named_tensors(m, value)
 
 
-def require_tensors_of(m: Machine, model: Value, value: Value) -> bool:
+def require_tensors_of(m: AbstractMachine, model: Value, value: Value) -> bool:
     advice = "pass tensors that were made from this model's"
     return require_same_list(m, model, _given(m, value), "the tensors of", advice)
 
 
 @native("shapesafe", "replace_parameters")
-def replace_parameters(m: Machine, model: Value, params: Value) -> Value:
+def replace_parameters(m: AbstractMachine, model: Value, params: Value) -> Value:
     require_tensors_of(m, model, params)
     return model
 
 
 @native("shapesafe", "update_parameters")
-def update_parameters(m: Machine, model: Value, tensors: Value) -> Value:
+def update_parameters(m: AbstractMachine, model: Value, tensors: Value) -> Value:
     return replace_parameters(m, model, tensors)
 
 
 @native("shapesafe", "call_with", spread=True)
-def call_with(m: Machine, model: Value, tensors: Value, /, *args: Value, **kwargs: Value) -> Value:
+def call_with(
+    m: AbstractMachine, model: Value, tensors: Value, /, *args: Value, **kwargs: Value
+) -> Value:
     if not require_tensors_of(m, model, tensors):
         return UNKNOWN
     result = m.call(model, args, kwargs)
@@ -198,38 +206,38 @@ def call_with(m: Machine, model: Value, tensors: Value, /, *args: Value, **kwarg
 
 
 @native(TUPLE_CLASSES, "__iter__")
-def members(m: Machine, holder: Value) -> Value:
+def members(m: AbstractMachine, holder: Value) -> Value:
     named = named_tensors(m, holder)
     return Many() if named is None else tuple(tensor for _, tensor in named)
 
 
 @native(TUPLE_CLASSES, "items")
-def items(m: Machine, holder: Value) -> Value:
+def items(m: AbstractMachine, holder: Value) -> Value:
     named = named_tensors(m, holder)
     return Many() if named is None else named
 
 
 @native_property(TUPLE_CLASSES, "names")
-def names(m: Machine, holder: Value) -> Value:
+def names(m: AbstractMachine, holder: Value) -> Value:
     named = named_tensors(m, holder)
     return Many() if named is None else tuple(name for name, _ in named)
 
 
 @native(TUPLE_CLASSES, "__len__")
-def length(m: Machine, holder: Value) -> Value:
+def length(m: AbstractMachine, holder: Value) -> Value:
     named = named_tensors(m, holder)
     return opaque() if named is None else len(named)
 
 
 @native(TUPLE_CLASSES, "__getitem__")
-def member(m: Machine, holder: Value, key: Value) -> Value:
+def member(m: AbstractMachine, holder: Value, key: Value) -> Value:
     if isinstance(key, str):
         return dict(named_tensors(m, holder) or ()).get(key, UNKNOWN)
     return get_item(m, members(m, holder), key)
 
 
 @native(TUPLE_CLASSES, "map")
-def each(m: Machine, holder: Instance, fn: Value, *others: Value) -> Value:
+def each(m: AbstractMachine, holder: Instance, fn: Value, *others: Value) -> Value:
     named = named_tensors(m, holder)
     if named is None or not all(require_tensors_of(m, holder, other) for other in others):
         return UNKNOWN

@@ -10,7 +10,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.static.library.python import numbers  # noqa: F401  # its natives take the scalars
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
 from shapesafe.static.machine.operators import call_operator, lower
 from shapesafe.static.objects.callables import External
@@ -43,7 +43,7 @@ _DTYPES: Final = {
 _AS_NUMPY: Final = Context((("handled", True), ("default_dtype", _FLOAT64)))
 
 
-def _array(m: Machine, tensor: Value, dtype: DType | None) -> Value:
+def _array(m: AbstractMachine, tensor: Value, dtype: DType | None) -> Value:
     """An array of this tensor's shape."""
     if not isinstance(tensor, TensorValue) or tensor.rank == 0:
         return UNKNOWN
@@ -62,7 +62,7 @@ def _tensor_of(value: Value) -> TensorValue | None:
     return tensor if isinstance(tensor, TensorValue) else None
 
 
-def _torch(m: Machine, name: str, *args: Value) -> Value:
+def _torch(m: AbstractMachine, name: str, *args: Value) -> Value:
     with m.within(_AS_NUMPY):
         return call_operator(m, f"torch.{name}", [_tensor_of(arg) or arg for arg in args], {})
 
@@ -74,30 +74,30 @@ def _read_dtype(given: Value, default: DType | None) -> DType | None:
     return DType.named(_DTYPES[name]) if isinstance(name, str) and name in _DTYPES else None
 
 
-def _like_torch(m: Machine, name: str, *args: Value, dtype: Value = None) -> Value:
+def _like_torch(m: AbstractMachine, name: str, *args: Value, dtype: Value = None) -> Value:
     result = _torch(m, name, *args)
     own = result.dtype if isinstance(result, TensorValue) else None
     return _array(m, result, _read_dtype(dtype, own))
 
 
 @native("numpy", "zeros ones empty")
-def zeros(m: Machine, shape: Value, dtype: Value = None) -> Value:
+def zeros(m: AbstractMachine, shape: Value, dtype: Value = None) -> Value:
     return _like_torch(m, "zeros", shape, dtype=dtype)
 
 
 @native("numpy", "eye identity")
-def eye(m: Machine, n: Value, *, dtype: Value = None) -> Value:
+def eye(m: AbstractMachine, n: Value, *, dtype: Value = None) -> Value:
     return _like_torch(m, "eye", n, dtype=dtype)
 
 
 @native("numpy", "arange")
-def arange(m: Machine, *limits: Value, dtype: Value = None) -> Value:
+def arange(m: AbstractMachine, *limits: Value, dtype: Value = None) -> Value:
     return _like_torch(m, "arange", *limits[:3], dtype=limits[3] if limits[3:] else dtype)
 
 
 @native("numpy", "linspace logspace")
 def linspace(
-    m: Machine, start: Value, stop: Value, num: Value = 50, *, dtype: Value = None
+    m: AbstractMachine, start: Value, stop: Value, num: Value = 50, *, dtype: Value = None
 ) -> Value:
     are_numbers = all(number_kind(lower(m, end)) in (int, float) for end in (start, stop))
     return zeros(m, num, dtype) if are_numbers else UNKNOWN
@@ -105,17 +105,17 @@ def linspace(
 
 @native("numpy", "hanning hamming")
 @native("numpy.random", "rand randn random")
-def floats(m: Machine, *sizes: Value) -> Value:
+def floats(m: AbstractMachine, *sizes: Value) -> Value:
     return _like_torch(m, "zeros", *sizes) if sizes else UNKNOWN
 
 
 @native("numpy.random", "normal uniform")
-def sample(m: Machine, first: Value = 0, second: Value = 1, size: Value = None) -> Value:
+def sample(m: AbstractMachine, first: Value = 0, second: Value = 1, size: Value = None) -> Value:
     return UNKNOWN if size is None else zeros(m, size)
 
 
 @native("numpy", "array asarray")
-def from_data(m: Machine, data: Value, dtype: Value = None) -> Value:
+def from_data(m: AbstractMachine, data: Value, dtype: Value = None) -> Value:
     if _tensor_of(data) or _is_spelt_out(lower(m, data)):
         return _like_torch(m, "tensor", data, dtype=dtype)
     return _array(m, TensorValue(OpenShape.unknown()), _read_dtype(dtype, None))
@@ -128,37 +128,39 @@ def _is_spelt_out(data: Value) -> bool:
 
 
 @native(ARRAY, "astype")
-def astype(m: Machine, array: Instance, dtype: Value) -> Value:
+def astype(m: AbstractMachine, array: Instance, dtype: Value) -> Value:
     return _array(m, _tensor_of(array), _read_dtype(dtype, None))
 
 
 @native(ARRAY, "reshape")
-def reshape(m: Machine, array: Instance, *shape: Value) -> Value:
+def reshape(m: AbstractMachine, array: Instance, *shape: Value) -> Value:
     return _like_torch(m, "Tensor.reshape", array, *shape)
 
 
 @native(ARRAY, "resize", spread=True)
-def resize(m: Machine, array: Instance, /, *args: Value, **options: Value) -> None:
+def resize(m: AbstractMachine, array: Instance, /, *args: Value, **options: Value) -> None:
     m.store.write(array, "shape", UNKNOWN)
 
 
 @native("numpy", "triu tril")
-def triangle(m: Machine, array: Value, k: Value = 0) -> Value:
+def triangle(m: AbstractMachine, array: Value, k: Value = 0) -> Value:
     return _like_torch(m, "triu", array) if _tensor_of(array) else UNKNOWN
 
 
 @native_property(ARRAY, "T")
-def transposed(m: Machine, array: Instance) -> Value:
+def transposed(m: AbstractMachine, array: Instance) -> Value:
     return _like_torch(m, "Tensor.T", array)
 
 
 @native_property(ARRAY, "shape")
-def shape_of_array(m: Machine, array: Instance) -> Value:
+def shape_of_array(m: AbstractMachine, array: Instance) -> Value:
     tensor = _tensor_of(array)
     return tensor.sizes if tensor and tensor.sizes else UNKNOWN
 
 
-def _combined(m: Machine, name: str, one: Value, other: Value, *, divides: bool = False) -> Value:
+def _combined(
+    m: AbstractMachine, name: str, one: Value, other: Value, *, divides: bool = False
+) -> Value:
     tensors = [tensor for side in (one, other) if (tensor := _tensor_of(side))]
     kinds = [number_kind(lower(m, side)) for side in (one, other) if not _tensor_of(side)]
     if not set(kinds) <= {int, float}:
@@ -177,27 +179,27 @@ def _combined(m: Machine, name: str, one: Value, other: Value, *, divides: bool 
 
 @native("numpy", "power")
 @native(ARRAY, "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __pow__ __rpow__ __floordiv__")
-def arithmetic(m: Machine, one: Value, other: Value) -> Value:
+def arithmetic(m: AbstractMachine, one: Value, other: Value) -> Value:
     return _combined(m, "add", one, other)
 
 
 @native(ARRAY, "__truediv__ __rtruediv__")
-def divide(m: Machine, one: Value, other: Value) -> Value:
+def divide(m: AbstractMachine, one: Value, other: Value) -> Value:
     return _combined(m, "add", one, other, divides=True)
 
 
 @native("numpy", "outer")
-def outer(m: Machine, one: Value, other: Value) -> Value:
+def outer(m: AbstractMachine, one: Value, other: Value) -> Value:
     return _combined(m, "outer", one, other) if _tensor_of(one) and _tensor_of(other) else UNKNOWN
 
 
 @native(ARRAY, "copy __neg__ __setitem__ __iadd__ __isub__ __imul__ __itruediv__ __ipow__")
-def same_form(m: Machine, array: Instance, *operands: Value) -> Value:
+def same_form(m: AbstractMachine, array: Instance, *operands: Value) -> Value:
     return array
 
 
 def _joiner(name: str) -> Callable[..., Value]:
-    def join(m: Machine, arrays: Value, axis: Value = 0) -> Value:
+    def join(m: AbstractMachine, arrays: Value, axis: Value = 0) -> Value:
         items = m.iterate(arrays)
         tensors = tuple(map(_tensor_of, items)) if isinstance(items, tuple) else ()
         dtypes = {tensor and tensor.dtype for tensor in tensors}
@@ -210,7 +212,7 @@ def _joiner(name: str) -> Callable[..., Value]:
 def _elementwise(name: str) -> Callable[..., Value]:
     on_numbers = NATIVES.get(f"numpy.{name}")
 
-    def apply(m: Machine, value: Value) -> Value:
+    def apply(m: AbstractMachine, value: Value) -> Value:
         if (tensor := _tensor_of(value)) is None:
             return on_numbers(m, value) if on_numbers else UNKNOWN
         dtypes = {INT64: _FLOAT64, _FLOAT64: _FLOAT64, FLOAT32: FLOAT32}
@@ -220,14 +222,14 @@ def _elementwise(name: str) -> Callable[..., Value]:
 
 
 @native("numpy", "cumsum cumprod")
-def accumulate(m: Machine, array: Value, axis: Value = None) -> Value:
+def accumulate(m: AbstractMachine, array: Value, axis: Value = None) -> Value:
     tensor = _tensor_of(array)
     keeps_form = tensor and tensor.dtype == _FLOAT64 and (tensor.rank == 1 or type(axis) is int)
     return _array(m, tensor, _FLOAT64) if keeps_form else UNKNOWN
 
 
 @native(ARRAY, "__iter__")
-def elements(m: Machine, array: Instance) -> Value:
+def elements(m: AbstractMachine, array: Instance) -> Value:
     tensor = _tensor_of(array)
     count = tensor.size(0) if tensor and tensor.rank == 1 else None
     if isinstance(count, int) and count <= MAX_ITEMS:
@@ -236,13 +238,13 @@ def elements(m: Machine, array: Instance) -> Value:
 
 
 @native(ARRAY, "tolist")
-def to_list(m: Machine, array: Instance) -> Value:
+def to_list(m: AbstractMachine, array: Instance) -> Value:
     tensor = _tensor_of(array)
     return m.new_list(m.iterate(array)) if tensor and tensor.rank == 1 else UNKNOWN
 
 
 @native(ARRAY, "__getitem__")
-def item(m: Machine, array: Instance, key: Value) -> Value:
+def item(m: AbstractMachine, array: Instance, key: Value) -> Value:
     tensor, parts = _tensor_of(array), key if isinstance(key, tuple) else (key,)
     if not (tensor and all(p in (None, ...) or type(p) in (int, slice) for p in parts)):
         return UNKNOWN
@@ -252,7 +254,7 @@ def item(m: Machine, array: Instance, key: Value) -> Value:
     return _array(m, part, tensor.dtype) if isinstance(part, TensorValue) and part.rank else UNKNOWN
 
 
-def _row(m: Machine, value: Value) -> TensorValue | None:
+def _row(m: AbstractMachine, value: Value) -> TensorValue | None:
     """The tensor of a list of numbers whose length is a symbol."""
     items = value.items if isinstance(value, ListValue) else None
     if not (isinstance(items, Many) and items.length and number_kind(items.element)):
@@ -265,7 +267,7 @@ def _row(m: Machine, value: Value) -> TensorValue | None:
 
 
 def _converter(name: str) -> Callable[..., Value]:
-    def convert(m: Machine, /, *args: Value, **options: Value) -> Value:
+    def convert(m: AbstractMachine, /, *args: Value, **options: Value) -> Value:
         given = [_tensor_of(arg) or _row(m, arg) or arg for arg in args]
         return call_operator(m, f"torch.{name}", given, options)
 

@@ -6,7 +6,7 @@ from shapesafe.static.language.sets import distinct, new_set
 from shapesafe.static.language.subscripts import get_item, set_item
 from shapesafe.static.language.truth import equals
 from shapesafe.static.library.python.iterators import sort_items
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.heap import ITEMS, MISSING, Items, ListValue
 from shapesafe.static.state.join import elements, summarise
@@ -14,56 +14,58 @@ from shapesafe.static.values import UNKNOWN, Many, OpenShape, Value
 
 
 @native("builtins", "list")
-def to_list(m: Machine, iterable: Value = ()) -> Value:
+def to_list(m: AbstractMachine, iterable: Value = ()) -> Value:
     return m.new_list(m.iterate(iterable))
 
 
 @native("builtins", "tuple")
-def to_tuple(m: Machine, iterable: Value = ()) -> Value:
+def to_tuple(m: AbstractMachine, iterable: Value = ()) -> Value:
     return iterable if isinstance(iterable, OpenShape) else m.iterate(iterable)
 
 
 @native("builtins", "set frozenset")
-def to_set(m: Machine, iterable: Value = ()) -> Value:
+def to_set(m: AbstractMachine, iterable: Value = ()) -> Value:
     return new_set(m, m.iterate(iterable))
 
 
 @native("builtins", "slice")
-def to_slice(m: Machine, first: Value, second: Value = MISSING, step: Value = None) -> Value:
+def to_slice(
+    m: AbstractMachine, first: Value, second: Value = MISSING, step: Value = None
+) -> Value:
     return slice(first) if second is MISSING else slice(first, second, step)
 
 
-def _put(m: Machine, container: ListValue, items: Items) -> None:
+def _put(m: AbstractMachine, container: ListValue, items: Items) -> None:
     m.store.write(container, ITEMS, distinct(m, items) if container.kind == "set" else items)
 
 
 @native("builtins.list", "append")
 @native("builtins.set", "add")
-def append(m: Machine, container: Value, item: Value) -> None:
+def append(m: AbstractMachine, container: Value, item: Value) -> None:
     extend(m, container, (item,))
 
 
 @native("builtins.list", "extend")
 @native("builtins.set", "update")
-def extend(m: Machine, container: Value, iterable: Value) -> None:
+def extend(m: AbstractMachine, container: Value, iterable: Value) -> None:
     if isinstance(container, ListValue):
         _put(m, container, concatenate(m, container.items, m.iterate(iterable)))
 
 
 @native("builtins.list", "insert")
-def insert(m: Machine, container: Value, index: Value, item: Value) -> None:
+def insert(m: AbstractMachine, container: Value, index: Value, item: Value) -> None:
     set_item(m, container, slice(index, index), (item,))
 
 
 @native("builtins.list", "pop")
-def pop(m: Machine, container: ListValue, index: Value = -1) -> Value:
+def pop(m: AbstractMachine, container: ListValue, index: Value = -1) -> Value:
     item = get_item(m, container, index)
     set_item(m, container, index, MISSING)
     return item
 
 
 @native("builtins.set", "pop")
-def pop_any(m: Machine, container: ListValue) -> Value:
+def pop_any(m: AbstractMachine, container: ListValue) -> Value:
     rest = summarise(m, elements(container.items))
     m.store.write(container, ITEMS, rest)
     return rest.element
@@ -71,28 +73,30 @@ def pop_any(m: Machine, container: ListValue) -> Value:
 
 @native("builtins.list", "clear")
 @native("builtins.set", "clear")
-def clear(m: Machine, container: ListValue) -> None:
+def clear(m: AbstractMachine, container: ListValue) -> None:
     _put(m, container, ())
 
 
 @native("builtins.list", "copy")
 @native("builtins.set", "copy")
-def copy(m: Machine, container: ListValue) -> Value:
+def copy(m: AbstractMachine, container: ListValue) -> Value:
     return m.new_list(container.items, container.kind)
 
 
 @native("builtins.list", "reverse")
-def reverse_in_place(m: Machine, container: ListValue) -> None:
+def reverse_in_place(m: AbstractMachine, container: ListValue) -> None:
     if isinstance(container.items, tuple):
         _put(m, container, container.items[::-1])
 
 
 @native("builtins.list", "sort")
-def sort(m: Machine, container: ListValue, key: Value = None, reverse: Value = False) -> None:
+def sort(
+    m: AbstractMachine, container: ListValue, key: Value = None, reverse: Value = False
+) -> None:
     _put(m, container, sort_items(m, container.items, key, reverse))
 
 
-def _matches(m: Machine, sequence: Value, item: Value) -> list[bool | None]:
+def _matches(m: AbstractMachine, sequence: Value, item: Value) -> list[bool | None]:
     items = m.iterate(sequence)
     if isinstance(items, Many):
         return [None]
@@ -101,7 +105,7 @@ def _matches(m: Machine, sequence: Value, item: Value) -> list[bool | None]:
 
 @native("builtins.list", "index")
 @native("builtins.tuple", "index")
-def index(m: Machine, sequence: Value, item: Value) -> Value:
+def index(m: AbstractMachine, sequence: Value, item: Value) -> Value:
     matches = _matches(m, sequence, item)
     if True in matches and None not in matches[: matches.index(True)]:
         return matches.index(True)
@@ -111,14 +115,14 @@ def index(m: Machine, sequence: Value, item: Value) -> Value:
 
 @native("builtins.list", "count")
 @native("builtins.tuple", "count")
-def count(m: Machine, sequence: Value, item: Value) -> Value:
+def count(m: AbstractMachine, sequence: Value, item: Value) -> Value:
     matches = _matches(m, sequence, item)
     return opaque() if None in matches else matches.count(True)
 
 
 @native("builtins.list", "remove")
 @native("builtins.set", "remove discard")
-def remove(m: Machine, container: ListValue, item: Value) -> None:
+def remove(m: AbstractMachine, container: ListValue, item: Value) -> None:
     position = index(m, container, item)
     if position is not UNKNOWN:
         set_item(m, container, position, MISSING)

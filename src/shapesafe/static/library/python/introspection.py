@@ -9,7 +9,7 @@ from shapesafe.static.language.kinds import as_key, is_instance, is_subclass, ty
 from shapesafe.static.language.recording import priority
 from shapesafe.static.language.truth import over_options
 from shapesafe.static.machine.forgetting import forget, forget_attributes
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.objects.callables import (
     AnnotationValue,
@@ -19,7 +19,7 @@ from shapesafe.static.objects.callables import (
     Super,
     is_code,
 )
-from shapesafe.static.objects.definitions import ClassValue, Instance, Scope
+from shapesafe.static.objects.definitions import ClassValue, Instance, VariableScope
 from shapesafe.static.objects.heap import MISSING, REST, Conditional
 from shapesafe.static.objects.truths import Truth, lost
 from shapesafe.static.state.aliases import escape, forget_tensor
@@ -41,29 +41,29 @@ def _any_of(verdicts: list[bool | None]) -> Truth | None:
 
 @native("builtins", "isinstance")
 @native("torch.jit", "isinstance")
-def check_instance(m: Machine, value: Value, kinds: Value) -> Value:
+def check_instance(m: AbstractMachine, value: Value, kinds: Value) -> Value:
     classes = _classes(kinds)
     return over_options(m, value, lambda one: _any_of([is_instance(one, cls) for cls in classes]))
 
 
 @native("builtins", "issubclass")
-def check_subclass(m: Machine, value: Value, kinds: Value) -> Value:
+def check_subclass(m: AbstractMachine, value: Value, kinds: Value) -> Value:
     classes = _classes(kinds)
     return over_options(m, value, lambda one: _any_of([is_subclass(one, cls) for cls in classes]))
 
 
 @native("builtins", "callable")
-def is_callable(m: Machine, value: Value) -> Value:
+def is_callable(m: AbstractMachine, value: Value) -> Value:
     return check_instance(m, value, External("collections.abc.Callable", True))
 
 
 @native("inspect", "isclass")
-def is_class(m: Machine, value: Value) -> Value:
+def is_class(m: AbstractMachine, value: Value) -> Value:
     return check_instance(m, value, External("builtins.type", True))
 
 
 @native("builtins", "type")
-def type_of(m: Machine, value: Value) -> Value:
+def type_of(m: AbstractMachine, value: Value) -> Value:
     if isinstance(value, Conditional):
         return each_option(m, value, lambda option: type_of(m, option))
     if isinstance(value, Instance):
@@ -73,7 +73,7 @@ def type_of(m: Machine, value: Value) -> Value:
 
 
 @native("builtins", "getattr")
-def get_attribute(m: Machine, owner: Value, name: Value, default: Value = MISSING) -> Value:
+def get_attribute(m: AbstractMachine, owner: Value, name: Value, default: Value = MISSING) -> Value:
     if not isinstance(name := as_key(name), str):
         if isinstance(owner, TensorValue):  # it may be any of the methods that work in place
             forget_tensor(m, owner)
@@ -91,7 +91,7 @@ def get_attribute(m: Machine, owner: Value, name: Value, default: Value = MISSIN
 
 
 @native("builtins", "hasattr")
-def has_attribute(m: Machine, owner: Value, name: Value) -> Value:
+def has_attribute(m: AbstractMachine, owner: Value, name: Value) -> Value:
     def is_there(value: Value) -> bool | None:
         if value is UNKNOWN:
             is_set = isinstance(owner, Instance) and name in owner.slots and REST not in owner.slots
@@ -107,25 +107,25 @@ def has_attribute(m: Machine, owner: Value, name: Value) -> Value:
 
 @native("builtins", "setattr")
 @native("builtins.object", "__setattr__")
-def put_attribute(m: Machine, owner: Value, name: Value, value: Value) -> Value:
+def put_attribute(m: AbstractMachine, owner: Value, name: Value, value: Value) -> Value:
     return set_attribute(m, owner, as_key(name), value)
 
 
 @native("builtins", "delattr")
-def drop_attribute(m: Machine, owner: Value, name: Value) -> Value:
+def drop_attribute(m: AbstractMachine, owner: Value, name: Value) -> Value:
     return set_attribute(m, owner, name, MISSING)
 
 
 @native("builtins", "vars")
-def variables(m: Machine, owner: Value = MISSING) -> Value:
+def variables(m: AbstractMachine, owner: Value = MISSING) -> Value:
     if owner is MISSING:
         return local_variables(m)
     return m.attribute(owner, "__dict__")
 
 
 @native("builtins", "locals")
-def local_variables(m: Machine) -> Value:
-    """Only where no enclosing function adds variables of its own."""
+def local_variables(m: AbstractMachine) -> Value:
+    """Return the variables as a dict; unknown where an enclosing function adds its own."""
     function, scope = m.frame.function, m.frame.scope
     if scope.parent is None:
         return global_variables(m)
@@ -136,16 +136,18 @@ def local_variables(m: Machine) -> Value:
 
 
 @native("builtins", "globals")
-def global_variables(m: Machine) -> Value:
+def global_variables(m: AbstractMachine) -> Value:
     return mirror(m, m.frame.module, {REST: UNKNOWN})
 
 
 @native("builtins", "exec", spread=True)
-def execute(m: Machine, code: Value = None, /, *namespaces: Value, **options: Value) -> None:
-    """The code may change whatever it can name."""
+def execute(
+    m: AbstractMachine, code: Value = None, /, *namespaces: Value, **options: Value
+) -> None:
+    """Forget every object that the executed code can name."""
     m.possible_raises += 1
     forget(m, (*namespaces, *options.values()), tensors=True)
-    scope: Scope | None = None if namespaces else m.frame.scope
+    scope: VariableScope | None = None if namespaces else m.frame.scope
     while scope:
         forget(m, [value for value in scope.slots.values() if not is_code(value)], tensors=True)
         if scope.parent is None:
@@ -154,27 +156,27 @@ def execute(m: Machine, code: Value = None, /, *namespaces: Value, **options: Va
 
 
 @native("builtins", "dir")
-def listing(m: Machine, owner: Value) -> Value:
+def listing(m: AbstractMachine, owner: Value) -> Value:
     return DirResult(owner)
 
 
 @native("builtins", "object")
-def new_object(m: Machine) -> Value:
+def new_object(m: AbstractMachine) -> Value:
     return Instance(m.store.clock, ClassValue(m.store.clock, "object", None))
 
 
 @native("builtins.object", "__init__ __init_subclass__ __post_init__", spread=True)
-def initialise(m: Machine, instance: Value, /, *args: Value, **kwargs: Value) -> None:
-    """The end of a chain of `super().__init__()`; or a base that we cannot see."""
+def initialise(m: AbstractMachine, instance: Value, /, *args: Value, **kwargs: Value) -> None:
+    """End a chain of `super().__init__()`. A base that we cannot see may set any attribute."""
     if isinstance(instance, Instance) and instance.cls.is_open and (args or kwargs):
         m.store.write(instance, REST, UNKNOWN)
 
 
 @native("builtins", "super")
-def parent(m: Machine, cls: Value = MISSING, receiver: Value = MISSING) -> Value:
+def parent(m: AbstractMachine, cls: Value = MISSING, receiver: Value = MISSING) -> Value:
     function = m.frame.function
     if cls is MISSING and function:
-        scope: Scope | None = function.home
+        scope: VariableScope | None = function.home
         while scope and not scope.cls:
             scope = scope.parent
         cls, receiver = scope and scope.cls, m.frame.receiver
@@ -194,18 +196,18 @@ NATIVES["functools.cached_property"] = NATIVES["builtins.property"]
 
 
 @native("builtins.property", "setter")
-def with_setter(m: Machine, descriptor: Descriptor, function: Value) -> Value:
+def with_setter(m: AbstractMachine, descriptor: Descriptor, function: Value) -> Value:
     return Descriptor(descriptor.kind, descriptor.function, function)
 
 
 @native("builtins.property", "deleter")
-def with_deleter(m: Machine, descriptor: Descriptor, function: Value) -> Value:
+def with_deleter(m: AbstractMachine, descriptor: Descriptor, function: Value) -> Value:
     return descriptor
 
 
 @native("builtins", "reveal_type")
 @native("typing", "reveal_type")
-def reveal_type(m: Machine, value: Value) -> Value:
+def reveal_type(m: AbstractMachine, value: Value) -> Value:
     frame, rank = m.frame, priority(m)
     if frame.module.is_main and isinstance(frame.node, ast.Call) and rank is not None:
         m.observations.reveal(frame.node, value, m.path.facts, rank)
@@ -214,5 +216,5 @@ def reveal_type(m: Machine, value: Value) -> Value:
 
 
 @native("builtins", "print id hash open help breakpoint", spread=True)
-def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def harmless(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

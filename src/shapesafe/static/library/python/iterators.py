@@ -9,7 +9,7 @@ from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.arithmetic import binary, concatenate
 from shapesafe.static.language.iteration import entries
 from shapesafe.static.language.truth import truth
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import (
@@ -28,12 +28,12 @@ from shapesafe.static.state.summaries import element_of
 from shapesafe.static.values import UNKNOWN, Many, OpenShape, TensorValue, Value, is_size
 
 
-def _iterator(m: Machine, items: Items) -> ListValue:
+def _iterator(m: AbstractMachine, items: Items) -> ListValue:
     return m.new_list(items, "iterator")
 
 
 @native("builtins", "len")
-def length(m: Machine, value: Value) -> Value:
+def length(m: AbstractMachine, value: Value) -> Value:
     match value:
         case tuple() | str() | bytes():
             return len(value)
@@ -58,7 +58,7 @@ def length(m: Machine, value: Value) -> Value:
 
 
 @native("builtins", "range")
-def numbers(m: Machine, *bounds: Value) -> Value:
+def numbers(m: AbstractMachine, *bounds: Value) -> Value:
     simple = [m.path.facts.simplify(bound) if is_size(bound) else bound for bound in bounds]
     known = [bound for bound in simple if isinstance(bound, int)]
     if 1 <= len(known) == len(bounds) <= 3 and 0 not in known[2:]:
@@ -72,13 +72,13 @@ def numbers(m: Machine, *bounds: Value) -> Value:
 
 
 @native("builtins", "iter")
-def to_iterator(m: Machine, iterable: Value) -> Value:
+def to_iterator(m: AbstractMachine, iterable: Value) -> Value:
     is_one = isinstance(iterable, ListValue) and iterable.kind == "iterator"
     return iterable if is_one else _iterator(m, m.iterate(iterable))
 
 
 @native("builtins", "next")
-def take_next(m: Machine, iterator: Value, default: Value = MISSING) -> Value:
+def take_next(m: AbstractMachine, iterator: Value, default: Value = MISSING) -> Value:
     items = iterator.items if isinstance(iterator, ListValue) else Many()
     if isinstance(iterator, ListValue) and isinstance(items, tuple) and items:
         m.store.write(iterator, ITEMS, items[1:])
@@ -90,7 +90,7 @@ def take_next(m: Machine, iterator: Value, default: Value = MISSING) -> Value:
 
 
 @native("builtins", "enumerate")
-def numbered(m: Machine, iterable: Value, start: Value = 0) -> Value:
+def numbered(m: AbstractMachine, iterable: Value, start: Value = 0) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
         return Many((opaque(0 if start in (0, 1) else None), items.element), items.length)
@@ -98,11 +98,11 @@ def numbered(m: Machine, iterable: Value, start: Value = 0) -> Value:
 
 
 @native("builtins", "zip")
-def zipped(m: Machine, *iterables: Value, strict: Value = False) -> Value:
+def zipped(m: AbstractMachine, *iterables: Value, strict: Value = False) -> Value:
     return _iterator(m, _zip(m, [m.iterate(iterable) for iterable in iterables]))
 
 
-def _zip(m: Machine, columns: list[Items]) -> Items:
+def _zip(m: AbstractMachine, columns: list[Items]) -> Items:
     known = [column for column in columns if isinstance(column, tuple)]
     if len(known) == len(columns) or () in known:
         return tuple(zip(*known, strict=False))
@@ -112,12 +112,12 @@ def _zip(m: Machine, columns: list[Items]) -> Items:
 
 
 @native("builtins", "reversed")
-def backwards(m: Machine, sequence: Value) -> Value:
+def backwards(m: AbstractMachine, sequence: Value) -> Value:
     items = m.iterate(sequence)
     return _iterator(m, items[::-1] if isinstance(items, tuple) else items)
 
 
-def _apply(m: Machine, items: Items, action: Callable[[Value], Value]) -> Items:
+def _apply(m: AbstractMachine, items: Items, action: Callable[[Value], Value]) -> Items:
     if isinstance(items, tuple):
         return tuple(action(m.settle(item)) for item in items)
     results: list[Value] = []
@@ -126,7 +126,7 @@ def _apply(m: Machine, items: Items, action: Callable[[Value], Value]) -> Items:
 
 
 @native("builtins", "map")
-def mapped(m: Machine, function: Value, *iterables: Value) -> Value:
+def mapped(m: AbstractMachine, function: Value, *iterables: Value) -> Value:
     rows = _zip(m, [m.iterate(iterable) for iterable in iterables])
     return _iterator(
         m,
@@ -137,7 +137,7 @@ def mapped(m: Machine, function: Value, *iterables: Value) -> Value:
 
 
 @native("itertools", "starmap")
-def star_mapped(m: Machine, function: Value, iterable: Value) -> Value:
+def star_mapped(m: AbstractMachine, function: Value, iterable: Value) -> Value:
     def apply(row: Value) -> Value:
         args = m.iterate(row)
         return m.call(function, args if isinstance(args, tuple) else (Spread(args.element),), {})
@@ -146,7 +146,7 @@ def star_mapped(m: Machine, function: Value, iterable: Value) -> Value:
 
 
 @native("builtins", "filter")
-def filtered(m: Machine, function: Value, iterable: Value) -> Value:
+def filtered(m: AbstractMachine, function: Value, iterable: Value) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
         return Many(items.element)
@@ -161,7 +161,7 @@ def filtered(m: Machine, function: Value, iterable: Value) -> Value:
 
 
 @native("builtins", "all")
-def every(m: Machine, iterable: Value) -> Value:
+def every(m: AbstractMachine, iterable: Value) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
         return items.element is True or lost()
@@ -169,14 +169,14 @@ def every(m: Machine, iterable: Value) -> Value:
 
 
 @native("builtins", "any")
-def some(m: Machine, iterable: Value) -> Value:
+def some(m: AbstractMachine, iterable: Value) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
         return items.element is not False and lost()
     return either(*(truth(m, item) for item in items))
 
 
-def sort_items(m: Machine, items: Items, key: Value, reverse: Value) -> Items:
+def sort_items(m: AbstractMachine, items: Items, key: Value, reverse: Value) -> Items:
     keys: Any = items if key is None else _apply(m, items, lambda item: m.call(key, (item,), {}))
     kinds = (int | float, str)
     is_plain = isinstance(keys, tuple) and any(all(isinstance(k, t) for k in keys) for t in kinds)
@@ -187,12 +187,14 @@ def sort_items(m: Machine, items: Items, key: Value, reverse: Value) -> Items:
 
 
 @native("builtins", "sorted")
-def in_order(m: Machine, iterable: Value, key: Value = None, reverse: Value = False) -> Value:
+def in_order(
+    m: AbstractMachine, iterable: Value, key: Value = None, reverse: Value = False
+) -> Value:
     return m.new_list(sort_items(m, m.iterate(iterable), key, reverse))
 
 
 @native("functools", "reduce")
-def reduced(m: Machine, function: Value, iterable: Value, *initial: Value) -> Value:
+def reduced(m: AbstractMachine, function: Value, iterable: Value, *initial: Value) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many) or not (initial or items):
         return UNKNOWN
@@ -203,7 +205,9 @@ def reduced(m: Machine, function: Value, iterable: Value, *initial: Value) -> Va
 
 
 @native("itertools", "accumulate")
-def accumulated(m: Machine, iterable: Value, func: Value = None, *, initial: Value = None) -> Value:
+def accumulated(
+    m: AbstractMachine, iterable: Value, func: Value = None, *, initial: Value = None
+) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
         return Many()
@@ -213,14 +217,14 @@ def accumulated(m: Machine, iterable: Value, func: Value = None, *, initial: Val
 
 
 @native("itertools", "repeat")
-def repeated(m: Machine, item: Value, times: Value = None) -> Value:
+def repeated(m: AbstractMachine, item: Value, times: Value = None) -> Value:
     if isinstance(times, int) and times <= MAX_ITEMS:
         return _iterator(m, (item,) * max(times, 0))
     return summarise(m, [item])
 
 
 @native("itertools", "chain")
-def chained(m: Machine, *iterables: Value) -> Value:
+def chained(m: AbstractMachine, *iterables: Value) -> Value:
     items: Items = ()
     for iterable in iterables:
         items = concatenate(m, items, m.iterate(iterable))
@@ -228,19 +232,19 @@ def chained(m: Machine, *iterables: Value) -> Value:
 
 
 @native("itertools.chain", "from_iterable")
-def chained_from(m: Machine, iterables: Value) -> Value:
+def chained_from(m: AbstractMachine, iterables: Value) -> Value:
     parts = m.iterate(iterables)
     return chained(m, *parts) if isinstance(parts, tuple) else Many()
 
 
 @native("itertools", "pairwise")
-def neighbours(m: Machine, iterable: Value) -> Value:
+def neighbours(m: AbstractMachine, iterable: Value) -> Value:
     items = m.iterate(iterable)
     return _iterator(m, tuple(itertools.pairwise(items)) if isinstance(items, tuple) else Many())
 
 
 @native("itertools", "product")
-def combinations(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
+def combinations(m: AbstractMachine, *iterables: Value, repeat: Value = 1) -> Value:
     columns = [m.iterate(iterable) for iterable in iterables]
     known = [column for column in columns if isinstance(column, tuple)]
     if len(known) < len(columns) or not isinstance(repeat, int) or repeat not in range(9):
@@ -251,7 +255,7 @@ def combinations(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
 
 
 @native("itertools", "islice")
-def sliced(m: Machine, iterable: Value, *bounds: Value) -> Value:
+def sliced(m: AbstractMachine, iterable: Value, *bounds: Value) -> Value:
     items = m.iterate(iterable)
     known = [bound for bound in bounds if bound is None or (isinstance(bound, int) and bound >= 0)]
     if isinstance(items, tuple) and len(known) == len(bounds) and len(bounds) in (1, 2):

@@ -10,7 +10,7 @@ from shapesafe.spec.sizes import Polynomial, Size, maximum, minimum, opaque
 from shapesafe.static.language.arithmetic import as_size, binary
 from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import compare, truth
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.heap import MISSING, Conditional, ListValue, Ratio
@@ -44,7 +44,7 @@ def _floor(ratio: Ratio) -> Size:
 
 @native("builtins", "int")
 @native("math", "trunc")
-def to_int(m: Machine, value: Value = 0) -> Value:
+def to_int(m: AbstractMachine, value: Value = 0) -> Value:
     if isinstance(value, int | float) or (isinstance(value, str) and len(value) < _MAX_DIGITS):
         m.possible_raises += isinstance(value, str)
         return _fold(int, value)
@@ -63,7 +63,7 @@ def to_int(m: Machine, value: Value = 0) -> Value:
 
 
 @native("builtins", "float")
-def to_float(m: Machine, value: Value = 0.0) -> Value:
+def to_float(m: AbstractMachine, value: Value = 0.0) -> Value:
     if isinstance(value, int | float | str):
         return _fold(float, value)
     m.possible_raises += not is_size(value)
@@ -71,32 +71,32 @@ def to_float(m: Machine, value: Value = 0.0) -> Value:
 
 
 @native("builtins", "bool")
-def to_bool(m: Machine, value: Value = False) -> Value:
+def to_bool(m: AbstractMachine, value: Value = False) -> Value:
     return truth(m, value)
 
 
 @native("builtins", "complex")
-def to_complex(m: Machine, real: Value = 0, imag: Value = 0) -> Value:
+def to_complex(m: AbstractMachine, real: Value = 0, imag: Value = 0) -> Value:
     known = isinstance(real, int | float) and isinstance(imag, int | float)
     return _fold(complex, real, imag) if known else UNKNOWN
 
 
 @native("math", "floor")
-def floor(m: Machine, value: Value) -> Value:
+def floor(m: AbstractMachine, value: Value) -> Value:
     if isinstance(value, Ratio):
         return _floor(value)
     return _fold(math.floor, value) if isinstance(value, float) else to_int(m, value)
 
 
 @native("math", "ceil")
-def ceil(m: Machine, value: Value) -> Value:
+def ceil(m: AbstractMachine, value: Value) -> Value:
     if isinstance(value, Ratio):
         return -(-value.numerator // value.denominator)
     return _fold(math.ceil, value) if isinstance(value, float) else to_int(m, value)
 
 
 @native("builtins", "round")
-def round_number(m: Machine, number: Value, ndigits: Value = None) -> Value:
+def round_number(m: AbstractMachine, number: Value, ndigits: Value = None) -> Value:
     if isinstance(number, int | float) and (ndigits is None or ndigits in range(_MAX_DIGITS)):
         return _fold(round, number, ndigits)
     if is_size(number) and ndigits is None:
@@ -105,7 +105,7 @@ def round_number(m: Machine, number: Value, ndigits: Value = None) -> Value:
 
 
 @native("builtins", "abs")
-def absolute(m: Machine, value: Value) -> Value:
+def absolute(m: AbstractMachine, value: Value) -> Value:
     if isinstance(value, TensorValue):
         return call_operator(m, "torch.abs", (value,), {})
     if isinstance(value, Polynomial):
@@ -114,17 +114,17 @@ def absolute(m: Machine, value: Value) -> Value:
 
 
 @native("builtins", "divmod")
-def quotient_and_remainder(m: Machine, left: Value, right: Value) -> Value:
+def quotient_and_remainder(m: AbstractMachine, left: Value, right: Value) -> Value:
     return binary(m, "floordiv", left, right), binary(m, "mod", left, right)
 
 
 @native("builtins", "pow")
-def power(m: Machine, base: Value, exp: Value) -> Value:
+def power(m: AbstractMachine, base: Value, exp: Value) -> Value:
     return binary(m, "pow", base, exp)
 
 
 @native("builtins", "sum")
-def total(m: Machine, iterable: Value, start: Value = 0) -> Value:
+def total(m: AbstractMachine, iterable: Value, start: Value = 0) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, tuple):
         return reduce(lambda a, b: binary(m, "add", a, m.settle(b)), items, start)
@@ -136,7 +136,7 @@ def total(m: Machine, iterable: Value, start: Value = 0) -> Value:
 
 
 @native("numpy", "sum")
-def total_of_ints(m: Machine, numbers: Value) -> Value:
+def total_of_ints(m: AbstractMachine, numbers: Value) -> Value:
     items = m.iterate(numbers) if isinstance(numbers, tuple | ListValue) else None
     are_ints = isinstance(items, tuple) and items and all(map(is_size, items))
     return total(m, items) if are_ints else UNKNOWN
@@ -144,7 +144,7 @@ def total_of_ints(m: Machine, numbers: Value) -> Value:
 
 @native("math", "prod")
 @native("numpy", "prod")
-def product(m: Machine, iterable: Value) -> Value:
+def product(m: AbstractMachine, iterable: Value) -> Value:
     items = (iterable,) if is_size(iterable) else m.iterate(iterable)
     if isinstance(items, Many):
         return opaque() if isinstance(iterable, OpenShape) else UNKNOWN
@@ -152,14 +152,16 @@ def product(m: Machine, iterable: Value) -> Value:
 
 
 def _extreme(op: ast.cmpop, on_sizes: Callable[[Size, Size], Size]) -> Callable[..., Value]:
-    def better(m: Machine, one: Value, other: Value) -> Value:
+    def better(m: AbstractMachine, one: Value, other: Value) -> Value:
         if is_size(one) and is_size(other):
             return m.path.facts.simplify(on_sizes(one, other))
         if UNKNOWN in (one, other) or TensorValue in (type(one), type(other)):
             return UNKNOWN
         return choose(m, truth(m, compare(m, op, other, one)), lambda: other, lambda: one)
 
-    def extreme(m: Machine, *args: Value, key: Value = None, default: Value = MISSING) -> Value:
+    def extreme(
+        m: AbstractMachine, *args: Value, key: Value = None, default: Value = MISSING
+    ) -> Value:
         items = m.iterate(args[0]) if len(args) == 1 else args
         if isinstance(items, Many):
             return element_of(items) if default is MISSING else UNKNOWN
@@ -176,28 +178,28 @@ native("builtins", "max")(_extreme(ast.Gt(), maximum))
 
 @native("operator", "index")
 @native("torch", "sym_int")
-def index(m: Machine, value: Value) -> Value:
+def index(m: AbstractMachine, value: Value) -> Value:
     return as_size(value) if type_name(value) in ("builtins.int", "builtins.bool") else opaque(None)
 
 
 @native("builtins.int", "bit_length")
-def bit_length(m: Machine, number: Value) -> Value:
+def bit_length(m: AbstractMachine, number: Value) -> Value:
     return number.bit_length() if isinstance(number, int) else opaque()
 
 
 @native("builtins.float", "is_integer")
-def is_integer(m: Machine, number: Value) -> Value:
+def is_integer(m: AbstractMachine, number: Value) -> Value:
     return number.is_integer() if isinstance(number, float) else UNKNOWN
 
 
 @native("math", "comb")
-def ways_to_choose(m: Machine, n: Value, k: Value) -> Value:
+def ways_to_choose(m: AbstractMachine, n: Value, k: Value) -> Value:
     is_small = isinstance(n, int) and n <= _MAX_DIGITS
     return _fold(math.comb, n, k) if is_small and isinstance(k, int) else opaque()
 
 
 def _folded(function: Callable[..., Value], otherwise: Callable[[], Value]) -> Callable[..., Value]:
-    def compute(m: Machine, *args: Value) -> Value:
+    def compute(m: AbstractMachine, *args: Value) -> Value:
         known = all(isinstance(arg, int | float) for arg in args)
         return _fold(function, *args) if known else otherwise()
 

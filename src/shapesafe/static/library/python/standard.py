@@ -7,7 +7,7 @@ from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.contracts import drop_annotations
 from shapesafe.static.language.records import fill_record, make_record
 from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.callables import MORE, Bound, Descriptor, External, Partial
 from shapesafe.static.objects.definitions import (
@@ -31,12 +31,12 @@ _COPY_HOOKS: Final = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__"
 @native("abc", "abstractmethod")
 @native("typing", "overload final override runtime_checkable")
 @native("functools", "total_ordering cache")
-def unchanged(m: Machine, value: Value) -> Value:
+def unchanged(m: AbstractMachine, value: Value) -> Value:
     return value
 
 
 @native("typing", "no_type_check")
-def no_type_check(m: Machine, value: Value) -> Value:
+def no_type_check(m: AbstractMachine, value: Value) -> Value:
     drop_annotations(value)
     return value
 
@@ -46,18 +46,20 @@ def no_type_check(m: Machine, value: Value) -> Value:
 @native("beartype", "beartype")
 @native("typeguard", "typechecked")
 @native("shapesafe", "checked")
-def transparent(m: Machine, value: Value = MISSING, /, *args: Value, **options: Value) -> Value:
+def transparent(
+    m: AbstractMachine, value: Value = MISSING, /, *args: Value, **options: Value
+) -> Value:
     """A decorator that leaves shapes alone, and may be given options first."""
     return IDENTITY if value is MISSING or value is None or isinstance(value, int) else value
 
 
 @native("functools", "wraps")
-def wraps(m: Machine, wrapped: Value, /, *args: Value, **options: Value) -> Value:
+def wraps(m: AbstractMachine, wrapped: Value, /, *args: Value, **options: Value) -> Value:
     return Partial(External("functools.update_wrapper", True), (), {"wrapped": wrapped})
 
 
 @native("functools", "update_wrapper")
-def update_wrapper(m: Machine, wrapper: Value, wrapped: Value) -> Value:
+def update_wrapper(m: AbstractMachine, wrapper: Value, wrapped: Value) -> Value:
     if isinstance(wrapper, Function) and wrapper is not wrapped:
         wrapper.wrapped = wrapped
     return wrapper
@@ -65,79 +67,81 @@ def update_wrapper(m: Machine, wrapper: Value, wrapped: Value) -> Value:
 
 @native("warnings", "deprecated")
 @native("typing", "deprecated")
-def transparent_once_called(m: Machine, /, *args: Value, **options: Value) -> Value:
+def transparent_once_called(m: AbstractMachine, /, *args: Value, **options: Value) -> Value:
     return IDENTITY
 
 
 @native("tqdm", "tqdm")
 @native("tqdm.auto", "tqdm")
-def first_argument(m: Machine, value: Value = UNKNOWN, /, *args: Value, **options: Value) -> Value:
+def first_argument(
+    m: AbstractMachine, value: Value = UNKNOWN, /, *args: Value, **options: Value
+) -> Value:
     return value
 
 
 @native("tqdm", "trange")
 @native("tqdm.auto", "trange")
-def counted(m: Machine, /, *bounds: Value, **options: Value) -> Value:
+def counted(m: AbstractMachine, /, *bounds: Value, **options: Value) -> Value:
     return m.call(m.resolve("builtins.range"), bounds, {})
 
 
 @native("typing", "cast")
-def cast(m: Machine, kind: Value, value: Value) -> Value:
+def cast(m: AbstractMachine, kind: Value, value: Value) -> Value:
     return value
 
 
 @native("functools", "partial", spread=True)
-def partial(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+def partial(m: AbstractMachine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(function, Partial) and MORE not in kwargs:
         return Partial(function.function, function.args + args, function.kwargs | kwargs)
     return Partial(function, args, kwargs)
 
 
 @native("types", "MethodType")
-def method(m: Machine, function: Value, instance: Value) -> Value:
+def method(m: AbstractMachine, function: Value, instance: Value) -> Value:
     return Bound(function, instance)
 
 
 @native("contextlib", "nullcontext")
 @native("warnings", "catch_warnings")
-def no_context(m: Machine, /, *args: Value, **options: Value) -> Value:
+def no_context(m: AbstractMachine, /, *args: Value, **options: Value) -> Value:
     return Context()
 
 
 @native("contextlib", "contextmanager")
-def context_manager(m: Machine, function: Value) -> Value:
+def context_manager(m: AbstractMachine, function: Value) -> Value:
     wrapper = Partial(External("contextlib.make_manager", True), (function,), {})
     return Descriptor("method", wrapper) if m.frame.scope.is_class else wrapper
 
 
 @native("contextlib", "make_manager", spread=True)
-def make_manager(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    """Its code runs on both sides of the block, so what that changes is unknown from here on."""
+def make_manager(m: AbstractMachine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """Call a `contextmanager` function, by forgetting what its code may change."""
     forget(m, (function, *args, *kwargs.values()))
     return UNKNOWN
 
 
 @native("sys", "exit")
 @native("builtins", "exit quit")
-def leave(m: Machine, status: Value = None) -> Value:
+def leave(m: AbstractMachine, status: Value = None) -> Value:
     raise Raised("SystemExit")
 
 
 @native("random", "random uniform gauss")
-def random_number(m: Machine, *args: Value) -> Value:
+def random_number(m: AbstractMachine, *args: Value) -> Value:
     return SOME_FLOAT
 
 
 @native("types", "SimpleNamespace", spread=True)
 @native("argparse", "Namespace", spread=True)
-def namespace(m: Machine, /, **attributes: Value) -> Value:
+def namespace(m: AbstractMachine, /, **attributes: Value) -> Value:
     instance = Instance(m.store.clock, ClassValue(m.store.clock, "Namespace", None))
     instance.slots.update({REST if name == MORE else name: v for name, v in attributes.items()})
     return instance
 
 
 @native("dataclasses", "dataclass")
-def dataclass(m: Machine, cls: Value = MISSING, /, **options: Value) -> Value:
+def dataclass(m: AbstractMachine, cls: Value = MISSING, /, **options: Value) -> Value:
     if cls is MISSING:
         return Partial(External("dataclasses.dataclass", True), (), options)
     if isinstance(cls, ClassValue):
@@ -147,7 +151,7 @@ def dataclass(m: Machine, cls: Value = MISSING, /, **options: Value) -> Value:
 
 @native("dataclasses", "field")
 def field(
-    m: Machine,
+    m: AbstractMachine,
     default: Value = MISSING,
     default_factory: Value = MISSING,
     init: Value = True,
@@ -158,7 +162,9 @@ def field(
 
 
 @native("dataclasses", "__init__", spread=True)
-def fill(m: Machine, cls: ClassValue, instance: Value, /, *args: Value, **kwargs: Value) -> None:
+def fill(
+    m: AbstractMachine, cls: ClassValue, instance: Value, /, *args: Value, **kwargs: Value
+) -> None:
     if isinstance(instance, Instance):
         fill_record(m, instance, cls, args, kwargs)
 
@@ -168,8 +174,8 @@ def _fields(instance: Instance) -> dict[str, Value]:
 
 
 @native("dataclasses", "fields")
-def fields_of(m: Machine, record: Value) -> Value:
-    """Only their names."""
+def fields_of(m: AbstractMachine, record: Value) -> Value:
+    """Return a dataclass's fields, of which only the names are known."""
     cls = record.cls if isinstance(record, Instance) else record
     if not isinstance(cls, ClassValue) or cls.record != "dataclass" or cls.is_open:
         return UNKNOWN
@@ -179,7 +185,7 @@ def fields_of(m: Machine, record: Value) -> Value:
 
 @native("dataclasses", "replace")
 @native("collections.namedtuple", "_replace")
-def changed(m: Machine, instance: Value, /, **changes: Value) -> Value:
+def changed(m: AbstractMachine, instance: Value, /, **changes: Value) -> Value:
     if not isinstance(instance, Instance):
         return UNKNOWN
     return m.call(instance.cls, (), _fields(instance) | changes)
@@ -187,7 +193,7 @@ def changed(m: Machine, instance: Value, /, **changes: Value) -> Value:
 
 @native("dataclasses", "asdict")
 @native("collections.namedtuple", "_asdict")
-def as_dict(m: Machine, instance: Value) -> Value:
+def as_dict(m: AbstractMachine, instance: Value) -> Value:
     if not isinstance(instance, Instance):
         return UNKNOWN
     values = {f.name: instance.slots.get(f.name, UNKNOWN) for f in instance.cls.fields}
@@ -195,7 +201,9 @@ def as_dict(m: Machine, instance: Value) -> Value:
 
 
 @native("collections", "namedtuple")
-def named_tuple(m: Machine, typename: Value, field_names: Value, defaults: Value = ()) -> Value:
+def named_tuple(
+    m: AbstractMachine, typename: Value, field_names: Value, defaults: Value = ()
+) -> Value:
     text = field_names.replace(",", " ") if isinstance(field_names, str) else None
     names = tuple(text.split()) if text else m.iterate(field_names)
     given = m.iterate(defaults)
@@ -210,12 +218,12 @@ def named_tuple(m: Machine, typename: Value, field_names: Value, defaults: Value
 
 
 @native("enum", "auto")
-def automatic(m: Machine) -> Value:
+def automatic(m: AbstractMachine) -> Value:
     return External("enum.auto", True)
 
 
 @native("copy", "copy")
-def shallow_copy(m: Machine, value: Value) -> Value:
+def shallow_copy(m: AbstractMachine, value: Value) -> Value:
     if is_module(value):  # the two share their tables of children and parameters
         forget(m, [value])
         return UNKNOWN
@@ -223,11 +231,11 @@ def shallow_copy(m: Machine, value: Value) -> Value:
 
 
 @native("copy", "deepcopy")
-def deep_copy(m: Machine, value: Value) -> Value:
+def deep_copy(m: AbstractMachine, value: Value) -> Value:
     return _copy(m, value, {}, deep=True)
 
 
-def _copy(m: Machine, value: Value, done: dict[int, Value], deep: bool) -> Value:
+def _copy(m: AbstractMachine, value: Value, done: dict[int, Value], deep: bool) -> Value:
     value = m.settle(value)
     if id(value) in done:
         return done[id(value)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Final
 
 from shapesafe.static.language.kinds import as_key
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.machine.operators import lift, lower
 from shapesafe.static.values import SOME_STR, UNKNOWN, Many, Value
@@ -33,7 +33,7 @@ def _is_short(value: Value) -> bool:
 
 
 def _method(name: str, otherwise: Value) -> Callable[..., Value]:
-    def compute(m: Machine, text: Value, *args: Value) -> Value:
+    def compute(m: AbstractMachine, text: Value, *args: Value) -> Value:
         given = lower(m, (text, *args))
         if not (isinstance(given, tuple) and isinstance(given[0], str) and _is_short(given)):
             return otherwise
@@ -51,17 +51,17 @@ for _names, _otherwise in ((_GIVE_TEXT, SOME_STR), (_GIVE_OTHER, UNKNOWN)):
 
 
 @native("builtins", "str")
-def to_text(m: Machine, value: Value = "") -> Value:
+def to_text(m: AbstractMachine, value: Value = "") -> Value:
     return str(value) if value is None or isinstance(value, int | float | str) else SOME_STR
 
 
 @native("builtins", "repr format input", spread=True)
-def some_text(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def some_text(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return SOME_STR
 
 
 @native("builtins.str", "join")
-def join(m: Machine, separator: Value, iterable: Value) -> Value:
+def join(m: AbstractMachine, separator: Value, iterable: Value) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many) or not isinstance(separator, str):
         return SOME_STR
@@ -71,8 +71,8 @@ def join(m: Machine, separator: Value, iterable: Value) -> Value:
 
 
 @native("builtins.str", "format")
-def fill_in(m: Machine, template: Value, /, *args: Value, **kwargs: Value) -> Value:
-    """Only bare fields, as others can reach into objects or ask for any width."""
+def fill_in(m: AbstractMachine, template: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """Format a template whose fields are bare; others can reach into objects or be huge."""
     is_plain = (
         isinstance(template, str) and ":" not in template and _is_short((*args, *kwargs.values()))
     )
@@ -90,7 +90,7 @@ def _has_bare_fields(template: str) -> bool:
 
 
 def _search(name: str) -> Callable[..., Value]:
-    def compute(m: Machine, pattern: Value, *args: Value) -> Value:
+    def compute(m: AbstractMachine, pattern: Value, *args: Value) -> Value:
         texts = [text for text in (pattern, *args) if isinstance(text, str)]
         if len(texts) <= len(args) or not _is_quick(*texts):
             return UNKNOWN

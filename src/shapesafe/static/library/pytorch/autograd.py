@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.definitions import ClassValue, Context, DictValue
 from shapesafe.static.objects.heap import MISSING
@@ -12,7 +12,7 @@ FUNCTION = "torch.autograd.Function"
 
 
 @native(FUNCTION, "apply", spread=True)
-def apply(m: Machine, cls: Value, /, *args: Value, **kwargs: Value) -> Value:
+def apply(m: AbstractMachine, cls: Value, /, *args: Value, **kwargs: Value) -> Value:
     if not isinstance(cls, ClassValue):
         return UNKNOWN
     context = (UNKNOWN,) if cls.find("setup_context") is MISSING else ()
@@ -26,8 +26,10 @@ def _attached(value: Value) -> Value:
 
 
 @native("torch.autograd", "grad")
-def grad(m: Machine, outputs: Value, inputs: Value, *args: Value, **options: Value) -> Value:
-    """Each gradient has the type of its input."""
+def grad(
+    m: AbstractMachine, outputs: Value, inputs: Value, *args: Value, **options: Value
+) -> Value:
+    """Return a gradient for each input, with that input's type."""
     tensors = (inputs,) if isinstance(inputs, TensorValue) else m.iterate(inputs)
     may_differ = any(options.get(name) for name in ("allow_unused", "is_grads_batched"))
     if (
@@ -41,5 +43,7 @@ def grad(m: Machine, outputs: Value, inputs: Value, *args: Value, **options: Val
 
 
 @native("torch.autograd", "Variable")
-def variable(m: Machine, data: Value, requires_grad: Value = None, **options: Value) -> Value:
+def variable(
+    m: AbstractMachine, data: Value, requires_grad: Value = None, **options: Value
+) -> Value:
     return data if requires_grad is None else _attached(data)

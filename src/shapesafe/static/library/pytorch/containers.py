@@ -1,4 +1,4 @@
-"""`Sequential`, `ModuleList`, `ModuleDict`, their twins for parameters, and parallel wrappers."""
+"""`Sequential`, the lists and dicts of modules and of parameters, and parallel wrappers."""
 
 from dataclasses import replace
 from typing import Final
@@ -11,7 +11,7 @@ from shapesafe.static.library.pytorch.module import add_module, convert
 from shapesafe.static.library.pytorch.tensors import parameter
 from shapesafe.static.library.pytorch.tree import UNNAMED, children
 from shapesafe.static.machine.forgetting import forget
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.definitions import DictValue, Instance
@@ -30,13 +30,13 @@ CONTAINERS: Final = (*_LISTS, *_DICTS, *WRAPPERS)
 _MAX_PASSES: Final = 3
 
 
-def _items(m: Machine, container: Instance) -> Items:
+def _items(m: AbstractMachine, container: Instance) -> Items:
     found = children(m, container)
     values = tuple(value for _, value in found.named)
     return values if found.is_complete else summarise(m, values)
 
 
-def _add(m: Machine, container: Instance, name: Value, item: Value) -> None:
+def _add(m: AbstractMachine, container: Instance, name: Value, item: Value) -> None:
     holds_parameters = any(".Parameter" in name for name in container.cls.ancestry)
     if holds_parameters and isinstance(item, TensorValue) and not item.is_parameter:
         item = parameter(m, item)
@@ -44,7 +44,7 @@ def _add(m: Machine, container: Instance, name: Value, item: Value) -> None:
 
 
 @native(SEQUENTIAL, "__init__", spread=True)
-def make_sequential(m: Machine, container: Instance, *layers: Value) -> None:
+def make_sequential(m: AbstractMachine, container: Instance, *layers: Value) -> None:
     if len(layers) == 1 and isinstance(layers[0], DictValue):
         update(m, container, layers[0])
     elif len(layers) == 1 and layers[0] is UNKNOWN:
@@ -57,7 +57,7 @@ def make_sequential(m: Machine, container: Instance, *layers: Value) -> None:
 
 
 @native(SEQUENTIAL, "forward")
-def run_in_order(m: Machine, container: Instance, input: Value) -> Value:
+def run_in_order(m: AbstractMachine, container: Instance, input: Value) -> Value:
     layers = _items(m, container)
     if isinstance(layers, Many):
         return _run_any_number(m, layers, input)
@@ -67,14 +67,16 @@ def run_in_order(m: Machine, container: Instance, input: Value) -> Value:
 
 
 @native((*_LISTS[1:], *_DICTS), "forward", spread=True)
-def refuse_call(m: Machine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
+def refuse_call(m: AbstractMachine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
     if container.cls.module is None:
         what = f"{CallSite(m, container.cls.name).subject} is a {container.cls.name}"
         m.reporter.error("shape", f"{what}, which cannot be called; call its items")
     return UNKNOWN
 
 
-def _run_any_number(m: Machine, layers: Many, value: Value, passes: int = _MAX_PASSES) -> Value:
+def _run_any_number(
+    m: AbstractMachine, layers: Many, value: Value, passes: int = _MAX_PASSES
+) -> Value:
     def once() -> Value:
         return m.call(element_of(layers), (value,), {})
 
@@ -85,7 +87,7 @@ def _run_any_number(m: Machine, layers: Many, value: Value, passes: int = _MAX_P
 
 
 @native(_LISTS, "extend __iadd__")
-def extend(m: Machine, container: Instance, modules: Value) -> Value:
+def extend(m: AbstractMachine, container: Instance, modules: Value) -> Value:
     items, count = m.iterate(modules), length(m, container)
     if isinstance(items, tuple) and isinstance(count, int):
         for index, item in enumerate(items, count):
@@ -97,26 +99,28 @@ def extend(m: Machine, container: Instance, modules: Value) -> Value:
 
 
 @native(_LISTS[1:], "__init__")
-def make_list(m: Machine, container: Instance, modules: Value = None, values: Value = None) -> None:
+def make_list(
+    m: AbstractMachine, container: Instance, modules: Value = None, values: Value = None
+) -> None:
     for given in (modules, values):
         if given is not None:
             extend(m, container, given)
 
 
 @native(_LISTS, "append")
-def append(m: Machine, container: Instance, module: Value) -> Value:
+def append(m: AbstractMachine, container: Instance, module: Value) -> Value:
     return extend(m, container, (module,))
 
 
 @native(_LISTS, "__add__")
-def joined(m: Machine, container: Instance, other: Value) -> Value:
+def joined(m: AbstractMachine, container: Instance, other: Value) -> Value:
     plain = next(cls for cls in container.cls.mro if cls.module is None)
     duplicate = Instance(m.store.clock, plain)
     extend(m, duplicate, container)
     return extend(m, duplicate, other)
 
 
-def _edit(m: Machine, container: Instance, method: str, *args: Value) -> Value:
+def _edit(m: AbstractMachine, container: Instance, method: str, *args: Value) -> Value:
     """Apply a method of lists, and number the items afresh."""
     items = m.new_list(_items(m, container))
     result = m.call_method(items, method, *args)
@@ -128,30 +132,30 @@ def _edit(m: Machine, container: Instance, method: str, *args: Value) -> Value:
 
 
 @native(_LISTS, "insert")
-def insert(m: Machine, container: Instance, index: Value, module: Value) -> Value:
+def insert(m: AbstractMachine, container: Instance, index: Value, module: Value) -> Value:
     _edit(m, container, "insert", index, module)
     return container
 
 
 @native(_LISTS, "pop __delitem__")
-def pop(m: Machine, container: Instance, key: Value) -> Value:
+def pop(m: AbstractMachine, container: Instance, key: Value) -> Value:
     return _edit(m, container, "pop", key)
 
 
 @native((*_LISTS, *_DICTS), "__len__")
-def length(m: Machine, container: Instance) -> Value:
+def length(m: AbstractMachine, container: Instance) -> Value:
     found = children(m, container)
     return len(found.named) if found.is_complete else opaque()
 
 
 @native(_LISTS, "__iter__")
 @native(_DICTS, "values")
-def each(m: Machine, container: Instance) -> Value:
+def each(m: AbstractMachine, container: Instance) -> Value:
     return _items(m, container)
 
 
 @native(_LISTS, "__getitem__")
-def at_position(m: Machine, container: Instance, key: Value) -> Value:
+def at_position(m: AbstractMachine, container: Instance, key: Value) -> Value:
     item = get_item(m, _items(m, container), key)
     if not isinstance(key, slice):
         return item
@@ -164,7 +168,7 @@ def at_position(m: Machine, container: Instance, key: Value) -> Value:
 
 
 @native(_LISTS, "__setitem__")
-def put_at_position(m: Machine, container: Instance, key: Value, module: Value) -> None:
+def put_at_position(m: AbstractMachine, container: Instance, key: Value, module: Value) -> None:
     found = children(m, container)
     if found.is_complete and isinstance(key, int) and -len(found.named) <= key < len(found.named):
         _add(m, container, found.named[key][0], module)
@@ -174,7 +178,7 @@ def put_at_position(m: Machine, container: Instance, key: Value, module: Value) 
 
 @native(_DICTS, "__init__ update")
 def update(
-    m: Machine, container: Instance, modules: Value = None, parameters: Value = None
+    m: AbstractMachine, container: Instance, modules: Value = None, parameters: Value = None
 ) -> None:
     for given in (modules, parameters):
         if isinstance(given, Instance):
@@ -187,39 +191,39 @@ def update(
 
 
 @native(_DICTS, "__setitem__")
-def put_by_name(m: Machine, container: Instance, key: Value, module: Value) -> None:
+def put_by_name(m: AbstractMachine, container: Instance, key: Value, module: Value) -> None:
     _add(m, container, as_key(key), module)
 
 
-def _table(m: Machine, container: Instance) -> DictValue:
+def _table(m: AbstractMachine, container: Instance) -> DictValue:
     found = children(m, container)
     known = {name: value for name, value in found.named if name != "?"}
     return m.new_dict(known if found.is_complete else known | {REST: UNKNOWN})
 
 
 @native(_DICTS, "__getitem__")
-def by_name(m: Machine, container: Instance, key: Value) -> Value:
+def by_name(m: AbstractMachine, container: Instance, key: Value) -> Value:
     return get_item(m, _table(m, container), key)
 
 
 @native(_DICTS, "__contains__")
-def has(m: Machine, container: Instance, key: Value) -> Value:
+def has(m: AbstractMachine, container: Instance, key: Value) -> Value:
     verdict = contains(m, _table(m, container), key)
     return lost() if verdict is None else verdict
 
 
 @native(_DICTS, "__iter__ keys")
-def names(m: Machine, container: Instance) -> Value:
+def names(m: AbstractMachine, container: Instance) -> Value:
     return m.iterate(_table(m, container))
 
 
 @native(_DICTS, "items")
-def pairs(m: Machine, container: Instance) -> Value:
+def pairs(m: AbstractMachine, container: Instance) -> Value:
     return m.call_method(_table(m, container), "items")
 
 
 @native(_DICTS, "pop __delitem__")
-def pop_by_name(m: Machine, container: Instance, key: Value) -> Value:
+def pop_by_name(m: AbstractMachine, container: Instance, key: Value) -> Value:
     item = by_name(m, container, key)
     m.store.write(container, *((key, MISSING) if isinstance(key, str) else (REST, UNKNOWN)))
     return item
@@ -227,19 +231,23 @@ def pop_by_name(m: Machine, container: Instance, key: Value) -> Value:
 
 @native(_DICTS, "clear", spread=True)
 @native(_DICTS[1], "setdefault popitem __ior__", spread=True)
-def change_otherwise(m: Machine, container: Instance, /, *args: Value, **kwargs: Value) -> Value:
+def change_otherwise(
+    m: AbstractMachine, container: Instance, /, *args: Value, **kwargs: Value
+) -> Value:
     forget(m, [container])
     return UNKNOWN
 
 
 @native(WRAPPERS, "__init__", spread=True)
-def wrap(m: Machine, wrapper: Instance, module: Value, /, *args: Value, **kwargs: Value) -> None:
+def wrap(
+    m: AbstractMachine, wrapper: Instance, module: Value, /, *args: Value, **kwargs: Value
+) -> None:
     add_module(m, wrapper, "module", convert(m, module, device=None))
 
 
 @native(WRAPPERS, "forward", spread=True)
-def run_wrapped(m: Machine, wrapper: Instance, /, *args: Value, **kwargs: Value) -> Value:
-    """The wrappers send the inputs to the module's device, and may gather one result from each."""
+def run_wrapped(m: AbstractMachine, wrapper: Instance, /, *args: Value, **kwargs: Value) -> Value:
+    """Call the wrapped module, on inputs that the wrapper has moved to its device."""
     moved = [replace(arg, device=None) if isinstance(arg, TensorValue) else arg for arg in args]
     result = m.call(m.attribute(wrapper, "module"), moved, kwargs)
     has_batch = isinstance(result, TensorValue) and result.rank

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from shapesafe.spec.sizes import opaque
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.definitions import ClassValue, Instance
 from shapesafe.static.objects.heap import ITEMS
@@ -14,7 +14,7 @@ _DATA: Final = "torch.utils.data"
 LOADER: Final = f"{_DATA}.DataLoader.instance"
 
 
-def _object(m: Machine, cls: Value, **attributes: Value) -> Instance:
+def _object(m: AbstractMachine, cls: Value, **attributes: Value) -> Instance:
     assert isinstance(cls, ClassValue)
     cls.is_open = True
     instance = Instance(m.store.clock, cls)
@@ -23,13 +23,17 @@ def _object(m: Machine, cls: Value, **attributes: Value) -> Instance:
 
 
 @native(_DATA, "TensorDataset")
-def tensor_dataset(m: Machine, *tensors: Value) -> Value:
+def tensor_dataset(m: AbstractMachine, *tensors: Value) -> Value:
     return _object(m, ClassValue(m.store.clock, "TensorDataset", None), tensors=tensors)
 
 
 @native(_DATA, "DataLoader")
 def data_loader(
-    m: Machine, dataset: Value, batch_size: Value = 1, shuffle: Value = None, **options: Value
+    m: AbstractMachine,
+    dataset: Value,
+    batch_size: Value = 1,
+    shuffle: Value = None,
+    **options: Value,
 ) -> Value:
     is_ours = isinstance(dataset, Instance) and dataset.cls.name == "TensorDataset"
     tensors = m.attribute(dataset, "tensors") if is_ours else None
@@ -47,5 +51,5 @@ def _batch_of(tensor: Value) -> Value:
 
 
 @native(LOADER, "__iter__")
-def batches(m: Machine, loader: Instance) -> Value:
+def batches(m: AbstractMachine, loader: Instance) -> Value:
     return loader.slots[ITEMS]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from shapesafe.spec.sizes import is_opaque, opaque
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.heap import ListValue
@@ -11,7 +11,9 @@ from shapesafe.static.state.summaries import element_of
 from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 
 
-def _join(m: Machine, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+def _join(
+    m: AbstractMachine, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
     """Join one item by itself, and multiply that axis by the number of items."""
     items = args[0].items if args and isinstance(args[0], ListValue) else args[0] if args else None
     if not (isinstance(items, Many) and isinstance(items.element, TensorValue)):
@@ -27,10 +29,10 @@ def _join(m: Machine, name: str, args: tuple[Value, ...], kwargs: dict[str, Valu
 
 
 @native("torch", "stack")
-def stack(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def stack(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return _join(m, "torch.stack", args, kwargs)
 
 
 @native("torch", "cat concat concatenate")
-def cat(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def cat(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return _join(m, "torch.cat", args, kwargs)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shapesafe.static.language.failures import reject
 from shapesafe.static.language.handlers import assume
 from shapesafe.static.library.python.standard import transparent, unchanged
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import MORE
@@ -27,49 +27,49 @@ native("torch.amp", "custom_fwd custom_bwd")(transparent)
 native("torch.autograd.function", "once_differentiable")(unchanged)
 
 
-def _switch(m: Machine, enabled: bool | None, function: Value) -> Value:
+def _switch(m: AbstractMachine, enabled: bool | None, function: Value) -> Value:
     context = Context((("grad_enabled", enabled),))
     return context if function is MISSING else m.call(context, (function,), {})
 
 
 @native("torch", "no_grad")
-def no_grad(m: Machine, function: Value = MISSING) -> Value:
+def no_grad(m: AbstractMachine, function: Value = MISSING) -> Value:
     return _switch(m, False, function)
 
 
 @native("torch", "enable_grad")
-def enable_grad(m: Machine, function: Value = MISSING) -> Value:
+def enable_grad(m: AbstractMachine, function: Value = MISSING) -> Value:
     return _switch(m, True, function)
 
 
 @native("torch", "inference_mode")
-def inference_mode(m: Machine, mode: Value = True) -> Value:
+def inference_mode(m: AbstractMachine, mode: Value = True) -> Value:
     if isinstance(mode, Function):
         return _switch(m, False, mode)
     return _switch(m, False if mode is True else None, MISSING)
 
 
 @native(("torch", "torch.autograd", "torch.autograd.grad_mode"), "set_grad_enabled")
-def set_grad_enabled(m: Machine, mode: Value) -> Value:
-    """This takes effect at once. A `with` statement or a decorator puts the old mode back."""
+def set_grad_enabled(m: AbstractMachine, mode: Value) -> Value:
+    """Switch the mode at once. A `with` statement or a decorator puts the old one back."""
     m.modes = replace(m.modes, grad_enabled=None)
     return _switch(m, m.path.decide(m.truth(mode)), MISSING)
 
 
 @native("torch", "set_autocast_enabled set_autocast_cpu_enabled", spread=True)
-def set_autocast_enabled(m: Machine, /, *args: Value, **kwargs: Value) -> None:
+def set_autocast_enabled(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> None:
     m.modes = replace(m.modes, autocast=UNKNOWN)
 
 
 @native("torch", "is_grad_enabled")
-def is_grad_enabled(m: Machine) -> Value:
+def is_grad_enabled(m: AbstractMachine) -> Value:
     return m.modes.grad_enabled is not False and lost()
 
 
 @native("torch", "autocast", spread=True)
 @native("torch.amp", "autocast", spread=True)
 def autocast(
-    m: Machine,
+    m: AbstractMachine,
     device_type: Value = None,
     dtype: Value = None,
     enabled: Value = True,
@@ -85,30 +85,30 @@ def autocast(
 @native("torch.cuda.amp", "autocast", spread=True)
 @native("torch.cpu.amp", "autocast", spread=True)
 def device_autocast(
-    m: Machine, enabled: Value = True, dtype: Value = None, **options: Value
+    m: AbstractMachine, enabled: Value = True, dtype: Value = None, **options: Value
 ) -> Value:
     return autocast(m, None, dtype, enabled, **options)
 
 
 @native("torch", "set_default_dtype")
-def set_default_dtype(m: Machine, dtype: Value) -> None:
+def set_default_dtype(m: AbstractMachine, dtype: Value) -> None:
     known = dtype if isinstance(dtype, DType) else FLOATING
     m.modes = replace(m.modes, default_dtype=known)
 
 
 @native("torch", "get_default_dtype")
-def get_default_dtype(m: Machine) -> Value:
+def get_default_dtype(m: AbstractMachine) -> Value:
     return m.modes.default_dtype
 
 
 @native("torch", "set_default_device")
-def set_default_device(m: Machine, device: Value) -> None:
+def set_default_device(m: AbstractMachine, device: Value) -> None:
     where = read_device(lower(m, device), None)
     m.modes = replace(m.modes, default_device=where)
 
 
 @native("torch", "set_default_tensor_type")
-def set_default_tensor_type(m: Machine, kind: Value) -> None:
+def set_default_tensor_type(m: AbstractMachine, kind: Value) -> None:
     m.modes = replace(m.modes, default_dtype=FLOATING, default_device=None)
 
 
@@ -119,17 +119,17 @@ def set_default_tensor_type(m: Machine, kind: Value) -> None:
 @native(
     "torch.overrides", "has_torch_function has_torch_function_unary has_torch_function_variadic"
 )
-def not_when_eager(m: Machine, *args: Value) -> Value:
+def not_when_eager(m: AbstractMachine, *args: Value) -> Value:
     return False
 
 
 @native("torch.jit", "annotate")
-def annotate(m: Machine, kind: Value, value: Value) -> Value:
+def annotate(m: AbstractMachine, kind: Value, value: Value) -> Value:
     return value
 
 
 @native("torch", "_assert _check")
-def check(m: Machine, condition: Value, message: Value = None) -> None:
+def check(m: AbstractMachine, condition: Value, message: Value = None) -> None:
     holds, node = m.truth(condition), m.frame.node
     if m.path.decide(holds) is False and isinstance(node, ast.Call) and node.args:
         reject(m, node.args[0], True, message)
@@ -137,14 +137,20 @@ def check(m: Machine, condition: Value, message: Value = None) -> None:
 
 
 @native("torch.utils.checkpoint", "checkpoint", spread=True)
-def checkpoint(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+def checkpoint(m: AbstractMachine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
     own = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug")
     return m.call(function, args, {key: value for key, value in kwargs.items() if key not in own})
 
 
 @native("torch.utils.checkpoint", "checkpoint_sequential")
 def checkpoint_sequential(
-    m: Machine, functions: Value, segments: Value, input: Value, /, *args: Value, **kwargs: Value
+    m: AbstractMachine,
+    functions: Value,
+    segments: Value,
+    input: Value,
+    /,
+    *args: Value,
+    **kwargs: Value,
 ) -> Value:
     layers = m.iterate(functions)
     if not isinstance(layers, tuple):
@@ -158,5 +164,5 @@ def checkpoint_sequential(
 @native("torch.backends.cuda", "sdp_kernel", spread=True)
 @native("torch.profiler", "record_function profile", spread=True)
 @native("torch.cuda", "device stream", spread=True)
-def no_effect(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def no_effect(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return Context()

@@ -20,7 +20,7 @@ from shapesafe.static.library.pytorch.tree import (
     tensors,
 )
 from shapesafe.static.machine.forgetting import forget, forget_effects
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import MORE, Bound
@@ -36,7 +36,7 @@ from shapesafe.static.values import (
     FLOATING,
     SOME_STR,
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -50,13 +50,13 @@ _HOOKS: Final = Marker("hooks")
 
 
 @native(MODULE, "__init__", spread=True)
-def initialise(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> None:
+def initialise(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> None:
     if isinstance(module, Instance) and module.cls.is_open and (args or kwargs):
         m.store.write(module, REST, UNKNOWN)
 
 
 @native(MODULE, "__call__", spread=True)
-def call(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+def call(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     if not isinstance(module, Instance):
         return UNKNOWN
     hooks = module.slots.get(_HOOKS, ())
@@ -70,7 +70,7 @@ def call(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
 
 
 @native(MODULE, "register_forward_hook register_forward_pre_hook")
-def add_hook(m: Machine, module: Instance, hook: Value, **options: Value) -> Value:
+def add_hook(m: AbstractMachine, module: Instance, hook: Value, **options: Value) -> Value:
     forget_effects(m, hook)
     hooks = module.slots.get(_HOOKS, ())
     m.store.write(module, _HOOKS, (*hooks, hook) if isinstance(hooks, tuple) else UNKNOWN)
@@ -83,7 +83,7 @@ def add_hook(m: Machine, module: Instance, hook: Value, **options: Value) -> Val
     register_module_parameter_registration_hook register_module_buffer_registration_hook
     register_module_module_registration_hook""",
 )
-def add_global_hook(m: Machine, hook: Value, **options: Value) -> Value:
+def add_global_hook(m: AbstractMachine, hook: Value, **options: Value) -> Value:
     forget_effects(m, hook)
     if not _only_looks(hook):
         m.modes = replace(m.modes, has_global_hook=True)
@@ -103,25 +103,25 @@ def _only_looks(hook: Value) -> bool:
 
 
 @native_property(MODULE, "training")
-def training(m: Machine, module: Instance) -> Value:
+def training(m: AbstractMachine, module: Instance) -> Value:
     return lost() if REST in module.slots and m.modes.training is True else m.modes.training
 
 
 @native(MODULE, "train")
-def train(m: Machine, module: Value, mode: Value = True) -> Value:
+def train(m: AbstractMachine, module: Value, mode: Value = True) -> Value:
     for part in instances(m, module) if isinstance(module, Instance) else ():
         m.store.write(part, "training", m.truth(mode))
     return module
 
 
 @native(MODULE, "eval")
-def evaluate(m: Machine, module: Value) -> Value:
+def evaluate(m: AbstractMachine, module: Value) -> Value:
     return train(m, module, False)
 
 
 @native(MODULE, "add_module register_module")
 def add_module(
-    m: Machine, module: Instance, name: Value, child: Value = MISSING, **kwargs: Value
+    m: AbstractMachine, module: Instance, name: Value, child: Value = MISSING, **kwargs: Value
 ) -> None:
     child = kwargs.get("module", child)
     if isinstance(name, str):
@@ -135,13 +135,13 @@ def add_module(
 
 
 @native(MODULE, "register_parameter")
-def register_parameter(m: Machine, module: Value, name: Value, param: Value) -> Value:
+def register_parameter(m: AbstractMachine, module: Value, name: Value, param: Value) -> Value:
     return set_attribute(m, module, name, param)
 
 
 @native(MODULE, "register_buffer")
 def register_buffer(
-    m: Machine, module: Value, name: Value, tensor: Value, persistent: Value = True
+    m: AbstractMachine, module: Value, name: Value, tensor: Value, persistent: Value = True
 ) -> Value:
     if isinstance(tensor, TensorValue):
         tensor = replace(tensor, device=movable(tensor.device))
@@ -151,14 +151,14 @@ def register_buffer(
 
 
 @native("torch.nn", "Buffer")
-def buffer(m: Machine, data: Value, persistent: Value = True) -> Value:
-    """It follows a module that we cannot tell from here, to any device and precision."""
+def buffer(m: AbstractMachine, data: Value, persistent: Value = True) -> Value:
+    """Make a buffer of unknown device and precision, as its module is not known yet."""
     if not isinstance(data, TensorValue):
         return UNKNOWN
     return replace(data, device=None, dtype=_with_precision(data.dtype, FLOATING))
 
 
-def _listing(m: Machine, found: Members, named: bool, other: Value = UNKNOWN) -> Value:
+def _listing(m: AbstractMachine, found: Members, named: bool, other: Value = UNKNOWN) -> Value:
     items: Items = tuple(found.named) if named else tuple(value for _, value in found.named)
     if not found.is_complete:
         escape(m, items)
@@ -166,22 +166,26 @@ def _listing(m: Machine, found: Members, named: bool, other: Value = UNKNOWN) ->
     return m.new_list(items, "iterator")
 
 
-def _lister(find: Callable[[Machine, Instance], Members], named: bool) -> Callable[..., Value]:
-    def list_them(m: Machine, module: Value) -> Value:
+def _lister(
+    find: Callable[[AbstractMachine, Instance], Members], named: bool
+) -> Callable[..., Value]:
+    def list_them(m: AbstractMachine, module: Value) -> Value:
         return _listing(m, find(m, module), named) if isinstance(module, Instance) else UNKNOWN
 
     return list_them
 
 
 def _tensor_lister(buffers: bool, named: bool) -> Callable[..., Value]:
-    def list_them(m: Machine, module: Value, *args: Value, **options: Value) -> Value:
+    def list_them(m: AbstractMachine, module: Value, *args: Value, **options: Value) -> Value:
         recurse = options.pop("recurse", True)
         if args or options or not (isinstance(module, Instance) and isinstance(recurse, bool)):
             return Many(escape(m, module))
         found = tensors(m, module, buffers=buffers, recurse=recurse)
         devices = [t.device or UNKNOWN for _, t in found.named if isinstance(t, TensorValue)]
         where = cover(m, devices)
-        some = TensorValue(OpenShape.unknown(), device=where if isinstance(where, Device) else None)
+        some = TensorValue(
+            OpenShape.unknown(), device=where if isinstance(where, DeviceValue) else None
+        )
         for _, tensor in () if found.is_complete else found.named:
             if isinstance(tensor, TensorValue):
                 some.may_be(tensor)
@@ -198,19 +202,19 @@ for _named, _prefix in ((False, ""), (True, "named_")):
 
 
 @native_property(MODULE, "_modules")
-def registry(m: Machine, module: Instance) -> Value:
+def registry(m: AbstractMachine, module: Instance) -> Value:
     found = children(m, module)
     return mirror(m, module, dict(found.named) if found.is_complete else {REST: UNKNOWN})
 
 
 @native_property(MODULE, "_parameters _buffers")
-def tensor_registry(m: Machine, module: Instance) -> Value:
+def tensor_registry(m: AbstractMachine, module: Instance) -> Value:
     return mirror(m, module, {REST: UNKNOWN})
 
 
 @native(MODULE, "set_submodule")
 def set_submodule(
-    m: Machine, root: Value, target: Value, module: Value, strict: Value = False
+    m: AbstractMachine, root: Value, target: Value, module: Value, strict: Value = False
 ) -> None:
     if isinstance(target, str):
         path, _, name = target.rpartition(".")
@@ -220,7 +224,7 @@ def set_submodule(
 
 
 @native(MODULE, "get_submodule get_parameter get_buffer")
-def get_member(m: Machine, module: Value, target: Value) -> Value:
+def get_member(m: AbstractMachine, module: Value, target: Value) -> Value:
     if not isinstance(target, str):
         return UNKNOWN
     for name in filter(None, target.split(".")):
@@ -229,7 +233,7 @@ def get_member(m: Machine, module: Value, target: Value) -> Value:
 
 
 @native(MODULE, "apply")
-def apply(m: Machine, module: Value, fn: Value) -> Value:
+def apply(m: AbstractMachine, module: Value, fn: Value) -> Value:
     found = modules(m, module) if isinstance(module, Instance) else Members()
     for _, part in reversed(found.named) if m.fuel > 0 else ():
         # Out of budget, the function is taken to do what nearly all do: fill in values.
@@ -239,7 +243,7 @@ def apply(m: Machine, module: Value, fn: Value) -> Value:
 
 
 @native(MODULE, "requires_grad_")
-def set_trainable(m: Machine, module: Value, requires_grad: Value = True) -> Value:
+def set_trainable(m: AbstractMachine, module: Value, requires_grad: Value = True) -> Value:
     flag = m.path.decide(m.truth(requires_grad))
     for _, tensor in (
         tensors(m, module, buffers=False).named if isinstance(module, Instance) else ()
@@ -255,9 +259,11 @@ def _with_precision(dtype: DType | None, target: DType | None) -> DType | None:
     return target if kinds == {True} else dtype if kinds == {False} else None
 
 
-def convert(m: Machine, module: Value, device: Value = MISSING, dtype: Value = MISSING) -> Value:
+def convert(
+    m: AbstractMachine, module: Value, device: Value = MISSING, dtype: Value = MISSING
+) -> Value:
     """Move and cast the parameters and buffers. MISSING leaves that part alone."""
-    where = movable(device) if isinstance(device, Device) else None
+    where = movable(device) if isinstance(device, DeviceValue) else None
     precision = dtype if isinstance(dtype, DType) else FLOATING
     for old in movable_tensors(m, module) if isinstance(module, Instance) else ():
         kind = old.dtype if dtype is MISSING else _with_precision(old.dtype, precision)
@@ -269,14 +275,14 @@ def convert(m: Machine, module: Value, device: Value = MISSING, dtype: Value = M
 
 
 @native(MODULE, "to", spread=True)
-def to(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+def to(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     device, dtype = kwargs.get("device"), kwargs.get("dtype")
     for value in (lower(m, arg) for arg in (*args[:2], *[UNKNOWN] * (MORE in kwargs))):
         if isinstance(value, TensorValue):
             device, dtype = value.device or UNKNOWN, value.dtype or UNKNOWN
         elif isinstance(value, DType):
             dtype = value
-        elif isinstance(value, Device | str | int) or value == SOME_STR:
+        elif isinstance(value, DeviceValue | str | int) or value == SOME_STR:
             device = value
         elif value is not None:
             device, dtype = device or UNKNOWN, dtype or UNKNOWN
@@ -285,33 +291,33 @@ def to(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
 
 
 @native(MODULE, "_apply")
-def to_anything(m: Machine, module: Value, fn: Value, recurse: Value = True) -> Value:
+def to_anything(m: AbstractMachine, module: Value, fn: Value, recurse: Value = True) -> Value:
     return to(m, module, UNKNOWN)
 
 
 @native(MODULE, "to_empty")
-def to_empty(m: Machine, module: Value, device: Value, recurse: Value = True) -> Value:
+def to_empty(m: AbstractMachine, module: Value, device: Value, recurse: Value = True) -> Value:
     return to(m, module, device=device)
 
 
 @native(MODULE, "type")
-def to_type(m: Machine, module: Value, dst_type: Value) -> Value:
+def to_type(m: AbstractMachine, module: Value, dst_type: Value) -> Value:
     return to(m, module, dst_type if isinstance(dst_type, DType) else UNKNOWN)
 
 
 @native(MODULE, "cuda")
-def to_cuda(m: Machine, module: Value, device: Value = None) -> Value:
-    return convert(m, module, Device("cuda", device if isinstance(device, int) else None))
+def to_cuda(m: AbstractMachine, module: Value, device: Value = None) -> Value:
+    return convert(m, module, DeviceValue("cuda", device if isinstance(device, int) else None))
 
 
 @native(MODULE, "xpu mtia ipu")
-def to_other_device(m: Machine, module: Value, device: Value = None) -> Value:
+def to_other_device(m: AbstractMachine, module: Value, device: Value = None) -> Value:
     return convert(m, module, None)
 
 
 @native(MODULE, "cpu")
-def to_cpu(m: Machine, module: Value) -> Value:
-    return convert(m, module, Device("cpu"))
+def to_cpu(m: AbstractMachine, module: Value) -> Value:
+    return convert(m, module, DeviceValue("cpu"))
 
 
 def _caster(name: str) -> Callable[..., Value]:
@@ -328,7 +334,7 @@ for _method, _dtype in {
 
 
 @native(MODULE, "load_state_dict", spread=True)
-def load_state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+def load_state_dict(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     """With `assign`, the module takes the given tensors, whatever their dtype and device."""
     assigns = args[2] if len(args) > 2 else kwargs.get("assign", kwargs.get(MORE, False))
     if assigns is not False and isinstance(module, Instance):
@@ -338,7 +344,7 @@ def load_state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value)
 
 
 @native(MODULE, "state_dict", spread=True)
-def state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
+def state_dict(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
     return escape(m, module) if kwargs.get("keep_vars") else UNKNOWN
 
 
@@ -349,5 +355,5 @@ def state_dict(m: Machine, module: Value, /, *args: Value, **kwargs: Value) -> V
     register_load_state_dict_pre_hook register_load_state_dict_post_hook""",
     spread=True,
 )
-def harmless(m: Machine, /, *args: Value, **kwargs: Value) -> Value:
+def harmless(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

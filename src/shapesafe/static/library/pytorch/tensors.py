@@ -9,7 +9,7 @@ from shapesafe.spec.conditions import all_of, equal
 from shapesafe.spec.sizes import opaque, product
 from shapesafe.static.language.kinds import is_instance
 from shapesafe.static.language.truth import over_options
-from shapesafe.static.machine.interface import Machine
+from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native, native_property
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.machine.requirements import CallSite
@@ -25,7 +25,7 @@ from shapesafe.static.values import (
     SOME_FLOAT,
     SOME_STR,
     UNKNOWN,
-    Device,
+    DeviceValue,
     DType,
     Many,
     OpenShape,
@@ -49,7 +49,7 @@ def _require_one_element(site: CallSite, tensor: TensorValue, need: str) -> None
 
 
 @native_property(_TENSOR, "shape")
-def shape(m: Machine, tensor: TensorValue) -> Value:
+def shape(m: AbstractMachine, tensor: TensorValue) -> Value:
     m.frame.reads_shapes = True
     if isinstance(tensor.shape, OpenShape):
         return tensor.shape
@@ -62,7 +62,7 @@ def shape(m: Machine, tensor: TensorValue) -> Value:
 
 
 @native(_TENSOR, "size")
-def size(m: Machine, tensor: Value, dim: Value = None) -> Value:
+def size(m: AbstractMachine, tensor: Value, dim: Value = None) -> Value:
     if not isinstance(tensor, TensorValue):
         return UNKNOWN
     sizes = shape(m, tensor)
@@ -81,7 +81,7 @@ def size(m: Machine, tensor: Value, dim: Value = None) -> Value:
 
 @native(_TENSOR, "dim ndimension")
 @native_property(_TENSOR, "ndim")
-def rank(m: Machine, tensor: Value) -> Value:
+def rank(m: AbstractMachine, tensor: Value) -> Value:
     m.frame.reads_shapes = True
     if not isinstance(tensor, TensorValue):
         return opaque()
@@ -96,41 +96,41 @@ def rank(m: Machine, tensor: Value) -> Value:
 @native(_TENSOR, "numel nelement")
 @native("torch", "numel")
 @native("torch.Size", "numel")
-def count(m: Machine, value: Value) -> Value:
+def count(m: AbstractMachine, value: Value) -> Value:
     sizes = value.shape if isinstance(value, TensorValue) else value
     known = [size for size in sizes if is_size(size)] if isinstance(sizes, tuple) else []
     return product(known) if isinstance(sizes, tuple) and len(known) == len(sizes) else opaque()
 
 
 @native("torch", "Size")
-def to_size(m: Machine, sizes: Value = ()) -> Value:
+def to_size(m: AbstractMachine, sizes: Value = ()) -> Value:
     items = sizes if isinstance(sizes, OpenShape) else m.iterate(sizes)
     return TorchSize(items) if isinstance(items, tuple) else items
 
 
 @native_property(_TENSOR, "dtype")
-def dtype(m: Machine, tensor: TensorValue) -> Value:
+def dtype(m: AbstractMachine, tensor: TensorValue) -> Value:
     return tensor.dtype or UNKNOWN
 
 
 @native_property(_TENSOR, "device")
-def device(m: Machine, tensor: TensorValue) -> Value:
+def device(m: AbstractMachine, tensor: TensorValue) -> Value:
     return tensor.device or UNKNOWN
 
 
 @native_property(_TENSOR, "requires_grad")
-def requires_grad(m: Machine, tensor: TensorValue) -> Value:
+def requires_grad(m: AbstractMachine, tensor: TensorValue) -> Value:
     return lost() if tensor.requires_grad is None else tensor.requires_grad
 
 
 @native_property(_TENSOR, "is_cuda")
-def is_cuda(m: Machine, tensor: TensorValue) -> Value:
+def is_cuda(m: AbstractMachine, tensor: TensorValue) -> Value:
     where = tensor.device
     return where.kind == "cuda" if where and where.kind and not where.movable else lost()
 
 
 @native_property(_TENSOR, "grad")
-def gradient(m: Machine, tensor: TensorValue) -> Value:
+def gradient(m: AbstractMachine, tensor: TensorValue) -> Value:
     return Conditional(
         Flag(Uncertainty.DATA), replace(tensor, requires_grad=None, layout=None), None
     )
@@ -145,19 +145,19 @@ def _is_of_kind(value: Value, word: str) -> Value:
 @native(_TENSOR, "is_floating_point")
 @native("torch", "is_floating_point")
 @native_property("torch.dtype", "is_floating_point")
-def is_floating_point(m: Machine, value: Value) -> Value:
+def is_floating_point(m: AbstractMachine, value: Value) -> Value:
     return _is_of_kind(value, "float")
 
 
 @native(_TENSOR, "is_complex")
 @native("torch", "is_complex")
 @native_property("torch.dtype", "is_complex")
-def is_complex(m: Machine, value: Value) -> Value:
+def is_complex(m: AbstractMachine, value: Value) -> Value:
     return _is_of_kind(value, "complex")
 
 
 @native("torch", "is_tensor")
-def is_tensor(m: Machine, value: Value) -> Value:
+def is_tensor(m: AbstractMachine, value: Value) -> Value:
     return over_options(m, value, lambda one: is_instance(one, External(_TENSOR)))
 
 
@@ -171,7 +171,7 @@ def _number(tensor: TensorValue) -> Value:
 
 
 @native(_TENSOR, "item")
-def item(m: Machine, tensor: Value) -> Value:
+def item(m: AbstractMachine, tensor: Value) -> Value:
     if not isinstance(tensor, TensorValue):
         return UNKNOWN
     try:
@@ -182,7 +182,7 @@ def item(m: Machine, tensor: Value) -> Value:
 
 
 @native(_TENSOR, "tolist")
-def to_list(m: Machine, tensor: Value) -> Value:
+def to_list(m: AbstractMachine, tensor: Value) -> Value:
     if not isinstance(tensor, TensorValue) or tensor.sizes is None:
         return UNKNOWN
     sizes = [m.path.facts.simplify(size) for size in tensor.sizes]
@@ -202,13 +202,13 @@ def to_list(m: Machine, tensor: Value) -> Value:
 
 @native(_TENSOR, "backward")
 def backward(
-    m: Machine, tensor: Value, gradient: Value = None, *args: Value, **kwargs: Value
+    m: AbstractMachine, tensor: Value, gradient: Value = None, *args: Value, **kwargs: Value
 ) -> None:
     if isinstance(tensor, TensorValue):
         require_loss(m, tensor, is_scalar=gradient is None)
 
 
-def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
+def require_loss(m: AbstractMachine, loss: TensorValue, is_scalar: bool = True) -> None:
     site = CallSite(m, "torch.Tensor.backward")
     with suppress(Failed):
         if is_scalar:
@@ -219,7 +219,7 @@ def require_loss(m: Machine, loss: TensorValue, is_scalar: bool = True) -> None:
 
 
 @native(_TENSOR, "numpy")
-def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
+def to_numpy(m: AbstractMachine, tensor: Value, *, force: Value = False) -> Value:
     if not isinstance(tensor, TensorValue) or force is not False:
         return UNKNOWN
     site, where = CallSite(m, "torch.Tensor.numpy"), tensor.device
@@ -235,7 +235,7 @@ def to_numpy(m: Machine, tensor: Value, *, force: Value = False) -> Value:
 
 
 @native("torch", "device")
-def to_device(m: Machine, kind: Value, index: Value = None) -> Value:
+def to_device(m: AbstractMachine, kind: Value, index: Value = None) -> Value:
     if isinstance(kind, Conditional):
         return each_option(m, kind, lambda option: to_device(m, option, index))
     found = read_device(lower(m, kind), None)
@@ -245,12 +245,12 @@ def to_device(m: Machine, kind: Value, index: Value = None) -> Value:
 
 
 @native_property("torch.device", "type")
-def device_kind(m: Machine, where: Device) -> Value:
+def device_kind(m: AbstractMachine, where: DeviceValue) -> Value:
     return where.kind if where.kind and not where.movable else SOME_STR
 
 
 @native("torch", "finfo iinfo")
-def limits(m: Machine, kind: Value = None) -> Value:
+def limits(m: AbstractMachine, kind: Value = None) -> Value:
     is_integer = _is_of_kind(kind, "int") is True
     instance = Instance(m.store.clock, ClassValue(m.store.clock, "finfo", None))
     instance.cls.is_open = True
@@ -260,7 +260,7 @@ def limits(m: Machine, kind: Value = None) -> Value:
 
 
 @native("torch.nn", "Parameter")
-def parameter(m: Machine, data: Value = None, requires_grad: Value = True) -> Value:
+def parameter(m: AbstractMachine, data: Value = None, requires_grad: Value = True) -> Value:
     if isinstance(data, Conditional):
         return each_option(m, data, lambda option: parameter(m, option, requires_grad))
     tensor = data if isinstance(data, TensorValue) else TensorValue(OpenShape.unknown())
@@ -276,16 +276,16 @@ def parameter(m: Machine, data: Value = None, requires_grad: Value = True) -> Va
 
 @native("torch.nn", "UninitializedParameter")
 def uninitialized(
-    m: Machine, requires_grad: Value = True, device: Value = None, dtype: Value = None
+    m: AbstractMachine, requires_grad: Value = True, device: Value = None, dtype: Value = None
 ) -> Value:
     kind = m.modes.default_dtype if dtype is None else dtype if isinstance(dtype, DType) else None
     where = read_device(lower(m, device), m.modes.default_device)
     return parameter(m, TensorValue(OpenShape.unknown(), kind, where), requires_grad)
 
 
-def movable(where: Device | None) -> Device | None:
+def movable(where: DeviceValue | None) -> DeviceValue | None:
     """The device of a tensor that goes wherever its module is sent."""
-    return _AT_HOME if where and where.kind == "cpu" else where
+    return _MOVABLE_CPU if where and where.kind == "cpu" else where
 
 
-_AT_HOME: Final = Device("cpu", movable=True)
+_MOVABLE_CPU: Final = DeviceValue("cpu", movable=True)

@@ -22,7 +22,7 @@ _NO_MODULES: Final = frozenset({int, float, bool, str, tuple})
 
 @dataclass
 class Members:
-    """Each by name. Unless `is_complete`, there may be more, and some may not be there."""
+    """A module's children or tensors, by name. Unless `is_complete`, the list is inexact."""
 
     named: list[tuple[str, Value]] = field(default_factory=list)
     is_complete: bool = True
@@ -33,7 +33,7 @@ def options(value: Value) -> list[Value]:
 
 
 def children(m: State, module: Instance) -> Members:
-    """As in `_modules`: one may come twice, and a name that was added may hold None."""
+    """Return the children as `_modules` has them: one may come twice, or be None."""
     found = Members(is_complete=REST not in module.slots and not module.cls.is_open)
     for key, slot in module.slots.items():
         if type(slot) in _NO_MODULES or not (isinstance(key, str) or key is UNNAMED):

@@ -3,7 +3,7 @@
 from shapesafe.spec.conditions import any_of, divisible, equal
 from shapesafe.static.rules.arguments import read_dtype, shape_text
 from shapesafe.static.rules.axes import check_dims, locate
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     floating,
@@ -19,7 +19,7 @@ from shapesafe.static.values import FLOATING, TensorValue, Value
 
 @functional("softmax softmin log_softmax")
 def softmax(
-    call: Call, input: Value, dim: Value = None, _stacklevel: Value = 3, dtype: Value = None
+    call: OperatorCall, input: Value, dim: Value = None, _stacklevel: Value = 3, dtype: Value = None
 ) -> TensorValue:
     x = full_precision(call, input)
     check_dims(call, x, dim)
@@ -29,7 +29,12 @@ def softmax(
 
 @functional("gumbel_softmax")
 def gumbel_softmax(
-    call: Call, logits: Value, tau: Value = 1, hard: Value = False, eps: Value = 0, dim: Value = -1
+    call: OperatorCall,
+    logits: Value,
+    tau: Value = 1,
+    hard: Value = False,
+    eps: Value = 0,
+    dim: Value = -1,
 ) -> TensorValue:
     y = softmax(call, logits, dim)
     if isinstance(tau, int | float):
@@ -38,14 +43,21 @@ def gumbel_softmax(
 
 
 @functional("softplus")
-def softplus(call: Call, input: Value, beta: Value = 1, threshold: Value = 20) -> TensorValue:
+def softplus(
+    call: OperatorCall, input: Value, beta: Value = 1, threshold: Value = 20
+) -> TensorValue:
     x = full_precision(call, input)
     return call.result(x.shape, floating(call, x), x)
 
 
 @functional("normalize")
 def normalize(
-    call: Call, input: Value, p: Value = 2, dim: Value = 1, eps: Value = 0, out: Value = None
+    call: OperatorCall,
+    input: Value,
+    p: Value = 2,
+    dim: Value = 1,
+    eps: Value = 0,
+    out: Value = None,
 ) -> TensorValue:
     x = full_precision(call, input)
     check_dims(call, x, dim)
@@ -53,7 +65,7 @@ def normalize(
 
 
 @functional("glu")
-def glu(call: Call, input: Value, dim: Value = -1) -> TensorValue:
+def glu(call: OperatorCall, input: Value, dim: Value = -1) -> TensorValue:
     x = read_input(call, input)
     axis = locate(call, x.shape, dim, scalar=False)
     call.require(
@@ -65,7 +77,7 @@ def glu(call: Call, input: Value, dim: Value = -1) -> TensorValue:
 
 
 @functional("prelu", in_torch=True)
-def prelu(call: Call, input: Value, weight: Value) -> TensorValue:
+def prelu(call: OperatorCall, input: Value, weight: Value) -> TensorValue:
     x, slopes = low_precision(call, input), low_precision(call, weight)
     expect_rank(call, slopes, (0, 1), "a weight")
     count, channels = slopes.size(0), 1 if x.rank in (0, 1) else x.size(1)

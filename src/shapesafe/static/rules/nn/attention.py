@@ -14,9 +14,10 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.axes import split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.nn.layer_helpers import require_divisible
 from shapesafe.static.rules.nn.operands import (
+    assume_nonempty,
     expect_rank,
     expect_shape,
     expect_size,
@@ -27,7 +28,6 @@ from shapesafe.static.rules.nn.operands import (
     low_precision,
     present,
     read_optional,
-    suppose_filled,
 )
 from shapesafe.static.rules.promotion import restrict, restrict_unless_empty, same_dtype
 from shapesafe.static.rules.wording import size_text
@@ -43,7 +43,7 @@ from shapesafe.static.values import (
 _MASKS: Final = FLOATING.members | {"bool"}
 
 
-def _read_mask(call: Call, value: Value) -> TensorValue | None:
+def _read_mask(call: OperatorCall, value: Value) -> TensorValue | None:
     mask = read_optional(value)
     if mask and mask.dtype and mask.dtype.members.isdisjoint(_MASKS):
         call.fail(
@@ -56,7 +56,7 @@ def _read_mask(call: Call, value: Value) -> TensorValue | None:
 
 @functional("scaled_dot_product_attention")
 def scaled_dot_product_attention(
-    call: Call,
+    call: OperatorCall,
     query: Value,
     key: Value,
     value: Value,
@@ -75,7 +75,7 @@ def scaled_dot_product_attention(
     k_batch, (keys, key_width) = split_last(call, k, 2)
     v_batch, (values, value_width) = split_last(call, v, 2)
     if (key_width, values) != (width, keys):
-        suppose_filled(call, q, k, v)
+        assume_nonempty(call, q, k, v)
     expect_size(call, key_width, width, "features in each key, as in each query")
     expect_size(call, values, keys, "values, one for each key")
     if enable_gqa is not False:
@@ -88,7 +88,9 @@ def scaled_dot_product_attention(
     return call.result(shape_of([*batch, length, value_width]), dtype, *present(q, k, v, mask))
 
 
-def _share_heads(call: Call, queries: list[Part], keys: list[Part], grouped: Value) -> list[Part]:
+def _share_heads(
+    call: OperatorCall, queries: list[Part], keys: list[Part], grouped: Value
+) -> list[Part]:
     """With `enable_gqa`, each head of the keys serves several heads of the queries."""
     if not queries or not keys:
         return keys
@@ -110,7 +112,7 @@ def _share_heads(call: Call, queries: list[Part], keys: list[Part], grouped: Val
 
 @helper("multi_head_attention")
 def multi_head_attention(
-    call: Call,
+    call: OperatorCall,
     query: Value,
     key: Value,
     value: Value,
@@ -171,7 +173,7 @@ def multi_head_attention(
 
 @functional("multi_head_attention_forward")
 def multi_head_attention_forward(
-    call: Call,
+    call: OperatorCall,
     query: Value,
     key: Value,
     value: Value,

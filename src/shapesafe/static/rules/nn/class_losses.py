@@ -7,7 +7,7 @@ from shapesafe.spec.conditions import equal
 from shapesafe.spec.sizes import Size, product
 from shapesafe.static.rules.arguments import read_tensor, shape_text, sizes_of
 from shapesafe.static.rules.axes import locate, split_last
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.embedding import require_indices
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
@@ -37,7 +37,7 @@ from shapesafe.static.values import (
 _CLASSES: Final = DType(frozenset({"int64", "uint8"}))
 
 
-def _classes_and_rest(call: Call, x: TensorValue) -> tuple[Size, Shape]:
+def _classes_and_rest(call: OperatorCall, x: TensorValue) -> tuple[Size, Shape]:
     """The classes are on axis 1, or on the only one."""
     if x.rank is None and x.size(1) is None:
         return call.unknown_size(), OpenShape.unknown()
@@ -55,7 +55,7 @@ def _holds_probabilities(x: TensorValue, target: TensorValue) -> bool | None:
 
 
 def _class_loss(
-    call: Call, input: Value, target: Value, weight: Value, keep: bool | None, soft: bool
+    call: OperatorCall, input: Value, target: Value, weight: Value, keep: bool | None, soft: bool
 ) -> TensorValue:
     """With `soft`, the target may also give each class a probability."""
     x, y = full_precision(call, input), read_tensor(target)
@@ -88,7 +88,7 @@ def _class_loss(
 
 @functional("cross_entropy")
 def cross_entropy(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     weight: Value = None,
@@ -104,7 +104,7 @@ def cross_entropy(
 
 @functional("nll_loss")
 def nll_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     weight: Value = None,
@@ -119,7 +119,7 @@ def nll_loss(
 
 @functional("linear_cross_entropy")
 def linear_cross_entropy(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     linear_weight: Value,
     target: Value,
@@ -147,7 +147,7 @@ def linear_cross_entropy(
 
 @functional("multi_margin_loss")
 def multi_margin_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     p: Value = None,
@@ -174,7 +174,7 @@ def multi_margin_loss(
 
 @functional("multilabel_margin_loss")
 def multilabel_margin_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     size_average: Value = None,
@@ -192,7 +192,7 @@ def multilabel_margin_loss(
 
 @functional("ctc_loss")
 def ctc_loss(
-    call: Call,
+    call: OperatorCall,
     log_probs: Value,
     targets: Value,
     input_lengths: Value,

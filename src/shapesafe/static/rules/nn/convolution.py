@@ -4,7 +4,7 @@ from shapesafe.spec.conditions import all_of, any_of, at_least, divisible, equal
 from shapesafe.spec.sizes import Size, product
 from shapesafe.static.rules.arguments import read_int, read_sequence, read_size, read_tensor
 from shapesafe.static.rules.axes import split_last, with_rank
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_shape,
     expect_size,
@@ -26,7 +26,7 @@ from shapesafe.static.values import SOME_STR, UNKNOWN, Shape, TensorValue, Value
 
 @functional("conv1d conv2d conv3d", in_torch=True)
 def convolution(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     weight: Value,
     bias: Value = None,
@@ -55,7 +55,7 @@ def convolution(
 
 @functional("conv_transpose1d conv_transpose2d conv_transpose3d", in_torch=True)
 def transposed_convolution(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     weight: Value,
     bias: Value = None,
@@ -92,7 +92,7 @@ def transposed_convolution(
 
 @helper("resize_transposed")
 def resize_transposed(
-    call: Call, output: Value, output_size: Value, stride: Value, axes: Value
+    call: OperatorCall, output: Value, output_size: Value, stride: Value, axes: Value
 ) -> TensorValue:
     """A transposed convolution may be asked for up to `stride - 1` more than its least size."""
     y, count = read_tensor(output), read_int(axes)
@@ -120,7 +120,7 @@ def _may_be_text(padding: Value) -> bool:
     return all(item in (UNKNOWN, SOME_STR) for item in items)
 
 
-def _read_groups(call: Call, groups: Value, channels: Size) -> Size:
+def _read_groups(call: OperatorCall, groups: Value, channels: Size) -> Size:
     (count,) = per_axis(call, groups, 1, "number of groups")
     if count != 1:
         call.require(
@@ -136,7 +136,12 @@ def _read_groups(call: Call, groups: Value, channels: Size) -> Size:
 
 
 def _result(
-    call: Call, shape: Shape, outputs: Size, x: TensorValue, filters: TensorValue, bias: Value
+    call: OperatorCall,
+    shape: Shape,
+    outputs: Size,
+    x: TensorValue,
+    filters: TensorValue,
+    bias: Value,
 ) -> TensorValue:
     offset = None if bias is None else low_precision(call, bias)
     if offset:
@@ -146,7 +151,9 @@ def _result(
 
 
 @functional("conv_tbc", in_torch=True)
-def conv_tbc(call: Call, input: Value, weight: Value, bias: Value, pad: Value = 0) -> TensorValue:
+def conv_tbc(
+    call: OperatorCall, input: Value, weight: Value, bias: Value, pad: Value = 0
+) -> TensorValue:
     x, filters = low_precision(call, input), low_precision(call, weight)
     time, batch, channels = with_rank(call, x, 3)
     kernel, inputs, outputs = with_rank(call, filters, 3, "a weight")
@@ -159,7 +166,7 @@ def conv_tbc(call: Call, input: Value, weight: Value, bias: Value, pad: Value = 
 
 @functional("unfold")
 def unfold(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     kernel_size: Value,
     dilation: Value = 1,
@@ -175,7 +182,7 @@ def unfold(
 
 @functional("fold")
 def fold(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     output_size: Value,
     kernel_size: Value,

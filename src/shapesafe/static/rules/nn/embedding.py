@@ -2,7 +2,7 @@
 
 from shapesafe.static.rules.arguments import parts_of, read_flag, read_size, read_tensor
 from shapesafe.static.rules.axes import with_rank
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -16,7 +16,7 @@ from shapesafe.static.rules.promotion import INDICES, WHOLE
 from shapesafe.static.values import INT64, DType, TensorValue, Value, shape_of
 
 
-def require_indices(call: Call, tensor: TensorValue, allowed: DType, what: str) -> None:
+def require_indices(call: OperatorCall, tensor: TensorValue, allowed: DType, what: str) -> None:
     if tensor.dtype and not tensor.dtype.members & allowed.members:
         names = " or ".join(sorted(allowed.members & INDICES.members))
         call.fail(
@@ -28,7 +28,7 @@ def require_indices(call: Call, tensor: TensorValue, allowed: DType, what: str) 
 
 @functional("embedding")
 def embedding(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     weight: Value,
     padding_idx: Value = None,
@@ -51,7 +51,7 @@ def embedding(
 
 @functional("embedding_bag")
 def embedding_bag(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     weight: Value,
     offsets: Value = None,
@@ -86,7 +86,7 @@ def embedding_bag(
 
 
 @functional("one_hot")
-def one_hot(call: Call, tensor: Value, num_classes: Value = -1) -> TensorValue:
+def one_hot(call: OperatorCall, tensor: Value, num_classes: Value = -1) -> TensorValue:
     indices = read_tensor(tensor)
     require_indices(call, indices, INT64, "indices")
     classes = call.unknown_size(1) if num_classes == -1 else read_size(call, num_classes)

@@ -1,7 +1,7 @@
 """`torch.nn.init`. Each function fills its tensor and returns it."""
 
 from shapesafe.static.rules.arguments import read_tensor, shape_text
-from shapesafe.static.rules.call import Call, rule
+from shapesafe.static.rules.call import OperatorCall, rule
 from shapesafe.static.rules.nn.operands import expect_rank
 from shapesafe.static.values import SOME_FLOAT, Value
 
@@ -11,12 +11,12 @@ def _names(names: str) -> list[str]:
 
 
 @rule(*_names("uniform_ normal_ trunc_normal_ constant_ ones_ zeros_"))
-def fill(call: Call, tensor: Value, *options: Value, **more: Value) -> Value:
+def fill(call: OperatorCall, tensor: Value, *options: Value, **more: Value) -> Value:
     return tensor
 
 
 @rule(*_names("xavier_uniform_ xavier_normal_ kaiming_uniform_ kaiming_normal_ orthogonal_"))
-def fill_by_fan(call: Call, tensor: Value, *options: Value, **more: Value) -> Value:
+def fill_by_fan(call: OperatorCall, tensor: Value, *options: Value, **more: Value) -> Value:
     weight = read_tensor(tensor)
     if weight.rank in (0, 1) and weight.size(0) != 0:
         call.fail(
@@ -28,17 +28,17 @@ def fill_by_fan(call: Call, tensor: Value, *options: Value, **more: Value) -> Va
 
 
 @rule(*_names("eye_ sparse_ dirac_"))
-def fill_by_place(call: Call, tensor: Value, *options: Value, **more: Value) -> Value:
+def fill_by_place(call: OperatorCall, tensor: Value, *options: Value, **more: Value) -> Value:
     ranks = (3, 4, 5) if call.name.endswith("dirac_") else (2,)
     expect_rank(call, read_tensor(tensor), ranks, "a tensor")
     return tensor
 
 
 @rule(*_names("calculate_gain"))
-def calculate_gain(call: Call, nonlinearity: Value, param: Value = None) -> Value:
+def calculate_gain(call: OperatorCall, nonlinearity: Value, param: Value = None) -> Value:
     return SOME_FLOAT
 
 
 @rule(*_names("_calculate_fan_in_and_fan_out"))
-def fans(call: Call, tensor: Value) -> Value:
+def fans(call: OperatorCall, tensor: Value) -> Value:
     return call.unknown_size(), call.unknown_size()

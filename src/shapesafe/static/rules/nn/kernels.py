@@ -1,6 +1,6 @@
 """The `torch.*` functions behind `torch.nn.functional` that take other arguments than it does."""
 
-from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall, rule
 from shapesafe.static.rules.nn import embedding, normalization, padding
 from shapesafe.static.rules.nn.operands import read_input
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
@@ -8,31 +8,39 @@ from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 @rule("torch.embedding")
 def embedding_kernel(
-    call: Call, weight: Value, indices: Value, *options: Value, **more: Value
+    call: OperatorCall, weight: Value, indices: Value, *options: Value, **more: Value
 ) -> TensorValue:
     return embedding.embedding(call, indices, weight)
 
 
 @rule("torch.constant_pad_nd")
-def constant_pad_nd(call: Call, input: Value, pad: Value, value: Value = 0) -> TensorValue:
+def constant_pad_nd(call: OperatorCall, input: Value, pad: Value, value: Value = 0) -> TensorValue:
     return padding.pad(call, input, pad)
 
 
 @rule("torch.dropout", "torch.alpha_dropout", "torch.feature_dropout")
-def dropout(call: Call, input: Value, p: Value, train: Value) -> TensorValue:
+def dropout(call: OperatorCall, input: Value, p: Value, train: Value) -> TensorValue:
     x = read_input(call, input)
     return call.result(x.shape, x.dtype, x)
 
 
 @rule("torch.batch_norm")
 def batch_norm(
-    call: Call, input: Value, weight: Value, bias: Value, mean: Value, var: Value, *options: Value
+    call: OperatorCall,
+    input: Value,
+    weight: Value,
+    bias: Value,
+    mean: Value,
+    var: Value,
+    *options: Value,
 ) -> Value:
     return normalization.batch_norm(call, input, mean, var, weight, bias)
 
 
 @rule("torch.native_batch_norm")
-def native_batch_norm(call: Call, input: Value, weight: Value, bias: Value, *rest: Value) -> Value:
+def native_batch_norm(
+    call: OperatorCall, input: Value, weight: Value, bias: Value, *rest: Value
+) -> Value:
     """Unlike `batch_norm`, it does not check the lengths of its weights."""
     x = read_input(call, input)
     return _native(call.result(x.shape, x.dtype, x, weight, bias))
@@ -40,7 +48,7 @@ def native_batch_norm(call: Call, input: Value, weight: Value, bias: Value, *res
 
 @rule("torch.group_norm")
 def group_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     num_groups: Value,
     weight: Value = None,
@@ -53,7 +61,7 @@ def group_norm(
 
 @rule("torch.native_group_norm")
 def native_group_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     weight: Value,
     bias: Value,
@@ -70,7 +78,12 @@ def native_group_norm(
 
 @rule("torch.native_layer_norm")
 def native_layer_norm(
-    call: Call, input: Value, normalized_shape: Value, weight: Value, bias: Value, eps: Value
+    call: OperatorCall,
+    input: Value,
+    normalized_shape: Value,
+    weight: Value,
+    bias: Value,
+    eps: Value,
 ) -> Value:
     return _native(normalization.layer_norm(call, input, normalized_shape, weight, bias))
 

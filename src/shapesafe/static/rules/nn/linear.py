@@ -3,7 +3,7 @@
 from shapesafe.static.rules.arguments import read_flag
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -20,7 +20,7 @@ from shapesafe.static.values import FLOATING, TensorValue, Value, shape_of
 
 
 @functional("linear")
-def linear(call: Call, input: Value, weight: Value, bias: Value = None) -> TensorValue:
+def linear(call: OperatorCall, input: Value, weight: Value, bias: Value = None) -> TensorValue:
     x, matrix, offset = low_precision(call, input), low_precision(call, weight), read_optional(bias)
     expect_rank(call, matrix, (1, 2), "a weight")
     batch, (features,) = split_last(call, x, 1)
@@ -33,7 +33,9 @@ def linear(call: Call, input: Value, weight: Value, bias: Value = None) -> Tenso
 
 
 @functional("bilinear", in_torch=True)
-def bilinear(call: Call, input1: Value, input2: Value, weight: Value, bias: Value = None) -> Value:
+def bilinear(
+    call: OperatorCall, input1: Value, input2: Value, weight: Value, bias: Value = None
+) -> Value:
     x, y, cube = (full_precision(call, value) for value in (input1, input2, weight))
     offset = read_optional(bias)
     batch, (left,) = split_last(call, x, 1)
@@ -51,7 +53,7 @@ def bilinear(call: Call, input1: Value, input2: Value, weight: Value, bias: Valu
 
 @functional("cosine_similarity", in_torch=True)
 def cosine_similarity(
-    call: Call, x1: Value, x2: Value, dim: Value = 1, eps: Value = None
+    call: OperatorCall, x1: Value, x2: Value, dim: Value = 1, eps: Value = None
 ) -> TensorValue:
     x, y = full_precision(call, x1), full_precision(call, x2)
     shape = locate(call, broadcast(call, x.shape, y.shape), dim).replaced()
@@ -60,7 +62,12 @@ def cosine_similarity(
 
 @functional("pairwise_distance", in_torch=True)
 def pairwise_distance(
-    call: Call, x1: Value, x2: Value, p: Value = 2, eps: Value = None, keepdim: Value = False
+    call: OperatorCall,
+    x1: Value,
+    x2: Value,
+    p: Value = 2,
+    eps: Value = None,
+    keepdim: Value = False,
 ) -> TensorValue:
     x, y = full_precision(call, x1), full_precision(call, x2)
     axis = locate(call, broadcast(call, x.shape, y.shape), -1)
@@ -69,7 +76,7 @@ def pairwise_distance(
 
 
 @functional("pdist", in_torch=True)
-def pdist(call: Call, input: Value, p: Value = 2) -> TensorValue:
+def pdist(call: OperatorCall, input: Value, p: Value = 2) -> TensorValue:
     x = full_precision(call, input)
     rows, _ = with_rank(call, x, 2)
     return call.result((rows * (rows - 1) // 2,), floating(call, x), x)

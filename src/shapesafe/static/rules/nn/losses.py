@@ -7,7 +7,7 @@ from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import number_kind, read_tensor, shape_text
 from shapesafe.static.rules.axes import locate
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_shape,
     floating,
@@ -28,7 +28,7 @@ from shapesafe.static.rules.promotion import (
 from shapesafe.static.values import FLOATING, DType, Shape, TensorValue, Value
 
 
-def _compared(call: Call, x: TensorValue, target: TensorValue) -> Shape:
+def _compared(call: OperatorCall, x: TensorValue, target: TensorValue) -> Shape:
     """Input and target broadcast, but if both must stretch the loss is not the one meant."""
     shape = broadcast(call, x.shape, target.shape)
     if x.sizes is not None and target.sizes is not None and isinstance(shape, tuple):
@@ -63,14 +63,14 @@ def _is_square_against_line(one: tuple[Size, ...], other: tuple[Size, ...]) -> C
     return False
 
 
-def _mixed(call: Call, *tensors: TensorValue) -> DType | None:
+def _mixed(call: OperatorCall, *tensors: TensorValue) -> DType | None:
     """The promoted dtype, where losses agree on it: some widen a tensor of no axes, some do not."""
     dtype = promote(call, *tensors)
     return if_floating(dtype) if dtype == promote_types(*(t.dtype for t in tensors)) else None
 
 
 def _regression(
-    call: Call, input: Value, target: Value, weight: Value, keep: bool | None
+    call: OperatorCall, input: Value, target: Value, weight: Value, keep: bool | None
 ) -> TensorValue:
     x, y, scale = full_precision(call, input), full_precision(call, target), read_optional(weight)
     shape = _compared(call, x, y)
@@ -82,7 +82,7 @@ def _regression(
 
 @functional("mse_loss l1_loss")
 def mse_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     size_average: Value = None,
@@ -95,7 +95,7 @@ def mse_loss(
 
 @functional("smooth_l1_loss")
 def smooth_l1_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     size_average: Value = None,
@@ -108,7 +108,7 @@ def smooth_l1_loss(
 
 @functional("huber_loss")
 def huber_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     reduction: Value = "mean",
@@ -123,7 +123,7 @@ def huber_loss(
 
 @functional("kl_div")
 def kl_div(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     size_average: Value = None,
@@ -137,7 +137,7 @@ def kl_div(
 
 @functional("poisson_nll_loss")
 def poisson_nll_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     log_input: Value = None,
@@ -152,7 +152,7 @@ def poisson_nll_loss(
 
 @functional("hinge_embedding_loss")
 def hinge_embedding_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     margin: Value = None,
@@ -168,7 +168,7 @@ def hinge_embedding_loss(
 
 @functional("soft_margin_loss")
 def soft_margin_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     size_average: Value = None,
@@ -183,7 +183,7 @@ def soft_margin_loss(
 
 @functional("gaussian_nll_loss")
 def gaussian_nll_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     var: Value,
@@ -199,7 +199,7 @@ def gaussian_nll_loss(
     return reduced(call, keeps_shape(reduction), shape, _mixed(call, x, y, spread), x, y, spread)
 
 
-def _check_variance(call: Call, sizes: tuple[Size, ...], spread: tuple[Size, ...]) -> None:
+def _check_variance(call: OperatorCall, sizes: tuple[Size, ...], spread: tuple[Size, ...]) -> None:
     """It has the input's shape, or lacks the last axis, or has a 1 in place of one axis."""
     choices = [sizes, sizes[:-1], *((*sizes[:i], 1, *sizes[i + 1 :]) for i in range(len(sizes)))]
     fits = (all_of(*map(equal, choice, spread)) for choice in choices if len(choice) == len(spread))
@@ -208,7 +208,7 @@ def _check_variance(call: Call, sizes: tuple[Size, ...], spread: tuple[Size, ...
 
 
 def _binary(
-    call: Call, input: Value, target: Value, *weights: Value
+    call: OperatorCall, input: Value, target: Value, *weights: Value
 ) -> tuple[TensorValue, TensorValue, list[TensorValue]]:
     x, y = full_precision(call, input), full_precision(call, target)
     expect_shape(call, y.shape, x.shape, "a target")
@@ -225,7 +225,7 @@ def _binary(
 
 @functional("binary_cross_entropy")
 def binary_cross_entropy(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     weight: Value = None,
@@ -244,7 +244,7 @@ def binary_cross_entropy(
 
 @functional("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     weight: Value = None,
@@ -261,7 +261,7 @@ def binary_cross_entropy_with_logits(
 
 @functional("multilabel_soft_margin_loss")
 def multilabel_soft_margin_loss(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     target: Value,
     weight: Value = None,

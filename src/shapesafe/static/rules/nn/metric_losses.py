@@ -3,7 +3,7 @@
 from shapesafe.static.rules.arguments import read_tensor, shape_text
 from shapesafe.static.rules.axes import locate
 from shapesafe.static.rules.broadcasting import broadcast
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     full_precision,
@@ -18,7 +18,7 @@ from shapesafe.static.rules.promotion import (
 from shapesafe.static.values import TensorValue, Value
 
 
-def _same_rank(call: Call, *values: Value) -> list[TensorValue]:
+def _same_rank(call: OperatorCall, *values: Value) -> list[TensorValue]:
     tensors = [full_precision(call, value) for value in values]
     if len({tensor.rank for tensor in tensors} - {None}) > 1:
         got = ", ".join(shape_text(call, tensor.shape) for tensor in tensors)
@@ -28,7 +28,7 @@ def _same_rank(call: Call, *values: Value) -> list[TensorValue]:
 
 @functional("margin_ranking_loss")
 def margin_ranking_loss(
-    call: Call,
+    call: OperatorCall,
     input1: Value,
     input2: Value,
     target: Value,
@@ -45,7 +45,7 @@ def margin_ranking_loss(
 
 @functional("cosine_embedding_loss")
 def cosine_embedding_loss(
-    call: Call,
+    call: OperatorCall,
     input1: Value,
     input2: Value,
     target: Value,
@@ -64,7 +64,7 @@ def cosine_embedding_loss(
     return reduced(call, keep, shape, to_floating(call, promote(call, x, y)), x, y)
 
 
-def _triplet(call: Call, keep: bool | None, *values: Value) -> TensorValue:
+def _triplet(call: OperatorCall, keep: bool | None, *values: Value) -> TensorValue:
     anchor, *others = tensors = _same_rank(call, *values)
     pairs = (broadcast(call, anchor.shape, other.shape) for other in others)
     shape = broadcast(call, *(locate(call, pair, -1).replaced() for pair in pairs))
@@ -74,7 +74,7 @@ def _triplet(call: Call, keep: bool | None, *values: Value) -> TensorValue:
 
 @functional("triplet_margin_loss")
 def triplet_margin_loss(
-    call: Call,
+    call: OperatorCall,
     anchor: Value,
     positive: Value,
     negative: Value,
@@ -91,7 +91,7 @@ def triplet_margin_loss(
 
 @functional("triplet_margin_with_distance_loss")
 def triplet_margin_with_distance_loss(
-    call: Call,
+    call: OperatorCall,
     anchor: Value,
     positive: Value,
     negative: Value,

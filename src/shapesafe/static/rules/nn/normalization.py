@@ -5,8 +5,9 @@ from shapesafe.spec.sizes import Size, product
 from shapesafe.static.rules.arguments import read_int, read_parts, shape_text
 from shapesafe.static.rules.autocast import HALVES
 from shapesafe.static.rules.axes import locate, split_last
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import (
+    assume_nonempty,
     expect_rank,
     expect_shape,
     expect_size,
@@ -19,7 +20,6 @@ from shapesafe.static.rules.nn.operands import (
     present,
     read_input,
     read_optional,
-    suppose_filled,
 )
 from shapesafe.static.rules.promotion import INEXACT, restrict, restrict_unless_empty
 from shapesafe.static.rules.wording import size_text
@@ -30,7 +30,7 @@ def _tensors(*values: Value) -> list[TensorValue]:
     return present(*map(read_optional, values))
 
 
-def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> TensorValue:
+def _result(call: OperatorCall, x: TensorValue, parameters: list[TensorValue]) -> TensorValue:
     """Parameters have the input's dtype, or are float32 beside half precision."""
     if is_empty(x):
         return call.result(x.shape, x.dtype, x, *parameters)
@@ -49,19 +49,19 @@ def _result(call: Call, x: TensorValue, parameters: list[TensorValue]) -> Tensor
     return call.result(x.shape, dtype, x, *parameters)
 
 
-def _channels(call: Call, x: TensorValue) -> Size:
+def _channels(call: OperatorCall, x: TensorValue) -> Size:
     split_last(call, x, 2)
     return locate(call, x.shape, 1).size
 
 
-def _one_each(call: Call, x: TensorValue, channels: Size, rows: list[TensorValue]) -> None:
+def _one_each(call: OperatorCall, x: TensorValue, channels: Size, rows: list[TensorValue]) -> None:
     for row in rows:
         if row.sizes is not None and product(row.sizes) != channels:
-            suppose_filled(call, x)
+            assume_nonempty(call, x)
             expect_size(call, channels, product(row.sizes), "channels")
 
 
-def _require_spread(call: Call, x: TensorValue, values: Size, where: str) -> None:
+def _require_spread(call: OperatorCall, x: TensorValue, values: Size, where: str) -> None:
     if values == 1:
         got = shape_text(call, x.shape)
         call.fail("shape", f"{call.subject} needs more than one value {where}, got {got}")
@@ -69,7 +69,7 @@ def _require_spread(call: Call, x: TensorValue, values: Size, where: str) -> Non
 
 @functional("batch_norm")
 def batch_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     running_mean: Value,
     running_var: Value,
@@ -87,7 +87,7 @@ def batch_norm(
 
 @functional("instance_norm")
 def instance_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     running_mean: Value = None,
     running_var: Value = None,
@@ -111,7 +111,7 @@ def instance_norm(
 
 @helper("instance_norm")
 def instance_norm_layer(
-    call: Call, input: Value, axes: Value, running_mean: Value, weight: Value
+    call: OperatorCall, input: Value, axes: Value, running_mean: Value, weight: Value
 ) -> TensorValue:
     """Unlike the function, the layer also takes an input with no batch axis."""
     x, rows, count = read_input(call, input), _tensors(running_mean, weight), read_int(axes)
@@ -127,7 +127,7 @@ def instance_norm_layer(
 
 @functional("group_norm")
 def group_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     num_groups: Value,
     weight: Value = None,
@@ -152,7 +152,7 @@ def group_norm(
 
 
 def _check_last_axes(
-    call: Call, x: TensorValue, normalized_shape: Value, parameters: list[TensorValue]
+    call: OperatorCall, x: TensorValue, normalized_shape: Value, parameters: list[TensorValue]
 ) -> None:
     parts = read_parts(call, normalized_shape)
     wanted = [part for part in parts if not isinstance(part, Axes)]
@@ -168,7 +168,7 @@ def _check_last_axes(
 
 @functional("layer_norm", in_torch=True)
 def layer_norm(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     normalized_shape: Value,
     weight: Value = None,
@@ -183,7 +183,11 @@ def layer_norm(
 
 @functional("rms_norm", in_torch=True)
 def rms_norm(
-    call: Call, input: Value, normalized_shape: Value, weight: Value = None, eps: Value = None
+    call: OperatorCall,
+    input: Value,
+    normalized_shape: Value,
+    weight: Value = None,
+    eps: Value = None,
 ) -> TensorValue:
     x, parameters = full_precision(call, input), _tensors(weight)
     _check_last_axes(call, x, normalized_shape, parameters)
@@ -199,7 +203,7 @@ def rms_norm(
 
 @functional("local_response_norm")
 def local_response_norm(
-    call: Call, input: Value, size: Value, alpha: Value = 0, beta: Value = 0, k: Value = 0
+    call: OperatorCall, input: Value, size: Value, alpha: Value = 0, beta: Value = 0, k: Value = 0
 ) -> TensorValue:
     x = full_precision(call, input)
     split_last(call, x, 3)

@@ -14,7 +14,7 @@ from shapesafe.static.rules.arguments import (
 )
 from shapesafe.static.rules.autocast import to_full_precision, to_low_precision
 from shapesafe.static.rules.axes import paired_sizes, require_sizes, split_last
-from shapesafe.static.rules.call import Call, R, rule
+from shapesafe.static.rules.call import OperatorCall, R, rule
 from shapesafe.static.rules.promotion import restrict
 from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import (
@@ -41,12 +41,12 @@ def helper(name: str) -> Callable[[R], R]:
     return rule(f"torch._shapesafe.{name}")
 
 
-def spatial_axes(call: Call) -> int:
+def spatial_axes(call: OperatorCall) -> int:
     """2 for `conv2d` or `max_pool2d_with_indices`."""
     return int(call.name.removesuffix("_with_indices")[-2])
 
 
-def read_input(call: Call, value: Value) -> TensorValue:
+def read_input(call: OperatorCall, value: Value) -> TensorValue:
     if type(value) is tuple and value and isinstance(value[0], TensorValue):
         call.fail("shape", f"{call.subject} expects a tensor, got a tuple; unpack it first")
     return read_tensor(value)
@@ -60,15 +60,15 @@ def present(*tensors: TensorValue | None) -> list[TensorValue]:
     return [tensor for tensor in tensors if tensor]
 
 
-def low_precision(call: Call, value: Value) -> TensorValue:
+def low_precision(call: OperatorCall, value: Value) -> TensorValue:
     return read_tensor(to_low_precision(call, read_input(call, value)))
 
 
-def full_precision(call: Call, value: Value) -> TensorValue:
+def full_precision(call: OperatorCall, value: Value) -> TensorValue:
     return read_tensor(to_full_precision(call, read_input(call, value)))
 
 
-def floating(call: Call, tensor: TensorValue, what: str = "") -> DType | None:
+def floating(call: OperatorCall, tensor: TensorValue, what: str = "") -> DType | None:
     return restrict(call, tensor.dtype, FLOATING, what)
 
 
@@ -77,7 +77,9 @@ def if_floating(dtype: DType | None) -> DType | None:
     return dtype if dtype and dtype.members <= FLOATING.members else None
 
 
-def per_axis(call: Call, value: Value, axes: int, what: str, least: int | None = 1) -> list[Size]:
+def per_axis(
+    call: OperatorCall, value: Value, axes: int, what: str, least: int | None = 1
+) -> list[Size]:
     """An option such as `stride`, given once for all axes or once for each."""
     items = read_sequence(value) if isinstance(value, tuple | list) else [value]
     if len(items) not in (1, axes):
@@ -92,7 +94,7 @@ def per_axis(call: Call, value: Value, axes: int, what: str, least: int | None =
     return sizes
 
 
-def expect_size(call: Call, got: Size, wanted: Size, noun: str) -> None:
+def expect_size(call: OperatorCall, got: Size, wanted: Size, noun: str) -> None:
     """Worded as "self.head expects 128 features, got 64"."""
     if got != wanted:
         require_sizes(
@@ -106,7 +108,7 @@ def expect_size(call: Call, got: Size, wanted: Size, noun: str) -> None:
 
 
 def expect_shape(
-    call: Call, got: Shape, wanted: Shape | Sequence[Part], what: str, advice: str = ""
+    call: OperatorCall, got: Shape, wanted: Shape | Sequence[Part], what: str, advice: str = ""
 ) -> None:
     """Worded as "self.gru expects a hidden state of shape [1, batch, 8], got [batch, 8]"."""
     shape = wanted if isinstance(wanted, OpenShape) else shape_of(wanted)
@@ -123,7 +125,7 @@ def expect_shape(
 
 
 def expect_rank(
-    call: Call, tensor: TensorValue, ranks: Collection[int], what: str = "an input"
+    call: OperatorCall, tensor: TensorValue, ranks: Collection[int], what: str = "an input"
 ) -> None:
     known = sum(not isinstance(part, Axes) for part in parts_of(tensor.shape))
     if known > max(ranks) or (tensor.rank is not None and tensor.rank not in ranks):
@@ -134,7 +136,9 @@ def expect_rank(
         call.fail("shape", f"{call.subject} expects {what} with {choices} {axes}, got {got}")
 
 
-def split_batch(call: Call, tensor: TensorValue, axes: int) -> tuple[list[Part], list[Size]]:
+def split_batch(
+    call: OperatorCall, tensor: TensorValue, axes: int
+) -> tuple[list[Part], list[Size]]:
     """The batch axis, which may be missing, and the sizes of so many axes behind it."""
     expect_rank(call, tensor, (axes, axes + 1))
     shape = tensor.shape
@@ -149,7 +153,7 @@ def is_empty(tensor: TensorValue) -> bool:
     return 0 in parts_of(tensor.shape)
 
 
-def suppose_filled(call: Call, *tensors: TensorValue) -> None:
+def assume_nonempty(call: OperatorCall, *tensors: TensorValue) -> None:
     """Before a check that torch skips for an empty input, such as `x[:, 1:]` at a length of 1."""
     for size in (size for tensor in tensors for size in tensor.sizes or ()):
         if not is_opaque(size) and call.decide(unequal(size, 0)) is None:

@@ -4,7 +4,7 @@ from shapesafe.spec.conditions import all_of, at_least, at_most, less
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import read_size, shape_text
 from shapesafe.static.rules.axes import split_last
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import expect_rank, full_precision, functional, read_input
 from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import OpenShape, TensorValue, Value, shape_of
@@ -12,7 +12,7 @@ from shapesafe.static.values import OpenShape, TensorValue, Value, shape_of
 
 @functional("pad")
 def pad(
-    call: Call, input: Value, pad: Value, mode: Value = "constant", value: Value = None
+    call: OperatorCall, input: Value, pad: Value, mode: Value = "constant", value: Value = None
 ) -> TensorValue:
     x = (read_input if mode in ("constant", "circular") else full_precision)(call, input)
     if not isinstance(pad, tuple | list):
@@ -36,7 +36,7 @@ def pad(
     return call.result(shape_of([*leading, *padded]), x.dtype, x)
 
 
-def _padded(call: Call, size: Size, left: Size, right: Size, mode: Value) -> Size:
+def _padded(call: OperatorCall, size: Size, left: Size, right: Size, mode: Value) -> Size:
     def refusal(verb: str) -> str:
         amounts = f"{size_text(call, left)} and {size_text(call, right)}"
         return f"{call.subject} cannot {verb} an axis of size {size_text(call, size)} by {amounts}"

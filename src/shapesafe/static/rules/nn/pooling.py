@@ -6,7 +6,7 @@ from shapesafe.spec.conditions import all_of, at_least, at_most, greater, less
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import Part, read_flag, read_tensor
 from shapesafe.static.rules.axes import split_last
-from shapesafe.static.rules.call import Call, NotUnderstood
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.nn.operands import (
     expect_shape,
     floating,
@@ -28,12 +28,14 @@ def _names(pattern: str, axes: str = "123") -> str:
     return " ".join(pattern.replace("?", count) for count in axes)
 
 
-def _read(call: Call, input: Value) -> TensorValue:
+def _read(call: OperatorCall, input: Value) -> TensorValue:
     """The CPU's autocast runs the pools of volumes in float32."""
     return (full_precision if spatial_axes(call) == 3 else read_input)(call, input)
 
 
-def _slide(call: Call, x: TensorValue, windows: Sequence[Window], ceil_mode: Value) -> TensorValue:
+def _slide(
+    call: OperatorCall, x: TensorValue, windows: Sequence[Window], ceil_mode: Value
+) -> TensorValue:
     batch, (channels, *sizes) = split_batch(call, x, len(windows) + 1)
     for window in windows:
         message = f"{call.subject} can pad by at most half its kernel of {window.kernel}"
@@ -47,13 +49,13 @@ def _slide(call: Call, x: TensorValue, windows: Sequence[Window], ceil_mode: Val
 
 
 def _windows(
-    call: Call, kernel_size: Value, stride: Value, padding: Value, dilation: Value = 1
+    call: OperatorCall, kernel_size: Value, stride: Value, padding: Value, dilation: Value = 1
 ) -> list[Window]:
     kernel = per_axis(call, kernel_size, spatial_axes(call), "kernel_size")
     return read_windows(call, kernel, stride, padding, dilation)
 
 
-def _with_indices(call: Call, pooled: TensorValue, return_indices: Value) -> Value:
+def _with_indices(call: OperatorCall, pooled: TensorValue, return_indices: Value) -> Value:
     if call.name.endswith("_with_indices") or read_flag(return_indices):
         return pooled, call.result(pooled.shape, INT64, pooled)
     return pooled
@@ -62,7 +64,7 @@ def _with_indices(call: Call, pooled: TensorValue, return_indices: Value) -> Val
 @functional(_names("max_pool?d"), in_torch=True)
 @functional(_names("max_pool?d_with_indices"))
 def max_pool(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     kernel_size: Value,
     stride: Value = None,
@@ -78,7 +80,7 @@ def max_pool(
 @functional("avg_pool1d", in_torch=True)
 @functional("avg_pool2d avg_pool3d")
 def avg_pool(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     kernel_size: Value,
     stride: Value = None,
@@ -97,7 +99,7 @@ def avg_pool(
 
 @functional(_names("lp_pool?d"))
 def lp_pool(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     norm_type: Value,
     kernel_size: Value,
@@ -111,7 +113,7 @@ def lp_pool(
 
 @functional("adaptive_avg_pool1d", in_torch=True)
 @functional("adaptive_avg_pool2d adaptive_avg_pool3d")
-def adaptive_avg_pool(call: Call, input: Value, output_size: Value) -> TensorValue:
+def adaptive_avg_pool(call: OperatorCall, input: Value, output_size: Value) -> TensorValue:
     x, axes = _read(call, input), spatial_axes(call)
     split_last(call, x, axes + isinstance(output_size, tuple | list))
     leading, sizes = split_last(call, x, axes)
@@ -126,7 +128,7 @@ def adaptive_avg_pool(call: Call, input: Value, output_size: Value) -> TensorVal
 
 @functional(_names("adaptive_max_pool?d adaptive_max_pool?d_with_indices"))
 def adaptive_max_pool(
-    call: Call, input: Value, output_size: Value, return_indices: Value = False
+    call: OperatorCall, input: Value, output_size: Value, return_indices: Value = False
 ) -> Value:
     x = _read(call, input)
     batch, (channels, *sizes) = split_batch(call, x, spatial_axes(call) + 1)
@@ -134,7 +136,7 @@ def adaptive_max_pool(
     return _with_indices(call, call.result(shape, floating(call, x), x), return_indices)
 
 
-def _output_sizes(call: Call, output_size: Value, sizes: Sequence[Size]) -> list[Size]:
+def _output_sizes(call: OperatorCall, output_size: Value, sizes: Sequence[Size]) -> list[Size]:
     """None keeps an axis as it is."""
     if isinstance(output_size, tuple | list) and len(output_size) == len(sizes):
         output_size = [s if new is None else new for s, new in zip(sizes, output_size, strict=True)]
@@ -145,7 +147,7 @@ def _output_sizes(call: Call, output_size: Value, sizes: Sequence[Size]) -> list
 
 @functional(_names("fractional_max_pool?d fractional_max_pool?d_with_indices", "23"))
 def fractional_max_pool(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     kernel_size: Value,
     output_size: Value = None,
@@ -174,7 +176,7 @@ def fractional_max_pool(
 
 @functional(_names("max_unpool?d"))
 def max_unpool(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     indices: Value,
     kernel_size: Value,
@@ -202,7 +204,7 @@ def max_unpool(
 
 
 def _unpooled(
-    call: Call, output_size: Value, usual: Sequence[Size], windows: Sequence[Window]
+    call: OperatorCall, output_size: Value, usual: Sequence[Size], windows: Sequence[Window]
 ) -> list[Size]:
     axes = len(usual)
     if not isinstance(output_size, tuple | list):

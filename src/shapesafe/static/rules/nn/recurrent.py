@@ -15,7 +15,7 @@ from shapesafe.static.rules.arguments import (
 from shapesafe.static.rules.autocast import CASTABLE
 from shapesafe.static.rules.axes import locate, split_last, with_rank
 from shapesafe.static.rules.broadcasting import require_expands
-from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall, rule
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
     expect_shape,
@@ -41,7 +41,7 @@ from shapesafe.static.values import (
 _STATES: Final = ("a hidden state", "a cell state")
 
 
-def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
+def _read_states(call: OperatorCall, hx: Value, has_cell: Value) -> list[TensorValue]:
     if hx is None:
         return []
     if not read_flag(has_cell):
@@ -51,7 +51,9 @@ def _read_states(call: Call, hx: Value, has_cell: Value) -> list[TensorValue]:
     return [read_tensor(UNKNOWN)]
 
 
-def _dtype(call: Call, x: TensorValue, weight: TensorValue, *states: TensorValue) -> DType | None:
+def _dtype(
+    call: OperatorCall, x: TensorValue, weight: TensorValue, *states: TensorValue
+) -> DType | None:
     if call.autocast is not None:
         # It depends on the kernel: cuDNN picks float16 whatever was asked for.
         return DType(CASTABLE.union(*(t.dtype.members for t in (x, weight) if t.dtype)))
@@ -73,14 +75,14 @@ def _packed(data: TensorValue, steps: TensorValue, order: Value, inverse: Value)
     )
 
 
-def _packed_batch(call: Call, packed: Sequence[Value]) -> Size:
+def _packed_batch(call: OperatorCall, packed: Sequence[Value]) -> Size:
     order = packed[2]
     return with_rank(call, order, 1)[0] if isinstance(order, TensorValue) else call.unknown_size(1)
 
 
 @helper("recurrent")
 def recurrent(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     hx: Value,
     *,
@@ -121,7 +123,13 @@ def recurrent(
 
 @helper("recurrent_cell")
 def recurrent_cell(
-    call: Call, input: Value, hx: Value, weight_ih: Value, weight_hh: Value, *, has_cell: Value
+    call: OperatorCall,
+    input: Value,
+    hx: Value,
+    weight_ih: Value,
+    weight_hh: Value,
+    *,
+    has_cell: Value,
 ) -> Value:
     x, weight = low_precision(call, input), low_precision(call, weight_ih)
     batch, (features,) = split_batch(call, x, 1)
@@ -137,7 +145,7 @@ def recurrent_cell(
 
 @rule("torch.nn.utils.rnn.pack_padded_sequence")
 def pack_padded_sequence(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     lengths: Value,
     batch_first: Value = False,
@@ -159,7 +167,7 @@ def pack_padded_sequence(
 
 @rule("torch.nn.utils.rnn.pad_packed_sequence")
 def pad_packed_sequence(
-    call: Call,
+    call: OperatorCall,
     sequence: Value,
     batch_first: Value = False,
     padding_value: Value = None,
@@ -176,7 +184,7 @@ def pad_packed_sequence(
 
 @rule("torch.nn.utils.rnn.pad_sequence")
 def pad_sequence(
-    call: Call,
+    call: OperatorCall,
     sequences: Value,
     batch_first: Value = False,
     padding_value: Value = None,

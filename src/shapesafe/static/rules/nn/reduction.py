@@ -1,6 +1,6 @@
 """What every loss does last."""
 
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue, Value
 
 
@@ -14,7 +14,7 @@ def keeps_shape(reduction: Value, size_average: Value = None, reduce: Value = No
 
 
 def reduced(
-    call: Call, keep: bool | None, shape: Shape, dtype: DType | None, *operands: Value
+    call: OperatorCall, keep: bool | None, shape: Shape, dtype: DType | None, *operands: Value
 ) -> TensorValue:
     if keep is None and shape != ():
         shape = OpenShape.unknown()

@@ -8,7 +8,7 @@ from shapesafe.spec.conditions import at_least, divisible
 from shapesafe.spec.sizes import Size
 from shapesafe.static.rules.arguments import Part, read_sequence, read_size, shape_text
 from shapesafe.static.rules.axes import locate, split_last, with_rank
-from shapesafe.static.rules.call import Call, NotUnderstood, rule
+from shapesafe.static.rules.call import NotUnderstood, OperatorCall, rule
 from shapesafe.static.rules.naming import short_name
 from shapesafe.static.rules.nn.operands import (
     expect_rank,
@@ -41,7 +41,7 @@ _PIXELS: Final = DType(FLOATING.members | {"uint8"})
 _EXACT_DENOMINATOR: Final = 1024
 
 
-def scaled(call: Call, size: Size, factor: Value) -> Size:
+def scaled(call: OperatorCall, size: Size, factor: Value) -> Size:
     """`floor(size * factor)`, as floating point computes it."""
     if is_size(factor):
         return size * factor
@@ -56,7 +56,7 @@ def scaled(call: Call, size: Size, factor: Value) -> Size:
 
 @functional("interpolate upsample")
 def interpolate(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     size: Value = None,
     scale_factor: Value = None,
@@ -96,14 +96,16 @@ def interpolate(
 
 
 @functional("upsample_nearest upsample_bilinear")
-def upsample(call: Call, input: Value, size: Value = None, scale_factor: Value = None) -> Value:
+def upsample(
+    call: OperatorCall, input: Value, size: Value = None, scale_factor: Value = None
+) -> Value:
     return interpolate(call, input, size, scale_factor, call.name.rpartition("_")[2])
 
 
 @functional("grid_sample")
 @rule("torch.grid_sampler", "torch.grid_sampler_2d", "torch.grid_sampler_3d")
 def grid_sample(
-    call: Call,
+    call: OperatorCall,
     input: Value,
     grid: Value,
     mode: Value = None,
@@ -124,7 +126,9 @@ def grid_sample(
 
 
 @functional("affine_grid")
-def affine_grid(call: Call, theta: Value, size: Value, align_corners: Value = None) -> TensorValue:
+def affine_grid(
+    call: OperatorCall, theta: Value, size: Value, align_corners: Value = None
+) -> TensorValue:
     matrices, listed = low_precision(call, theta), read_sequence(size)
     if len(listed) not in (4, 5):
         call.fail("shape", f"{call.subject} needs a size of 4 or 5 values, got {len(listed)}")
@@ -134,7 +138,7 @@ def affine_grid(call: Call, theta: Value, size: Value, align_corners: Value = No
     return call.result((batch, *sizes, axes), floating(call, matrices), matrices)
 
 
-def _divide(call: Call, size: Size, divisor: Size, what: str) -> Size:
+def _divide(call: OperatorCall, size: Size, divisor: Size, what: str) -> Size:
     call.require(
         divisible(size, divisor),
         "shape",
@@ -146,12 +150,12 @@ def _divide(call: Call, size: Size, divisor: Size, what: str) -> Size:
     return size // divisor
 
 
-def _moved(call: Call, x: TensorValue, parts: Sequence[Part]) -> TensorValue:
+def _moved(call: OperatorCall, x: TensorValue, parts: Sequence[Part]) -> TensorValue:
     return call.result(shape_of(parts), x.dtype, x)
 
 
 @functional("pixel_shuffle", in_torch=True)
-def pixel_shuffle(call: Call, input: Value, upscale_factor: Value) -> TensorValue:
+def pixel_shuffle(call: OperatorCall, input: Value, upscale_factor: Value) -> TensorValue:
     x, (factor,) = read_input(call, input), per_axis(call, upscale_factor, 1, "factor")
     batch, (channels, height, width) = split_last(call, x, 3)
     fewer = _divide(call, channels, factor * factor, "channels")
@@ -159,7 +163,7 @@ def pixel_shuffle(call: Call, input: Value, upscale_factor: Value) -> TensorValu
 
 
 @functional("pixel_unshuffle", in_torch=True)
-def pixel_unshuffle(call: Call, input: Value, downscale_factor: Value) -> TensorValue:
+def pixel_unshuffle(call: OperatorCall, input: Value, downscale_factor: Value) -> TensorValue:
     x, (factor,) = read_input(call, input), per_axis(call, downscale_factor, 1, "factor")
     batch, (channels, height, width) = split_last(call, x, 3)
     sizes = _divide(call, height, factor, "a height"), _divide(call, width, factor, "a width")
@@ -169,7 +173,7 @@ def pixel_unshuffle(call: Call, input: Value, downscale_factor: Value) -> Tensor
 
 
 @functional("channel_shuffle native_channel_shuffle", in_torch=True)
-def channel_shuffle(call: Call, input: Value, groups: Value) -> TensorValue:
+def channel_shuffle(call: OperatorCall, input: Value, groups: Value) -> TensorValue:
     x, (count,) = read_input(call, input), per_axis(call, groups, 1, "number of groups")
     split_last(call, x, 3)
     if short_name(call) == "channel_shuffle":  # In older versions of torch, the other takes any.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.sizes import Size, minimum
-from shapesafe.static.rules.call import Call
+from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.rules.nn.operands import per_axis
 from shapesafe.static.rules.wording import size_text
 from shapesafe.static.values import Value
@@ -22,7 +22,7 @@ class Window:
     def span(self) -> Size:
         return self.dilation * (self.kernel - 1) + 1
 
-    def count(self, call: Call, size: Size, ceil: bool = False) -> Size:
+    def count(self, call: OperatorCall, size: Size, ceil: bool = False) -> Size:
         """How many places the window has along an axis of this size. It needs one."""
         # With `ceil` the last window may overhang, but must start before the far padding.
         overhang = minimum(self.stride - 1, self.span - self.padding - 1) if ceil else 0
@@ -44,7 +44,7 @@ class Window:
 
 
 def read_windows(
-    call: Call, kernel: Sequence[Size], stride: Value, padding: Value, dilation: Value = 1
+    call: OperatorCall, kernel: Sequence[Size], stride: Value, padding: Value, dilation: Value = 1
 ) -> list[Window]:
     """With no stride, as in pooling, the windows lie side by side."""
     axes = len(kernel)
@@ -55,6 +55,6 @@ def read_windows(
 
 
 def count_windows(
-    call: Call, windows: Sequence[Window], sizes: Sequence[Size], ceil: bool = False
+    call: OperatorCall, windows: Sequence[Window], sizes: Sequence[Size], ceil: bool = False
 ) -> list[Size]:
     return [window.count(call, size, ceil) for window, size in zip(windows, sizes, strict=True)]
