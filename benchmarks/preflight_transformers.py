@@ -61,19 +61,22 @@ def build(name):
     return cls(cls.config_class(**changes))
 
 
-def build_with_wrong_size(name, planted):
-    """The middle layer of the model takes 8 inputs too many. Its path is added to `planted`."""
-    model = build(name)
+def middle_layer(model):
     layers = [
         (path, layer)
         for path, layer in model.named_modules()
         if isinstance(layer, nn.Linear | nn.Conv2d | Conv1D) and getattr(layer, "groups", 1) == 1
     ]
-    path, layer = layers[len(layers) // 2]
+    return layers[len(layers) // 2]
+
+
+def build_with_wrong_size(name):
+    """The middle layer of the model takes 8 inputs too many."""
+    model = build(name)
+    _, layer = middle_layer(model)
     shape = list(layer.weight.shape)
     shape[0 if isinstance(layer, Conv1D) else 1] += 8
     layer.weight = nn.Parameter(torch.empty(shape))
-    planted.append(path)
     return model
 
 
@@ -92,17 +95,19 @@ def main():
     hf.logging.set_verbosity_error()
     statuses, missed = [], 0
     for name in names:
-        batch, start, planted = ARCHITECTURES[name][2], time.perf_counter(), []
+        batch, start = ARCHITECTURES[name][2], time.perf_counter()
         report = check(partial(build, name), batch)
         seconds = time.perf_counter() - start
         statuses.append(report.status)
         outcome = ""
         if report.status == "passed":
-            wrong = check(partial(build_with_wrong_size, name, planted), batch)
+            wrong = check(partial(build_with_wrong_size, name), batch)
+            with torch.device("meta"):
+                planted, _ = middle_layer(build(name))
             is_found = wrong.status == "failed" and wrong.findings[0].code == "shape"
-            is_named = is_found and planted[0] in str(wrong.problems())
+            is_named = is_found and planted in str(wrong.problems())
             missed += not is_found
-            outcome = f"{'named' if is_named else 'found' if is_found else 'MISSED'}: {planted[0]}"
+            outcome = f"{'named' if is_named else 'found' if is_found else 'MISSED'}: {planted}"
         print(f"{name:11} {report.status:13} {seconds:4.1f} s  {outcome}")
         for finding in report.findings:
             print(f"    {finding.severity}: {finding.message}")

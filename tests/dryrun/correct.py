@@ -469,3 +469,7 @@ def compares_storages(self, x):
 def describes_what_it_asserts(self, x):
     assert x.abs().max() < 1e6, f"up to {x.max()} in rows {x.amax(1).argsort()}"
     return self.fc(x)
+
+
+if not hasattr(F, "grouped_mm"):  # Older versions of torch lack it.
+    del CASES["multiplies_in_groups"]

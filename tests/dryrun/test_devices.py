@@ -1,5 +1,7 @@
 """What the user's code sees of a GPU that is not there."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -150,3 +152,14 @@ def test_a_model_that_is_on_a_gpu_is_checked_there(report_of):
     assert report_of(model, ROWS.cuda()).findings[0].code == "device"
     assert torch.cuda.memory_allocated() == used
     assert torch.equal(torch.cuda.get_rng_state(), state)
+
+
+def test_a_factory_may_load_its_weights_in_a_pool_of_threads():
+    def build():
+        model = nn.Linear(8, 8)
+        with ThreadPoolExecutor(2) as pool:
+            moved = pool.map(lambda p: nn.Parameter(p.to(torch.device(0))), model.parameters())
+            model.weight, model.bias = moved
+        return model
+
+    assert ss.preflight(build, ROWS, device="cuda").problems() == ""

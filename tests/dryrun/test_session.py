@@ -1,6 +1,8 @@
 """A session with no model and no loss: plain training code, as a script has it."""
 
 import gc
+import importlib
+import sys
 import weakref
 
 import pytest
@@ -12,6 +14,7 @@ from shapesafe import Float
 from shapesafe.dryrun.checks import all_checks
 from shapesafe.dryrun.diagnosis import diagnose
 from shapesafe.dryrun.environment import Patch
+from shapesafe.dryrun.environment.imports import once_imported
 from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.devices import stand_in
 from shapesafe.dryrun.session import Session
@@ -155,3 +158,15 @@ def test_an_unregistered_layer_that_the_optimizer_holds_is_trained():
 def test_modules_are_named_from_the_outermost_that_was_called():
     (problem,) = problems_of(lambda: train(nn.Sequential(nn.Linear(4, 3), nn.Linear(4, 1))))
     assert problem.module == "1"
+
+
+def test_a_module_is_patched_when_it_is_imported(tmp_path, monkeypatch):
+    (tmp_path / "late_library.py").write_text("answer = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    row = once_imported("late_library", lambda module: [Patch.to(module, "answer", 2)])
+    for _ in range(2):
+        with Session(patches={"late": [row]}):
+            library = importlib.import_module("late_library")
+            assert library.answer == 2
+        assert library.answer == 1
+    del sys.modules["late_library"]

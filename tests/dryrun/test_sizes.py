@@ -321,5 +321,5 @@ def test_one_with_no_annotation_is_named():
 
     report = ss.preflight(Plain(8, 3), torch.ones(2, 8))
     assert report.left_out == ("targets",)
-    assert str(report).endswith("did not run: targets")
+    assert str(report).endswith("not tried: targets")
     assert ss.preflight(Plain(8, 3), torch.ones(2, 8), torch.ones(2)).left_out == ()

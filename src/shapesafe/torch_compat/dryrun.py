@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch._ops import OpOverload
 from torch.utils import _device, _python_dispatch
 
+from shapesafe.torch_compat.probes import is_instance
+
 _C: Any = torch._C
 _T = TypeVar("_T", bound=Tensor)
 
@@ -98,6 +100,11 @@ def reshape_wrapper(
         _C._set_meta_in_tls_dispatch_include(True)
         storage = TensorBase.untyped_storage(tensor)
         aten.set_.source_Storage_storage_offset(tensor, storage, offset, shape, strides)
+
+
+def is_torchs_fake(tensor: Tensor) -> bool:
+    """An exported model keeps such tensors, and compares its inputs' sizes with theirs."""
+    return is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor")
 
 
 def mark_as_parameter(tensor: Tensor) -> None:
@@ -236,6 +243,8 @@ def chosen_default_device() -> torch.device | None:
 def choose_default_device(device: torch.device | None) -> None:
     if device != chosen_default_device():  # Setting it again would end a `with torch.device`.
         torch.set_default_device(device)
+        if device is None:  # In torch 2.6, `get_default_device` fails on the None left there.
+            vars(torch._GLOBAL_DEVICE_CONTEXT).pop("device_context", None)
 
 
 def matmul_precision() -> str | None:

@@ -90,6 +90,7 @@ _OF_THIS_MACHINE: Final = re.compile(
 _NEEDS: Final = {
     ("torch.cuda", "torch.accelerator", "torch.nn.parallel.data_parallel"): "a real GPU",
     ("torch.distributed.distributed_c10d",): "the other processes of the job",
+    ("kernels.",): "a compiled kernel from the Hugging Face hub",
 }
 _NOT_ON_THE_CPU: Final = re.compile(
     r"not (support|implement|available).* (on|for) (the )?CPU", re.I

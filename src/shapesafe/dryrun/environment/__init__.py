@@ -2,7 +2,16 @@
 
 import torch
 
-from shapesafe.dryrun.environment import backward, cuda, hooks, layers, loading, operators, profiler
+from shapesafe.dryrun.environment import (
+    backward,
+    cuda,
+    hooks,
+    layers,
+    loading,
+    operators,
+    profiler,
+    transformers,
+)
 from shapesafe.dryrun.environment.patches import Patch, Row, Table, entered
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.torch_compat import dryrun as internals
@@ -18,6 +27,7 @@ def standard_table(target: torch.device) -> Table:
         "cuda": cuda.rows(shown(target)) if is_accelerator(target) else [],
         "loading": loading.ROWS,
         "layers": layers.ROWS,
+        "transformers": transformers.ROWS,
         "backward": backward.ROWS,
         "modules": [hooks.module_events],
         "optimizers": [hooks.optimizer_events],

@@ -42,6 +42,8 @@ class FakeFunctions(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "")
+        if function is torch.device and args and type(args[0]) is int:
+            return function("cuda", *args)  # A build without CUDA has no accelerator to name.
         if function in _UNTOUCHED:
             return function(*args, **kwargs)
         if name in _QUERIES:
@@ -131,7 +133,11 @@ class FakeFunctions(TorchFunctionMode):
 
 
 def _stays_real(tensor: Tensor) -> bool:
-    return internals.is_transformed(tensor) or nn.parameter.is_lazy(tensor)
+    return (
+        internals.is_transformed(tensor)
+        or nn.parameter.is_lazy(tensor)
+        or internals.is_torchs_fake(tensor)
+    )
 
 
 def _makes_lazy_parameter() -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from shapesafe.dryrun.environment import cuda, entered, loading
+from shapesafe.dryrun.environment import entered, standard_table
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.session import Session
@@ -22,10 +22,10 @@ def importing_for(device: torch.device | None) -> Iterator[Session]:
     session = Session(stand_in(device or CPU))
     with ExitStack() as stack:
         if device is not None and device.type == "cuda":
-            stack.enter_context(
-                entered({"cuda": cuda.rows(device), "loading": loading.ROWS}, session)
-            )
-            session.patches = {"cuda": [], "loading": []}
+            table = standard_table(session.target)
+            lasting = {name: table[name] for name in ("cuda", "loading", "transformers")}
+            stack.enter_context(entered(lasting, session))
+            session.patches = dict.fromkeys(lasting, ())
             stack.enter_context(_FakeOnGpu(session))
         yield session
 

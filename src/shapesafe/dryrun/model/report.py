@@ -61,7 +61,7 @@ class Report:
         verdict = f"Preflight of {self.model} on {self.device}{sizes}: {self.status}{tally}"
         if not self.left_out or self.status == "failed":
             return verdict
-        return f"{verdict}\nNot given, so the code for them did not run: {', '.join(self.left_out)}"
+        return f"{verdict}\nOptional inputs that were not tried: {', '.join(self.left_out)}"
 
     def _memory_line(self) -> str:
         memory = self.memory

@@ -12,6 +12,7 @@ from torch import nn
 from shapesafe.dryrun import interrupts
 from shapesafe.dryrun.checks.annotations import Contracts
 from shapesafe.dryrun.diagnosis import as_finding, frames_of
+from shapesafe.dryrun.environment import Table, threads
 from shapesafe.dryrun.fake.devices import CPU, current_gpu, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.model.batches import Batch, readings
@@ -84,8 +85,8 @@ class Request:
                 return self._report(self.source, contracts)
             factory = _as_factory(self.source)
             self.home = definition_of(factory) or self.home
-            session = Session(stand_in(self.device or CPU), patches={"isolation": settings.ROWS})
-            session.gpu = self.gpu
+            patches: Table = {"isolation": settings.ROWS, "threads": threads.ROWS}
+            session = Session(stand_in(self.device or CPU), gpu=self.gpu, patches=patches)
             try:
                 model = stack.enter_context(built(factory, session, contracts))
             except Undecidable as error:
