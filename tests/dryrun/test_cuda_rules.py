@@ -243,3 +243,6 @@ def test_a_machine_that_reports_a_gpu_gives_the_same_verdict_and_never_starts_it
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "_lazy_init", start)
     assert ss.preflight(build, *inputs, optimizer=ss.AdamW(), device="cuda").problems() == ""
+    if name == "uses_cuda":
+        starting = using(lambda m, x: torch.cuda.init())
+        assert ss.preflight(starting, SEQUENCES, device="cuda").status == "inconclusive"

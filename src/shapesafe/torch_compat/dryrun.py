@@ -41,6 +41,10 @@ MODULE_TABLES = frozenset(vars(nn.Module()))
 # The method that takes the next batch from a DataLoader's worker processes.
 WORKER_BATCHES = (torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "_next_data")
 
+EXPORT_MODULES = ("torch._export.", "torch.export.")
+# Whatever needs a GPU's driver calls this first.
+CUDA_START = (torch.cuda, "_lazy_init")
+
 # Every backward pass goes through this, on its way to the engine.
 BACKWARD_ENTRY = (torch.autograd, "_engine_run_backward")
 _OVERRIDE_TESTS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")

@@ -23,7 +23,7 @@ from shapesafe.dryrun.fake.errors import (
     TooSmall,
     Undecidable,
 )
-from shapesafe.dryrun.fake.functions import flattened, has_unknown_float
+from shapesafe.dryrun.fake.functions import has_unknown_float
 from shapesafe.dryrun.fake.machine import Fault
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
 from shapesafe.dryrun.problems import Exhibit, Problem, expression_at
@@ -32,6 +32,8 @@ from shapesafe.dryrun.sites import Owner, Site, assignment_of, blamed_site, is_o
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.findings import Code
+from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.containers import leaves
 
 
 class Kind(Enum):
@@ -114,6 +116,11 @@ def frames_of(error: BaseException) -> list[tuple[FrameType, Site]]:
 
 def headline(error: BaseException) -> str:
     return next((line for line in str(error).splitlines() if line.strip()), "").strip()
+
+
+def _is_no_sequence(value: object) -> bool:
+    """A mapping that a module holds may be a vocabulary."""
+    return not isinstance(value, list | tuple)
 
 
 def _foreign(error: BaseException) -> str:
@@ -230,6 +237,8 @@ class Diagnosis:
         if not frames:
             return False
         frame, site = frames[0]
+        if frame.f_globals.get("__name__", "").startswith(internals.EXPORT_MODULES):
+            return True  # An exported model checks its inputs against those it was made for.
         if site.code.co_name.startswith(_ASSERTS):
             callers = (s for _, s in frames if not s.code.co_name.startswith(_ASSERTS))
             return owner_of(next(callers, site).file) is not Owner.FRAMEWORK
@@ -291,7 +300,7 @@ class Diagnosis:
         return spell_module(self._session.tree.name(layer))
 
     def _exhibits(self) -> tuple[Exhibit, ...]:
-        given = [v for v in flattened(self._fault.arguments) if isinstance(v, FakeTensor)]
+        given = [v for v in leaves(self._fault.arguments) if isinstance(v, FakeTensor)]
         labels = {}
         for frame, site in reversed(self._frames):
             if site == self._site:
@@ -349,10 +358,10 @@ class Diagnosis:
             in_sight += (size for tensor in self._fault.operands for size in tensor.spec.shape)
         elif isinstance(error, TensorTypeError):
             in_sight += error.sizes
-        for value in flattened(self._fault.arguments):
+        for value in leaves(self._fault.arguments):
             in_sight += value.shape if isinstance(value, Tensor) else [value]
         if self._fault.function is None and not isinstance(self._error, TensorTypeError):
             for frame in (frame for frame, site in self._frames if site == self._site):
                 owner = getattr(frame.f_locals.get("self"), "__dict__", {})
-                in_sight += flattened([*frame.f_code.co_consts, *owner.values()])
+                in_sight += leaves([*frame.f_code.co_consts, *owner.values()], _is_no_sequence)
         return tuple(dict.fromkeys(n for n in in_sight if type(n) is int and n > 0))

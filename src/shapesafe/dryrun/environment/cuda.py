@@ -133,6 +133,7 @@ def rows(device: torch.device) -> tuple[Row, ...]:
         ),
         *(Patch(module, name, _choosing) for module, name in _CHOOSERS if hasattr(module, name)),
         *(Patch.to(*probe) for probe in internals.cuda_probes()),
+        Patch(*internals.CUDA_START, _never_starting),
         _generators,
     )
 
@@ -155,6 +156,17 @@ def _for_users(module: ModuleType, device: torch.device, machine: Machine) -> di
     )
     members |= {"current_device": lambda: machine.gpu, "device": partial(_on_gpu, machine)}
     return members | markers | _TENSOR_CLASSES
+
+
+def _never_starting(machine: Machine, start: Callable[[], None]) -> Callable[[], None]:
+    """Starting CUDA takes memory on the GPU. Fail as a build without CUDA does."""
+
+    def refuse() -> None:
+        if machine.is_here() and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            raise AssertionError("Cannot initialize CUDA in a dry run")
+        start()
+
+    return refuse
 
 
 def _choose(machine: Machine, device: Any) -> None:

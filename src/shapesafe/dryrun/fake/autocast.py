@@ -12,6 +12,7 @@ from shapesafe.dryrun.fake.errors import Refusal
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.spec.autocast import POLICIES
 from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.containers import tensors_in
 
 _KINDS = ("cuda", "mps", "xpu")
 
@@ -40,7 +41,7 @@ def suspended() -> Iterator[None]:
 def call(machine: Machine, name: str, kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call the kernel of the operator `name` as CUDA's autocast would."""
     kind = _enabled_kind()
-    if not (kind and any(map(_is_on_gpu, _tensors([*args, *kwargs.values()])))):
+    if not (kind and any(map(_is_on_gpu, tensors_in([args, kwargs])))):
         return kernel(*args, **kwargs)
     if shown(machine.target).type == "mps" and not internals.autocasts_on_mps(name):
         return kernel(*args, **kwargs)
@@ -55,7 +56,7 @@ def call(machine: Machine, name: str, kernel: Callable[..., Any], args: Any, kwa
         args, kwargs = _with_result_dtype(name, args, kwargs)
     else:
         dtype = torch.float32 if policy == "float32" else torch.get_autocast_dtype(kind)
-        if policy == "widest" and any(_is_castable(t, dtype) for t in _tensors(args)):
+        if policy == "widest" and any(_is_castable(t, dtype) for t in tensors_in(args)):
             dtype = torch.float32
         args = cast(machine, args, dtype)
         kwargs = {key: cast(machine, value, dtype) for key, value in kwargs.items()}
@@ -82,14 +83,6 @@ def _with_result_dtype(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     if (given | kwargs).get("dtype") is None and _is_castable(args[0], torch.float64):
         return args, kwargs | {"dtype": torch.float32}
     return args, kwargs
-
-
-def _tensors(values: Any) -> Iterator[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from _tensors(value)
 
 
 def _is_on_gpu(tensor: Tensor) -> bool:

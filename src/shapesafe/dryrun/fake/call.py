@@ -9,6 +9,7 @@ import torch
 
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, stand_in
 from shapesafe.dryrun.fake.layout import Spec
+from shapesafe.torch_compat.containers import leaves
 from shapesafe.torch_compat.dryrun import Generator, Operator, schema_of
 
 # These share their input's storage, though their schemas do not say so.
@@ -132,8 +133,8 @@ class Call:
 
 
 def _specs(value: object) -> Iterator[Spec]:
-    if isinstance(value, Spec):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _specs(item)
+    return filter(_is_spec, leaves(value, _is_spec))
+
+
+def _is_spec(value: object) -> bool:
+    return isinstance(value, Spec)

@@ -13,6 +13,7 @@ from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.shape_rules import check_shapes
+from shapesafe.torch_compat.containers import map_instances
 from shapesafe.torch_compat.dryrun import schema_of, storage_identity
 
 _ROOMY: Final = 1 << 48
@@ -104,18 +105,14 @@ def _outcome(
         operands.append(make(spec))
         return operands[-1]
 
-    def describe(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(describe(item) for item in value)
-        if not isinstance(value, Tensor):
-            return value
+    def describe(value: Tensor) -> Output:
         if value.layout != torch.strided or value.is_nested or value.is_quantized:
             raise Undecidable(f"{call.traits.name} gives a kind of tensor that has no fake form")
         dtype = dtypes[len(outputs)] if dtypes and len(outputs) < len(dtypes) else value.dtype
         outputs.append(_output(call, value, dtype, operands))
         return outputs[-1]
 
-    result = describe(call.run(remember, device))
+    result = map_instances(describe, call.run(remember, device), (Tensor,))
     return Outcome(result, tuple(outputs), _written(call), call)
 
 

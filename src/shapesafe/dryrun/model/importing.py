@@ -13,6 +13,7 @@ from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.session import Session
 from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.containers import tensors_in
 
 
 @contextmanager
@@ -52,8 +53,5 @@ class _FakeOnGpu(TorchFunctionMode):
             return function(*args, **kwargs)
 
 
-def _has_fake(values: Any) -> bool:
-    return any(
-        isinstance(value, FakeTensor) or (type(value) in (list, tuple) and _has_fake(value))
-        for value in values
-    )
+def _has_fake(arguments: object) -> bool:
+    return any(isinstance(tensor, FakeTensor) for tensor in tensors_in(arguments))
