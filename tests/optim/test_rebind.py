@@ -129,11 +129,11 @@ def test_a_twin_has_the_groups_and_leaves_the_original_alone(adopted):
     torch.optim.lr_scheduler.StepLR(state.torch_optimizer, 1)
     ss.run_step(model, state, loss)
     before = copy.deepcopy(model)
-    twin = state.twin(other)
-    assert (members(twin), rates(twin)) == (members(state), rates(state))
+    second = state.blank_for(other)
+    assert (members(second), rates(second)) == (members(state), rates(state))
     for _ in range(2):
-        ss.run_step(other, twin, loss)
-    steps = [each.state_dict()["state"]["head.bias"]["step"] for each in (state, twin)]
+        ss.run_step(other, second, loss)
+    steps = [each.state_dict()["state"]["head.bias"]["step"] for each in (state, second)]
     assert steps == [1, 2]
     assert_same_weights(model, before)
 

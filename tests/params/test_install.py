@@ -123,10 +123,10 @@ class TestCallWith:
 
     def test_buffers_behave_as_in_any_call(self):
         model, x = nn.BatchNorm1d(2), torch.randn(8, 2)
-        twin = copy.deepcopy(model)
+        second = copy.deepcopy(model)
         ss.call_with(model, ss.to_dependent(model), x)
-        twin(x)
-        torch.testing.assert_close(model.state_dict(), twin.state_dict())
+        second(x)
+        torch.testing.assert_close(model.state_dict(), second.state_dict())
 
     def test_the_parameters_come_back_after_an_error(self):
         model = MLP()

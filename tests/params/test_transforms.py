@@ -73,11 +73,11 @@ def direction(model):
 
 def slope(fn, model, towards, x):
     def moved(step):
-        twin = copy.deepcopy(model)
+        second = copy.deepcopy(model)
         with torch.no_grad():
-            for parameter, change in zip(twin.parameters(), towards, strict=True):
+            for parameter, change in zip(second.parameters(), towards, strict=True):
                 parameter += step * change
-        return fn(twin, x).detach()
+        return fn(second, x).detach()
 
     return (moved(STEP) - moved(-STEP)) / (2 * STEP)
 

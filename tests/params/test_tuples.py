@@ -89,11 +89,11 @@ def test_an_initialised_lazy_module_is_ordinary():
 def test_tuples_survive_copying(clone):
     model = Mixed()
     for original in (ss.flatten_parameters(model), ss.grad(model(), model)):
-        twin = clone(original)
-        assert type(twin) is type(original)
-        assert twin.signature == original.signature
-        assert torch.equal(twin["wide"], original["wide"])
-    assert twin.unused == {"frozen", "counts", "spare"}
+        second = clone(original)
+        assert type(second) is type(original)
+        assert second.signature == original.signature
+        assert torch.equal(second["wide"], original["wide"])
+    assert second.unused == {"frozen", "counts", "spare"}
 
 
 def test_names_have_no_prefix_at_any_depth():
@@ -226,3 +226,9 @@ def test_set_dims_reaches_a_wrapped_model(wrap):
 
     model = ss.set_dims(wrap(Head(3)), classes=5)
     assert model.module(torch.ones(5)).shape == (5,)
+
+
+def test_a_tuple_that_the_first_release_pickled_opens():
+    pickled = pickle.dumps(ss.flatten_parameters(nn.Linear(2, 1)), protocol=2)
+    old = pickled.replace(b"params.name_table", b"params.roster").replace(b"NameTable", b"Roster")
+    assert pickle.loads(old).names == ("weight", "bias")

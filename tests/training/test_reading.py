@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -77,6 +78,15 @@ def test_a_wrapper_that_passes_the_epoch_on_has_the_last_word():
 
     loader = DataLoader(Offset(Curriculum(range(2)), [0, 1]), 2)
     assert torch.equal(seen_by(data=loader), Y[:2] + 10)
+
+
+@pytest.mark.parametrize("data", [DataLoader(Curriculum(range(9)), 3), iter(batches(9, 3))])
+def test_reading_leaves_numpys_normal_numbers_as_in_a_plain_loop(data):
+    np.random.seed(0)
+    expected, drawn = [np.random.randn() for _ in range(3)], []
+    np.random.seed(0)
+    fit(data=data, callbacks=[on(batch_end=lambda run: drawn.append(np.random.randn()))])
+    assert drawn == expected
 
 
 class BaseSeed(Curriculum):

@@ -234,14 +234,17 @@ class OptimizerState(Generic[O, M]):
         self._guard.binding = Binding(model, held)
         return cast("OptimizerState[O, Other]", self)
 
-    def twin(self, model: Other) -> "OptimizerState[O, Other]":
+    def blank_for(self, model: Other) -> "OptimizerState[O, Other]":
         """A new state for a model with the same names: the same groups and rates, no moments."""
         with_state = self._needs_state and any(map(is_fake, model.parameters()))  # in a preflight
         optimizer = blank_copy(self._optimizer, self._guard.binding.names, with_state)
-        twin: OptimizerState[O, M] = OptimizerState(
+        blank: OptimizerState[O, M] = OptimizerState(
             self._options, optimizer, self._guard.binding, self._selectors
         )
-        return twin.rebind(model)
+        return blank.rebind(model)
+
+    twin = blank_for
+    """The first release's name for `blank_for`."""
 
     def state_dict(self) -> dict[str, Any]:
         """torch's `state_dict` with parameters' names as keys, the optimizer's name and options.

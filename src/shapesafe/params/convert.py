@@ -47,7 +47,9 @@ def to_dependent(params: object) -> Any:
         return made[id(tensor)]
 
     def convert(leaf: Leaf) -> Leaf:
-        return view(leaf) if isinstance(leaf, Tensor) else Dependent(map(view, leaf), leaf.roster)
+        return (
+            view(leaf) if isinstance(leaf, Tensor) else Dependent(map(view, leaf), leaf.name_table)
+        )
 
     with torch.enable_grad():
         return map_leaves(convert, require_structure(params, "to_dependent"))
@@ -82,7 +84,7 @@ def to_parameter(tensors: object) -> Any:
 
     def convert(leaf: Leaf) -> Leaf:
         if not isinstance(leaf, Tensor):
-            return Parameters(map(copy, leaf, leaf.roster.trainable), leaf.roster)
+            return Parameters(map(copy, leaf, leaf.name_table.trainable), leaf.name_table)
         if id(leaf) not in made:
             made[id(leaf)] = copy(leaf, _was_trainable(leaf))
         return made[id(leaf)]

@@ -260,7 +260,7 @@ def _hessian(
     slopes = torch.func.grad(scalar, has_aux=True)
     blocks, aux = torch.func.jacrev(slopes, has_aux=True, chunk_size=_ROWS_AT_ONCE)(variables)
     rows = point.fill([_jacobian(point, row) for row in blocks], frozen_row)
-    return Hessian(rows, point.values.roster), aux
+    return Hessian(rows, point.values.name_table), aux
 
 
 def _require_small(variables: Sequence[Tensor]) -> None:
@@ -287,7 +287,7 @@ def _jacobian(point: Point, blocks: Sequence[Tensor]) -> Jacobian[Any]:
     """Adds the zero blocks of frozen parameters."""
     output = blocks[0].shape[: blocks[0].ndim - point.values[point.free[0]].ndim]
     members = point.fill(blocks, lambda value: zeros_without_memory(value, output + value.shape))
-    return Jacobian(members, point.values.roster)
+    return Jacobian(members, point.values.name_table)
 
 
 def _finished(result: object, create_graph: bool) -> Any:

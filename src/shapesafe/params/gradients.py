@@ -88,7 +88,7 @@ def grad(
         if isinstance(leaf, Tensor):
             return gradient(leaf)
         unused = (name for name, tensor in leaf.items() if id(tensor) not in found)
-        return Gradients(map(gradient, leaf), leaf.roster, unused)
+        return Gradients(map(gradient, leaf), leaf.name_table, unused)
 
     with torch.set_grad_enabled(create_graph or torch.is_grad_enabled()):
         return map_leaves(convert, structure)

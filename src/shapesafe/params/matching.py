@@ -6,8 +6,8 @@ from typing import TypeAlias
 from torch import Tensor
 
 from shapesafe.params.errors import mismatch
+from shapesafe.params.name_table import NameTable
 from shapesafe.params.naming import describe
-from shapesafe.params.roster import Roster
 from shapesafe.params.signature import ParameterType, Part
 from shapesafe.torch_compat.sharding import is_sharded
 
@@ -19,23 +19,23 @@ COPY: Fit = frozenset({"grad", "device"})
 
 
 def align(
-    parameters: Sequence[Tensor], roster: Roster, tensors: object, what: str, fit: Fit
+    parameters: Sequence[Tensor], name_table: NameTable, tensors: object, what: str, fit: Fit
 ) -> list[Tensor]:
-    """Puts a sequence, or a mapping by name, in the roster's order, and checks every member."""
+    """Puts a sequence, or a mapping by name, in the parameters' order, and checks every member."""
     headline = f"{what} do not match the model's parameters"
     problems: list[str] = []
     found: dict[int, object] = {}
     if isinstance(tensors, Mapping):
         for name, value in tensors.items():
-            if name not in roster.positions:
+            if name not in name_table.positions:
                 problems.append(f"{name}: the model has no such parameter")
-            elif not _same(found.setdefault(roster.positions[name], value), value):
-                tied = roster.names[roster.positions[name]]
+            elif not _same(found.setdefault(name_table.positions[name], value), value):
+                tied = name_table.names[name_table.positions[name]]
                 problems.append(f"{name}: the model ties it to {tied}, but two tensors were given")
     elif isinstance(tensors, Iterable) and not isinstance(tensors, Tensor | str):
         found = dict(enumerate(tensors))
         if len(found) != len(parameters):
-            names = ", ".join(roster.names[:8]) + (", ..." if len(parameters) > 8 else "")
+            names = ", ".join(name_table.names[:8]) + (", ..." if len(parameters) > 8 else "")
             advice = "Give one for each parameter, frozen ones too, and a tied weight once."
             if len(found) == 2 * len(parameters):
                 advice = "+ joins two tuples. To add their tensors, use a.map(torch.add, b)."
@@ -47,7 +47,7 @@ def align(
             f"got {describe(tensors)}"
         )
     aligned = []
-    for position, (name, parameter) in enumerate(zip(roster.names, parameters, strict=True)):
+    for position, (name, parameter) in enumerate(zip(name_table.names, parameters, strict=True)):
         value = found.get(position)
         if not isinstance(value, Tensor):
             got = f"got {describe(value)}" if position in found else "but it is missing"
@@ -61,7 +61,9 @@ def align(
             "Make them from the same module that you pass as the model, and leave out buffers, "
             "which a state_dict includes."
         )
-        has_strangers = isinstance(tensors, Mapping) and tensors.keys() - roster.positions.keys()
+        has_strangers = (
+            isinstance(tensors, Mapping) and tensors.keys() - name_table.positions.keys()
+        )
         raise mismatch(headline, problems, advice if has_strangers else "")
     return aligned
 

@@ -36,7 +36,9 @@ class Point:
         held = held_parameters(model)
         values = current = current_tensors(held)
         if at is not None:
-            values = Dependent(current.matching(at, "the tensors in `at`", COMPUTE), current.roster)
+            values = Dependent(
+                current.matching(at, "the tensors in `at`", COMPUTE), current.name_table
+            )
         free = tuple(
             position
             for position, value in enumerate(values)
@@ -73,7 +75,7 @@ class Point:
         )
         names = self.values.names
         unused = (name for name, found in zip(names, complete, strict=True) if found is None)
-        return Gradients(members, self.values.roster, unused)
+        return Gradients(members, self.values.name_table, unused)
 
     def installed(self, variables: Sequence[Tensor]) -> AbstractContextManager[None]:
         return substituted(self.held, self.fill(variables, lambda value: value))

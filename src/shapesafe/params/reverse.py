@@ -87,7 +87,9 @@ def value_and_grad(
                 if at is not None:
                     leaves = point.leaves(create_graph)
                     stack.enter_context(point.installed(leaves))
-                    variables = Dependent(point.fill(leaves, lambda value: value), variables.roster)
+                    variables = Dependent(
+                        point.fill(leaves, lambda value: value), variables.name_table
+                    )
                 loss, aux = evaluate()
                 grads = grad(loss, variables, create_graph)
             if not create_graph:

@@ -20,8 +20,8 @@ from typing import (
 from torch import Tensor, nn
 
 from shapesafe.params.matching import COPY, Fit, align
+from shapesafe.params.name_table import NameTable
 from shapesafe.params.naming import Held, describe, held_parameters
-from shapesafe.params.roster import Roster
 from shapesafe.params.signature import Signature
 from shapesafe.torch_compat.tracing import is_fake, register_container, untraced
 
@@ -33,11 +33,11 @@ Leaf = TypeVar("Leaf", bound=Tensor, covariant=True)
 class ByParameter(tuple[Member, ...], Generic[M, Member]):
     """An immutable tuple in the order of `M`'s parameters, indexed by position or by name."""
 
-    roster: Roster
+    name_table: NameTable
 
-    def __new__(cls, members: Iterable[Member], roster: Roster) -> Self:
+    def __new__(cls, members: Iterable[Member], name_table: NameTable) -> Self:
         self = super().__new__(cls, members)
-        vars(self)["roster"] = roster
+        vars(self)["name_table"] = name_table
         return self
 
     def __init_subclass__(cls) -> None:
@@ -49,15 +49,15 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
         )
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return tuple(self), self.roster
+        return tuple(self), self.name_table
 
     def _make(self, members: Iterable[Member]) -> Self:
         """As a NamedTuple's, which is how a walk over nested containers rebuilds one."""
-        return type(self)(members, self.roster)
+        return type(self)(members, self.name_table)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.roster.names
+        return self.name_table.names
 
     def items(self) -> Iterator[tuple[str, Member]]:
         return zip(self.names, self, strict=True)
@@ -67,11 +67,11 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
     @overload
     def __getitem__(self, key: slice, /) -> tuple[Member, ...]: ...
     def __getitem__(self, key: SupportsIndex | str | slice, /) -> Member | tuple[Member, ...]:
-        return super().__getitem__(self.roster.position(key) if isinstance(key, str) else key)
+        return super().__getitem__(self.name_table.position(key) if isinstance(key, str) else key)
 
     def __contains__(self, key: object, /) -> bool:
         if isinstance(key, str):
-            return key in self.roster.positions
+            return key in self.name_table.positions
         return self.count(key) > 0
 
     # A tuple would compare with ==, which on tensors gives no truth value.
@@ -111,7 +111,7 @@ class TensorTuple(ByParameter[M, Leaf]):
 
     def like(self, tensors: Iterable[Tensor]) -> "TensorTuple[M, Tensor]":
         """A tuple of this kind with other tensors in it, unchecked."""
-        return type(self)(cast(Iterable[Leaf], tensors), self.roster)
+        return type(self)(cast(Iterable[Leaf], tensors), self.name_table)
 
     def matching(self, tensors: object, what: str, fit: Fit) -> list[Tensor]:
         """`tensors` in this tuple's order, or an error that names each one that does not fit."""
@@ -119,7 +119,7 @@ class TensorTuple(ByParameter[M, Leaf]):
             tensors = flatten_parameters(tensors)
         if isinstance(tensors, ByParameter):
             tensors = dict(tensors.items())
-        return align(self, self.roster, tensors, what, fit)
+        return align(self, self.name_table, tensors, what, fit)
 
     def _mapped(self, fn: Callable[..., object], others: Sequence[object]) -> list[Tensor]:
         columns = [self.matching(other, "the tensors given to map", COPY) for other in others]
@@ -169,12 +169,12 @@ class Parameters(TensorTuple[M, nn.Parameter]):
         return super().__hash__()
 
     def like(self, tensors: Iterable[Tensor]) -> "Dependent[M]":
-        return Dependent(tensors, self.roster)
+        return Dependent(tensors, self.name_table)
 
     @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
         """Applies `fn` parameter by parameter, as `Dependent.map` does."""
-        return Dependent(self._mapped(fn, others), self.roster)
+        return Dependent(self._mapped(fn, others), self.name_table)
 
 
 class Dependent(TensorTuple[M, Tensor]):
@@ -188,7 +188,7 @@ class Dependent(TensorTuple[M, Tensor]):
     @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Dependent[M]":
         """Calls `fn(mine, *theirs)` for each parameter. Each result keeps its shape and dtype."""
-        return Dependent(self._mapped(fn, others), self.roster)
+        return Dependent(self._mapped(fn, others), self.name_table)
 
 
 class Gradients(TensorTuple[M, Tensor]):
@@ -203,16 +203,18 @@ class Gradients(TensorTuple[M, Tensor]):
     """The parameters that are frozen or that the loss does not reach. They read as zeros."""
 
     # Any, since `torch.func.vmap` builds a tuple of the same class out of its dimensions.
-    def __new__(cls, members: Iterable[Any], roster: Roster, unused: Iterable[str] = ()) -> Self:
-        self = super().__new__(cls, members, roster)
+    def __new__(
+        cls, members: Iterable[Any], name_table: NameTable, unused: Iterable[str] = ()
+    ) -> Self:
+        self = super().__new__(cls, members, name_table)
         vars(self)["unused"] = frozenset(unused)
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return tuple(self), self.roster, self.unused
+        return tuple(self), self.name_table, self.unused
 
     def like(self, tensors: Iterable[Tensor]) -> "Gradients[M]":
-        return Gradients(tensors, self.roster, self.unused)
+        return Gradients(tensors, self.name_table, self.unused)
 
     @untraced
     def map(self, fn: Callable[..., Tensor], *others: Tensors[M]) -> "Gradients[M]":
@@ -222,8 +224,8 @@ class Gradients(TensorTuple[M, Tensor]):
         """
         results = self._mapped(fn, others)
         unused = self.unused.intersection(*(g.unused for g in others if isinstance(g, Gradients)))
-        still = (name for name in unused if _is_zero(results[self.roster.position(name)]))
-        return Gradients(results, self.roster, still)
+        still = (name for name in unused if _is_zero(results[self.name_table.position(name)]))
+        return Gradients(results, self.name_table, still)
 
 
 @untraced
@@ -240,12 +242,12 @@ def flatten_parameters(model: M) -> Parameters[M]:
     `torch.compile` or DDP.
     """
     held = held_parameters(model)
-    return Parameters((cast(nn.Parameter, each.tensor) for each in held), Roster.of(held))
+    return Parameters((cast(nn.Parameter, each.tensor) for each in held), NameTable.of(held))
 
 
 def current_tensors(held: Sequence[Held]) -> Dependent[Any]:
     """What a model holds now. Within `call_with` or a transform, these are no `nn.Parameter`s."""
-    return Dependent((each.tensor for each in held), Roster.of(held))
+    return Dependent((each.tensor for each in held), NameTable.of(held))
 
 
 def _is_zero(tensor: Tensor) -> bool:

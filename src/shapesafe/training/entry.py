@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 
 from shapesafe.optim import OptimizerState, init_optimizer
 from shapesafe.schedules import Schedule
-from shapesafe.training.callbacks.hooks import Hooks
+from shapesafe.training.callbacks.hooks import Callbacks
 from shapesafe.training.checkpoints.checkpoint import as_path
 from shapesafe.training.checkpoints.config import plain_config
 from shapesafe.training.data.axes import BatchDim
@@ -133,7 +133,7 @@ def train(
         seed=seed,
     )
     config = plain_config(config)
-    hooks = Hooks(callbacks)
+    hooks = Callbacks(callbacks)
     if validation is None:
         hooks.require_no_validation()
     placement = Placement.choose(model, device, autocast)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from shapesafe.training.callbacks.hooks import Hooks
+from shapesafe.training.callbacks.hooks import Callbacks
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.data.axes import count_examples
 from shapesafe.training.data.batches import tensor_types
@@ -36,7 +36,7 @@ class Loop:
     world: World
     data: Feed
     validation: Feed | None
-    hooks: Hooks
+    hooks: Callbacks
     stepper: Stepper
     preflight: Preflight
     file: RunFile | None

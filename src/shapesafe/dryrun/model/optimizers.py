@@ -55,7 +55,7 @@ def fake_optimizer(given: Optimizer, model: nn.Module, session: Session) -> Fake
         required = [p for p in inspect.signature(plain.step).parameters.values() if _is_required(p)]
         return FakeOptimizer(plain, None if required else plain.step)
     if isinstance(given, OptimizerState):
-        state = given.twin(model)
+        state = given.blank_for(model)
     elif given is not None and any(parameter.requires_grad for parameter in model.parameters()):
         state = init_optimizer(given, model)
     else:

@@ -12,7 +12,7 @@ from shapesafe.training.run import Callback, Run
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
-class Hooks:
+class Callbacks:
     def __init__(self, callbacks: Iterable[Callback]) -> None:
         if not isinstance(callbacks, Iterable):
             raise TypeError("callbacks must be a list, even of one: callbacks=[...].")

@@ -25,7 +25,7 @@ from shapesafe.training.data.sizes import BatchSizes, batch_sizes
 from shapesafe.training.data.source import Piece, Preview, ReadOptions, Source, count_of, resized
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     """One batch to load."""
 
     rows: list[Any]
@@ -101,12 +101,13 @@ class LoaderSource(Source):
         if self.options.previews and self._sizes is None:
             self._sizes = batch_sizes(self._loader, self._order_seed())
         plan = _sampled(self._loader.batch_sampler, self._order_seed())
-        first = list(islice(plan, 1))
+        with self._private:
+            first = list(islice(plan, 1))
+            self._plan = chain(first, plan)
+            deque(islice(self._plan, start), maxlen=0)
         if not first:
             raise self._empty()
         self._first_rows, self.usual_size = first[0], len(first[0])
-        self._plan = chain(first, plan)
-        deque(islice(self._plan, start), maxlen=0)
         if start:
             for generator, state in own:
                 set_generator_state(generator, state)
@@ -123,9 +124,9 @@ class LoaderSource(Source):
         ]
 
     def read(self) -> Iterator[Piece]:
-        planned: deque[tuple[list[Any], Request]] = deque()
+        planned: deque[tuple[list[Any], BatchRequest]] = deque()
 
-        def requests() -> Iterator[Request]:
+        def requests() -> Iterator[BatchRequest]:
             for place, rows in enumerate(self._plan, self._start):
                 seed = derive_seed(self.seed, self._epoch, place, self.options.rank)
                 request = self._request(rows[self.share.rows(len(rows))], seed)
@@ -190,8 +191,8 @@ class LoaderSource(Source):
     def _order_seed(self) -> int:
         return derive_seed(self.seed, "order", self._epoch)
 
-    def _request(self, rows: list[Any], seed: int) -> Request:
-        return Request(rows, seed, self._request_epoch(), self._epoch_seed)
+    def _request(self, rows: list[Any], seed: int) -> BatchRequest:
+        return BatchRequest(rows, seed, self._request_epoch(), self._epoch_seed)
 
     def _request_epoch(self) -> int | None:
         return self._epoch if self.options.sets_epoch else None
@@ -219,7 +220,9 @@ class LoaderSource(Source):
         self._load_datasets({"datasets": states})
         return batch
 
-    def _with_workers(self, requests: Iterable[Request], count: int, keep: bool) -> DataLoader[Any]:
+    def _with_workers(
+        self, requests: Iterable[BatchRequest], count: int, keep: bool
+    ) -> DataLoader[Any]:
         loader = self._loader
         return DataLoader(
             self._batches,
@@ -242,9 +245,9 @@ class _Requests:
 
     def __init__(self) -> None:
         # Weak, or a cycle would keep the workers alive after the run.
-        self.pending: Callable[[], Iterator[Request] | None] = lambda: None
+        self.pending: Callable[[], Iterator[BatchRequest] | None] = lambda: None
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[BatchRequest]:
         while (request := next(self.pending() or iter(()), None)) is not None:
             yield request
 
@@ -261,7 +264,7 @@ class _SeededBatches(Dataset[Batch]):
     def note_epoch(self, epoch: int | None) -> None:
         vars(self)["_known_epoch"] = epoch
 
-    def __getitem__(self, request: Request) -> Batch:
+    def __getitem__(self, request: BatchRequest) -> Batch:
         if request.epoch is not None and request.epoch != self._known_epoch:
             seed_globals(request.epoch_seed)  # in a worker that has persisted
             components.set_epoch(self._dataset, request.epoch)
@@ -286,8 +289,11 @@ def _sampled(sampler: Any, seed: int) -> Iterator[list[Any]]:
     with private:
         remaining = iter(sampler)
     while True:
-        with private:
+        private.swap()
+        try:
             taken = [list(rows) for rows in islice(remaining, 1)]
+        finally:
+            private.swap()
         if not taken:
             return
         yield taken[0]

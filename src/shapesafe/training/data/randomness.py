@@ -64,6 +64,7 @@ class PrivateRandom:
         self._python = random.Random(seed).getstate()
         self._numpy: np.random.BitGenerator = np.random.MT19937(seed)
         self._torch = torch.Generator().manual_seed(seed).get_state()
+        self._outer_numpy: dict[str, Any] = {}
 
     @classmethod
     def as_seeded(cls, seed: int) -> Self:
@@ -81,12 +82,17 @@ class PrivateRandom:
         self._numpy.state = state["numpy"]
 
     def __enter__(self) -> None:
-        self._swap()
+        self._outer_numpy = np.random.get_state(legacy=False)
+        self.swap()
 
     def __exit__(self, *error: object) -> None:
-        self._swap()
+        self.swap()
+        # NumPy makes normal numbers in pairs, and a swap drops the one that it has left over.
+        if self._outer_numpy["has_gauss"]:
+            np.random.set_state(self._outer_numpy)
 
-    def _swap(self) -> None:
+    def swap(self) -> None:
+        """Enter or leave. Quicker than `with`, for use inside another `PrivateRandom`."""
         outer = random.getstate(), get_bit_generator(), torch.get_rng_state()
         random.setstate(self._python)
         set_bit_generator(self._numpy)  # 200 times quicker than copying its state

@@ -1,5 +1,6 @@
 """Data that can only be iterated. A resume seeks if the data can, and else reads the pass again."""
 
+import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_collate
 
+from shapesafe.torch_compat.loading import has_run_dataset_out
 from shapesafe.training.checkpoints.errors import CheckpointError
 from shapesafe.training.data import axes, components
 from shapesafe.training.data.axes import Axes
@@ -72,13 +74,13 @@ class StreamSource(Source):
         if start and own.keys() & {"position", "between_passes"}:
             self._restore(now)
             self.usual_size, current.constant_size = saved["usual_size"], current.saved_size
-            current.seek(own, start)
+            current.seek(own, start, now)
             load_state(self._holder, own.get("position") or own["between_passes"])
         elif start and "pass_start" in own:
             current.start, current.is_restored = own["pass_start"], True
             load_state(self._holder, current.start)
-        else:
-            with self._private:  # a loader may open its pass to answer
+        elif self._holder is not self._loader:  # which would open its pass to answer
+            with self._private:
                 current.start = state_of(self._holder)
 
     def read(self) -> Iterator[Piece]:
@@ -122,15 +124,14 @@ class StreamSource(Source):
 
     def _own_state(self, batches: int) -> dict[str, Any]:
         current, now = self._pass, state_of(self._holder)
-        if not now:
+        is_loader = self._holder is self._loader
+        if not now or (is_loader and not batches and not _carries_state_over(self._data)):
             return {}
         if not batches or (current.is_exhausted and batches == current.read):
             return {"between_passes": now}
-        # A state that reading does not change holds no position. And to make a short batch, a
-        # loader has run its dataset to the end.
-        moves = current.has_sought or digest(now) != current.after_first
-        is_short = self._holder is not self._data and current.last_size != self._nominal_size()
-        if not moves or batches != current.read or (is_short and self._nominal_size()):
+        # A state that reading does not change holds no position.
+        moves = is_loader or current.has_sought or digest(now) != current.after_first
+        if not moves or batches != current.read:
             return {"pass_start": current.start}
         return {"pass_start": current.start, "position": now, "random": self._private.state_dict()}
 
@@ -145,6 +146,8 @@ class StreamSource(Source):
             raise self._empty()
         while batch is not _END:
             piece = self._counted(batch)
+            if self._holder is not self._data:
+                current.is_exhausted = has_run_dataset_out(remaining)
             if current.read == self._start:
                 self._require_same_size()
             if current.read > self._start:
@@ -155,10 +158,14 @@ class StreamSource(Source):
 
     def _open(self) -> tuple[Iterator[Batch], Batch]:
         with globals_preserved(torch.device("cpu")), _fresh_workers(self.components):
+            before = self._generator_states()
             with self._private:
                 remaining = iter(self._data)
             if self._pass.random is not None:
+                # What opening the pass draws, the saved run had drawn already.
                 self._private.load_state_dict(self._pass.random)
+                states = zip(before, self._generator_states(), self._pass.generators, strict=True)
+                self._restore([a if digest(a) == digest(b) else saved for a, b, saved in states])
             with self._private:
                 return remaining, next(remaining, _END)
 
@@ -169,7 +176,7 @@ class StreamSource(Source):
         elif self._axes is None and not current.read and (nominal := self._nominal_size()):
             self._axes = axes.evident_axes(batch, nominal)
         piece = self._piece(batch, self._axes)
-        current.read, current.last_size = current.read + 1, piece.examples.size
+        current.read += 1
         if current.read == 1:
             self.usual_size = current.constant_size = piece.examples.size
             if self._holder is not None:
@@ -196,7 +203,6 @@ class _Pass:
     def __init__(self) -> None:
         self.read = 0
         self.is_exhausted = False
-        self.last_size: int | None = None
         self.constant_size: int | None = None
         """The size of all its batches so far, if they have one."""
         self.saved_size: int | None = None
@@ -207,8 +213,11 @@ class _Pass:
         """A hash of that state after one batch."""
         self.is_restored = self.has_sought = False
         self.random: dict[str, Any] | None = None
+        self.generators: list[Any] = []
+        """After a seek, the saved states of the global generators and of the data's own."""
 
-    def seek(self, own: dict[str, Any], start: int) -> None:
+    def seek(self, own: dict[str, Any], start: int, generators: list[Any]) -> None:
+        self.generators = generators
         self.read, self.has_sought, self.is_exhausted = start, True, "position" not in own
         self.start, self.random = own.get("pass_start", []), own.get("random")
 
@@ -223,12 +232,19 @@ def other_batch_size(name: str, start: int, saved: int, now: int) -> CheckpointE
 
 def _state_holder(data: object) -> object:
     """What knows how far the data has been read. A worker's copy of a dataset is out of reach."""
-    if has_state(data):
-        return data
-    if type(data) is DataLoader and not data.num_workers:
-        dataset = data.dataset
-        return dataset if isinstance(dataset, IterableDataset) and has_state(dataset) else None
-    return None
+    dataset = data.dataset if isinstance(data, DataLoader) else None
+    if not isinstance(dataset, IterableDataset):
+        return data if has_state(data) else None
+    if has_state(data):  # it can only count its batches if neither dataset nor iterator has a state
+        can_seek = has_state(dataset) or not inspect.isgeneratorfunction(type(dataset).__iter__)
+        return data if can_seek else None
+    is_in_reach = type(data) is DataLoader and not data.num_workers
+    return dataset if is_in_reach and has_state(dataset) else None
+
+
+def _carries_state_over(loader: DataLoader[Any]) -> bool:
+    """Whether its next pass depends on a dataset's state. Else loading only redoes a shuffle."""
+    return has_state(loader.dataset) and (not loader.num_workers or loader.persistent_workers)
 
 
 @contextmanager

@@ -45,7 +45,7 @@ class Signals:
             self.deliver(number)  # in a forked child, or for an impatient user
             return
         self.pending = number
-        if number == signal.SIGINT:
+        if number == signal.SIGINT and os.isatty(2):
             with suppress(OSError):
                 os.write(2, _NOTICE)  # `print` may be what was interrupted
         # A signal to the whole job ends a loader's workers too, and torch's handler for that

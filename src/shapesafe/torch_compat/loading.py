@@ -1,0 +1,6 @@
+"""The iterators of a DataLoader."""
+
+
+def has_run_dataset_out(iterator: object) -> bool:
+    """Whether it has read an `IterableDataset` to the end, as it does to make a short batch."""
+    return bool(getattr(getattr(iterator, "_dataset_fetcher", None), "ended", False))
