@@ -13,7 +13,6 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 import shapesafe as ss
-from tests.machine import needs_gpu
 from tests.training.models import assert_identical, fit, noisy_model, plain_model, snapshot
 
 

@@ -5,7 +5,6 @@ import torch
 from torch import nn
 
 import shapesafe as ss
-from tests.machine import needs_gpu
 from tests.training.models import (
     assert_identical,
     batches,

@@ -214,8 +214,11 @@ class Loop:
 
     def _is_over(self) -> bool:
         run, epochs, steps = self.run, self.settings.epochs, self.settings.steps
-        self._follow_signal()
-        run.stopped = any(self.world.gather(run.stopped))
+        answers = self.world.gather((run.stopped, self.signals.pending))
+        if any(number for _, number in answers):
+            self._follow_signal()  # a handler of the script's may then stop the run
+            answers = self.world.gather((run.stopped, 0))
+        run.stopped = any(stopped for stopped, _ in answers)
         if run.stopped or (epochs is not None and run.epoch >= epochs):
             return True
         if steps is not None and run.step >= steps:
