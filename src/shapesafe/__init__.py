@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 # Loaded on first use, so that the static checker starts without torch.
 _HOMES = {
     "dryrun": "PreflightError Report preflight",
+    "dryrun.script.launch": "dry_run",
+    "dryrun.script.report": "RunReport",
     "optim": """
         LBFGS SGD Adagrad Adam AdamW Adopted Group OptimizerState RMSprop adopt apply_gradients
         init_optimizer run_step
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
         Report as Report,
         preflight as preflight,
     )
+    from shapesafe.dryrun.script.launch import dry_run as dry_run
+    from shapesafe.dryrun.script.report import RunReport as RunReport
     from shapesafe.optim import (
         LBFGS as LBFGS,
         SGD as SGD,

@@ -39,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"shapesafe {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in (
+        ("run", "dry-run a training script from its first line to its last", _run),
         ("check", "check files, notebooks and folders without running them", _check),
         ("shapes", "print a file with the inferred type beside each line", _shapes),
         ("preflight", "run a model's training step on tensors that hold no data", _preflight),
@@ -48,6 +49,20 @@ def _parser() -> argparse.ArgumentParser:
             commands.add_parser(name, help=summary, description=description, epilog=_EXIT_STATUS)
         )
     return parser
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "shapesafe run [OPTION]... (SCRIPT | NOTEBOOK | -m MODULE) [ARG]..."
+    parser.allow_abbrev = False
+    add = parser.add_argument
+    add("script", nargs=argparse.REMAINDER, help="the script, and then its own arguments")
+    add("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
+    add("--device", choices=("cuda", "cpu"), default="cuda", help="what the script finds")
+    add("--gpus", type=_positive, default=1, metavar="N", help="how many GPUs it sees; default: 1")
+    add("--time", type=float, metavar="SECONDS", help="the budget; default: 120")
+    add("--scratch", metavar="DIR", help="keep what the script wrote, for a later run to find")
+    add("--allow-network", action="store_true", help="let the script download")
+    _reporting(parser)
 
 
 def _check(parser: argparse.ArgumentParser) -> None:

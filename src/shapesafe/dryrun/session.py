@@ -52,13 +52,17 @@ class Session(Machine):
         with ExitStack() as stack:
             stack.enter_context(_one_at_a_time)
             stack.enter_context(entered({**standard_table(self.target), **self.patches}, self))
-            stack.enter_context(FakeDispatch(self))
-            stack.enter_context(FakeFunctions(self))
+            for mode in self.modes():
+                stack.enter_context(mode)
             self._entries.append(stack.pop_all())
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self._entries.pop().__exit__(*exception)
+
+    def modes(self) -> list[Any]:
+        """Return the torch modes that are on for the whole session, outermost first."""
+        return [FakeDispatch(self), FakeFunctions(self)]
 
     @contextmanager
     def listening(self, *listeners: Listener) -> Iterator[None]:

@@ -31,9 +31,12 @@ class Owner(Enum):
 
 
 _HERE = os.path.dirname(__file__)
-_DRIVERS = {os.path.join(_HERE, "model", name) for name in ("step.py", "subject.py")}
+_DRIVERS = {
+    os.path.join(_HERE, *parts)
+    for parts in [("model", "step.py"), ("model", "subject.py"), ("script", "target.py")]
+}
 _FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
-_OURS = (_HERE + os.sep, internals.__file__, "<shapesafe")
+_OURS = (_HERE + os.sep, os.path.dirname(internals.__file__) + os.sep, "<shapesafe")
 _GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
 
 

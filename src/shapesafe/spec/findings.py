@@ -12,6 +12,8 @@ Code: TypeAlias = Literal[
     "layout",
     "parameters",
     "broadcast",
+    "index",
+    "crash",
     "annotation",
     "syntax",
     "inconclusive",

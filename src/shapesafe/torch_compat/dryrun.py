@@ -50,7 +50,7 @@ BACKWARD_ENTRY = (torch.autograd, "_engine_run_backward")
 _OVERRIDE_TESTS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
 # A key that no backend uses. It sits above autograd, where composite operators are still whole.
-_HOOK_KEY = "AutocastIPU"
+HOOK_KEY = "AutocastIPU"
 
 
 class DispatchMode(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -123,6 +123,13 @@ def generator_identity(generator: Any) -> int:
     return int(generator._cdata)
 
 
+@cache
+def is_composite(operator: Operator) -> bool:
+    """Whether torch builds it from other operators, above autograd."""
+    key = _C.DispatchKey.CompositeImplicitAutograd
+    return bool(_C._dispatch_has_kernel_for_dispatch_key(operator.name(), key))
+
+
 def schema_of(operator: Operator) -> Any:
     return operator._schema
 
@@ -176,9 +183,9 @@ class Hooks:
     def __init__(self) -> None:
         library: Any = torch.library
         self._fallback = library.Library("_", "IMPL")
-        self._fallback.fallback(library.fallthrough_kernel, _HOOK_KEY)
+        self._fallback.fallback(library.fallthrough_kernel, HOOK_KEY)
         self._kernels = library.Library("aten", "IMPL")
-        self._key = getattr(_C.DispatchKey, _HOOK_KEY)
+        self._key = getattr(_C.DispatchKey, HOOK_KEY)
 
     def register(self, name: str, kernel: Callable[..., Any]) -> None:
         """`kernel` gets the operator's own implementation, and then its arguments."""
@@ -191,7 +198,7 @@ class Hooks:
             with no_torch_function():
                 return kernel(proceed, *args, **kwargs)
 
-        self._kernels.impl(name, hook, _HOOK_KEY, with_keyset=True)
+        self._kernels.impl(name, hook, HOOK_KEY, with_keyset=True)
 
     @contextmanager
     def active(self) -> Iterator[None]:

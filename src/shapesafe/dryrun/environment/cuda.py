@@ -64,7 +64,7 @@ class _TensorClass(type):
 
 
 _GPU: Final = _Properties()
-_TENSOR_CLASSES: Final = {
+TENSOR_CLASSES: Final = {
     name: _TensorClass(name, (), {"__module__": "torch.cuda", "on_cpu": getattr(torch, name)})
     for kind in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Byte", "Bool")
     for name in [f"{kind}Tensor"]
@@ -104,7 +104,7 @@ class _GeneratorClass(type):
 
 
 @contextmanager
-def _generators(machine: Machine) -> Iterator[None]:
+def generators(machine: Machine) -> Iterator[None]:
     cls = _GeneratorClass("Generator", (), {"__module__": "torch", "machine": machine})
     try:
         with replaced(torch, "Generator", cls):
@@ -134,7 +134,7 @@ def rows(device: torch.device) -> tuple[Row, ...]:
         *(Patch(module, name, _choosing) for module, name in _CHOOSERS if hasattr(module, name)),
         *(Patch.to(*probe) for probe in internals.cuda_probes()),
         Patch(*internals.CUDA_START, _never_starting),
-        _generators,
+        generators,
     )
 
 
@@ -155,7 +155,7 @@ def _for_users(module: ModuleType, device: torch.device, machine: Machine) -> di
         ("Stream", "Event", "stream", "current_stream", "default_stream"), _Marker
     )
     members |= {"current_device": lambda: machine.gpu, "device": partial(_on_gpu, machine)}
-    return members | markers | _TENSOR_CLASSES
+    return members | markers | TENSOR_CLASSES
 
 
 def _never_starting(machine: Machine, start: Callable[[], None]) -> Callable[[], None]:

@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from shapesafe.dryrun.fake import recurrent, values
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.dtype_rules import wrong_indices
-from shapesafe.dryrun.fake.errors import IndexRefusal, MixedDevices, Refusal, Undecidable
+from shapesafe.dryrun.fake.errors import MixedDevices, OutOfRange, Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import dtype_name
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -97,13 +97,13 @@ def _can_fuse(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grouped: boo
 def _one_hot(machine: Machine, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:
     if labels.dtype != torch.int64:
         raise Refusal(wrong_indices("classes as int64", labels.dtype), "dtype")
-    known = _known(labels)
+    known = None if getattr(labels, "is_made_up", False) else _known(labels)
     with internals.really():
         top = int(known.max()) if known is not None and known.numel() else None
     if classes == -1:
         classes = int(labels.max().item()) + 1
     elif top is not None and top >= classes:
-        raise IndexRefusal(f"has {classes} classes, so index {top} is out of range")
+        raise OutOfRange(f"has {classes} classes, so index {top} is out of range")
     return (labels.unsqueeze(-1) == torch.arange(classes, device=place_of(labels))).long()
 
 

@@ -54,6 +54,9 @@ class FakeDispatch(internals.DispatchMode):
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if torch.is_inference_mode_enabled() and internals.is_composite(operator):
+            with self:  # Autograd, which would have taken it apart, is off.
+                return operator.decompose(*args, **kwargs or {})
         self.machine.operators += 1
         operands: list[FakeTensor] = []
         with internals.no_torch_function():
@@ -139,6 +142,9 @@ class FakeDispatch(internals.DispatchMode):
             )
         source = operands[output.source]
         if not output.is_source:
+            if torch.is_inference_mode_enabled() and not source.is_inference():
+                with torch.inference_mode(False):  # A view is of the same kind as its base.
+                    return FakeTensor.make(spec, source.block)
             return FakeTensor.make(spec, source.block)
         if spec != source.spec:
             internals.reshape_wrapper(source, spec.shape, spec.strides, spec.offset)
@@ -153,8 +159,8 @@ class FakeDispatch(internals.DispatchMode):
         machine, traits = self.machine, outcome.call.traits
         if torch.Tag.inplace_view in outcome.call.operator.tags:
             return
-        if traits.family in values.INDEXING:
-            values.check_indices(outcome.call, operands)
+        for use in values.index_uses(outcome.call) if traits.family in values.INDEXING else ():
+            values.check_index(use, operands[use.position])
         values.propagate(outcome, operands, outputs)
         if traits.family in ("rand", "uniform") and _is_one_number(outputs[0]):
             low, high = outcome.call.named.get("from", 0), outcome.call.named.get("to", 1)

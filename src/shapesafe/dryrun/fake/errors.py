@@ -53,5 +53,9 @@ class StaleFake(RuntimeError):
     """A fake tensor was used after its session."""
 
 
+class OutOfRange(IndexRefusal):
+    """A value of a tensor of labels or indices lies outside its table."""
+
+
 class Undecidable(Exception):
     """What happens next cannot be known without data."""

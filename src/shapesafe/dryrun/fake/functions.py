@@ -20,12 +20,12 @@ from shapesafe.dryrun.fake.tensor import FakeTensor, device_for_caller, fakes_in
 from shapesafe.dryrun.sites import caller, calling_module, current_site
 from shapesafe.torch_compat import dryrun as internals
 
-_QUERIES: Final = frozenset(
+QUERIES: Final = frozenset(
     {"size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "is_complex"}
     | {"__len__", "__hash__", "element_size", "storage_offset", "_set_grad_enabled"}
 )
 _DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu", "is_mps", "is_xpu"})
-_UNTOUCHED: Final = (torch.device, internals.parse_to)
+UNTOUCHED: Final = (torch.device, internals.parse_to)
 # Backward runs the user's code too: checkpointed layers, hooks and custom Functions.
 _BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 # These are Python, and call `torch.tensor` with a stand-in, which would be lost.
@@ -44,9 +44,9 @@ class FakeFunctions(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if function is torch.device and args and type(args[0]) is int:
             return function("cuda", *args)  # A build without CUDA has no accelerator to name.
-        if function in _UNTOUCHED:
+        if function in UNTOUCHED:
             return function(*args, **kwargs)
-        if name in _QUERIES:
+        if name in QUERIES:
             return function(*self._fakes(args), **kwargs)
         if name in ("__get__", "__set__"):
             return self._property(function, *self._fakes(args))
@@ -62,7 +62,8 @@ class FakeFunctions(TorchFunctionMode):
         # The annotation checker has nothing to find inside torch, and slows it.
         profiler = sys.getprofile()
         try:
-            sys.setprofile(None)
+            if profiler is not None:
+                sys.setprofile(None)
             result = self._call(function, args, kwargs)
             _trace_origin(machine, args, result)
             for notify in machine.handlers.function:
@@ -75,7 +76,8 @@ class FakeFunctions(TorchFunctionMode):
             raise
         finally:
             machine.leave()
-            sys.setprofile(profiler)
+            if profiler is not None:
+                sys.setprofile(profiler)
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in READERS and isinstance(args[0], FakeTensor):

@@ -37,6 +37,16 @@ class Block:
 
     values: UntypedStorage | None = None
     """Real bytes, for small tensors that follow from constants or from the batch's integers."""
+    is_made_up: bool = False
+    """Whether `values` are only plausible ones."""
+    bounds: tuple[int, int] | None = None
+    """The least and the greatest value that integers without `values` can have."""
+    sums_to_one: bool = False
+    """Whether it holds probabilities."""
+    has_made_up_size: bool = False
+    """Whether the size of an axis follows from values that the run does not have."""
+    repeats: "Block | None" = None
+    """The memory of the copies that skipped iterations would have kept."""
     layout: torch.layout = torch.strided
     sent_to_cpu: Site | None = None
     """Where a device variable, which might name a GPU on another machine, put it on the CPU."""

@@ -62,15 +62,20 @@ def _list(machine: Machine, tensor: FakeTensor) -> Any:
     return nested
 
 
-def _numpy(
-    machine: Machine, tensor: FakeTensor, *_: object, force: bool = False, **__: object
-) -> Any:
+def refuse_for_numpy(tensor: FakeTensor, force: bool) -> None:
+    """Raise if `tensor.numpy()` would."""
     if tensor.spec.place != CPU and not force:
         raise Refusal(f"cannot give NumPy a tensor on {tensor.spec.device}", "device", [0])
     if tensor.requires_grad and torch.is_grad_enabled() and not force:
         raise Refusal("cannot give NumPy a tensor that requires grad. Detach it first", "grad")
     if tensor.spec.dtype == torch.bfloat16:
         raise Refusal("cannot give NumPy a bfloat16 tensor", "dtype", [0])
+
+
+def _numpy(
+    machine: Machine, tensor: FakeTensor, *_: object, force: bool = False, **__: object
+) -> Any:
+    refuse_for_numpy(tensor, force)
     with internals.really():
         if (real := values_of(tensor)) is None:
             raise Undecidable("NumPy needs the tensor's values")

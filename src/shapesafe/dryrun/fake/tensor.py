@@ -70,6 +70,10 @@ class FakeTensor(Tensor):
     def is_meta(self) -> bool:  # type: ignore[override]
         return self.spec.device.type == "meta"
 
+    @property
+    def is_made_up(self) -> bool:
+        return self.block.is_made_up
+
     def get_device(self) -> int:
         index = self.spec.device.index
         return -1 if index is None else index

@@ -4,20 +4,22 @@ They decide branches, sizes and whether an index is in range.
 """
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple
 
 import torch
 from torch import Tensor
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.errors import IndexRefusal
+from shapesafe.dryrun.fake.errors import OutOfRange
 from shapesafe.dryrun.fake.inference import Outcome
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.tensor import FakeTensor
 
 _MOST_INTEGERS: Final = 1 << 20
 _MOST_FLOATS: Final = 1 << 14
+_MOST_COPIED_INTEGERS: Final = 1 << 26
+_COPIES: Final = frozenset({"_to_copy", "clone"})
 _UNINITIALISED: Final = frozenset(
     {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
     | {"resize", "resize_as"}
@@ -34,6 +36,12 @@ def is_small(spec: Spec) -> bool:
     return spec.extent <= most and not spec.dtype.is_complex
 
 
+def _can_copy(spec: Spec) -> bool:
+    """A copy costs little, and keeps the labels of a segmentation mask of real size."""
+    is_labels = not (spec.dtype.is_floating_point or spec.dtype.is_complex)
+    return is_small(spec) or (is_labels and spec.extent <= _MOST_COPIED_INTEGERS)
+
+
 def values_of(tensor: FakeTensor) -> Tensor | None:
     """A real CPU tensor on the block's bytes. Call it where fake dispatch is off."""
     spec, storage = tensor.spec, tensor.block.values
@@ -46,18 +54,24 @@ def values_of(tensor: FakeTensor) -> Tensor | None:
 def store(tensor: FakeTensor, real: Tensor) -> None:
     """Give values to a tensor that has its block to itself."""
     spec = tensor.spec
-    if is_small(spec) and not spec.is_expanded and tuple(real.shape) == spec.shape:
-        storage = torch.zeros(spec.extent, dtype=spec.dtype, device="cpu")
+    if _can_copy(spec) and not spec.is_expanded and tuple(real.shape) == spec.shape:
+        storage = torch.empty(spec.extent, dtype=spec.dtype, device="cpu")
         storage.as_strided(spec.shape, spec.strides, spec.offset).copy_(real.detach())
         tensor.block.values = storage.untyped_storage()
 
 
 def propagate(
-    outcome: Outcome, operands: Sequence[FakeTensor], outputs: Sequence[FakeTensor]
+    outcome: Outcome,
+    operands: Sequence[FakeTensor],
+    outputs: Sequence[FakeTensor],
+    draws: bool = False,
 ) -> None:
-    """Compute the outputs' values if the operands have them, and forget what was overwritten."""
+    """Compute the outputs' values if the operands have them, and forget what was overwritten.
+
+    With `draws`, a random operator really draws from torch's generator.
+    """
     call = outcome.call
-    reals = _real_operands(outcome, operands)
+    reals = _real_operands(outcome, operands) if draws or not call.traits.random else None
     if reals is not None:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -90,13 +104,10 @@ def _real_operands(outcome: Outcome, operands: Sequence[FakeTensor]) -> list[Ten
     read = operands[1:] if unread else operands
     if any(tensor.block.values is None for tensor in read):
         return None
-    if (
-        traits.random
-        or traits.family in _UNINITIALISED
-        or outcome.call.operator.namespace != "aten"
-    ):
+    if traits.family in _UNINITIALISED or outcome.call.operator.namespace != "aten":
         return None
-    if not all(is_small(output.spec) for output in outcome.outputs):
+    fits = _can_copy if traits.name in _COPIES else is_small
+    if not all(fits(output.spec) for output in outcome.outputs):
         return None
     reals = [real for tensor in read if (real := values_of(tensor)) is not None]
     if len(reals) < len(read):
@@ -118,8 +129,26 @@ _SUBSCRIPTS: Final = frozenset({"index", "index_put", "_index_put_impl"})
 INDEXING: Final = _ALONG_DIM | _ROWS | _CLASSES | _SUBSCRIPTS
 
 
-def check_indices(call: Call, operands: Sequence[FakeTensor]) -> None:
-    """Raise if an index whose value is known is out of range."""
+class IndexUse(NamedTuple):
+    """An operand whose values must lie from `low` up to, but not including, `size`."""
+
+    position: int
+    low: int
+    size: int
+    unit: str
+    ignored: int | None = None
+
+    def outlier(self, indices: Tensor) -> int | None:
+        """Return one of these real indices that is out of range."""
+        if not indices.numel():
+            return None
+        least, most = (int(end) for end in torch.aminmax(indices))
+        if self.ignored in (least, most) and not self.low <= least <= most < self.size:
+            return self._replace(ignored=None).outlier(indices[indices != self.ignored])
+        return next((end for end in (most, least) if not self.low <= end < self.size), None)
+
+
+def index_uses(call: Call) -> Iterator[IndexUse]:
     family, shape = call.traits.family, call.operands[0].spec.shape
     if not shape:
         return
@@ -129,35 +158,22 @@ def check_indices(call: Call, operands: Sequence[FakeTensor]) -> None:
             position = None if spec is None else next(given).position
             is_mask = spec is not None and spec.dtype in (torch.bool, torch.uint8)
             if position is not None and not is_mask:
-                _check_range(operands, position, -shape[axis], shape[axis], "entries")
+                yield IndexUse(position, -shape[axis], shape[axis], "entries")
             axis += len(spec.shape) if is_mask else 1
         return
     position = call.operands_of("index", "indices", "target")[0].position
     if family in _CLASSES:
         classes = shape[min(1, len(shape) - 1)]
-        _check_range(operands, position, 0, classes, "classes", call.named["ignore_index"])
+        yield IndexUse(position, 0, classes, "classes", call.named["ignore_index"])
     elif family in _ROWS:
-        _check_range(operands, position, 0, shape[0], "rows")
+        yield IndexUse(position, 0, shape[0], "rows")
     else:
-        _check_range(operands, position, 0, shape[call.named["dim"]], "entries")
+        yield IndexUse(position, 0, shape[call.named["dim"]], "entries")
 
 
-def _check_range(
-    operands: Sequence[FakeTensor],
-    position: int,
-    low: int,
-    size: int,
-    unit: str,
-    ignored: int | None = None,
-) -> None:
-    indices = values_of(operands[position])
-    if indices is None:
-        return
-    indices = indices.long()
-    if ignored is not None:
-        indices = indices[indices != ignored]
-    if indices.numel():
-        for index in (int(indices.max()), int(indices.min())):
-            if not low <= index < size:
-                message = f"has {size} {unit}, so index {index} is out of range"
-                raise IndexRefusal(message, culprits=[position])
+def check_index(use: IndexUse, tensor: FakeTensor) -> None:
+    """Raise if an index whose value is known is out of range."""
+    indices = values_of(tensor)
+    if indices is not None and (index := use.outlier(indices.long())) is not None:
+        message = f"has {use.size} {use.unit}, so index {index} is out of range"
+        raise OutOfRange(message, culprits=[use.position])

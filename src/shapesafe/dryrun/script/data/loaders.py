@@ -1,0 +1,123 @@
+"""All of a run's data loaders, and the reading of the samples that skipping passed over."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, Final
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from shapesafe.dryrun.environment import Patch, Row
+from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.fake.values import IndexUse, values_of
+from shapesafe.dryrun.problems import Problem, expression_at
+from shapesafe.dryrun.script.data.batches import Batches, Coverage, Worker, size_of
+from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.tensors.session import ScriptSession
+from shapesafe.dryrun.sites import Site
+from shapesafe.torch_compat.containers import tensors_in
+
+_MOST_LOADERS: Final = 16
+_MATCHES_NEEDED: Final = 2
+_MOST_TRIES: Final = 6
+
+
+@dataclass(eq=False)
+class _Labels:
+    """A tensor of a loader's batches that a line uses as indices, just as it is."""
+
+    use: IndexUse
+    fields: set[int] | None = None
+    """Its possible positions among the batch's tensors."""
+    matches: int = 0
+    tries: int = 0
+
+
+class Loaders:
+    def __init__(self, progress: Progress, session: ScriptSession) -> None:
+        self._progress, self._session = progress, session
+        self._coverages: dict[int, Coverage] = {}
+        self._labels: dict[tuple[Coverage, Site | None], _Labels] = {}
+        self.reading: Coverage | None = None
+        """The loader whose skipped samples are being read."""
+        session.on_index = self._note_index
+
+    @property
+    def rows(self) -> list[Row]:
+        return [Patch.to(DataLoader, "__iter__", lambda loader: self._iterate(loader))]
+
+    def _iterate(self, loader: DataLoader[Any]) -> Batches:
+        if id(loader) not in self._coverages:
+            if len(self._coverages) >= _MOST_LOADERS:  # One is made for each epoch.
+                del self._coverages[next(reversed(self._coverages))]
+            self._coverages[id(loader)] = Coverage(loader)
+        return Batches(self._coverages[id(loader)], self._progress, self._session)
+
+    def _note_index(self, use: IndexUse, tensor: FakeTensor) -> None:
+        batches = self._progress.batches[-1] if self._progress.batches else None
+        if not isinstance(batches, Batches) or (indices := values_of(tensor)) is None:
+            return
+        labels = self._labels.setdefault((batches.coverage, self._session.site), _Labels(use))
+        if labels.tries < _MOST_TRIES:
+            labels.tries += 1
+            fields = enumerate(tensors_in(batches.coverage.latest_batch))
+            equal = {position for position, field in fields if _has_values_of(field, indices)}
+            labels.fields = equal if labels.fields is None else labels.fields & equal
+            labels.matches = labels.matches + 1 if labels.use == use else -_MOST_TRIES
+
+    @property
+    def samples(self) -> tuple[int, int]:
+        """How many were read, and how many there are, in one pass over each loader."""
+        read = sum(coverage.read for coverage in self._coverages.values())
+        skipped = (size_of(i) for coverage in self._coverages.values() for i in coverage.skipped)
+        return read, read + sum(skipped)
+
+    def read_skipped(self, deadline: float) -> None:
+        """Raises what the dataset or its collation does. The loaders take turns."""
+        waiting = deque(filter(None, map(self._reopened, self._coverages.values())))
+        while waiting and time.time() < deadline:
+            coverage, worker = waiting.popleft()
+            self.reading, indices = coverage, coverage.skipped.popleft()
+            self._check_labels(coverage, worker.read(indices), indices)
+            coverage.read += size_of(indices)
+            if coverage.skipped:
+                waiting.append((coverage, worker))
+        self.reading = None
+
+    def _reopened(self, coverage: Coverage) -> tuple[Coverage, Worker] | None:
+        if not coverage.skipped:
+            return None
+        try:
+            worker = Worker(coverage.loader, 0, self._session)
+            worker.read(coverage.first_indices)
+        except Exception:  # The script has closed or removed its data.
+            return None
+        return coverage, worker
+
+    def _check_labels(self, coverage: Coverage, batch: Any, indices: Any) -> None:
+        for (owner, site), labels in self._labels.items():
+            if owner is not coverage or labels.matches < _MATCHES_NEEDED or not labels.fields:
+                continue
+            fields, use = tensors_in(batch), labels.use
+            field = fields[min(labels.fields)] if min(labels.fields) < len(fields) else None
+            if type(field) is Tensor and (index := use.outlier(field.long())) is not None:
+                text = (
+                    f"{expression_at(site) or 'this line'} has {use.size} {use.unit}, so index "
+                    f"{index}, in a batch that the dry run did not train on, is out of range"
+                )
+                notes = _sample_with(index, field, indices)
+                self._session.report(Problem(site, "index", text, notes=notes))
+
+
+def _has_values_of(field: Tensor, indices: Tensor) -> bool:
+    if type(field) is not Tensor or field.numel() != indices.numel():
+        return False
+    return torch.equal(field.reshape(-1).long(), indices.reshape(-1).long())
+
+
+def _sample_with(index: int, field: Tensor, indices: Any) -> tuple[str, ...]:
+    if not field.dim() or size_of(indices) != len(field) or not isinstance(indices, list):
+        return ()
+    return (f"dataset[{indices[int((field == index).nonzero()[0, 0])]}] holds it",)

@@ -1,0 +1,229 @@
+"""One dry run of a script, within the process that `launch` has started."""
+
+import builtins
+import os
+import sys
+import threading
+import time
+import traceback
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from importlib.machinery import PathFinder
+from types import CodeType
+from typing import Final
+
+import torch
+
+from shapesafe.dryrun.checks import all_checks
+from shapesafe.dryrun.checks.annotations import Annotations
+from shapesafe.dryrun.checks.optimizer_parameters import OptimizerParameters
+from shapesafe.dryrun.diagnosis import as_finding, frames_of
+from shapesafe.dryrun.environment import Table
+from shapesafe.dryrun.fake.devices import CPU, stand_in
+from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.script.data.loaders import Loaders
+from shapesafe.dryrun.script.gpus import DEFAULT_GPU
+from shapesafe.dryrun.script.hooks import Hooks
+from shapesafe.dryrun.script.loops.activity import ActivityCounter
+from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.memory import PeakMemory
+from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError
+from shapesafe.dryrun.script.patches import cuda, exporting, libraries, parallel, saving, tensors
+from shapesafe.dryrun.script.report import RunReport
+from shapesafe.dryrun.script.sandbox.confinement import Sandbox
+from shapesafe.dryrun.script.source.importer import InstrumentingFinder, compile_instrumented
+from shapesafe.dryrun.script.source.instrument import HOOKS
+from shapesafe.dryrun.script.source.program import Program
+from shapesafe.dryrun.script.target import Target
+from shapesafe.dryrun.script.tensors.session import ScriptSession
+from shapesafe.dryrun.script.uncertainty import NOT_WRITTEN
+from shapesafe.dryrun.script.verdict import Limits, Verdict
+from shapesafe.dryrun.sites import (
+    Owner,
+    Site,
+    blamed_site,
+    current_site,
+    frame_outside_torch,
+    owner_of,
+    stack,
+)
+from shapesafe.spec.findings import Finding, Severity
+from shapesafe.torch_compat import scripts
+
+_SECONDS_FOR_SKIPPED_SAMPLES: Final = 5.0
+_ARGUMENT_PARSERS: Final = ("argparse", "optparse", "click", "typer", "fire", "tyro", "absl")
+_SHAPE_ANNOTATIONS: Final = frozenset({"jaxtyping", "shapesafe"})
+
+
+class ScriptRun:
+    def __init__(self, job: Job, sandbox: Sandbox) -> None:
+        options = job.options
+        self._job, self._sandbox, self._target = job, sandbox, Target(options)
+        has_gpu = options.device == "cuda"
+        place = stand_in(torch.device("cuda")) if has_gpu else CPU
+        self._session = ScriptSession(place, gpus=options.gpus * has_gpu)
+        self._is_users = cache(self._owns)
+        self._progress = Progress(Program(), self._session, self._is_users, job.allowance)
+        self._loaders = Loaders(self._progress, self._session)
+        self._memory = PeakMemory(self._session)
+        self._stack = ExitStack()
+        self._findings: list[Finding] = []
+        self._checks_annotations = self._has_started_child = False
+        self._home = Site(compile("", self._target.path, "exec"), -1)
+        # The patches are never undone: the script's threads and exit handlers still need them.
+        self._session.patches = self._patches()
+        self._stack.enter_context(self._session)
+
+    def perform(self) -> RunReport:
+        session = self._session
+        warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there are global")
+        checks = [check for check in all_checks(session) if not isinstance(check, Annotations)]
+        counter = ActivityCounter(self._progress, session.modules)
+        listeners = [*checks, OptimizerParameters(session), counter, self._memory]
+        self._stack.enter_context(session.listening(*listeners))
+        self._install_hooks()
+        try:
+            self._run_target()
+            self._read_skipped_samples()
+        except RunError:
+            raise
+        except BaseException as error:
+            sys.setprofile(None)
+            self._judge(error)
+        else:
+            if session.undecided is not None:  # The script caught it.
+                self._judge(session.undecided)
+        return self._report()
+
+    def out_of_time(self) -> RunReport:
+        """Call it from another thread."""
+        if self._loaders.reading is None:
+            frame = sys._current_frames()[threading.main_thread().ident or 0]
+            seconds = self._job.options.time or DEFAULT_SECONDS
+            text = f"the budget of {seconds:g} s ran out here. Raise it with --time"
+            problem = Problem(blamed_site(stack(frame)), "inconclusive", text)
+            self._add(problem, "warning", self._progress.context())
+        return self._report()
+
+    def _patches(self) -> Table:
+        session, files = self._session, self._sandbox.files
+        return {
+            "cuda": [*cuda.rows(session, DEFAULT_GPU), *parallel.ROWS] if session.gpus else [],
+            "loading": [*saving.rows(session, files), *exporting.ROWS],
+            "real operators": [lambda session: scripts.not_faking()],
+            "tensors": tensors.ROWS,
+            "loaders": self._loaders.rows,
+            "libraries": libraries.rows(files),
+        }
+
+    def _owns(self, file: str) -> bool:
+        package = self._target.package_folder
+        return owner_of(file) is Owner.USER or (package is not None and file.startswith(package))
+
+    def _install_hooks(self) -> None:
+        progress, children = self._progress, self._sandbox.children
+        vars(builtins)[HOOKS] = Hooks(progress, self._session)
+        finder = InstrumentingFinder(self._compile, self._is_users)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
+        children.on_start, children.on_refused_write = self._note_child, self._note_refused_write
+        self._sandbox.files.on_reading_back = self._note_reading_back
+        self._sandbox.files.may_have_skipped = lambda is_later: (
+            any(loop.skips for loop in progress.loops) if is_later else progress.has_skipped
+        )
+
+    def _compile(self, text: str | bytes, file: str) -> CodeType:
+        program = self._progress.program
+        code = compile_instrumented(text, file, program)
+        # Watching every call is slow, so it starts only once it can find something.
+        if not self._checks_annotations and program.imported_packages(file) & _SHAPE_ANNOTATIONS:
+            self._checks_annotations = True
+            self._stack.enter_context(self._session.listening(Annotations(self._session)))
+        return code
+
+    def _note_child(self) -> None:
+        self._has_started_child |= self._is_users(frame_outside_torch().f_code.co_filename)
+
+    def _note_reading_back(self) -> None:
+        """A log or a folder of checkpoints lacks what the skipped iterations would have added."""
+        if self._progress.has_skipped and (site := current_site()) is not None:
+            names = self._progress.program.results_at(site.file, site.line)
+            self._progress.uncertainty.add(names, NOT_WRITTEN)
+
+    def _note_refused_write(self) -> None:
+        text = "this child process was not allowed to write its files, and the run went on without"
+        self._session.report(Problem(current_site(), "inconclusive", text))
+
+    def _run_target(self) -> None:
+        try:
+            self._target.run(self._compile)
+        except SystemExit as stop:
+            if stop.code in (None, 0):
+                return
+            packages = (str(frame.f_globals.get("__name__")) for frame, _ in frames_of(stop))
+            if (
+                next(packages).partition(".")[0] in _ARGUMENT_PARSERS
+                and not self._session.operators
+            ):
+                raise RunError(
+                    "the script refused its arguments, as it says above. Give them after its name"
+                ) from None
+            raise
+
+    def _read_skipped_samples(self) -> None:
+        deadline = self._job.deadline - 1
+        if self._job.options.time is None:
+            deadline = min(deadline, time.time() + _SECONDS_FOR_SKIPPED_SAMPLES)
+        self._progress.failure_context = None, []
+        self._loaders.read_skipped(deadline)
+
+    def _judge(self, error: BaseException) -> None:
+        if isinstance(error, SyntaxError) and error.filename and self._is_users(error.filename):
+            column = error.offset or 1
+            text = f"{type(error).__name__}: {error.msg}"
+            self._findings.append(
+                Finding(error.filename, error.lineno or 1, column, "error", "syntax", text)
+            )
+            return
+        sandbox, progress = self._sandbox, self._progress
+        has_lost_files = self._has_started_child or self._target.has_skipped_magic
+        limits = Limits(sandbox.has_kernel_guard, sandbox.network.refused, has_lost_files)
+        if os.environ.get("SHAPESAFE_TRACEBACK"):
+            traceback.print_exception(error)
+        verdict = Verdict(error, self._session, progress, limits)
+        problem = verdict.problem()
+        failed, context = progress.failure_context
+        if (coverage := self._loaders.reading) is not None:
+            problem = replace(problem, site=problem.site or coverage.site)
+            failed, context = error, ["a batch that the dry run did not train on"]
+        if problem.code == "inconclusive" and (overrun := verdict.overrun()):
+            self._add(overrun, "warning", [])
+        severity: Severity = "warning" if problem.code == "inconclusive" else "error"
+        self._add(problem, severity, context if failed is error else [])
+
+    def _add(self, problem: Problem, severity: Severity, context: list[str]) -> None:
+        if context:
+            problem = replace(problem, notes=(*problem.notes, f"when: {', '.join(context)}"))
+        self._findings.append(as_finding(problem, severity, self._home))
+
+    def _in_notebook(self, finding: Finding) -> Finding:
+        cell = self._target.cells.get(finding.file)
+        return finding if cell is None else replace(finding, file=self._target.path, cell=cell)
+
+    def _report(self) -> RunReport:
+        session, progress = self._session, self._progress
+        reported = [as_finding(*pair, self._home) for pair in list(session.reported.items())]
+        samples_read, samples = self._loaders.samples
+        has_gpu = bool(session.gpus)
+        return RunReport(
+            findings=tuple(map(self._in_notebook, [*reported, *self._findings])),
+            steps_run=progress.steps_run,
+            steps_skipped=progress.steps_skipped,
+            peak_memory_bytes=session.ledger.peak * has_gpu,
+            reserved_memory_bytes=session.ledger.peak * has_gpu,
+            memory=self._memory.parts if has_gpu else {},
+            samples_read=samples_read,
+            samples=samples,
+            lines_not_run=progress.program.lines_not_run(),
+        )

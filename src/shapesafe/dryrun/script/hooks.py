@@ -1,0 +1,147 @@
+"""What instrumented code calls. Each hook gives back the value that it was given."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from threading import get_ident
+from types import FrameType
+from typing import Any, Final
+
+import numpy as np
+from torch import Tensor
+
+from shapesafe.dryrun.script import made_up
+from shapesafe.dryrun.script.loops.loop import Loop
+from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.source.branches import Ending
+from shapesafe.dryrun.script.source.program import Condition, Derivation
+from shapesafe.dryrun.script.steering import steer
+from shapesafe.dryrun.script.tensors.reading import is_unknown
+from shapesafe.dryrun.script.tensors.session import ScriptSession
+from shapesafe.dryrun.script.uncertainty import STEERED
+
+_COUNTERS: Final = frozenset({int, float, np.int64, np.int32, np.float64})
+_MILESTONES: Final = frozenset({list, tuple, set, frozenset, dict, range})
+_TRUTHS: Final = frozenset({bool, np.bool_})
+_ONLY_FOR_NAN: Final = frozenset({"isnan", "isinf", "isfinite"})
+
+
+class Hooks:
+    def __init__(self, progress: Progress, session: ScriptSession) -> None:
+        self._progress, self._program = progress, progress.program
+        self._session = session
+        self._thread = get_ident()
+        self._left: dict[int, Any] = {}
+        self._flags: set[str] = set()
+        """Names that were given a truth value which came from a made-up one."""
+        self.ran = progress.program.ran
+
+    @property
+    def questions(self) -> int:
+        return made_up.questions[0]
+
+    def decide(self, number: int, asked: int, value: object) -> bool:
+        """The truth of a condition. `asked` is `questions` from before it was evaluated."""
+        condition = self._program.conditions[number]
+        truth = bool(value)
+        is_made_up = made_up.questions[0] != asked or condition.name in self._flags
+        made_up.questions[0] = asked
+        branch, progress = condition.branch, self._progress
+        if is_made_up and not condition.reads & _ONLY_FOR_NAN and get_ident() == self._thread:
+            truth = steer(branch, progress.loops, progress.uncertainty) != condition.is_negated
+        elif branch.loop is not None and progress.loops and self._ends_stuck_loop(condition):
+            progress.uncertainty.add(condition.reads, STEERED)
+            truth = (branch.true.ending is Ending.LEAVES_LOOP) != condition.is_negated
+        branch.side(truth != condition.is_negated).taken = True
+        return truth
+
+    def _ends_stuck_loop(self, condition: Condition) -> bool:
+        """As `if reward > goal: break` does, where the reward follows from made-up actions."""
+        loop, branch = self._progress.loops[-1], condition.branch
+        return loop.is_stuck and loop.number == branch.loop and branch.is_exit
+
+    def derive(self, number: int, asked: int, value: Any) -> Any:
+        if not self._session.has_made_up:
+            return value
+        kind, derivation = type(value), self._program.derivations[number]
+        if kind in _TRUTHS:
+            if made_up.questions[0] != asked:
+                self._flags.update(derivation.targets)
+            else:
+                self._flags.difference_update(derivation.targets)
+        elif kind in made_up.MARKABLE and (kind is not int or derivation.is_int_call):
+            if _uses_made_up(derivation, sys._getframe(1)):
+                return made_up.made_up(value)
+        elif (
+            kind is Tensor
+            and derivation.is_constructor_call
+            and _uses_made_up(derivation, sys._getframe(1))
+        ):
+            self._session.make_up(value)
+        return value
+
+    def left(self, number: int, value: Any) -> Any:
+        self._left[number] = value if type(value) in _COUNTERS else None
+        return value
+
+    def right(self, number: int, value: Any) -> Any:
+        left = self._left.get(number)
+        if left is not None and (type(value) in _COUNTERS or type(value) in _MILESTONES):
+            self._progress.observe(number, left, value)
+        return value
+
+    def remainder(self, number: int, value: Any) -> Any:
+        """The `r` of `a % m == r`."""
+        if type(value) is int:
+            self._progress.remainders[number] = value
+        return value
+
+    def update(self, name: str, kind: str, value: Any) -> Any:
+        """An update other than adding. `value` is the size at which a counter wraps or stops."""
+        progress = self._progress
+        progress.updates[name] = kind, value if type(value) is int else None, progress.tick
+        return value
+
+    def fill(self, name: str, container: Any) -> Any:
+        self._progress.filled[name] = self._progress.tick
+        return container
+
+    def loop(self, number: int) -> AbstractContextManager[object]:
+        if get_ident() != self._thread:
+            return nullcontext()
+        return Loop(self._progress, number, sys._getframe(1))
+
+    def items(self, iterable: Iterable[Any]) -> Iterable[Any]:
+        if get_ident() != self._thread:
+            return iterable
+        return self._progress.loops[-1].over(iterable)
+
+    def turn(self) -> bool:
+        if get_ident() == self._thread:
+            self._progress.loops[-1].turn()
+        return True
+
+    def comprehension(self, number: int, iterable: Iterable[Any]) -> Iterable[Any]:
+        if get_ident() != self._thread:
+            return iterable
+        return Loop(self._progress, number, sys._getframe(1)).__enter__().over(iterable)
+
+    def collected(self, results: list[Any]) -> list[Any]:
+        """A list comprehension's result, with an item for each iteration that was skipped."""
+        if get_ident() == self._thread:
+            loop = self._progress.loops[-1]
+            loop.__exit__(None, None, None)
+            for start, count in loop.skips:
+                results[start:start] = results[start - 1 : start] * count
+        return results
+
+
+def _uses_made_up(derivation: Derivation, frame: FrameType) -> bool:
+    variables = frame.f_locals
+    for first, *attributes in derivation.paths:
+        value = variables[first] if first in variables else frame.f_globals.get(first)
+        for attribute in attributes:
+            value = getattr(value, "__dict__", {}).get(attribute, value)
+        if made_up.holds_made_up(value, is_unknown):
+            return True
+    return False

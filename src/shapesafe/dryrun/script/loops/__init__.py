@@ -1,0 +1,1 @@
+"""Skips the iterations of a loop that would show nothing new, and repeats their bookkeeping."""

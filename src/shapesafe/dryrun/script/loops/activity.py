@@ -1,0 +1,26 @@
+"""Counts the steps, backward passes and module calls of a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+
+from shapesafe.dryrun.events import Backward, Listener
+from shapesafe.dryrun.script.loops.progress import Progress
+
+
+class ActivityCounter(Listener):
+    def __init__(self, progress: Progress, running: list[nn.Module]) -> None:
+        self._progress, self._running = progress, running
+
+    def module_call(self, module: nn.Module, args: Sequence[Any]) -> None:
+        # One without parameters may be made anew each time, as in `nn.Softmax(1)(x)`.
+        if len(self._running) == 1 and next(module.parameters(), None) is not None:
+            self._progress.callees += id(module)
+
+    def after_backward(self, backward: Backward) -> None:
+        self._progress.backwards += 1
+
+    def after_step(self, optimizer: Optimizer) -> None:
+        self._progress.steps_run += 1

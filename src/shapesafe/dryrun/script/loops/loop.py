@@ -1,0 +1,353 @@
+"""One run of one loop, which decides after each iteration whether to skip some."""
+
+import math
+from collections.abc import Iterable, Iterator
+from types import FrameType, TracebackType
+from typing import Any, Final, NamedTuple, Self
+
+from shapesafe.dryrun.script.loops.bookkeeping import advance, forget_contents, is_exact
+from shapesafe.dryrun.script.loops.counters import Counter, Period
+from shapesafe.dryrun.script.loops.growth import Forecast, Growth, Periodic
+from shapesafe.dryrun.script.loops.items import Items
+from shapesafe.dryrun.script.loops.progress import Batches, Progress
+from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state
+from shapesafe.dryrun.script.source.program import Operation
+from shapesafe.dryrun.script.uncertainty import SKIPPED
+
+_STEPS: Final = 0
+"""Among the slots, the count of optimizer steps."""
+_SHORTEST_SKIP: Final = 2
+_SAMPLES_NEEDED: Final = 2
+_UNTRAINED_ALLOWANCE: Final = 3
+_INEXACT_ALLOWANCE: Final = 8
+"""A skip that leaves state behind is made only to save this many times the allowance."""
+_TURNS_FOR_DATA_TO_END_IT: Final = 100
+_MOST_CALLEE_SETS: Final = 100
+_TURNS_UNTIL_STUCK: Final = 30
+
+
+class _Stop(NamedTuple):
+    """The next iteration that must run, and the counter that says so."""
+
+    iteration: int
+    counter: Counter | None = None
+
+
+class Loop:
+    def __init__(self, progress: Progress, number: int, frame: FrameType) -> None:
+        self.number = number
+        self.iteration = -1
+        self.turns = 0
+        """The iterations that really ran, and used the fake machine."""
+        self.skips: list[tuple[int, int]] = []
+        """The first iteration and the length of each."""
+        self.is_stuck = False
+        """Whether it has run for long, and no counter is going to end it."""
+        self._progress, self._frame = progress, frame
+        self._site = progress.program.loops[number]
+        self._items: Items | None = None
+        self._batches: Batches | None = None
+        self._counters: dict[int, Counter] = {}
+        self._measures: dict[int, Any] | None = None
+        self._operators = progress.tensors.operators
+        self._work = self._first_work = progress.work
+        self._tick = self._lines = self._new_lines_at = self._inexact_turns = 0
+        self.first_tick = progress.tick
+        self._positions: dict[int, int] = {}
+        self._advanced: set[str] = set()
+        self._has_missed_a_counter = False
+        self._is_alike = True
+        self._activity = progress.activity
+        self._callees: set[int] = set()
+        self._has_plain_sample = False
+
+    def __enter__(self) -> Self:
+        self._progress.loops.append(self)
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        progress = self._progress
+        if error is not None and progress.failure_context[0] is not error:
+            progress.failure_context = error, progress.context()
+        # With any comprehension within it that an exception ended.
+        del progress.loops[progress.loops.index(self) :]
+
+    def over(self, iterable: Iterable[Any]) -> Iterator[Any]:
+        self._items = Items(iterable, self._progress)
+        return self
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        assert self._items is not None
+        progress = self._progress
+        self.turn()
+        progress.tick += 1
+        item = self._items.take()
+        if progress.batches and progress.batches[-1].tick == progress.tick:
+            self._batches = progress.batches[-1]
+        if self.turns or not self.iteration:
+            self._is_alike = self._items.note_kind(item)
+        return item
+
+    @property
+    def remaining(self) -> int | None:
+        """The iterations after this one, if the loop's iterable says."""
+        if self._items is not None and self._items.length is not None:
+            return self._items.length - self._items.taken
+        return None if self._batches is None else self._batches.remaining
+
+    @property
+    def is_last(self) -> bool:
+        return self.remaining == 0
+
+    @property
+    def is_endless(self) -> bool:
+        if self._batches is not None or self.remaining is not None:
+            return False
+        return self._next_exit(self.iteration) is None
+
+    def place(self) -> str | None:
+        """Such as "epoch 150"."""
+        if self._batches is not None:
+            return str(self._batches)
+        if self._items is not None and self._items.latest is not None and self._site.targets:
+            return f"{self._site.targets[0].strip('_') or 'iteration'} {self._items.latest}"
+        return f"iteration {self.iteration}" if self.turns else None
+
+    def turn(self) -> None:
+        """Call it before each iteration."""
+        progress = self._progress
+        if progress.tensors.operators != self._operators and self.iteration >= 0:
+            self.turns += 1
+            if not (progress.tensors.is_in_module or progress.is_skipping):
+                del progress.loops[progress.loops.index(self) + 1 :]
+                self._after_iteration()
+        else:
+            self._measures = None
+        self.iteration += 1
+        if progress.tensors.operators != self._operators:
+            self._operators, self._activity = progress.tensors.operators, progress.activity
+        self._work = progress.work
+        self._tick = progress.tick = progress.tick + 1
+
+    def _after_iteration(self) -> None:
+        progress = self._progress
+        growth = progress.growths.setdefault(self.number, Growth())
+        self._read_counters(growth)
+        if (lines := progress.program.ran.count(1)) != self._lines and self.turns > 1:
+            self._new_lines_at = self.turns
+        self._lines = lines
+        is_long = self.turns > _TURNS_UNTIL_STUCK and progress.work > progress.allowance
+        self.is_stuck = is_long and self.is_endless and self._spent > progress.allowance
+        if self.is_last or (self._items is not None and self._items.is_exhausted):
+            return  # A short last batch says nothing of the others.
+        if not ((factor := self._reluctance()) and self._is_worth(progress.allowance * factor)):
+            self._measures = None
+            return
+        slots = find_state(self._frame, progress)
+        before, self._measures = self._measures, self._measured(slots)
+        if before is not None:
+            shared = before.keys() & self._measures.keys()
+            changes = {key: self._measures[key] - before[key] for key in shared}
+            due = [
+                probes for probes, p in self._periods().items() if p.occurrences(*self._span(0, 1))
+            ]
+            changes = {
+                key: change for key, change in changes.items() if math.isfinite(change) and change
+            }
+            self._has_plain_sample |= growth.add(changes, due)
+        if self._is_steady(growth):
+            self._skip(growth, slots)
+        self._positions = {id(batches): batches.position for batches in progress.batches}
+
+    def _reluctance(self) -> int | None:
+        """How many allowances a skip must save, by what the iteration did. None forbids it."""
+        done = self._progress.activity.since(self._activity)
+        is_repeat = done.callees in self._callees or not self._callees
+        if len(self._callees) < _MOST_CALLEE_SETS:
+            self._callees.add(done.callees)
+        if done.backwards:
+            return 1
+        if done.parameters or not is_repeat:  # It builds a model, or goes through its layers.
+            return None
+        # Otherwise it prepares data, or builds a graph whose memory a skip would not count.
+        return 1 if done.callees and not done.nodes else _UNTRAINED_ALLOWANCE
+
+    def _span(self, start: int, count: int) -> tuple[int, int]:
+        return self.iteration + start, self.iteration + start + count
+
+    def _measured(self, slots: dict[int, Slot]) -> dict[int, Any]:
+        steps = self._progress.steps_run + self._progress.steps_skipped
+        return {key: slot.measure for key, slot in slots.items()} | {_STEPS: steps}
+
+    @property
+    def _spent(self) -> int:
+        return self._progress.work - self._first_work
+
+    def _is_worth(self, allowance: int) -> bool:
+        """Whether running every iteration would take the run past this much work."""
+        remaining = self.remaining
+        if remaining is None and (end := self._next_exit(self.iteration + 1)) is not None:
+            remaining = end - self.iteration
+        if remaining is not None and remaining <= _SHORTEST_SKIP:
+            return False
+        cost = self._spent // self.turns if self.turns > 2 else self._progress.work - self._work
+        return self._progress.work + (remaining or 0) * cost > allowance
+
+    def _read_counters(self, growth: Growth) -> None:
+        progress = self._progress
+        for number, seen in progress.observations.items():
+            if seen.tick >= self._tick:
+                if (counter := self._counters.get(number)) is None:
+                    probe = progress.program.probes[number]
+                    counter = self._counters[number] = Counter(probe, growth.slopes.get(number))
+                is_nested = seen.depth > len(progress.loops)
+                if self._is_exit(counter) and self.skips and counter.lags(seen, self.skips[-1]):
+                    # It lives where the search for state does not reach.
+                    self._has_missed_a_counter = True
+                    progress.uncertainty.add(self._advanced, SKIPPED)
+                counter.add(self.iteration, seen, progress.remainders.get(number, 0), is_nested)
+                if slope := counter.slope:
+                    growth.slopes[number] = slope
+
+    def _periods(self) -> dict[Periodic, Period]:
+        """Shortest first."""
+        probes: dict[Period, set[int]] = {}
+        for number, counter in self._counters.items():
+            if (period := counter.period) is not None and period.length > 1:
+                probes.setdefault(period, set()).add(number)
+        return {frozenset(probes[p]): p for p in sorted(probes, key=lambda p: p.length)}
+
+    def _is_exit(self, counter: Counter) -> bool:
+        branch = counter.probe.branch
+        return (
+            branch is not None and branch.is_exit and counter.probe.operation is Operation.COMPARE
+        )
+
+    def _next_exit(self, start: int) -> int | None:
+        ends = (c.next_change(start) for c in self._counters.values() if self._is_exit(c))
+        return min((end for end in ends if end is not None), default=None)
+
+    def _is_steady(self, growth: Growth) -> bool:
+        if self._has_missed_a_counter:
+            return False
+        if not (self._has_plain_sample and self._is_alike) or self._new_lines_at == self.turns:
+            return False
+        is_data_dependent = any(
+            not (test.is_comparison or test.branch.is_steered) and test.reads & self._site.assigned
+            for test in self._site.exits
+        )
+        if is_data_dependent and self.turns < _TURNS_FOR_DATA_TO_END_IT:
+            return False
+        return growth.samples_of() >= _SAMPLES_NEEDED
+
+    def _stops(self, growth: Growth, start: int) -> Iterator[_Stop]:
+        periods = self._periods()
+        for probes, period in periods.items():
+            if growth.samples_of(probes) < _SAMPLES_NEEDED:
+                yield _Stop(period.next_from(start))
+        for counter in self._counters.values():
+            is_wanted = counter.period is None and (self._is_exit(counter) or not counter.is_spent)
+            if is_wanted and (change := counter.next_change(start)) is not None:
+                is_exit = self._is_exit(counter)  # The last whole iteration comes before it.
+                yield _Stop(change - is_exit, None if is_exit else counter)
+        for batches, stride in self._drawn_in_body():
+            if batches.remaining is not None and not batches.has_ended_before:
+                yield _Stop(start + max(batches.remaining - 1, 0) // stride)
+
+    def _drawn_in_body(self) -> Iterator[tuple[Batches, int]]:
+        """The loaders that the body calls `next` on, with how often it does."""
+        for batches in self._progress.batches:
+            stride = batches.position - self._positions.get(id(batches), batches.position)
+            if stride > 0 and batches is not self._batches:
+                yield batches, stride
+
+    def _skip(self, growth: Growth, slots: dict[int, Slot]) -> None:
+        progress, start = self._progress, self.iteration + 1
+        stops = list(self._stops(growth, start))
+        stop = min((stop.iteration for stop in stops), default=None)
+        for iteration, counter in stops:
+            if counter is not None:
+                counter.expected = iteration
+        most = None if stop is None else stop - start
+        if most is not None and most < _SHORTEST_SKIP:
+            return
+        if most is None and (self._items is None or (self._site.exits and self.is_endless)):
+            return
+        periods = self._periods()
+
+        def forecast(count: int) -> Forecast:
+            due = {
+                probes: period.occurrences(start, start + count)
+                for probes, period in periods.items()
+            }
+            return growth.forecast(count, {p: n for p, n in due.items() if growth.samples_of(p)})
+
+        guess = most or self.remaining or _SHORTEST_SKIP
+        is_exact = self._is_exact(slots, forecast(guess)) and not self._passed_over(start + guess)
+        self._inexact_turns = 0 if is_exact else self._inexact_turns + 1
+        is_needed = self._inexact_turns > 1 and self._is_worth(
+            progress.allowance * _INEXACT_ALLOWANCE
+        )
+        if not (is_exact or is_needed):
+            return
+        drawn = list(self._drawn_in_body())
+        count = (most or 0) if self._items is None else self._items.pass_over(most)
+        if count:
+            for batches, stride in drawn:
+                batches.pass_over(count * stride)
+            self._catch_up(growth, slots, forecast(count), count)
+
+    def _is_exact(self, slots: dict[int, Slot], forecast: Forecast) -> bool:
+        return all(
+            is_exact(slots[key], change, key not in forecast.irregular, self._progress)
+            for key, change in forecast.changes.items()
+            if key in slots
+            and (change or key in forecast.irregular)
+            and slots[key].value is not None
+        )
+
+    def _passed_over(self, stop: int) -> list[Counter]:
+        """The tests that may change their outcome before `stop`, with an effect not learnt."""
+        return [
+            counter
+            for counter in self._counters.values()
+            if (branch := counter.probe.branch) is not None and (branch.grown or branch.assigned)
+            if not self._is_exit(counter) and counter.is_unforeseen(self.iteration + 1, stop)
+        ]
+
+    def _catch_up(
+        self, growth: Growth, slots: dict[int, Slot], forecast: Forecast, count: int
+    ) -> None:
+        progress, start = self._progress, self.iteration + 1
+        held: set[str] = set()
+        for counter in self._passed_over(start + count):
+            assert counter.probe.branch is not None
+            progress.uncertainty.add(counter.probe.branch.grown, SKIPPED)
+            held |= counter.probe.branch.assigned - counter.probe.branch.grown
+        for counter in self._counters.values():  # A count that is reset has no mean rate.
+            if (branch := counter.probe.branch) is not None and counter.period is None:
+                irregular = {slots[key].name for key in forecast.irregular if key in slots}
+                held |= (branch.assigned - branch.grown) & irregular
+        progress.uncertainty.add(held & progress.program.dataflow.carried, SKIPPED)
+        # A generator that was run through has done its own bookkeeping.
+        now = slots if self._items is None else find_state(self._frame, progress)
+        untouched = {k: s for k, s in now.items() if k in slots and s.measure == slots[k].measure}
+        written = {name for name, tick in progress.filled.items() if tick > self.first_tick}
+        for slot in untouched.values():
+            if slot.kind is Kind.ITERATOR or (slot.kind is Kind.FILLED and slot.name in written):
+                forget_contents(slot, progress)
+            elif slot.kind is Kind.FILLED and slot.name in progress.updates:
+                progress.uncertainty.contents.add(slot.name)
+        self._advanced |= {s.name for key, s in untouched.items() if forecast.changes.get(key)}
+        advance(untouched, forecast, count, held, progress)
+        progress.steps_skipped += round(forecast.changes.get(_STEPS, 0))
+        progress.has_skipped = True
+        self.skips.append((start, count))
+        self.iteration += count
+        self._measures = self._measured(find_state(self._frame, progress))
+        self._has_plain_sample = False

@@ -1,0 +1,46 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass
+from typing import Final
+
+DEFAULT_SECONDS: Final = 120.0
+
+
+class RunError(ValueError):
+    """The options, or the script's own arguments, are unusable."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    target: str
+    """A script, a notebook, or with `is_module` a module's name."""
+    arguments: list[str]
+    is_module: bool = False
+    device: str = "cuda"
+    gpus: int = 1
+    time: float | None = None
+    scratch: str | None = None
+    allow_network: bool = False
+
+    def __post_init__(self) -> None:
+        if self.device not in ("cuda", "cpu"):
+            raise RunError(f"device must be 'cuda' or 'cpu', got {self.device!r}")
+        if not isinstance(self.gpus, int) or not 1 <= self.gpus <= 64:
+            raise RunError(f"gpus must be a whole number from 1 to 64, got {self.gpus!r}")
+        if self.time is not None and not 0 < self.time < 1e6:
+            raise RunError(f"time must be between 0 and a million seconds, got {self.time!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What the process that runs the script is told."""
+
+    options: RunOptions
+    folder: str
+    """Temporary, for the report and the script's temporary files."""
+    scratch: str
+    deadline: float
+    allowance: int = 20_000
+    """See `Progress.allowance`."""
+    uses_kernel: bool = True
+    """False leaves only what Python can redirect, as on macOS and Windows."""

@@ -1,0 +1,1 @@
+"""The rows that a script's run adds to the table of patches."""

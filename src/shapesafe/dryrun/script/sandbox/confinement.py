@@ -1,0 +1,34 @@
+"""Puts the whole sandbox in place."""
+
+import os
+from dataclasses import dataclass
+
+from shapesafe.dryrun.script.options import Job
+from shapesafe.dryrun.script.sandbox import landlock
+from shapesafe.dryrun.script.sandbox.children import Children
+from shapesafe.dryrun.script.sandbox.files import Files, redirect_files
+from shapesafe.dryrun.script.sandbox.network import Network
+from shapesafe.dryrun.script.sandbox.overlay import Overlay
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    files: Files
+    children: Children
+    network: Network
+    has_kernel_guard: bool
+
+
+def confine(job: Job) -> Sandbox:
+    """Lasts as long as the process."""
+    files, network = Files(Overlay(job.scratch, (job.folder,))), Network()
+    ports = None if job.options.allow_network else network.ports
+    # Shared memory and semaphores live in /dev/shm, and a thread's name is set through /proc.
+    writable = job.folder, job.scratch, "/dev", "/proc"
+    is_guarded = job.uses_kernel and landlock.confine(map(os.path.realpath, writable), ports)
+    if ports is not None:
+        network.refuse()
+    children = Children()
+    children.watch(is_guarded)
+    redirect_files(files)
+    return Sandbox(files, children, network, is_guarded)

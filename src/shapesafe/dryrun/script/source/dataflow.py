@@ -1,0 +1,129 @@
+"""How the names of a program are updated, and which are computed from which."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from shapesafe.dryrun.script.source.names import (
+    assignments,
+    grown_in,
+    grown_name,
+    name_of,
+    read_names,
+    target_names,
+)
+
+
+class Update(Enum):
+    """How a name's new value follows from its old one."""
+
+    ADD = auto()
+    WRAP = auto()
+    """`position = (position + 1) % capacity`"""
+    CLAMP = auto()
+    """`size = min(size + 1, capacity)`"""
+    OTHER = auto()
+
+
+def update_of(node: ast.AST, name: str) -> tuple[Update, ast.expr | None]:
+    """The kind of a statement that grows `name`, with the expression of its limit if it has one."""
+    if isinstance(node, ast.AugAssign):
+        if isinstance(node.op, ast.Mod):
+            return Update.WRAP, node.value
+        return Update.ADD if isinstance(node.op, ast.Add | ast.Sub) else Update.OTHER, None
+    value = next((v for target, v in assignments(node) if name_of(target) == name), None)
+    match value:
+        case ast.BinOp(op=ast.Add() | ast.Sub()) if _is_step(value, name):
+            return Update.ADD, None
+        case ast.BinOp(left=step, op=ast.Mod(), right=limit) if _is_step(step, name):
+            return Update.WRAP, limit
+        case ast.Call(func=ast.Name(id="min"), args=[first, second]):
+            for step, limit in (first, second), (second, first):
+                if _is_step(step, name):
+                    return Update.CLAMP, limit
+    return Update.OTHER, None
+
+
+def _is_step(node: ast.expr, name: str) -> bool:
+    match node:
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub()) if name_of(left) == name:
+            return True
+        case ast.BinOp(op=ast.Add(), right=right):
+            return name_of(right) == name
+    return False
+
+
+def _is_uneven(node: ast.AST) -> bool:
+    amount = node.value if isinstance(node, ast.AugAssign | ast.Assign) else node
+    return any(isinstance(part, ast.Call | ast.Compare) for part in ast.walk(amount)) or (
+        isinstance(node, ast.AugAssign) and not isinstance(amount, ast.Constant)
+    )
+
+
+class Dataflow:
+    """Facts by name over all of the user's files, whatever the order in which lines run."""
+
+    def __init__(self) -> None:
+        self.carried: set[str] = set()
+        """Names whose new value is computed from their old one."""
+        self.filled: set[str] = set()
+        """Containers that are assigned to item by item."""
+        self.drawn: set[str] = set()
+        """Iterators that `next` is called on."""
+        self.uneven: set[str] = set()
+        """Carried names that change by something other than a constant."""
+        self._sources: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, tree: ast.AST) -> None:
+        for node in ast.walk(tree):
+            for target, value in assignments(node):
+                self._flow(target_names(target), value)
+                self._note_items(target)
+            if (name := grown_name(node)) is not None:
+                self._flow([name], node)
+                if not isinstance(node, ast.Call):
+                    self.carried.add(name)
+                    if _is_uneven(node):
+                        self.uneven.add(name)
+            self._add_control(node)
+
+    def sources_of(self, names: Iterable[str]) -> set[str]:
+        """These names, and all that they may have been computed from."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self._sources.get(name, ())
+        return found
+
+    def _flow(self, names: Iterable[str], value: ast.AST) -> None:
+        for name in names:
+            self._sources[name] |= read_names(value)
+
+    def _note_items(self, target: ast.expr) -> None:
+        for part in target.elts if isinstance(target, ast.Tuple) else [target]:
+            is_item = isinstance(part, ast.Subscript) and not isinstance(part.slice, ast.Constant)
+            if is_item and (name := name_of(part)) is not None:
+                self.filled.add(name)
+
+    def _add_control(self, node: ast.AST) -> None:
+        match node:
+            case ast.AugAssign(target=target):
+                self._note_items(target)
+            case ast.For(iter=bound) | ast.While(test=bound):
+                self._flow(grown_in(node.body), bound)
+            case ast.FunctionDef(name=name, args=arguments):
+                for part in ast.walk(node):
+                    if isinstance(part, ast.Return | ast.Yield) and part.value is not None:
+                        self._flow([name], part.value)
+                positional = [a.arg for a in arguments.args if a.arg not in ("self", "cls")]
+                for position, parameter in enumerate(positional):
+                    self._sources[parameter].add(f"{name}({position})")
+            case ast.Call(func=ast.Name(id="next"), args=[iterator, *_]):
+                self.drawn.update(target_names(iterator))
+            case ast.Call(func=callee, args=given, keywords=keywords):
+                for position, argument in enumerate(given):
+                    self._flow([f"{name_of(callee)}({position})"], argument)
+                for keyword in keywords:
+                    self._flow([keyword.arg or ""], keyword.value)

@@ -1,0 +1,50 @@
+"""Chooses the side of a branch that depends on a made-up value."""
+
+from typing import Final
+
+from shapesafe.dryrun.script.loops.loop import Loop
+from shapesafe.dryrun.script.source.branches import Branch, Ending
+from shapesafe.dryrun.script.uncertainty import STEERED, Uncertainty
+
+_TURNS_BEFORE_LEAVING: Final = 4
+_TURNS_OF_EACH_HABIT: Final = 8
+
+
+def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
+    """Each side that goes on is taken once, and then always the one that keeps the run going."""
+    if not branch.is_steered:
+        branch.is_steered = True
+        uncertainty.steered.append(branch)
+        uncertainty.add(branch.grown, STEERED)
+    loop = loops[-1] if loops else None
+    for outcome in (True, False):
+        if branch.side(outcome).ending is Ending.STOPS:
+            return not outcome
+    for outcome in (True, False):
+        if branch.side(outcome).ending is Ending.LEAVES_LOOP:
+            return outcome == _should_leave(loop, branch)
+    usual = _usual_outcome(branch)
+    for outcome in (usual, not usual):
+        if not branch.side(outcome).taken:
+            return outcome
+    # `patience += 1` may be all that can end an endless loop.
+    endless = next((loop for loop in reversed(loops) if loop.is_endless), None)
+    if endless is not None and endless.turns > _TURNS_OF_EACH_HABIT:
+        return usual != bool((endless.turns // _TURNS_OF_EACH_HABIT).bit_length() % 2)
+    return usual
+
+
+def _should_leave(loop: Loop | None, branch: Branch) -> bool:
+    if (
+        loop is None or loop.number != branch.loop
+    ):  # a generator's loop, whose turns are not counted
+        return branch.true.taken or branch.false.taken
+    return loop.is_last or (loop.is_endless and loop.turns >= _TURNS_BEFORE_LEAVING)
+
+
+def _usual_outcome(branch: Branch) -> bool:
+    def reluctance(outcome: bool) -> tuple[bool, bool]:
+        side = branch.side(outcome)
+        return side.ending is Ending.CONTINUES, side.counts
+
+    return min((True, False), key=reluctance)

@@ -1,0 +1,1 @@
+"""The fake machine as a script meets it: data stays real, and only the model has no values."""

@@ -1,0 +1,241 @@
+"""Decides whether an exception that ended a script would end the real run too."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any, Final
+
+import numpy as np
+
+from shapesafe.dryrun.diagnosis import Kind, diagnose, frames_of
+from shapesafe.dryrun.diagnosis.exceptions import headline
+from shapesafe.dryrun.fake.errors import OutOfRange, Refusal
+from shapesafe.dryrun.fake.tensor import fakes_in
+from shapesafe.dryrun.problems import Problem, expression_at
+from shapesafe.dryrun.script import made_up
+from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.tensors.reading import is_unknown
+from shapesafe.dryrun.script.tensors.session import ScriptSession
+from shapesafe.dryrun.sites import Site, blamed_site, is_ours
+from shapesafe.torch_compat.containers import leaves
+
+# The words of NumPy, scikit-learn, pandas and torch, which have no exception class for it.
+_ABOUT_SIZES: Final = re.compile(
+    r"shape|dimension|inconsistent numbers|broadcast|same (size|length)|lengths? (must|of)|unpack"
+    r"|size mismatch|too many indices|1d array|2D array|mix of",
+    re.IGNORECASE,
+)
+_ABOUT_INDICES: Final = re.compile(
+    r"Target -?\d+ is out of|index out of range in self|Class values"
+)
+_BOOKKEEPING: Final = tuple(
+    os.path.join("script", "loops", f"{name}.py")
+    for name in ("bookkeeping", "counters", "growth", "state")
+)
+_MADE_UP: Final = "it depends on a made-up value"
+_MOST_NOTES: Final = 8
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the dry run has kept the script from doing."""
+
+    refuses_writes: bool
+    refused_hosts: list[str]
+    has_lost_files: bool
+    """Whether a child process or a notebook's magic may have meant to make a file."""
+
+
+class Verdict:
+    def __init__(
+        self, error: BaseException, session: ScriptSession, progress: Progress, limits: Limits
+    ) -> None:
+        self._error, self._session, self._progress, self._limits = error, session, progress, limits
+        self._frames = frames_of(error)
+        self._site = blamed_site(site for _, site in self._frames)
+        self._fault = session.fault if session.fault and session.fault.error is error else None
+        self._own = [(f, s) for f, s in self._frames if s.file in progress.program.trees]
+
+    def problem(self) -> Problem:
+        """Its code is `inconclusive` unless the real run fails here too."""
+        problem = self._described()
+        if problem.code == "inconclusive":
+            return problem
+        if (reason := self._limit() or self._dependence(problem)) is None:
+            return problem
+        text = f"cannot tell if this fails for real, as {reason}. In the dry run: {problem.text}"
+        return replace(problem, code="inconclusive", text=text)
+
+    def overrun(self) -> Problem | None:
+        """The warning for a made-up index that a list or a dict is too short for."""
+        if not isinstance(self._error, IndexError | KeyError) or self._fault or not self._own:
+            return None
+        frame, site = self._own[0]
+        values = (_look_up(frame, name) for name in self._names(self._own[:1]))
+        choices = next((v.choices for v in values if getattr(v, "choices", None)), None)
+        if not isinstance(choices, range):
+            return None
+        text = (
+            f"{expression_at(site) or 'this line'} fails for some of the indices that it can get, "
+            f"which go from {choices[0]} to {choices[-1]}"
+        )
+        return Problem(site, "index", text)
+
+    def _described(self) -> Problem:
+        error = self._error
+        notes = tuple(getattr(error, "__notes__", ()))
+        if any(site.file.endswith(_BOOKKEEPING) for _, site in self._frames):
+            text = f"a fault in shapesafe stopped the run; please report it: {self._python_text()}"
+            return Problem(self._site, "inconclusive", text)
+        if isinstance(error, SystemExit):
+            said = f"status {error.code}" if isinstance(error.code, int) else repr(error.code)
+            return Problem(self._site, "crash", f"the script exits with {said}")
+        if isinstance(error, OSError | ImportError | EOFError):
+            return Problem(self._site, "crash", self._python_text(), notes=_hint(error))
+        failure = diagnose(error, self._session)
+        problem = replace(failure.problem, notes=(*failure.problem.notes, *notes))
+        if failure.kind is Kind.UNDECIDED:
+            return problem
+        if any(site.code.co_name == "load_state_dict" for _, site in self._frames[:2]):
+            return _misfit(problem, error)
+        if isinstance(error, OutOfRange) or _ABOUT_INDICES.search(str(error)):
+            return replace(problem, code="index")
+        if self._fault is not None or isinstance(error, Refusal) or failure.from_torch:
+            return problem
+        is_torchs = self._raiser().startswith("torch.nn") and isinstance(
+            error, ValueError | RuntimeError
+        )
+        return problem if is_torchs else replace(problem, code="crash", text=self._python_text())
+
+    def _raiser(self) -> str:
+        frames = (frame for frame, site in self._frames if not is_ours(site.file))
+        return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
+
+    def _python_text(self) -> str:
+        message = headline(self._error)
+        return type(self._error).__name__ + (f": {message}" if message else "")
+
+    def _limit(self) -> str | None:
+        """Which of the dry run's own limits it may have met."""
+        causes = list(_causes(self._error))
+        text, limits = " ".join(map(str, causes)), self._limits
+        is_missing = any(isinstance(c, FileNotFoundError) for c in causes)
+        is_external = any(isinstance(cause, OSError) for cause in causes)
+        if limits.refused_hosts and (is_external or "download" in text.lower()):
+            return (
+                f"the dry run did not connect to {limits.refused_hosts[-1]} (see --allow-network)"
+            )
+        if limits.refuses_writes and "permission denied" in text.lower():
+            return "the dry run lets no native code or child process write a file"
+        if isinstance(self._error, EOFError) and "reading a line" in text:
+            return "the dry run's standard input is empty"
+        if limits.has_lost_files and (is_missing or is_external):
+            return "a child process or a magic could not write its files"
+        if is_missing and self._progress.uncertainty.may_lack_a_file():
+            return "a branch on a made-up value may have been the one to write the file"
+        if "MadeUp_" in text or "FakeTensor" in text:
+            return _MADE_UP
+        return None
+
+    def _dependence(self, problem: Problem) -> str | None:
+        """Why what failed may differ in the real run."""
+        error, uncertainty = self._error, self._progress.uncertainty
+        names = self._names(self._own)
+        if isinstance(error, NameError | AttributeError | TypeError):
+            missing = (
+                set(re.findall(r"'(\w+)'", str(error))) if "NoneType" not in str(error) else None
+            )
+            unset = uncertainty.never_assigned() & (
+                self._sources(names) if missing is None else missing
+            )
+            if unset:
+                return f"a branch on a made-up value did not assign {min(unset)}"
+            if missing is not None and self._fault is None:
+                return None
+        if problem.code in ("dtype", "device", "grad", "layout", "parameters"):
+            return None
+        sources = self._sources(names)
+        if stale := sources & uncertainty.sizes.keys():
+            return f"it depends on {min(stale)}, and {uncertainty.sizes[min(stale)]}"
+        is_about_sizes = problem.code in ("shape", "annotation") or _ABOUT_SIZES.search(str(error))
+        if self._has_made_up_size(sources, bool(is_about_sizes)):
+            return "it depends on a size that follows from made-up values"
+        if isinstance(error, OutOfRange) and self._fault is not None:
+            indices = [t for t in fakes_in(self._fault.arguments) if not t.is_floating_point()]
+            return _MADE_UP if any(map(is_unknown, indices)) else None
+        if is_about_sizes:
+            return None
+        if repeated := sources & uncertainty.contents:
+            return f"it depends on the items of {min(repeated)}, which skipped iterations repeat"
+        return _MADE_UP if self._uses_made_up(sources) else None
+
+    def _names(self, frames: list[tuple[FrameType, Site]]) -> set[str]:
+        program = self._progress.program
+        return {name for _, site in frames for name in program.names_at(site.file, site.line)}
+
+    def _sources(self, names: set[str]) -> set[str]:
+        return self._progress.program.dataflow.sources_of(names)
+
+    def _values(self, names: set[str]) -> list[Any]:
+        return [_look_up(frame, name) for frame, _ in self._own for name in names]
+
+    def _has_made_up_size(self, sources: set[str], is_about_sizes: bool) -> bool:
+        arguments = [*self._fault.arguments, *self._fault.operands] if self._fault else []
+        near = arguments or self._values(self._names(self._own[:1]))
+        if any(tensor.block.has_made_up_size for tensor in fakes_in(near, 2)):
+            return True
+        if not is_about_sizes:
+            return False
+        values = self._values(sources)
+        if any(
+            isinstance(v, made_up.MadeUpNumber) and v.plain_type in (int, np.int64) for v in values
+        ):
+            return True
+        sizes = {n for v in leaves(near) for n in getattr(v, "shape", [v]) if type(n) is int}
+        sizes |= {len(value) for value in near if isinstance(value, list)}
+        has_selected = any(t.block.has_made_up_size for t in fakes_in(values, 2))
+        return has_selected or bool(sizes & self._session.made_up_sizes)
+
+    def _uses_made_up(self, sources: set[str]) -> bool:
+        near = self._values(self._names(self._own[:1]))
+        if any(made_up.holds_made_up(value, is_unknown) for value in near):
+            return not isinstance(self._error, OSError)
+        plain = (made_up.holds_made_up(value, lambda _: False) for value in self._values(sources))
+        return any(plain) and not isinstance(self._error, OSError | ImportError)
+
+
+def _look_up(frame: FrameType, name: str) -> Any:
+    variables = frame.f_locals
+    attributes = getattr(variables.get("self"), "__dict__", {})
+    return next(
+        (names[name] for names in (variables, attributes, frame.f_globals) if name in names), None
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _hint(error: BaseException) -> tuple[str, ...]:
+    if isinstance(error, ModuleNotFoundError):
+        return ("Install it, or run shapesafe with the Python environment that the script uses.",)
+    if isinstance(error, FileNotFoundError):
+        return (
+            "A dry run reads the real data. Start it in the script's usual folder, with its data.",
+        )
+    return ()
+
+
+def _misfit(problem: Problem, error: BaseException) -> Problem:
+    """`load_state_dict` lists its complaints below a first line that says little."""
+    first, *lines = [line.strip()[:300] for line in str(error).splitlines() if line.strip()] or [""]
+    text = f"the state dict does not fit: {lines[0] if lines else first}"
+    return replace(
+        problem, code="parameters", text=text, exhibits=(), notes=tuple(lines[1:_MOST_NOTES])
+    )

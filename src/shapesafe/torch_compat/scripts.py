@@ -1,0 +1,73 @@
+"""The private parts of torch that only the dry run of a whole script touches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, _utils
+
+from shapesafe.torch_compat.dryrun import HOOK_KEY
+
+_C: Any = torch._C
+_KEY = getattr(_C.DispatchKey, HOOK_KEY)
+
+no_subclass_functions: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunctionSubclass
+dispatch_modes: Callable[[], int] = _C._len_torch_dispatch_stack
+
+
+def start_faking(mode: object) -> None:
+    """Turn on a dispatch mode and the `Hooks`. It is called for every operator, so it is bare."""
+    _C._push_on_torch_dispatch_stack(mode)
+    _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
+    _C._dispatch_tls_set_dispatch_key_excluded(_KEY, False)
+
+
+def stop_faking() -> None:
+    _C._dispatch_tls_set_dispatch_key_excluded(_KEY, True)
+    _C._pop_torch_dispatch_stack(None)
+
+
+def not_faking() -> AbstractContextManager[None]:
+    """Keep real operators away from the `Hooks`."""
+    guard: AbstractContextManager[None] = _C._SetExcludeDispatchKeyGuard(_KEY, True)
+    return guard
+
+
+def become(tensor: Tensor, other: Tensor) -> None:
+    """Make `tensor` be what `other` is, for all who hold it. `other` is used up."""
+    attributes = vars(tensor) | vars(other)
+    tensor.__class__, other.__class__ = other.__class__, tensor.__class__
+    _C._swap_tensor_impl(tensor, other)
+    vars(tensor).update(attributes)
+
+
+def base_of(tensor: Tensor) -> Tensor | None:
+    return tensor._base
+
+
+def worker_info(number: int, workers: int, dataset: object) -> object:
+    """What `get_worker_info` gives in a data loader's worker."""
+    worker: Any = _utils.worker
+    return worker.WorkerInfo(id=number, num_workers=workers, seed=number, dataset=dataset)
+
+
+@contextmanager
+def as_worker(info: Any) -> Iterator[None]:
+    before, _utils.worker._worker_info = _utils.worker._worker_info, info
+    try:
+        yield
+    finally:
+        _utils.worker._worker_info = before
+
+
+def index_sampler(loader: "DataLoader[Any]") -> Any:
+    return loader._index_sampler
+
+
+def fetcher(loader: "DataLoader[Any]", dataset: object, collate: Callable[[Any], Any]) -> Any:
+    """torch's own object whose `fetch(indices)` reads one batch."""
+    kinds: Any = torch.utils.data.dataloader._DatasetKind
+    batched = loader._auto_collation
+    return kinds.create_fetcher(loader._dataset_kind, dataset, batched, collate, loader.drop_last)
