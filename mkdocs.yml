@@ -10,6 +10,7 @@ nav:
       - command-line.md
       - mypy.md
       - stubs.md
+      - run.md
       - preflight.md
       - runtime.md
   - Experiments:

@@ -1,4 +1,17 @@
+import os
+
 import pytest
+
+from tests.dryrun.script.forking import Forks
+
+
+@pytest.fixture(scope="session")
+def forks():
+    if not hasattr(os, "fork"):
+        pytest.skip("these tests share one import of torch by forking")
+    server = Forks()
+    yield server
+    server.close()
 
 
 def pytest_collection_modifyitems(items):

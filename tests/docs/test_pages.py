@@ -42,7 +42,7 @@ def test_the_readmes_error_is_the_real_one(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out == output
 
 
-def codes_found(source, capsys):
+def codes_found(source, capsys, forks=None):
     Path("example.py").write_text(source)
     main(["check", "--no-cache", "--output", "json", "example.py"])
     codes = {json.loads(line)["code"] for line in capsys.readouterr().out.splitlines()}
@@ -51,18 +51,23 @@ def codes_found(source, capsys):
             runpy.run_path("example.py")["sparsify"](torch.eye(2))
         except ss.TensorTypeError as error:
             codes.add(error.code)
+    if called := re.search(r"def (label_loss|save_best)", source):
+        Path("example.py").write_text(f"{source}\n{called[1]}()\n")
+        codes |= {finding.code for finding in forks.dry_run(Path.cwd(), "example.py").findings}
     return codes
 
 
-def test_each_code_has_an_example_that_gives_it_and_a_fix_that_works(tmp_path, monkeypatch, capsys):
+def test_each_code_has_an_example_that_gives_it_and_a_fix_that_works(
+    tmp_path, monkeypatch, capsys, forks
+):
     monkeypatch.chdir(tmp_path)
     start, *sections = (ROOT / "docs/codes.md").read_text().split("\n## ")
     assert [section.split("`")[1] for section in sections] == list(get_args(Code))
     for section in (section for section in sections if BLOCK.search(section)):
         source = BLOCK.search(start)[2] + BLOCK.search(section)[2]
         wrong, right = re.search(r"Fix: `(.*?)` becomes `(.*?)`", section).groups()
-        assert codes_found(source, capsys) == {section.split("`")[1]}
-        assert codes_found(source.replace(wrong, right), capsys) == set()
+        assert codes_found(source, capsys, forks) == {section.split("`")[1]}
+        assert codes_found(source.replace(wrong, right), capsys, forks) == set()
 
 
 def test_the_tour_is_clean_but_for_the_mistakes_that_it_catches(tmp_path, monkeypatch, capsys):

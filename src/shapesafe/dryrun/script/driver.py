@@ -192,7 +192,13 @@ class ScriptRun:
         if os.environ.get("SHAPESAFE_TRACEBACK"):
             traceback.print_exception(error)
         verdict = Verdict(error, self._session, progress, limits)
-        problem = verdict.problem()
+        try:
+            problem = verdict.problem()
+        except Exception as fault:  # It looks into the script's objects, which can do anything.
+            text = f"{error!r} ended the run, and judging it raised {fault!r}; please report this"
+            problem = Problem(
+                blamed_site(site for _, site in frames_of(error)), "inconclusive", text
+            )
         failed, context = progress.failure_context
         if (coverage := self._loaders.reading) is not None:
             problem = replace(problem, site=problem.site or coverage.site)

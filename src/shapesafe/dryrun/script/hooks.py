@@ -23,7 +23,6 @@ from shapesafe.dryrun.script.uncertainty import STEERED
 _COUNTERS: Final = frozenset({int, float, np.int64, np.int32, np.float64})
 _MILESTONES: Final = frozenset({list, tuple, set, frozenset, dict, range})
 _TRUTHS: Final = frozenset({bool, np.bool_})
-_ONLY_FOR_NAN: Final = frozenset({"isnan", "isinf", "isfinite"})
 
 
 class Hooks:
@@ -40,6 +39,10 @@ class Hooks:
     def questions(self) -> int:
         return made_up.questions[0]
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        return made_up.questions[0], made_up.reads[0]
+
     def decide(self, number: int, asked: int, value: object) -> bool:
         """The truth of a condition. `asked` is `questions` from before it was evaluated."""
         condition = self._program.conditions[number]
@@ -47,7 +50,7 @@ class Hooks:
         is_made_up = made_up.questions[0] != asked or condition.name in self._flags
         made_up.questions[0] = asked
         branch, progress = condition.branch, self._progress
-        if is_made_up and not condition.reads & _ONLY_FOR_NAN and get_ident() == self._thread:
+        if is_made_up and condition.can_steer and get_ident() == self._thread:
             truth = steer(branch, progress.loops, progress.uncertainty) != condition.is_negated
         elif branch.loop is not None and progress.loops and self._ends_stuck_loop(condition):
             progress.uncertainty.add(condition.reads, STEERED)
@@ -60,24 +63,24 @@ class Hooks:
         loop, branch = self._progress.loops[-1], condition.branch
         return loop.is_stuck and loop.number == branch.loop and branch.is_exit
 
-    def derive(self, number: int, asked: int, value: Any) -> Any:
+    def derive(self, number: int, before: tuple[int, int], value: Any) -> Any:
+        """Mark a result as made up if it is. `before` is `counts` from before it was evaluated."""
         if not self._session.has_made_up:
             return value
         kind, derivation = type(value), self._program.derivations[number]
+        has_read, made_up.reads[0] = made_up.reads[0] != before[1], before[1]
         if kind in _TRUTHS:
-            if made_up.questions[0] != asked:
+            if made_up.questions[0] != before[0]:
                 self._flags.update(derivation.targets)
             else:
                 self._flags.difference_update(derivation.targets)
-        elif kind in made_up.MARKABLE and (kind is not int or derivation.is_int_call):
-            if _uses_made_up(derivation, sys._getframe(1)):
-                return made_up.made_up(value)
-        elif (
-            kind is Tensor
-            and derivation.is_constructor_call
-            and _uses_made_up(derivation, sys._getframe(1))
+        elif _can_mark(kind, derivation) and (
+            has_read or _uses_made_up(derivation, sys._getframe(1))
         ):
-            self._session.make_up(value)
+            if kind is Tensor:
+                self._session.make_up(value)
+            value = made_up.made_up(value)
+        made_up.reads[0] += isinstance(value, made_up.MadeUpNumber)
         return value
 
     def left(self, number: int, value: Any) -> Any:
@@ -134,6 +137,13 @@ class Hooks:
             for start, count in loop.skips:
                 results[start:start] = results[start - 1 : start] * count
         return results
+
+
+def _can_mark(kind: type, derivation: Derivation) -> bool:
+    """An integer is more likely a size, and torch's modes follow most tensors themselves."""
+    if kind is int or kind is Tensor:
+        return derivation.is_int_call if kind is int else derivation.is_constructor_call
+    return kind in made_up.MARKABLE
 
 
 def _uses_made_up(derivation: Derivation, frame: FrameType) -> bool:

@@ -147,12 +147,10 @@ def _without_report(job: Job, status: int | None, seconds: float) -> RunReport:
     """The process died, or was stuck in native code. `faulthandler` has said where."""
     stack = Path(job.folder, STACK)
     text = stack.read_text(encoding="utf-8", errors="replace") if stack.exists() else ""
-    root = str(Path.cwd())
     target = os.path.abspath(job.options.target)
+    libraries = (str(Path(__file__).parents[2]), sys.prefix, sys.base_prefix, "<")
     frames = [(file, int(line)) for file, line in _FRAME.findall(text)]
-    own = (
-        f for f in frames if f[0] == target or (f[0].startswith(root) and "-packages" not in f[0])
-    )
+    own = (frame for frame in frames if frame[0] == target or not frame[0].startswith(libraries))
     file, line = next(own, (target, 1))
     if status is None:
         message = (

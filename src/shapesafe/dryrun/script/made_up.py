@@ -21,6 +21,8 @@ _UNARY: Final = (operator.neg, abs, round, math.floor, math.ceil, math.trunc)
 
 questions = [0]
 """How many truth values have been taken from made-up values."""
+reads = [0]
+"""How many times made-up values have come into Python."""
 _arrays: "weakref.WeakValueDictionary[int, np.ndarray[Any, Any]]" = weakref.WeakValueDictionary()
 
 

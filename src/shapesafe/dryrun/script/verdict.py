@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any, Final
 
 import numpy as np
+from torch import Tensor
 
 from shapesafe.dryrun.diagnosis import Kind, diagnose, frames_of
 from shapesafe.dryrun.diagnosis.exceptions import headline
@@ -181,6 +182,18 @@ class Verdict:
     def _values(self, names: set[str]) -> list[Any]:
         return [_look_up(frame, name) for frame, _ in self._own for name in names]
 
+    def _reads(self, only_integers: bool) -> tuple[set[str], bool]:
+        """The names given a made-up value, and whether the failing statement read one."""
+        program = self._progress.program
+        reads = self._session.read_at.items()
+        lines = {
+            (site.file, site.line) for site, is_integer in reads if is_integer >= only_integers
+        }
+        names = {name for line in lines for name in program.assigned_at(*line)}
+        statements = {(file, program.first_line(file, line)) for file, line in lines}
+        failing = [(site.file, program.first_line(site.file, site.line)) for _, site in self._own]
+        return names, not statements.isdisjoint(failing[:1])
+
     def _has_made_up_size(self, sources: set[str], is_about_sizes: bool) -> bool:
         arguments = [*self._fault.arguments, *self._fault.operands] if self._fault else []
         near = arguments or self._values(self._names(self._own[:1]))
@@ -188,22 +201,34 @@ class Verdict:
             return True
         if not is_about_sizes:
             return False
-        values = self._values(sources)
-        if any(
-            isinstance(v, made_up.MadeUpNumber) and v.plain_type in (int, np.int64) for v in values
-        ):
+        program = self._progress.program
+        here = {name for _, site in self._own for name in program.sizes_at(site.file, site.line)}
+        sized = {source: program.dataflow.sizes.get(source, set()) for source in sources}
+        deciding = self._sources(here.union(*sized.values()))
+        read, has_read_here = self._reads(only_integers=True)
+        if deciding & read or (has_read_here and here) or any(sized.get(name) for name in read):
             return True
-        sizes = {n for v in leaves(near) for n in getattr(v, "shape", [v]) if type(n) is int}
-        sizes |= {len(value) for value in near if isinstance(value, list)}
-        has_selected = any(t.block.has_made_up_size for t in fakes_in(values, 2))
+        if any(made_up.holds_made_up(value, _never) for value in self._values(deciding)):
+            return True
+        shapes = [v.shape if isinstance(v, Tensor | np.ndarray) else [v] for v in leaves(arguments)]
+        sizes = {size for shape in shapes for size in shape if type(size) is int}
+        has_selected = any(t.block.has_made_up_size for t in fakes_in(self._values(sources), 2))
         return has_selected or bool(sizes & self._session.made_up_sizes)
 
     def _uses_made_up(self, sources: set[str]) -> bool:
+        if isinstance(self._error, OSError | ImportError):
+            return False
+        read, has_read_here = self._reads(only_integers=False)
         near = self._values(self._names(self._own[:1]))
-        if any(made_up.holds_made_up(value, is_unknown) for value in near):
-            return not isinstance(self._error, OSError)
-        plain = (made_up.holds_made_up(value, lambda _: False) for value in self._values(sources))
-        return any(plain) and not isinstance(self._error, OSError | ImportError)
+        if has_read_here or any(made_up.holds_made_up(value, is_unknown) for value in near):
+            return True
+        return bool(read & sources) or any(
+            made_up.holds_made_up(v, _never) for v in self._values(sources)
+        )
+
+
+def _never(value: object) -> bool:
+    return False
 
 
 def _look_up(frame: FrameType, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Gives the script's state the changes that skipped iterations would have made."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Collection, Mapping
 from itertools import cycle, islice
@@ -18,6 +19,13 @@ from shapesafe.dryrun.script.source.dataflow import Update
 from shapesafe.dryrun.script.uncertainty import SKIPPED
 
 _MOST_ITEMS: Final = 50_000_000
+
+
+def change_of(slot: Slot, before: Any, progress: Progress) -> Any:
+    """Over one iteration. A counter that has wrapped round has still gone forward."""
+    change = slot.measure - before
+    update, limit = _update_of(slot, progress) if slot.kind is Kind.NUMBER else (None, 0)
+    return change % limit if update is Update.WRAP else change if math.isfinite(change) else 0
 
 
 def is_exact(slot: Slot, change: Any, is_regular: bool, progress: Progress) -> bool:

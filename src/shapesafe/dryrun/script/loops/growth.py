@@ -47,12 +47,15 @@ class Growth:
         self._samples: dict[Periodic, _Samples] = {}
         self._totals: defaultdict[int, Any] = defaultdict(int)
         self._iterations = 0
+        self._rose: set[int] = set()
+        self._fell: set[int] = set()
 
     def add(self, changes: Changes, due: list[Periodic]) -> bool:
         """Record an iteration. `due` has its periods, shortest first. Returns if it was plain."""
         self._iterations += 1
         for slot, change in changes.items():
             self._totals[slot] += change
+            (self._rose if change > 0 else self._fell).add(slot)
         *parts, subject = [frozenset[int](), *due]
         if all(part in self._samples for part in parts):
             extra = defaultdict(int, changes)
@@ -80,7 +83,8 @@ class Growth:
                     changes[slot] += change * times
         for slot in irregular:
             changes[slot] = self.mean(slot) * iterations
-        return Forecast(changes, irregular)
+        erratic = self._rose & self._fell  # such as a count that is reset, which has no rate
+        return Forecast(changes | dict.fromkeys(erratic, 0), irregular | erratic)
 
     def mean(self, slot: int) -> float:
         return float(self._totals.get(slot, 0) / self._iterations)

@@ -1,11 +1,10 @@
 """One run of one loop, which decides after each iteration whether to skip some."""
 
-import math
 from collections.abc import Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, Final, NamedTuple, Self
 
-from shapesafe.dryrun.script.loops.bookkeeping import advance, forget_contents, is_exact
+from shapesafe.dryrun.script.loops.bookkeeping import advance, change_of, forget_contents, is_exact
 from shapesafe.dryrun.script.loops.counters import Counter, Period
 from shapesafe.dryrun.script.loops.growth import Forecast, Growth, Periodic
 from shapesafe.dryrun.script.loops.items import Items
@@ -151,14 +150,12 @@ class Loop:
         slots = find_state(self._frame, progress)
         before, self._measures = self._measures, self._measured(slots)
         if before is not None:
-            shared = before.keys() & self._measures.keys()
-            changes = {key: self._measures[key] - before[key] for key in shared}
-            due = [
-                probes for probes, p in self._periods().items() if p.occurrences(*self._span(0, 1))
-            ]
-            changes = {
-                key: change for key, change in changes.items() if math.isfinite(change) and change
-            }
+            shared = before.keys() & slots.keys()
+            changes = {key: change_of(slots[key], before[key], progress) for key in shared}
+            changes[_STEPS] = self._measures[_STEPS] - before[_STEPS]
+            changes = {key: change for key, change in changes.items() if change}
+            periods = self._periods().items()
+            due = [probes for probes, p in periods if p.next_from(self.iteration) == self.iteration]
             self._has_plain_sample |= growth.add(changes, due)
         if self._is_steady(growth):
             self._skip(growth, slots)
@@ -176,9 +173,6 @@ class Loop:
             return None
         # Otherwise it prepares data, or builds a graph whose memory a skip would not count.
         return 1 if done.callees and not done.nodes else _UNTRAINED_ALLOWANCE
-
-    def _span(self, start: int, count: int) -> tuple[int, int]:
-        return self.iteration + start, self.iteration + start + count
 
     def _measured(self, slots: dict[int, Slot]) -> dict[int, Any]:
         steps = self._progress.steps_run + self._progress.steps_skipped
@@ -329,10 +323,6 @@ class Loop:
             assert counter.probe.branch is not None
             progress.uncertainty.add(counter.probe.branch.grown, SKIPPED)
             held |= counter.probe.branch.assigned - counter.probe.branch.grown
-        for counter in self._counters.values():  # A count that is reset has no mean rate.
-            if (branch := counter.probe.branch) is not None and counter.period is None:
-                irregular = {slots[key].name for key in forecast.irregular if key in slots}
-                held |= (branch.assigned - branch.grown) & irregular
         progress.uncertainty.add(held & progress.program.dataflow.carried, SKIPPED)
         # A generator that was run through has done its own bookkeeping.
         now = slots if self._items is None else find_state(self._frame, progress)

@@ -42,7 +42,7 @@ def _materialize(session: Any, original: Callable[..., Any]) -> Any:
         device = device or vars(lazy).pop("device_later", None)
         real = torch.empty(shape, dtype=dtype or lazy.data.dtype, device=device)
         fake = session.make_fake(real).requires_grad_(lazy.requires_grad)
-        fake.block.values = None
+        fake.block.values, fake.block.born = None, 0  # An optimizer may already hold it.
         if isinstance(lazy, nn.Parameter):
             internals.mark_as_parameter(fake)
         scripts.become(lazy, fake)

@@ -19,33 +19,35 @@ _REFER, _TRUNCATE = 1 << 13, 1 << 14
 _CONNECT_TCP: Final = 1 << 1
 
 
+def _call(*arguments: int | bytes | None) -> int:
+    wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+    return int(ctypes.CDLL(None).syscall(*wide))
+
+
+def version() -> int:
+    """Of this kernel's Landlock, or 0 if it has none."""
+    return max(_call(_CREATE_RULESET, None, 0, 1), 0) if sys.platform == "linux" else 0
+
+
 def confine(writable: Iterable[str], ports: Collection[int] | None) -> bool:
     """Allow writes only below these folders, and TCP only to these ports unless they are None.
 
     It holds for this thread and all that it starts. Returns whether the kernel could do it.
     """
-    if sys.platform != "linux":
+    if sys.platform != "linux" or not (abi := version()):
         return False
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def call(*arguments: int | bytes | None) -> int:
-        wide = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
-        return int(libc.syscall(*wide))
-
-    if (version := call(_CREATE_RULESET, None, 0, 1)) < 1:
-        return False
-    writes = _WRITE_FILE | _REMOVE_AND_MAKE | _REFER * (version >= 2) | _TRUNCATE * (version >= 3)
-    limits_tcp = ports is not None and version >= 4
+    writes = _WRITE_FILE | _REMOVE_AND_MAKE | _REFER * (abi >= 2) | _TRUNCATE * (abi >= 3)
+    limits_tcp = ports is not None and abi >= 4
     handled = struct.pack("=QQ", writes, _CONNECT_TCP) if limits_tcp else struct.pack("=Q", writes)
-    if (ruleset := call(_CREATE_RULESET, handled, len(handled), 0)) < 0:
+    if (ruleset := _call(_CREATE_RULESET, handled, len(handled), 0)) < 0:
         return False
     for folder in filter(os.path.isdir, writable):
         descriptor = os.open(folder, os.O_PATH)
-        call(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", writes, descriptor), 0)
+        _call(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", writes, descriptor), 0)
         os.close(descriptor)
     for port in ports or () if limits_tcp else ():
-        call(_ADD_RULE, ruleset, _PORT_RULE, struct.pack("=QQ", _CONNECT_TCP, port), 0)
-    libc.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-    is_confined = call(_RESTRICT_SELF, ruleset, 0) == 0
+        _call(_ADD_RULE, ruleset, _PORT_RULE, struct.pack("=QQ", _CONNECT_TCP, port), 0)
+    ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    is_confined = _call(_RESTRICT_SELF, ruleset, 0) == 0
     os.close(ruleset)
     return is_confined

@@ -8,9 +8,10 @@ from enum import Enum, auto
 from shapesafe.dryrun.script.source.names import (
     assignments,
     grown_in,
-    grown_name,
+    grown_names,
     name_of,
     read_names,
+    size_names,
     target_names,
 )
 
@@ -73,6 +74,8 @@ class Dataflow:
         """Iterators that `next` is called on."""
         self.uneven: set[str] = set()
         """Carried names that change by something other than a constant."""
+        self.sizes: defaultdict[str, set[str]] = defaultdict(set)
+        """For each name, those whose values went into its size."""
         self._sources: defaultdict[str, set[str]] = defaultdict(set)
 
     def add(self, tree: ast.AST) -> None:
@@ -80,8 +83,11 @@ class Dataflow:
             for target, value in assignments(node):
                 self._flow(target_names(target), value)
                 self._note_items(target)
-            if (name := grown_name(node)) is not None:
+                for bound in target_names(target):
+                    self.sizes[bound] |= size_names([value])
+            for name in grown_names(node):
                 self._flow([name], node)
+                self.sizes[name] |= size_names([node])
                 if not isinstance(node, ast.Call):
                     self.carried.add(name)
                     if _is_uneven(node):
@@ -112,11 +118,14 @@ class Dataflow:
             case ast.AugAssign(target=target):
                 self._note_items(target)
             case ast.For(iter=bound) | ast.While(test=bound):
-                self._flow(grown_in(node.body), bound)
+                self._flow(grown := grown_in(node.body), bound)
+                for name in grown:
+                    self.sizes[name] |= size_names([bound])
             case ast.FunctionDef(name=name, args=arguments):
                 for part in ast.walk(node):
                     if isinstance(part, ast.Return | ast.Yield) and part.value is not None:
                         self._flow([name], part.value)
+                        self.sizes[name] |= size_names([part.value])
                 positional = [a.arg for a in arguments.args if a.arg not in ("self", "cls")]
                 for position, parameter in enumerate(positional):
                     self._sources[parameter].add(f"{name}({position})")

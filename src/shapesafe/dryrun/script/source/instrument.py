@@ -17,7 +17,7 @@ from shapesafe.dryrun.script.source.branches import (
 from shapesafe.dryrun.script.source.dataflow import Update, update_of
 from shapesafe.dryrun.script.source.names import (
     assigned_in,
-    grown_name,
+    grown_names,
     name_of,
     read_names,
     target_names,
@@ -85,16 +85,18 @@ class _Instrumenter(ast.NodeTransformer):
         self._modulo_probes: dict[ast.AST, int] = {}
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.Assign | ast.AugAssign) and (name := grown_name(node)):
+        reports = []
+        for name in grown_names(node) if isinstance(node, ast.Assign | ast.AugAssign) else ():
             update, limit = update_of(node, name)
             if limit is not None:
                 self._limits[limit] = name, update.name
             else:
-                result = super().visit(node)
-                hook = ("fill", name) if update is Update.ADD else ("update", name, update.name)
-                result.value = _call(hook[0], result.value, *hook[1:], result.value)
-                return result
+                reports.append(
+                    ("fill", name) if update is Update.ADD else ("update", name, update.name)
+                )
         result = super().visit(node)
+        for hook, *arguments in reports:
+            result.value = _call(hook, result.value, *arguments, result.value)
         if node in self._limits:
             return _call("update", node, *self._limits[node], result)
         return result
@@ -157,7 +159,9 @@ class _Instrumenter(ast.NodeTransformer):
                 return node
         is_comparison = isinstance(node, ast.Compare)
         reads = frozenset(read_names(node))
-        condition = Condition(branch, is_negated, name_of(node), reads, is_comparison)
+        is_look_up = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn)
+        can_steer = not (is_look_up or reads & {"isnan", "isinf", "isfinite"})
+        condition = Condition(branch, is_negated, name_of(node), reads, is_comparison, can_steer)
         if branch.is_exit and branch.loop is not None:
             self._program.loops[branch.loop].exits.append(condition)
         number = _register(self._program.conditions, condition)
@@ -260,7 +264,7 @@ class _Instrumenter(ast.NodeTransformer):
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.Expr:
-        if isinstance(node.value, ast.Call) and grown_name(node.value):
+        if isinstance(node.value, ast.Call) and grown_names(node.value):
             node.value.args = [self._derived(argument) for argument in node.value.args]
             return node
         return self.generic_visit(node)
@@ -282,4 +286,4 @@ class _Instrumenter(ast.NodeTransformer):
             tuple(sorted(paths)), targets, callee == "int", callee.endswith("Tensor")
         )
         number = _register(self._program.derivations, derivation)
-        return _call("derive", node, number, _hook("questions"), visited)
+        return _call("derive", node, number, _hook("counts"), visited)

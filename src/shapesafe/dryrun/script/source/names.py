@@ -15,6 +15,14 @@ _GROWING_METHODS: Final = frozenset(
 _SIZE_ATTRIBUTES: Final = frozenset({"shape", "size", "ndim", "dtype", "device", "numel", "dim"})
 
 
+_SIZED_BY_ARGUMENTS: Final = frozenset(
+    {"range", "arange", "linspace", "zeros", "ones", "empty", "full", "rand", "randn", "randperm"}
+    | {"new_zeros", "new_ones", "new_full", "view", "reshape", "expand", "repeat", "tile", "narrow"}
+    | {"split", "chunk", "topk", "pad", "eye", "one_hot", "interpolate", "resize", "sample"}
+    | {"choice", "choices", "where", "nonzero", "unique", "set", "filter", "bincount"}
+)
+
+
 def name_of(node: ast.AST) -> str | None:
     """The name that a target or an operand stands for. An item has its container's."""
     match node:
@@ -57,17 +65,41 @@ def assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
             yield variable, value
 
 
-def grown_name(node: ast.AST) -> str | None:
-    """The name that this one node adds to, as `total += n` and `losses.append(loss)` do."""
+def grown_names(node: ast.AST) -> list[str]:
+    """The names that this one node adds to, as `total += n` and `losses.append(loss)` do."""
     match node:
         case ast.AugAssign(target=target):
-            return name_of(target)
+            return list(target_names(target))
         case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method in _GROWING_METHODS:
-            return name_of(owner)
-    for target, value in () if isinstance(node, ast.For) else assignments(node):
-        if (name := name_of(target)) is not None and name in read_names(value):
-            return name
-    return None
+            return list(target_names(owner))
+        case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
+            pairs = assignments(node)
+            return [
+                n for target, value in pairs for n in target_names(target) if n in read_names(value)
+            ]
+    return []
+
+
+def size_names(nodes: Iterable[ast.AST]) -> set[str]:
+    """The names whose values decide the size of something here."""
+    sizes = [size for node in nodes for part in ast.walk(node) for size in _size_expressions(part)]
+    return {path[-1] for size in sizes for path in value_paths(size)}
+
+
+def _size_expressions(node: ast.AST) -> list[ast.expr]:
+    """The parts of this one node whose values decide how large its result is."""
+    match node:
+        case ast.Slice(lower=lower, upper=upper):
+            return [bound for bound in (lower, upper) if bound is not None]
+        case ast.BinOp(left=ast.List(), op=ast.Mult(), right=count):
+            return [count]
+        case ast.Subscript(slice=ast.Compare() as mask):
+            return [mask]
+        case ast.comprehension(ifs=tests):
+            return tests
+        case ast.Call(func=callee) if name_of(callee) in _SIZED_BY_ARGUMENTS:
+            return [*node.args, *(keyword.value for keyword in node.keywords)]
+    return []
 
 
 def assigned_in(statements: Iterable[ast.AST]) -> frozenset[str]:
@@ -81,8 +113,8 @@ def assigned_in(statements: Iterable[ast.AST]) -> frozenset[str]:
 
 
 def grown_in(statements: Iterable[ast.AST]) -> frozenset[str]:
-    names = (grown_name(node) for statement in statements for node in ast.walk(statement))
-    return frozenset(name for name in names if name is not None)
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    return frozenset(name for node in nodes for name in grown_names(node))
 
 
 def value_paths(node: ast.AST) -> set[tuple[str, ...]]:

@@ -8,7 +8,13 @@ from enum import Enum, auto
 
 from shapesafe.dryrun.script.source.branches import Branch
 from shapesafe.dryrun.script.source.dataflow import Dataflow
-from shapesafe.dryrun.script.source.names import assignments, read_names, target_names
+from shapesafe.dryrun.script.source.names import (
+    assignments,
+    grown_in,
+    read_names,
+    size_names,
+    target_names,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,8 @@ class Condition:
     """Set if the condition is just a name."""
     reads: frozenset[str]
     is_comparison: bool
+    can_steer: bool
+    """False for `x in items`, which guards a look-up, and for a test for NaN."""
 
 
 class Operation(Enum):
@@ -97,15 +105,29 @@ class Program:
             parts += [node.test for node in found if isinstance(node, ast.If)]
         return {name for part in parts for name in read_names(part)}
 
+    def sizes_at(self, file: str, line: int) -> set[str]:
+        return {n for s in self._statements_at(file, line)[-1:] for n in size_names(_own_parts(s))}
+
+    def first_line(self, file: str, line: int) -> int:
+        """Of the innermost statement on a line."""
+        return next((s.lineno for s in self._statements_at(file, line)[-1:]), line)
+
+    def assigned_at(self, file: str, line: int) -> set[str]:
+        """What the innermost statement on a line assigns or grows, or returns from."""
+        *outer, statement = self._statements_at(file, line) or [ast.Pass()]
+        if isinstance(statement, ast.Return):
+            return set([node.name for node in outer if isinstance(node, ast.FunctionDef)][-1:])
+        parts = _own_parts(statement) if hasattr(statement, "body") else [statement]
+        targets = (name for target, _ in assignments(statement) for name in target_names(target))
+        withs = (name for part in parts for t, _ in assignments(part) for name in target_names(t))
+        return {*targets, *withs, *grown_in(parts)}
+
     def results_at(self, file: str, line: int) -> set[str]:
         """What the innermost statement on a line assigns, and the functions that it calls."""
-        names: set[str] = set()
-        for statement in self._statements_at(file, line)[-1:]:
-            nodes = [node for part in _own_parts(statement) for node in ast.walk(part)]
-            targets = [t for node in [statement, *nodes] for t, _ in assignments(node)]
-            targets += [node.func for node in nodes if isinstance(node, ast.Call)]
-            names.update(name for target in targets for name in target_names(target))
-        return names - vars(builtins).keys() | names & {"open"}
+        parts = [p for s in self._statements_at(file, line)[-1:] for p in _own_parts(s)]
+        calls = (node for part in parts for node in ast.walk(part) if isinstance(node, ast.Call))
+        callees = {name for call in calls for name in target_names(call.func)}
+        return self.assigned_at(file, line) | callees - (vars(builtins).keys() - {"open"})
 
 
 def _own_parts(statement: ast.stmt) -> list[ast.AST]:

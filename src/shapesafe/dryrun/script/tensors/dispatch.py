@@ -46,7 +46,7 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
     ) -> Any:
         name, machine = traits_of(operator).name, self.machine
         if name == "_local_scalar_dense" and reading.is_unknown(args[0]):
-            machine.on_made_up()
+            machine.on_made_up(args[0])
             return reading.item(machine.inventor, args[0])
         guessed = len(machine.guesses.numbers)
         selectors = _selectors(name, args) if name in _SIZED_BY_VALUES or name == "index" else ()
@@ -114,7 +114,8 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
 
 def _needs_fake(args: Any, kwargs: dict[str, Any]) -> bool:
     """For a call with no fake operand: whether it names a GPU, or makes a huge tensor."""
-    if (device := kwargs.get("device")) is None:
+    given = (value for value in args if isinstance(value, torch.device))
+    if (device := kwargs.get("device") or next(given, None)) is None:
         return False
     if stand_in(device) != CPU or kwargs.get("pin_memory"):
         return True

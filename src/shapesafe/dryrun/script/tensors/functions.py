@@ -39,8 +39,10 @@ class ScriptFunctions(FakeFunctions):
     ) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "")
-        if name in QUERIES or function in UNTOUCHED:
+        if name in QUERIES:
             return function(*args, **kwargs)
+        if function in UNTOUCHED:
+            return super().__torch_function__(function, types, args, kwargs)
         if name == "__get__" or name == "__set__":
             return self._attribute(function, *args)
         if _has_fake(args) or (kwargs and _has_fake(kwargs.values())):
@@ -55,9 +57,10 @@ class ScriptFunctions(FakeFunctions):
         if function in _MOVING and nn.parameter.is_lazy(args[0]):
             return self._move_lazy(function, args, kwargs)
         if self.machine.is_in_forked_worker and self._wants_gpu(function, args, kwargs):
-            raise RuntimeError(
-                "CUDA cannot be used in a DataLoader's forked worker. Keep the dataset on the CPU "
-                "and move each batch to the device, or set num_workers=0"
+            raise Refusal(
+                "cannot use CUDA in a DataLoader's forked worker. Keep the dataset on the CPU "
+                "and move each batch to the device, or set num_workers=0",
+                "device",
             )
         if scripts.dispatch_modes():
             return super().__torch_function__(function, types, args, kwargs)
@@ -127,7 +130,7 @@ class ScriptFunctions(FakeFunctions):
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         machine = self.machine
         if function in reading.READERS and reading.is_unknown(args[0]):
-            machine.on_made_up()
+            machine.on_made_up(args[0])
             return reading.READERS[function](machine.inventor, *args, **kwargs)
         if function in (Tensor.__reduce_ex__, Tensor.__deepcopy__):
             return function(*args, **kwargs)

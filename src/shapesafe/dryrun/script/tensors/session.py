@@ -42,6 +42,8 @@ class ScriptSession(Session):
     inventor: Inventor = field(default_factory=Inventor)
     has_made_up: bool = False
     """Whether a made-up value has reached Python."""
+    read_at: dict[Site, bool] = field(default_factory=dict)
+    """Where such values were read, and whether they were integers."""
     made_up_sizes: set[int] = field(default_factory=set)
     gpus: int = 1
     parameters: int = 0
@@ -58,8 +60,14 @@ class ScriptSession(Session):
     def modes(self) -> list[Any]:
         return [ScriptFunctions(self)]
 
-    def on_made_up(self) -> None:
+    def on_made_up(self, tensor: FakeTensor) -> None:
+        """Note that its values are being read."""
         self.has_made_up = True
+        made_up.reads[0] += 1
+        if (site := self.site) is not None:
+            self.read_at[site] = (
+                self.read_at.get(site, False) or not tensor.spec.dtype.is_floating_point
+            )
 
     def owns(self, tensor: Tensor) -> bool:
         return True

@@ -1,0 +1,118 @@
+import pytest
+
+
+def test_the_script_and_its_libraries_see_cuda(run, tmp_path):
+    library = tmp_path / "site-packages"
+    library.mkdir()
+    (library / "asking.py").write_text("from torch.cuda import is_available\nSEES = is_available()")
+    run(
+        """
+        sys.path.append("site-packages")
+        import asking
+        assert asking.SEES and torch.cuda.device_count() == 2
+        assert torch.cuda.get_device_properties(0).total_memory > torch.cuda.memory_allocated() > 0
+        torch.cuda.manual_seed_all(0)
+        start, scaler = torch.cuda.Event(enable_timing=True), torch.amp.GradScaler()
+        compiled = torch.compile(nn.DataParallel(model))
+        with torch.cuda.stream(torch.cuda.Stream()), torch.autocast("cuda"):
+            start.record()
+            out = compiled(X.pin_memory().to("cuda", non_blocking=True))
+        assert out.shape == (1003, 3) and out.dtype == torch.float16 and scaler.is_enabled()
+        scaler.scale(out.float().sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        assert [*compiled.state_dict()][0] == "_orig_mod.module.weight"
+        X.to("cuda:2")  # error: device
+        """,
+        gpus=2,
+    )
+
+
+def test_with_device_cpu_there_is_no_gpu(run):
+    head = "import torch\nassert not torch.cuda.is_available()\n"
+    run("torch.nn.Linear(2, 2).cuda()  # error: device", head=head, device="cpu")
+
+
+def test_a_huge_model_and_huge_tensors_cost_nothing(run):
+    report = run("""
+        big = nn.Sequential(*[nn.Linear(1 << 16, 1 << 16, bias=False) for _ in range(16)]).cuda()
+        big(torch.randn(1 << 20, 1 << 16)[:2].cuda())
+        torch.save(big.state_dict(), "big.pt")
+        assert os.path.getsize("big.pt") < 1 << 16
+        big.load_state_dict(torch.load("big.pt"))
+    """)
+    assert report.peak_memory_bytes > 1 << 38
+
+
+def test_inference_mode_lazy_layers_threads_and_plain_leaves(run):
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+        with torch.inference_mode():
+            model(X.to(device="cuda", dtype=torch.float32))[:, :2].reshape(-1).to("cpu")
+        lazy = nn.Sequential(nn.LazyLinear(5), nn.LazyBatchNorm1d()).cuda()
+        lazy(ThreadPoolExecutor().submit(lambda: X.cuda()).result()).sum().backward()
+        x = X.clone().requires_grad_()
+        model(x.cuda()).sum().backward()
+        assert x.grad.shape == X.shape and not x.grad.is_cuda
+        torch.jit.trace(model, X.cuda()).save("traced.pt")
+        torch.jit.load("traced.pt")(X[:, :2].cuda())  # error: shape
+    """)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "F.mse_loss(model(X.cuda())[:, :1], X[:, 0].cuda())  # warning: broadcast",
+        """
+        from jaxtyping import Float
+        def head(x: Float[torch.Tensor, "batch 5"]): return x
+        head(model(X.cuda()))  # error: shape
+        """,
+        """
+        torch.save(model.state_dict(), "m.pt")
+        nn.Linear(4, 5).load_state_dict(torch.load("m.pt"))  # error: parameters
+        """,
+        """
+        net = nn.Linear(4, 3)
+        adam = torch.optim.Adam(net.parameters())
+        net(X).sum().backward()
+        adam.step()
+        net.cuda()(X.cuda()).sum().backward()
+        adam.step()  # error: device
+        """,
+        """
+        net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 9)).cuda()
+        adam = torch.optim.Adam(net.parameters())
+        net[1] = nn.Linear(4, 3).cuda()
+        net(X.cuda()).sum().backward()
+        adam.step()  # warning: parameters
+        """,
+        """
+        teacher, spare = nn.Linear(4, 4).cuda(), nn.Linear(4, 4).cuda()
+        adam = torch.optim.Adam([*model.parameters(), *spare.parameters()])
+        model(teacher(X.cuda())).sum().backward()
+        adam.step()
+        """,
+    ],
+    ids=["broadcast", "annotation", "state dict", "state device", "new head", "idle by design"],
+)
+def test_checks(run, text):
+    run(text)
+
+
+def test_real_checkpoints_are_read_for_their_types(run, tmp_path):
+    import torch
+    from safetensors.torch import save_file
+
+    state = torch.nn.Linear(4, 3).state_dict()
+    torch.save({"model": state, "epoch": torch.tensor(7)}, tmp_path / "old.pt")
+    save_file(state, tmp_path / "old.safetensors")
+    run("""
+        from safetensors.torch import load_file, save_file
+        old = torch.load("old.pt", map_location="cuda")
+        assert old["epoch"].is_cuda and old["epoch"].item() == 7
+        model.load_state_dict(old["model"])
+        model.load_state_dict(load_file("old.safetensors", device="cuda"))
+        save_file({**model.state_dict(), "y": Y}, "new.safetensors")
+        assert load_file("new.safetensors")["y"].tolist() == Y.tolist()
+    """)

@@ -1,0 +1,103 @@
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from shapesafe.dryrun.script.sandbox.landlock import version
+
+needs_landlock = pytest.mark.skipif(not version(), reason="needs Linux's Landlock")
+
+CHANGES = """
+import glob, json, shutil, sqlite3, tempfile
+from pathlib import Path
+torch.save(model.state_dict(), "runs/best.pt")
+np.save("runs/curve.npy", np.arange(3))
+with open("runs/log.txt", "a") as log:
+    log.write(" more")
+os.makedirs("runs/new/deep")
+Path("runs/new/deep/config.json").write_text(json.dumps([1]))
+with tempfile.NamedTemporaryFile(dir="runs", delete=False) as draft:
+    draft.write(b"draft")
+os.replace(draft.name, "runs/final.txt")
+shutil.copytree("old", "copied")
+shutil.rmtree("old")
+os.rename("runs/new", "runs/newer")
+os.symlink("best.pt", "runs/latest.pt")
+with sqlite3.connect("runs/results.db") as database:
+    database.execute("create table t (n)")
+os.remove("note.txt")
+os.mkdir("old")
+os.chdir("runs/newer")
+assert os.getcwd() == os.path.join(os.path.dirname(__file__), "runs", "newer")
+assert Path("deep/config.json").read_text() == "[1]" and open("../log.txt").read() == "log more"
+os.chdir("../..")
+model.load_state_dict(torch.load("runs/latest.pt"))
+assert np.load("runs/curve.npy").sum() == 3 and not os.path.exists("note.txt")
+assert os.listdir("old") == [] and glob.glob("copied/*/*") == ["copied/inner/kept.txt"]
+assert sorted(path.name for path in Path("runs").iterdir()) == [
+    "best.pt", "curve.npy", "final.txt", "latest.pt", "log.txt", "newer", "results.db"]
+"""
+
+
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if path.name != "train.py")
+    return {path: path.is_file() and path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name in ("runs/best.pt", "runs/log.txt", "old/inner/kept.txt", "note.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(Path(name).stem)
+    before = contents(tmp_path)
+    yield tmp_path
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("uses_kernel", [True, False])
+def test_the_script_reads_back_its_changes_and_no_file_changes(run, project, uses_kernel):
+    run(CHANGES, uses_kernel=uses_kernel)
+
+
+@needs_landlock
+def test_a_childs_write_never_lands_and_the_run_goes_on(run, project, forks):
+    run("""
+        import subprocess
+        os.system("echo changed > note.txt; rm -r old")
+        subprocess.run(["cp", "note.txt", "runs/best.pt"], check=True)  # warning: inconclusive
+        print("went on")
+    """)
+    assert "went on" in forks.output
+
+
+def test_a_later_run_finds_what_was_kept(run, project, tmp_path_factory):
+    scratch = str(tmp_path_factory.mktemp("scratch"))
+    run("torch.save(model.state_dict(), 'runs/best.pt')\nos.remove('note.txt')", scratch=scratch)
+    run(
+        "model.load_state_dict(torch.load('runs/best.pt'))\nopen('note.txt')  # error: crash",
+        scratch=scratch,
+    )
+
+
+def test_only_servers_that_the_run_starts_are_reached(run):
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        outside.setblocking(False)
+        script = f"""
+            import socket
+            own = socket.create_server(("127.0.0.1", 0))
+            socket.create_connection(own.getsockname())
+            socket.create_connection({outside.getsockname()})  # warning: inconclusive
+        """
+        assert "--allow-network" in run(script).findings[0].message
+        with pytest.raises(BlockingIOError):
+            outside.accept()
+        run(script.replace("  # warning: inconclusive", ""), allow_network=True)
+        outside.accept()[0].close()
+
+
+@pytest.mark.skipif(version() < 4, reason="needs Landlock's rules for TCP")
+def test_a_child_cannot_connect_either(run):
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        child = f"import socket; socket.create_connection({outside.getsockname()})"
+        run(f"import subprocess\nassert subprocess.call([{sys.executable!r}, '-c', {child!r}])")
