@@ -126,8 +126,9 @@ def generator_identity(generator: Any) -> int:
 @cache
 def is_composite(operator: Operator) -> bool:
     """Whether torch builds it from other operators, above autograd."""
+    name: str = operator.name()  # type: ignore[no-untyped-call]
     key = _C.DispatchKey.CompositeImplicitAutograd
-    return bool(_C._dispatch_has_kernel_for_dispatch_key(operator.name(), key))
+    return bool(_C._dispatch_has_kernel_for_dispatch_key(name, key))
 
 
 def schema_of(operator: Operator) -> Any:

@@ -19,6 +19,7 @@ from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.dryrun.script.tensors.session import ScriptSession
+from shapesafe.dryrun.script.uncertainty import Uncertainty
 from shapesafe.dryrun.sites import Site, blamed_site, is_ours
 from shapesafe.torch_compat.containers import leaves
 
@@ -36,6 +37,7 @@ _BOOKKEEPING: Final = tuple(
     for name in ("bookkeeping", "counters", "growth", "state")
 )
 _MADE_UP: Final = "it depends on a made-up value"
+_LONGEST_MESSAGE: Final = 400
 _MOST_NOTES: Final = 8
 
 
@@ -115,7 +117,9 @@ class Verdict:
         return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
 
     def _python_text(self) -> str:
-        message = headline(self._error)
+        message = headline(self._error)[:_LONGEST_MESSAGE]
+        if refused := re.search(r"Unsupported global: GLOBAL (\S+)", str(self._error)):
+            message = f"torch.load refuses the {refused[1]} in this file, unless weights_only=False"
         return type(self._error).__name__ + (f": {message}" if message else "")
 
     def _limit(self) -> str | None:
@@ -157,9 +161,13 @@ class Verdict:
                 return None
         if problem.code in ("dtype", "device", "grad", "layout", "parameters"):
             return None
+        if isinstance(error, OSError | ImportError):  # Only what a path can be made of counts.
+            paths = {name for name in names if any(map(_is_path_part, self._values({name})))}
+            stale = self._sources(paths) & uncertainty.sizes.keys()
+            return _behind(stale, uncertainty) if stale else None
         sources = self._sources(names)
         if stale := sources & uncertainty.sizes.keys():
-            return f"it depends on {min(stale)}, and {uncertainty.sizes[min(stale)]}"
+            return _behind(stale, uncertainty)
         is_about_sizes = problem.code in ("shape", "annotation") or _ABOUT_SIZES.search(str(error))
         if self._has_made_up_size(sources, bool(is_about_sizes)):
             return "it depends on a size that follows from made-up values"
@@ -216,8 +224,6 @@ class Verdict:
         return has_selected or bool(sizes & self._session.made_up_sizes)
 
     def _uses_made_up(self, sources: set[str]) -> bool:
-        if isinstance(self._error, OSError | ImportError):
-            return False
         read, has_read_here = self._reads(only_integers=False)
         near = self._values(self._names(self._own[:1]))
         if has_read_here or any(made_up.holds_made_up(value, is_unknown) for value in near):
@@ -225,6 +231,14 @@ class Verdict:
         return bool(read & sources) or any(
             made_up.holds_made_up(v, _never) for v in self._values(sources)
         )
+
+
+def _is_path_part(value: object) -> bool:
+    return isinstance(value, str | int | float | os.PathLike | list | dict)
+
+
+def _behind(names: set[str], uncertainty: Uncertainty) -> str:
+    return f"it depends on {min(names)}, and {uncertainty.sizes[min(names)]}"
 
 
 def _never(value: object) -> bool:
@@ -250,11 +264,12 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _hint(error: BaseException) -> tuple[str, ...]:
     if isinstance(error, ModuleNotFoundError):
         return ("Install it, or run shapesafe with the Python environment that the script uses.",)
-    if isinstance(error, FileNotFoundError):
-        return (
-            "A dry run reads the real data. Start it in the script's usual folder, with its data.",
-        )
-    return ()
+    if not isinstance(error, FileNotFoundError):
+        return ()
+    advice = "A dry run reads the real data, so start it where the script is usually started."
+    folder = os.path.dirname(error.filename) if isinstance(error.filename, str) else ""
+    is_absent = folder and not os.path.isdir(folder)
+    return (f"There is no folder {folder}. {advice}" if is_absent else advice,)
 
 
 def _misfit(problem: Problem, error: BaseException) -> Problem:

@@ -328,10 +328,11 @@ class Loop:
         now = slots if self._items is None else find_state(self._frame, progress)
         untouched = {k: s for k, s in now.items() if k in slots and s.measure == slots[k].measure}
         written = {name for name, tick in progress.filled.items() if tick > self.first_tick}
+        rebuilt = progress.updates.keys() - progress.program.dataflow.loop_targets
         for slot in untouched.values():
             if slot.kind is Kind.ITERATOR or (slot.kind is Kind.FILLED and slot.name in written):
                 forget_contents(slot, progress)
-            elif slot.kind is Kind.FILLED and slot.name in progress.updates:
+            elif slot.kind is Kind.FILLED and slot.name in rebuilt:
                 progress.uncertainty.contents.add(slot.name)
         self._advanced |= {s.name for key, s in untouched.items() if forecast.changes.get(key)}
         advance(untouched, forecast, count, held, progress)

@@ -70,6 +70,7 @@ class Dataflow:
         """Names whose new value is computed from their old one."""
         self.filled: set[str] = set()
         """Containers that are assigned to item by item."""
+        self.loop_targets: set[str] = set()
         self.drawn: set[str] = set()
         """Iterators that `next` is called on."""
         self.uneven: set[str] = set()
@@ -118,6 +119,7 @@ class Dataflow:
             case ast.AugAssign(target=target):
                 self._note_items(target)
             case ast.For(iter=bound) | ast.While(test=bound):
+                self.loop_targets.update(target_names(getattr(node, "target", node)))
                 self._flow(grown := grown_in(node.body), bound)
                 for name in grown:
                     self.sizes[name] |= size_names([bound])
