@@ -158,6 +158,7 @@ def overridable(cls: ClassValue, others: Iterable[ClassValue]) -> list[str]:
     if unwritten or "abc.ABC" in cls.ancestry:
         values = ((name, value) for base in cls.mro for name, value in base.slots.items())
         names |= unwritten | {name for name, value in values if isinstance(value, int | tuple)}
+    names |= {name for name, value in cls.slots.items() if type(value) is int and value < 0}
     own = (name for name in names if isinstance(name, str) and not name.startswith("__"))
     return sorted(name for name in own if cls.find(name) is not MISSING)
 

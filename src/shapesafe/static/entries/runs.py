@@ -30,7 +30,8 @@ def rolled_back(m: AbstractMachine) -> Iterator[None]:
         yield
     finally:
         m.store.undo(mark)
-        del m.escaped[escaped:]
+        while len(m.escaped) > escaped:
+            m.escaped.popitem()
         m.path, m.modes, m.log, m.frame = saved
 
 

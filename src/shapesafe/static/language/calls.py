@@ -10,13 +10,13 @@ from shapesafe.static.language.classes import instantiate
 from shapesafe.static.language.functions import call_function
 from shapesafe.static.language.signatures import call_signature, is_signature
 from shapesafe.static.loader import DESCRIBED, UNREAD
-from shapesafe.static.machine.forgetting import forget, forget_effects
+from shapesafe.static.machine.forgetting import forget, forget_attributes, forget_effects
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.memo import remembered_call
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import MORE, Bound, External, Keywords, Partial
-from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance
+from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance, Module
 from shapesafe.static.objects.heap import MISSING, Conditional, ListValue
 from shapesafe.static.rules import find_rule
 from shapesafe.static.state.aliases import escape
@@ -86,6 +86,9 @@ def _call_unknown(m: AbstractMachine, name: str, args: Sequence[Value], kwargs: 
     given = (*args, *kwargs.values())
     escape(m, *(value for value in given if isinstance(value, TensorValue) and value.is_parameter))
     forget(m, given, tensors=is_for_effect)
+    for value in given[:1] if is_for_effect or name.startswith("unittest.mock.") else ():
+        if isinstance(value, ClassValue | Module):  # as `monkeypatch.setattr` is given
+            forget_attributes(m, value.scope if isinstance(value, Module) else value)
     return UNKNOWN
 
 

@@ -18,12 +18,12 @@ from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
-from shapesafe.static.objects.definitions import DictValue
+from shapesafe.static.objects.definitions import DictValue, is_module
 from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Spread
 from shapesafe.static.objects.truths import Truth, both, either, opposite
 from shapesafe.static.project.effects import FORM_CHANGERS, GRADIENT_CHANGERS, MODULE_CASTS
 from shapesafe.static.rules import find_rule
-from shapesafe.static.state.aliases import forget_escaped_tensors
+from shapesafe.static.state.aliases import forget_escaped_tensors, forget_tensor, reachable
 from shapesafe.static.state.branching import choose
 from shapesafe.static.state.state import ANY_MODES
 from shapesafe.static.values import SOME_STR, UNKNOWN, Many, OpenShape, TensorValue, Value
@@ -116,6 +116,10 @@ def _call_on_unknown(m: AbstractMachine, method: str, *, is_statement: bool) -> 
         forget_escaped_tensors(m, ["requires_grad"])
     elif method in MODULE_CASTS and is_statement:
         forget_escaped_tensors(m, ["dtype", "device"])
+    elif method in MODULE_CASTS:  # with its result kept, it changes only a module
+        for value in reachable(filter(is_module, reachable(m.escaped))):
+            if isinstance(value, TensorValue):
+                forget_tensor(m, value, ["dtype", "device"])
 
 
 def _items(m: AbstractMachine, nodes: Sequence[ast.expr]) -> list[Value]:

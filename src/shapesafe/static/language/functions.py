@@ -47,12 +47,14 @@ from shapesafe.static.state.branching import rejoin
 from shapesafe.static.state.frames import Exits, Frame, Raised, Signal
 from shapesafe.static.state.join import Join
 from shapesafe.static.state.state import ANY_MODES, FULL_FUEL
-from shapesafe.static.values import UNKNOWN, TensorValue, Value
+from shapesafe.static.values import UNKNOWN, OpenShape, TensorValue, Value
 
 _MAX_DEPTH: Final = 60
-_SHALLOW_DEPTH: Final = 5
+_SHALLOW, _DEEP = 5, 9
 _MAX_DEEP_CALLS: Final = 8
-"""Below that depth, a run follows an annotated function this often, and then trusts its result."""
+"""Between those depths a run follows an annotated function this often, and further down once."""
+_MAX_BLIND_CALLS: Final = 2
+"""A run follows a module this often on inputs of which it knows nothing."""
 _MAX_RECURSION: Final = 10
 _FREE_RECURSION: Final = 5
 _RECURSION_FUEL: Final = 50
@@ -206,10 +208,8 @@ def _is_worth_following(
         # A script's settings are needed in case it goes on to build an annotated model.
         is_setting_up = function.name == "__init__" and m.frame.depth <= 0 and not m.modes.muted
         return is_setting_up and module.is_checked and not is_module(_first(args))
-    if m.frame.depth > _SHALLOW_DEPTH and annotations_of(m, function).has_shapes:
-        m.log.deep_calls[function] += 1
-        if m.log.deep_calls[function] > _MAX_DEEP_CALLS and function.name != "__init__":
-            return False
+    if _is_needless_repeat(m, function, args, kwargs):
+        return False
     if MORE in kwargs and function.name != "__init__" and not any(map(_is_telling, args)):
         return False  # any of its defaults may be overridden, so little could be learnt
     active = 0
@@ -226,6 +226,29 @@ def _is_worth_following(
         frame = frame.parent
     m.fuel -= _RECURSION_FUEL * max(active - _FREE_RECURSION, 0)
     return True
+
+
+def _is_needless_repeat(
+    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+) -> bool:
+    """Count the call, and say whether the run has followed enough others like it."""
+    depth, receiver = m.frame.depth, _first(args)
+    if function.name == "forward" and isinstance(receiver, Instance):
+        given = (*args[1:], *kwargs.values())
+        if given and all(map(_has_no_known_axis, given)):
+            m.log.repeats[receiver] += 1
+            if m.log.repeats[receiver] > _MAX_BLIND_CALLS:
+                return True
+    if depth > _SHALLOW and function.name != "__init__" and annotations_of(m, function).has_shapes:
+        m.log.repeats[function] += 1
+        return m.log.repeats[function] > (_MAX_DEEP_CALLS if depth <= _DEEP else 1)
+    return False
+
+
+def _has_no_known_axis(value: Value) -> bool:
+    if isinstance(value, TensorValue) and isinstance(shape := value.shape, OpenShape):
+        return not (shape.before or shape.after or shape.axes.name)
+    return value is UNKNOWN
 
 
 def _enters_annotated_code(m: AbstractMachine, module: Module) -> bool:
@@ -255,7 +278,8 @@ def _skip(m: AbstractMachine, function: Function, args: Sequence[Value], kwargs:
 def _may_change_objects(node: FunctionNode) -> bool:
     """Whether a function's own lines may change an object. A `forward`'s calls are taken not to."""
     effects, name = effects_of(node), getattr(node, "name", "")
-    if effects.stores or effects.changes or effects.outer:
+    changed = (owner for owner, _ in effects.changes if getattr(owner, "id", "") not in effects.new)
+    if effects.stores or effects.outer or any(changed):
         return True
     if name.startswith("forward") or name.lstrip("_").startswith(_FILLERS):
         return any(getattr(call.func, "attr", "").startswith("register_") for call in effects.calls)

@@ -150,12 +150,14 @@ def with_statement(
     if isinstance(manager, DeviceValue):
         manager = Context((("default_device", manager),))
     has_protocol = isinstance(manager, Instance) and manager.cls.find("__enter__") is not MISSING
-    if item.optional_vars:
-        assign(
-            m, item.optional_vars, m.call_method(manager, "__enter__") if has_protocol else UNKNOWN
-        )
     with m.within(manager if isinstance(manager, Context) else _context_of(m, item.context_expr)):
-        return with_statement(m, node, index + 1)
+        entered = m.call_method(manager, "__enter__") if has_protocol else UNKNOWN
+        if item.optional_vars:
+            assign(m, item.optional_vars, entered)
+        signal = with_statement(m, node, index + 1)
+        if has_protocol:
+            m.call_method(manager, "__exit__", None, None, None)
+        return signal
 
 
 def _context_of(m: AbstractMachine, node: ast.expr) -> Context:

@@ -207,9 +207,11 @@ def _widen(m: AbstractMachine, node: ast.stmt, step: Step) -> None:
         if m.fuel <= 0:
             break
         mark = m.store.mark()
+        held = {v.first_form or v for v in m.frame.scope.slots.values() if type(v) is TensorValue}
         # The loop is taken to run once. Whether it runs again, we cannot tell.
         branch(m, lost() if attempt else Flag(Uncertainty.DATA), step, lambda: None)
         changed = _changes_since(m, mark)
+        changed = [slot for slot in changed if not _is_forgotten_temporary(m, *slot, held)]
         if not changed:
             return
         if attempt >= _MAX_PASSES - 2:
@@ -227,3 +229,13 @@ def _has_changed(m: AbstractMachine, target: Mutable, key: Hashable, old: Value)
     return not is_similar(
         key if old is MISSING and target is m.replaced else old, target.slots.get(key, MISSING)
     )
+
+
+def _is_forgotten_temporary(
+    m: AbstractMachine, target: Mutable, key: Hashable, held: set[TensorValue]
+) -> bool:
+    """Whether a turn forgot a tensor that no variable held before it, as when it logs a loss."""
+    now = target.slots.get(key) if target is m.replaced else None
+    if not isinstance(now, TensorValue) or now.is_parameter or key in held:
+        return False
+    return now.dtype is None and now.device is None

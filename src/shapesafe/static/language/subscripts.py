@@ -75,6 +75,9 @@ def get_item(m: AbstractMachine, container: Value, key: Value) -> Value:
             return m.attribute(container, key) if isinstance(key, str) else UNKNOWN
         case ClassValue():
             return container
+        case External(name="sys.modules"):
+            module = m.frame.module
+            return module if key == ("__main__" if module.is_main else module.name) else UNKNOWN
         case External() | AnnotationValue():
             return subscript_form(m, container, key)
     m.possible_raises += 1

@@ -27,8 +27,10 @@ from shapesafe.static.project.effects import Effects, effects_of, root_name
 from shapesafe.static.project.index import CONTAINER_CHANGERS
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.aliases import forget_tensor, reachable
-from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
+from shapesafe.static.state.summaries import is_similar
+from shapesafe.static.values import UNKNOWN, Many, OpenShape, TensorValue, Value
 
+_ANY_SHAPE: Final = OpenShape.unknown()
 _TOUCHING: Final = frozenset({ast.Attribute, ast.Subscript})
 
 
@@ -44,12 +46,18 @@ def forget(m: AbstractMachine, values: Iterable[Value], *, tensors: bool = False
             forget_effects(m, value)
     for value in found:
         match value:
-            case TensorValue() if tensors or (has_module and value.is_parameter):
+            case TensorValue() if (tensors and _is_known(value)) or (
+                has_module and value.is_parameter
+            ):
                 forget_tensor(m, value)
             case ListValue() | DictValue() | Instance():
                 _empty(m, value)
             case Context():
                 m.modes = m.modes.join(m.modes.under(value))
+
+
+def _is_known(tensor: TensorValue) -> bool:
+    return bool(tensor.dtype or tensor.device) or not is_similar(tensor.shape, _ANY_SHAPE)
 
 
 def forget_attributes(m: AbstractMachine, owner: Instance | ClassValue | VariableScope) -> None:

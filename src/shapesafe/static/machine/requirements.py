@@ -105,8 +105,8 @@ class CallSite(OperatorCall):
     def _equates_activations(self, condition: Comparison | Junction) -> bool:
         """Whether this fixes an axis only so that tensors made from the inputs agree.
 
-        A layer may have been made for the axis. It cannot have been if no layer has run, or if
-        each of the tensors has that axis, and they differ in where.
+        A layer or a table may have been made for the axis. That is ruled out if each of the tensors
+        has the axis, and they differ in where; or if they are batches that no layer has touched.
         """
         m, own = self._m, self._m.reporter.run.axes
         symbols = condition_symbols(condition)
@@ -129,10 +129,16 @@ class CallSite(OperatorCall):
             }
             for t in operands
         ]
-        activations = [found for found in held if found]
-        has_layer = bool(m.log.called) or any(tensor.requires_grad for tensor in operands)
-        is_misplaced = all(axes <= found for found in activations)
-        return len(activations) > 1 and (is_misplaced or not (has_layer or symbols - axes))
+        activations = [tensor for tensor, found in zip(operands, held, strict=True) if found]
+        if len(activations) < 2:
+            return False
+        if all(axes <= found for found in held if found):
+            return True
+        has_layer = (
+            m.reporter.run.instance or m.log.called or any(t.requires_grad for t in operands)
+        )
+        is_one_batch = len({tensor.size(0) for tensor in activations}) == 1
+        return is_one_batch and not (has_layer or symbols - axes)
 
     def fail(self, code: Code, message: str) -> NoReturn:
         m = self._m

@@ -32,6 +32,8 @@ _CHANGERS: Final = (
 class Effects:
     locals: set[str] = field(default_factory=set)
     """The parameters, and the other variables that it binds."""
+    new: set[str] = field(default_factory=set)
+    """The variables that are assigned a list or a dict display, which nothing else then holds."""
     outer: set[str] = field(default_factory=set)
     """The names that it declares `global` or `nonlocal`."""
     changes: list[tuple[ast.expr, str]] = field(default_factory=list)
@@ -68,6 +70,9 @@ def effects_of(function: ast.AST) -> Effects:
                 effects.stores.append((node.args[0], "*"))
             else:
                 effects.calls.append(node)
+        elif type(node) is ast.Assign:
+            if type(node.value) in (ast.List, ast.Dict) and len(node.targets) == 1:
+                effects.new.add(getattr(node.targets[0], "id", "?"))
         elif type(node) is ast.arg:
             effects.locals.add(node.arg)
         elif type(node) is ast.Subscript:
@@ -76,6 +81,7 @@ def effects_of(function: ast.AST) -> Effects:
         elif type(node) is ast.Global or type(node) is ast.Nonlocal:
             effects.outer.update(node.names)
     effects.locals -= effects.outer
+    effects.new -= {node.arg for node in nodes if type(node) is ast.arg}
     return effects
 
 

@@ -59,7 +59,7 @@ class Index:
     @cached_property
     def has_dynamic_globals(self) -> bool:
         """Whether `exec` or `globals()` may assign any of them."""
-        return any(map(_assigns_any_global, self._statements_if("exec", "globals")))
+        return any(map(_assigns_any_global, self._statements_if("exec", "globals", "setattr")))
 
     @cached_property
     def default_setters(self) -> frozenset[str]:
@@ -235,6 +235,9 @@ def _assigns_any_global(statement: ast.AST) -> bool:
             ast.Expr(ast.Call(ast.Name("exec"), [_] | [_, ast.Call(ast.Name("globals")), *_]))
             | ast.Expr(ast.Call(ast.Attribute(ast.Call(ast.Name("globals")), "update")))
             | ast.Assign([ast.Subscript(ast.Call(ast.Name("globals")))])
+            | ast.Expr(
+                ast.Call(ast.Name("setattr"), [ast.Subscript(slice=ast.Name("__name__")), *_])
+            )
         ):
             return True
     return False

@@ -6,12 +6,13 @@ from typing import Final
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.objects.callables import Bound, External, Partial
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
-from shapesafe.static.objects.heap import Conditional, ListValue, Mutable, Spread
+from shapesafe.static.objects.heap import Conditional, ListValue, Spread
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.state.state import State
 from shapesafe.static.values import UNKNOWN, Many, OpenShape, Scalar, TensorValue, Unknown, Value
 
 TENSOR_FIELDS: Final = ("shape", "dtype", "device", "requires_grad", "layout")
+_MAX_ALIASES: Final = 64
 _HOLD_NOTHING: Final = frozenset(
     {int, float, str, bool, type(None), Unknown, Polynomial, Scalar, External, ClassValue, Flag}
 )
@@ -19,7 +20,8 @@ _HOLD_NOTHING: Final = frozenset(
 
 def forget_tensor(m: State, tensor: TensorValue, fields: Collection[str] = TENSOR_FIELDS) -> None:
     """Make these parts of a tensor's type unknown, under every name that it has."""
-    if isinstance(current := m.settle(tensor), TensorValue):
+    current = m.settle(tensor)
+    if isinstance(current, TensorValue) and any(getattr(current, f) is not None for f in fields):
         unknown = TensorValue(*(getattr(current, name) for name in TENSOR_FIELDS))
         for name in fields:
             setattr(unknown, name, OpenShape.unknown() if name == "shape" else None)
@@ -34,8 +36,14 @@ def change_tensor(
     `assigned` are the fields that may have changed even if they are unknown before and after.
     """
     if fields := [f for f in TENSOR_FIELDS if f in assigned or getattr(old, f) != getattr(new, f)]:
-        for alias in aliases_of(old):
-            forget_tensor(m, alias, fields)
+        aliases = aliases_of(old)
+        is_crowd = len(aliases) > _MAX_ALIASES
+        for alias in aliases:
+            forget_tensor(m, alias, TENSOR_FIELDS if is_crowd else fields)
+            if is_crowd:  # nothing is left to forget, so later changes need not walk them again
+                alias.aliases = None
+        if is_crowd:
+            (old.first_form or old).aliases = None
     return m.replace_tensor(old, new)
 
 
@@ -81,8 +89,11 @@ def reachable(values: Iterable[Value]) -> list[Value]:
 
 
 def escape(m: State, *values: Value) -> Value:
-    """An unknown value that may be any of these, or any part of them."""
-    m.escaped += [value for value in values if isinstance(value, Mutable | TensorValue | tuple)]
+    """Return an unknown value that may be any of these, or any part of them."""
+    containers = (value for value in values if not isinstance(value, Instance))
+    for value in (*values, *reachable(containers)):
+        if isinstance(value, Instance | TensorValue):
+            m.escaped[value] = None
     return UNKNOWN
 
 

@@ -121,8 +121,8 @@ class RunLog:
     """All that the inferred types rest on, beyond what the code needs."""
     called: dict[Instance, bool | None] = field(default_factory=dict)
     """The modules that were called, the latest last, and whether gradients were on."""
-    deep_calls: Counter[Function] = field(default_factory=Counter)
-    """How often each annotated function was followed far down the stack."""
+    repeats: Counter[Function | Instance] = field(default_factory=Counter)
+    """How often each function was called far down the stack, or each module on unknown inputs."""
     has_full_budget: bool = False
     """Whether the run has been given more fuel, for reaching an annotated file."""
     has_loss: bool = False
@@ -165,7 +165,7 @@ class State:
         """Modules whose annotated `forward` has been checked on one of the program's instances."""
         self.dims: set[Symbol] = set()
         """The symbols of `Dim` arguments, which unlike other ints are part of an annotation."""
-        self.escaped: list[Value] = []
+        self.escaped: dict[Instance | TensorValue, None] = {}
         """The objects that an unknown value may be, or lead to."""
         self.callers_modes: dict[ast.AST, TorchModes] = {}
         """For a function that was called under `no_grad` or autocast, the join of those modes."""

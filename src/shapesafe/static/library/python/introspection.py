@@ -155,6 +155,15 @@ def execute(
         scope = scope.parent
 
 
+@native("builtins", "eval", spread=True)
+def evaluate(m: AbstractMachine, /, *args: Value, **options: Value) -> Value:
+    """Evaluate text, which is taken to change something only if its result is dropped."""
+    m.possible_raises += 1
+    if m.frame.node is m.frame.statement:
+        execute(m, *args, **options)
+    return UNKNOWN
+
+
 @native("builtins", "dir")
 def listing(m: AbstractMachine, owner: Value) -> Value:
     return DirResult(owner)

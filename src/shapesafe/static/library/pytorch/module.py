@@ -356,4 +356,6 @@ def state_dict(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Val
     spread=True,
 )
 def harmless(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
+    for hook in (*args[1:], *kwargs.values()):
+        forget_effects(m, hook)
     return UNKNOWN
