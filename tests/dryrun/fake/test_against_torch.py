@@ -1,6 +1,7 @@
 """The fake machine against real torch, and the private parts of torch that it leans on."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,9 @@ def test_the_autocast_table_has_every_operator_that_torch_casts():
     ],
 )
 def test_each_operator_has_the_policy_in_torchs_header(macro, policy):
-    header = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text()
+    roots = torch.__path__[0], sys.prefix  # a wheel's, and conda's
+    paths = (Path(root, "include/ATen/autocast_mode.h") for root in roots)
+    header = next(filter(Path.exists, paths)).read_text()
     body = header.partition(f"#define AT_FORALL_{macro}(_)")[2].partition("\n\n")[0]
     names = [name.replace(", ", ".") for name in re.findall(r"_\(([\w, ]+)\)", body)]
     assert {POLICIES[name] for name in names} == {policy}
