@@ -7,6 +7,7 @@ from importlib import import_module
 
 from shapesafe import __version__
 from shapesafe.commands.terminal import COULD_NOT_RUN, INTERRUPTED, complain, tolerant_streams
+from shapesafe.spec.errors import UnsupportedTorchError
 from shapesafe.static.project.settings import UsageError
 
 _EXIT_STATUS = "exit status: 0 no error, 1 errors found, 2 could not run"
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parser().parse_args(argv)
         try:
             status: int = import_module(f"shapesafe.commands.{arguments.command}").run(arguments)
-        except UsageError as error:
+        except (UsageError, UnsupportedTorchError) as error:
             return complain(str(error))
         except KeyboardInterrupt:
             print("shapesafe: interrupted", file=sys.stderr)

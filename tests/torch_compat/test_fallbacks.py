@@ -7,6 +7,7 @@ from torch.distributed._composable import checkpoint as composable_checkpoint
 from torch.utils.checkpoint import checkpoint
 
 import shapesafe as ss
+from shapesafe.spec.errors import UnsupportedTorchError
 from shapesafe.torch_compat import autograd, optimizers, probes
 
 
@@ -19,9 +20,7 @@ def test_what_is_there_is_found():
 def test_only_the_use_of_what_is_missing_fails_and_says_why(path):
     assert probes.find(path) is None
     missing = probes.function(path, "Time travel")
-    with pytest.raises(
-        probes.UnsupportedTorchError, match=f"Time travel needs {path}, which torch"
-    ):
+    with pytest.raises(UnsupportedTorchError, match=f"Time travel needs {path}, which torch"):
         missing(1)
 
 
@@ -57,5 +56,5 @@ def test_an_adam_that_cannot_decouple_its_decay_refuses_to(monkeypatch):
         ),
         lambda: state.load_state_dict(saved),
     ):
-        with pytest.raises(probes.UnsupportedTorchError, match="Use AdamW"):
+        with pytest.raises(UnsupportedTorchError, match="Use AdamW"):
             attempt()

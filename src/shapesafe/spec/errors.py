@@ -5,3 +5,7 @@ class AnnotationError(ValueError):
     """An annotation cannot be understood."""
 
     code = "annotation"
+
+
+class UnsupportedTorchError(RuntimeError):
+    """One feature of shapesafe needs something that the installed torch lacks."""

@@ -7,11 +7,13 @@ import torch
 from torch.autograd.function import BackwardCFunction
 from torch.compiler import is_dynamo_compiling
 
-from shapesafe.torch_compat.probes import find
+from shapesafe.torch_compat.probes import find, function
 
 _CHECKPOINT = "torch.utils.checkpoint"
 _COMPOSABLE = "torch.distributed._composable.checkpoint_activation"
 _top_hooks = find("torch._C._autograd._top_saved_tensors_default_hooks")
+_in_transform = function("torch._C._are_functorch_transforms_active", "Following gradients")
+_has_forward_mode = function("torch._C._is_fwd_grad_enabled", "Following gradients")
 
 
 def runs_python(node: object) -> bool:
@@ -29,7 +31,7 @@ def checkpoint_region() -> object:
     if (region := _checkpoint_by_hooks() if _top_hooks else _checkpoint_by_stack()) is not None:
         return region
     # The reentrant kind is a custom Function, whose forward turns off both modes of autograd.
-    in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    in_function = not _has_forward_mode() and not torch.is_inference_mode_enabled()
     return "reentrant" if in_function and not torch.is_grad_enabled() else None
 
 
@@ -52,7 +54,7 @@ def _checkpoint_by_stack() -> object:
 
 
 def inside_transform() -> bool:
-    return torch._C._are_functorch_transforms_active()
+    return bool(_in_transform())
 
 
 def is_grad_flag_hidden() -> bool:
@@ -61,8 +63,8 @@ def is_grad_flag_hidden() -> bool:
     That is so in `torch.func`'s transforms, and in the forward of an autograd Function such as a
     reentrant checkpoint. Only that and inference mode switch forward-mode gradients off.
     """
-    if torch._C._are_functorch_transforms_active():
+    if _in_transform():
         return True
     if is_dynamo_compiling():
         return False
-    return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return not _has_forward_mode() and not torch.is_inference_mode_enabled()

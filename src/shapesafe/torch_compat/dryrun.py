@@ -5,14 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from types import FunctionType
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch._ops import OpOverload
-from torch.utils import _device, _python_dispatch
 
-from shapesafe.torch_compat.probes import is_instance
+from shapesafe.torch_compat.probes import find, is_instance
+from shapesafe.torch_compat.requirements import EVERY_DRY_RUN, require_all
+
+require_all(EVERY_DRY_RUN, "A dry run")
+
+if TYPE_CHECKING:
+    from torch._ops import OpOverload
+    from torch.utils import _device, _python_dispatch
+else:
+    OpOverload = find("torch._ops.OpOverload")
+    _device, _python_dispatch = find("torch.utils._device"), find("torch.utils._python_dispatch")
 
 _C: Any = torch._C
 _T = TypeVar("_T", bound=Tensor)

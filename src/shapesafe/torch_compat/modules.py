@@ -5,8 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import _WeightNorm
-from torch.nn.utils.weight_norm import WeightNorm
 from torch.overrides import TorchFunctionMode
 
 from shapesafe.torch_compat.probes import is_instance
@@ -71,8 +69,9 @@ def loads_in_its_own_way(module: nn.Module) -> bool:
 
 
 def has_weight_norm(module: nn.Module) -> bool:
-    old_kind = (isinstance(hook, WeightNorm) for hook in module._forward_pre_hooks.values())
-    return isinstance(module, _WeightNorm) or any(old_kind)
+    hooks = module._forward_pre_hooks.values()
+    old_kind = (is_instance(hook, "torch.nn.utils.weight_norm", "WeightNorm") for hook in hooks)
+    return is_instance(module, "torch.nn.utils.parametrizations", "_WeightNorm") or any(old_kind)
 
 
 class PlainWeightNorm(TorchFunctionMode):

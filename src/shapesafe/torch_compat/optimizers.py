@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from shapesafe.torch_compat.probes import UnsupportedTorchError
+from shapesafe.spec.errors import UnsupportedTorchError
 
 GUARD = "_shapesafe_guard"
 """The attribute under which an optimizer holds its `Guard`."""

@@ -1,36 +1,34 @@
 """Looking up parts of torch that a version may lack."""
 
-import pkgutil
 import sys
+from importlib import import_module
 from typing import Any
 
 import torch
 
-
-class UnsupportedTorchError(RuntimeError):
-    """One feature of shapesafe needs something that the installed torch lacks."""
-
-    @classmethod
-    def lacking(cls, needed: str, feature: str) -> "UnsupportedTorchError":
-        return cls(
-            f"{feature} needs {needed}, which torch {torch.__version__} lacks. The rest of "
-            "shapesafe works without it. Upgrade shapesafe, or use a torch that its docs list "
-            "as tested."
-        )
+from shapesafe.spec.errors import UnsupportedTorchError
 
 
 def find(path: str) -> Any:
     """The object at a dotted path such as `torch._C._foo`, or None if this torch has none."""
+    name, *attributes = path.split(".")
+    found: Any = sys.modules[name]
     try:
-        return pkgutil.resolve_name(path)
-    except (AttributeError, ImportError):
+        for attribute in attributes:
+            name = f"{name}.{attribute}"
+            found = getattr(found, attribute) if hasattr(found, attribute) else import_module(name)
+    except ImportError:
         return None
+    return found
 
 
 def require(path: str, feature: str) -> Any:
     """As `find`, but raises `UnsupportedTorchError`. Call it when the feature is used."""
     if (found := find(path)) is None:
-        raise UnsupportedTorchError.lacking(path, feature)
+        raise UnsupportedTorchError(
+            f"{feature} needs {path}, which torch {torch.__version__} lacks. The rest of shapesafe "
+            "works without it. Upgrade shapesafe, or use a torch that its docs list as tested."
+        )
     return found
 
 

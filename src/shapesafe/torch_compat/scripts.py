@@ -6,11 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, _utils
+from torch.utils.data import DataLoader
 
 from shapesafe.torch_compat.dryrun import HOOK_KEY
+from shapesafe.torch_compat.requirements import SCRIPTS, require_all
+
+require_all(SCRIPTS, "shapesafe run")
 
 _C: Any = torch._C
+_utils: Any = torch.utils.data._utils
 _KEY = getattr(_C.DispatchKey, HOOK_KEY)
 
 no_subclass_functions: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunctionSubclass

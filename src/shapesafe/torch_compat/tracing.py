@@ -7,13 +7,14 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 from torch.compiler import is_dynamo_compiling
-from torch.utils import _pytree
 
 from shapesafe.torch_compat.probes import find, is_instance
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# The public one imports Dynamo at once, which takes seconds.
+_disable_dynamo = find("torch._compile._disable_dynamo") or torch.compiler.disable
 
 
 def untraced(fn: F) -> F:
@@ -86,4 +87,5 @@ def register_container(
     cls: type, flatten: Callable[[Any], Any], unflatten: Callable[[Any, Any], Any]
 ) -> None:
     """Lets `torch.func` and `torch.compile` look inside instances of `cls`."""
-    _pytree.register_pytree_node(cls, flatten, unflatten)
+    if register := find("torch.utils._pytree.register_pytree_node"):
+        register(cls, flatten, unflatten)

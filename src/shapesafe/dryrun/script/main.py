@@ -14,6 +14,7 @@ from shapesafe.dryrun.script.launch import GRACE_SECONDS, REPORT, STACK
 from shapesafe.dryrun.script.options import Job, RunError, RunOptions
 from shapesafe.dryrun.script.report import RunReport, encode
 from shapesafe.dryrun.script.sandbox.confinement import confine
+from shapesafe.spec.errors import UnsupportedTorchError
 
 
 class _Ending:
@@ -55,8 +56,11 @@ def run(job: Job) -> None:
     sandbox, ending = confine(job), _Ending(job)
 
     gc.disable()  # torch's import makes no garbage, and a million objects to search.
-    from shapesafe.dryrun.script.driver import ScriptRun
-
+    try:
+        from shapesafe.dryrun.script.driver import ScriptRun
+    except UnsupportedTorchError as error:
+        ending.write(json.dumps(str(error)))
+        return
     script = ScriptRun(job, sandbox)
     gc.freeze()
     gc.enable()

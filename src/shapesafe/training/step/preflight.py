@@ -1,5 +1,6 @@
 """The checks before step 1: on its first batch, and at the other sizes that will occur."""
 
+import importlib
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 
 from shapesafe import dryrun
+from shapesafe.spec.errors import UnsupportedTorchError
 from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.data.batches import Batch, arguments, tensor_types
 from shapesafe.training.data.feed import Feed
@@ -47,6 +49,12 @@ class Preflight:
                     "and pass preflight=False here.",
                     stacklevel=1,
                 )
+        if self.runs_fake_step:
+            try:
+                importlib.import_module("shapesafe.torch_compat.dryrun")
+            except UnsupportedTorchError as error:
+                self.runs_fake_step = False
+                warnings.warn(f"train goes on without its preflight. {error}", stacklevel=1)
         steps, limit = self.settings.steps, None
         if steps is not None:
             limit = (steps - run.step) * self.settings.accumulate
