@@ -5,7 +5,6 @@ Each figure comes from a fresh process, so that `train` pays for its first prefl
 
 import argparse
 import multiprocessing
-import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -57,6 +56,8 @@ def seconds(loop: Callable[..., None], epochs: int, clock: Callable[[], float]) 
 
 
 def peak_memory(steps: int) -> int:
+    import resource  # Windows has none
+
     options = {"steps": steps, "batch_size": BATCH_SIZE, "progress": False}
     ss.train(CNN(10), ss.AdamW(), loss=loss, data=load_mnist(), **options)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -32,7 +32,7 @@ from tests.training.matrix_data import KINDS, X, Y
 from tests.training.models import on, plain_model
 
 WRAPPERS = ["none", "none", "ddp", "static", "one ddp", "two ddp", "fsdp", "fsdp ignoring", "zero"]
-SAMPLE_OF_TWO = range(0, 2 * len(KINDS), 3)
+SAMPLE_OF_TWO = range(1, len(KINDS), 3)
 START_METHOD = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
 
 

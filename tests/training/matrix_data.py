@@ -78,7 +78,8 @@ def open_file(worker):
 
 class ByGlobalRank(Curriculum):
     def __getitem__(self, index):
-        return X[(index + 7 * process["rank"]) % 64], Y[index]
+        shift = 7 * process["rank"] if index >= 8 else 0  # so the first batches are alike
+        return X[(index + shift) % 64], Y[index]
 
 
 class Rows(IterableDataset):

@@ -1,6 +1,7 @@
 """Batches that are already in memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -23,8 +24,11 @@ class ListSource(Source):
         return len(self._data)
 
     def description(self) -> dict[str, Any]:
-        largest = max(self._piece(batch).examples.size for batch in self._data)
-        return super().description() | {"the size of the largest batch": largest}
+        return super().description() | {"the size of the largest batch": self._largest}
+
+    @cached_property
+    def _largest(self) -> int:
+        return max(self._piece(batch).examples.size for batch in self._data)
 
     def begin(self, epoch: int, start: int) -> None:
         super().begin(epoch, start)

@@ -1,5 +1,6 @@
 """A DataLoader over an indexed dataset. A resume skips, and a process shares, without loading."""
 
+import inspect
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ from shapesafe.training.data.randomness import (
 )
 from shapesafe.training.data.sizes import BatchSizes, batch_sizes
 from shapesafe.training.data.source import Piece, Preview, ReadOptions, Source, count_of, resized
+from shapesafe.training.variables import named_variables
 
 
 class BatchRequest(NamedTuple):
@@ -48,7 +50,8 @@ class LoaderSource(Source):
         self._loader = loader
         self._datasets = components.components(loader.dataset)
         self._stateful = [each for each in self._datasets if options.saves and has_state(each)]
-        self.may_reuse_memory = loader.collate_fn is not default_collate
+        self._stacks = loader.collate_fn is default_collate
+        self.may_reuse_memory = not self._stacks and not loader.num_workers
         self._private = PrivateRandom(self.seed)
         self._batches = _SeededBatches(loader)
         self._requests = _Requests()
@@ -76,7 +79,7 @@ class LoaderSource(Source):
 
     @property
     def is_inert(self) -> bool:
-        return not self.may_reuse_memory and not any(map(components.is_users, self.components))
+        return self._stacks and not any(map(components.is_users, self.components))
 
     def gives_batches_like(self, other: Source) -> bool:
         """Whether both read the same datasets, as the two sides of a split do."""
@@ -118,8 +121,8 @@ class LoaderSource(Source):
         loader = self._loader
         return [
             lambda: digest((len(loader), self._first_rows)),
-            lambda: digest((loader.dataset, loader.collate_fn)),
-            # What it reads may still depend on the rank, through a global variable.
+            lambda: digest((loader.dataset, loader.collate_fn, self._outer_values())),
+            # What it reads may still depend on the rank, through a function that it calls.
             lambda: digest(self._load_aside(self._first_rows)),
         ]
 
@@ -154,7 +157,7 @@ class LoaderSource(Source):
 
     def ahead(self, first: Piece, limit: int | None) -> list[Preview]:
         known = first.axes or axes.evident_axes(first.batch, first.examples.size)
-        if not self.may_reuse_memory:  # torch's collation stacks along the first axis
+        if self._stacks:  # torch's collation stacks along the first axis
             known = known or axes.first_axes(first.batch)
         previews = []
         sizes = self._sizes.among(self._start, limit) if self._sizes else []
@@ -182,6 +185,20 @@ class LoaderSource(Source):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._saved = state
+
+    def _outer_values(self) -> list[object]:
+        """The global and closure variables that the code which loads a batch names."""
+        methods = [
+            getattr(type(each), name, None)
+            for each in filter(components.is_users, self._datasets)
+            for name in ("__getitem__", "__getitems__")
+        ]
+        return [
+            value
+            for function in filter(inspect.isfunction, [*methods, self._loader.collate_fn])
+            for value in named_variables(function).values()
+            if not callable(value)
+        ]
 
     def _load_datasets(self, saved: dict[str, Any]) -> None:
         if len(states := saved.get("datasets", ())) == len(self._stateful):

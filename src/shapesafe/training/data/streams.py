@@ -25,12 +25,13 @@ _END = object()
 
 class StreamSource(Source):
     divides = "batches"
-    may_reuse_memory = True
 
     def __init__(self, data: Iterable[Batch], options: ReadOptions) -> None:
         super().__init__(data, options)
         self.is_reusable = not isinstance(data, Iterator)
         self._loader = data if isinstance(data, DataLoader) else None
+        # Workers hand over new memory, and a copy would no longer be pinned.
+        self.may_reuse_memory = type(data) is not DataLoader or not data.num_workers
         self._holder = _state_holder(data) if options.saves else None
         self._private = PrivateRandom(self.seed)
         self._sizes: BatchSizes | None = None

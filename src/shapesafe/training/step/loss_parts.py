@@ -4,7 +4,6 @@ import gc
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from shapesafe.optim.binding import parameters_of
+from shapesafe.training.variables import named_variables
 
 _DEPTH = 4  # of functions that call functions
 
@@ -41,12 +41,12 @@ def loss_parts(loss: object, model: nn.Module) -> list[LossPart]:
             inside = {str(at): each for at, each in enumerate(value.args)} | value.keywords
         elif inspect.isfunction(value):
             if value.__globals__.get("__name__", "").startswith("shapesafe."):  # `penalize`
-                wrapped = _variables(value).get("loss")
+                wrapped = named_variables(value).get("loss")
                 yield from visit(name, wrapped, is_loss, depth)
             if (wrapped := getattr(value, "__wrapped__", None)) is not None:
                 yield from visit(name, wrapped, is_loss, depth)
             elif not (value.__module__ or "").startswith(("torch.", "shapesafe.")):
-                inside = _variables(value)
+                inside = named_variables(value)
         elif is_loss and value is not None and not isinstance(value, type):
             yield LossPart(name, value, True)
             inside = getattr(value, "__dict__", {})
@@ -106,18 +106,6 @@ def _named_parameters(part: LossPart) -> list[tuple[str, Tensor]]:
     if isinstance(part.value, nn.Module):
         return list(part.value.named_parameters(part.name))
     return [(part.name, part.value)] if isinstance(part.value, nn.Parameter) else []
-
-
-def _variables(function: Any) -> dict[str, Any]:
-    """The globals, closure variables and defaults that a function names."""
-    code, names = function.__code__, function.__globals__
-    found = {name: names[name] for name in code.co_names if name in names}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it has no value yet
-            found[name] = cell.cell_contents
-    positional = reversed(code.co_varnames[: code.co_argcount])
-    found |= dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-    return found | (function.__kwdefaults__ or {})
 
 
 def _held_by_optimizers() -> set[int]:
