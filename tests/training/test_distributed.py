@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def check_same(ranks, expected):
     assert_identical(*ranks)
 
 
-def check_results_match_one_process(both, subtests):
+def check_results_match_one_process(both, subtest):
     cases = [(f"ddp {name}", name) for name in scenarios.SAME_SCRIPT]
     cases += [(f"fsdp {name}", name) for name in scenarios.UNDER_FSDP]
     for scenario, name in [
@@ -66,71 +67,71 @@ def check_results_match_one_process(both, subtests):
         ("other seeds", "tensors"),
         ("own wrapper", "accumulate"),
     ]:
-        with subtests.test(scenario):
+        with subtest(scenario):
             check_same(both[scenario], scenarios.same_script(name, preflight=False))
-    with subtests.test("own data"):
+    with subtest("own data"):
         expected = fit(data=batches(22, 10), validation=batches())
         check_same(both["own data"], scenarios.outcome(expected))
 
 
-def check_time_is_not_divided(both, subtests):
+def check_time_is_not_divided(both, subtest):
     *_, expected = scenarios.time_first()
     for name, shape in ("time first", [6, 4, 3]), ("time first declared", [6, 2, 3]):
-        with subtests.test(name):
+        with subtest(name):
             seen, warned, weights = zip(*both[name], strict=True)
             check_same(weights, expected)
             assert seen == ([shape], [shape])
             assert any("batch_dim=1" in each for each in warned[0]) == (name == "time first")
 
 
-def check_the_work_is_shared(both, subtests):
-    with subtests.test("matrix"):
+def check_the_work_is_shared(both, subtest):
+    with subtest("matrix"):
         assert both["matrix"] == [[], []], both["matrix"][0]
-    with subtests.test("look-alike shares"):
+    with subtest("look-alike shares"):
         first, second = both["look-alike shares"]
         assert sorted(first + second) == sorted(examples(48)[0][:, 0].tolist())
-    with subtests.test("draws"):
+    with subtest("draws"):
         assert (torch.tensor(both["draws"][0]) != torch.tensor(both["draws"][1])).all()
-    with subtests.test("odd buffers"):
+    with subtest("odd buffers"):
         assert list(both["odd buffers"]) == [(0, [1] * 3, [1] * 3), (1, [1] * 3, [2] * 3)]
     rows = sorted(examples(20)[0][:, 0].tolist())
-    with subtests.test("rows"):
+    with subtest("rows"):
         first, second = both["rows"]
         assert (len(first), sorted(first + second)) == (10, rows)
-    with subtests.test("sampler rows"):
+    with subtest("sampler rows"):
         first, second = both["sampler rows"]
         assert sorted(first[:10] + second[:10]) == sorted(first[10:] + second[10:]) == rows
         assert first[:10] != first[10:]
-    with subtests.test("batch norm"):
+    with subtest("batch norm"):
         check_same(both["batch norm"], both["batch norm"][0])
-    with subtests.test("one stops"):
+    with subtest("one stops"):
         assert both["one stops"] == [1, 1]
-    with subtests.test("printed"):
+    with subtest("printed"):
         assert "5/5" in both["printed"][0]
         assert both["printed"][1] == ""
-    with subtests.test("sharded steps"):
+    with subtest("sharded steps"):
         assert both["sharded steps"] == ["passed"] * 2, both["sharded steps"][0]
 
 
-def check_checkpoints(both, folder, subtests):
+def check_checkpoints(both, folder, subtest):
     for name in "ddp resume", "fsdp resume", "own data resume":
-        with subtests.test(name):
+        with subtest(name):
             for result in both[name]:
                 assert isinstance(result, tuple), result
                 assert_identical(*result)
-    with subtests.test("sharded bytes"):
+    with subtest("sharded bytes"):
         assert both["sharded bytes"] == [[0, 1, 2, 3, 4]] * 2, both["sharded bytes"][0]
-    with subtests.test("wrapped file"):
+    with subtest("wrapped file"):
         check_same(both["wrapped file"], noisy_model().state_dict())
         ss.load_checkpoint(folder / "wrapped", noisy_model())
-    with subtests.test("sharded files"):
+    with subtest("sharded files"):
         model = plain_model(seed=3)
         ss.load_checkpoint(folder / "sharded", model, state := ss.init_optimizer(ss.Adam(), model))
         check_same(both["sharded files"], fit(model, state).model.state_dict())
         assert not list(folder.glob(".*"))
 
 
-def check_all_fail_together(both, subtests):
+def check_all_fail_together(both, subtest):
     for name, message in {
         "other model": "rank 1 differs from that of rank 0:\n  0.weight: expected float32[8, 4]",
         "tensor parallel": "0.weight is spread over a mesh ('tp',) with an axis that is not",
@@ -145,20 +146,33 @@ def check_all_fail_together(both, subtests):
         "unwritable": "could not save",
         "one cannot write": "is a folder",
     }.items():
-        with subtests.test(name):
+        with subtest(name):
             assert all(message in error for error in both[name]), both[name]
 
 
-def test_two_processes(tmp_path, subtests, capfd):
+def test_two_processes(tmp_path, capfd):
     launch("-m", scenarios.__name__, tmp_path)
     first, second = (torch.load(tmp_path / f"results of {r}", weights_only=True) for r in "01")
     assert "find_unused_parameters" not in (output := capfd.readouterr()).err, output
     both = {name: [first[name], second[name]] for name in first}
-    check_results_match_one_process(both, subtests)
-    check_the_work_is_shared(both, subtests)
-    check_time_is_not_divided(both, subtests)
-    check_checkpoints(both, tmp_path, subtests)
-    check_all_fail_together(both, subtests)
+    failures = []
+
+    @contextmanager
+    def subtest(name):
+        """pytest has its own only from version 9."""
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"in the scenario {name!r}")
+            failures.append(error)
+
+    check_results_match_one_process(both, subtest)
+    check_the_work_is_shared(both, subtest)
+    check_time_is_not_divided(both, subtest)
+    check_checkpoints(both, tmp_path, subtest)
+    check_all_fail_together(both, subtest)
+    if failures:
+        raise ExceptionGroup("scenarios failed", failures)
 
 
 def test_the_group_for_python_values_has_the_scripts_timeout(tmp_path, monkeypatch):
@@ -197,4 +211,6 @@ fit()
 during = gloo_threads()
 """
     launch("-c", script)
-    assert capfd.readouterr().out.count("<True 0>") == 2
+    if "<False" in (output := capfd.readouterr().out) and torch.__version__ < "2.13":
+        pytest.skip("this torch gives gloo's threads no name")
+    assert output.count("<True 0>") == 2
