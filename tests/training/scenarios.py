@@ -375,6 +375,7 @@ def main(folder):
     let_fsdp_run_on_the_cpu()
     warnings.simplefilter("error", UserWarning)
     warnings.filterwarnings("ignore", "train cannot preflight a sharded model")
+    warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # in torch 2.6's own save
     results = {}
     for name, scenario in scenarios(folder):
         print(name, flush=True)  # shown if the launch fails or hangs
