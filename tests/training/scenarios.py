@@ -46,6 +46,7 @@ from tests.training.sources import SOURCES
 from tests.training.test_progress import Terminal
 from tests.training.test_resume import Crash, at_step, crash, experiment
 
+IS_FIRST_FSDP2 = torch.__version__ < "2.7"
 RANK = int(os.environ.get("RANK", 0))
 
 
@@ -157,7 +158,8 @@ def sharded_steps():
     """Parameter tuples, `run_step` and `checked` on shards, against the same model whole."""
     reference = Branching(4)
     model = copy.deepcopy(reference)
-    fully_shard(model.body)
+    # On the CPU, torch 2.6 takes a second gathering for a write to the weights.
+    fully_shard(model.body, reshard_after_forward=not IS_FIRST_FSDP2)
     fully_shard(model)
     params = ss.flatten_parameters(model)
     assert params.signature == ss.flatten_parameters(reference).signature
@@ -349,7 +351,8 @@ def scenarios(folder):
             loss=lambda model, x, y: mse_and_mae(model.module, x, y),
         ),
     )
-    yield "sharded bytes", lambda: sharded_bytes(folder)
+    if not IS_FIRST_FSDP2:  # which cannot shard integers
+        yield "sharded bytes", lambda: sharded_bytes(folder)
     yield "matrix", lambda: list(matrix.failures(matrix.SAMPLE_OF_TWO, 2, folder, RANK))
     yield "tensor parallel", lambda: tensor_parallel(with_fsdp=False)
     yield "tensor parallel in fsdp", lambda: tensor_parallel(with_fsdp=True)
@@ -376,6 +379,7 @@ def main(folder):
     warnings.simplefilter("error", UserWarning)
     warnings.filterwarnings("ignore", "train cannot preflight a sharded model")
     warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # in torch 2.6's own save
+    warnings.filterwarnings("ignore", "DTensor random operators")  # torch 2.6 on the CPU
     results = {}
     for name, scenario in scenarios(folder):
         print(name, flush=True)  # shown if the launch fails or hangs

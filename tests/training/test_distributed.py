@@ -119,8 +119,9 @@ def check_checkpoints(both, folder, subtest):
             for result in both[name]:
                 assert isinstance(result, tuple), result
                 assert_identical(*result)
-    with subtest("sharded bytes"):
-        assert both["sharded bytes"] == [[0, 1, 2, 3, 4]] * 2, both["sharded bytes"][0]
+    if not scenarios.IS_FIRST_FSDP2:
+        with subtest("sharded bytes"):
+            assert both["sharded bytes"] == [[0, 1, 2, 3, 4]] * 2, both["sharded bytes"][0]
     with subtest("wrapped file"):
         check_same(both["wrapped file"], noisy_model().state_dict())
         ss.load_checkpoint(folder / "wrapped", noisy_model())
