@@ -40,3 +40,9 @@ def anywhere(request, monkeypatch):
         monkeypatch.setattr(child, "can_fork", lambda: False)
     elif not child.can_fork():
         pytest.skip("needs a fork")
+
+
+@pytest.fixture
+def unforked(monkeypatch):
+    """For the many tests of verdicts, where a fork would double the time."""
+    monkeypatch.setattr(child, "can_fork", lambda: False)

@@ -22,7 +22,7 @@ class Wrapping(torch.optim.Optimizer):
 
 @pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.Adagrad, Wrapping])
 @pytest.mark.parametrize("device", [None, "cuda"])
-def test_a_torch_optimizer_is_stepped_as_a_copy(kind, device, anywhere):
+def test_a_torch_optimizer_is_stepped_as_a_copy(kind, device, unforked):
     model = nn.Linear(8, 8)
     optimizer = kind(model.parameters())
     inner = getattr(optimizer, "base", optimizer)

@@ -10,7 +10,7 @@ from torch.nn.attention.flex_attention import flex_attention
 import shapesafe as ss
 from tests.dryrun.correct import CASES, ROWS, SEQUENCES, Net
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unforked")]
 
 
 @pytest.mark.parametrize("name", CASES)

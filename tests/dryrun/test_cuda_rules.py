@@ -15,6 +15,8 @@ from shapesafe.dryrun.session import Session
 from shapesafe.torch_compat.native_functions import device_checked_operators
 from tests.dryrun.correct import CASES, ROWS, SEQUENCES, Net
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 CPU_GENERATOR = torch.Generator()
 
 
@@ -179,7 +181,7 @@ class NotesItsDevice(nn.Linear):
 @pytest.mark.parametrize(
     "build", [MovesItsOwn, lambda: nn.Sequential(MovesItsOwn()), lambda: NotesItsDevice(8, 8)]
 )
-def test_a_module_is_moved_as_it_says(build, anywhere):
+def test_a_module_is_moved_as_it_says(build):
     model = build()
     assert ss.preflight(model, ROWS, device="cuda").problems() == ""
     assert ss.preflight(build, ROWS, device="cuda").problems() == ""

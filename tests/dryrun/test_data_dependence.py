@@ -16,6 +16,8 @@ from torch.nn import functional as F
 import shapesafe as ss
 from tests.dryrun.correct import ROWS, Net
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 
 def net(function):
     return Net(function, fc=nn.Linear(8, 8))

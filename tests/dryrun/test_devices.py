@@ -11,6 +11,8 @@ from torch.nn import functional as F
 import shapesafe as ss
 from tests.dryrun.correct import LABELS, ROWS, Net
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 FALLBACK = torch.device("cpu")  # What `"cuda" if torch.cuda.is_available() else "cpu"` gave.
 
 

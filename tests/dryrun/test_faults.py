@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import shapesafe as ss
 from tests.dryrun.correct import IMAGES, LABELS, ROWS, SEQUENCES, Net
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

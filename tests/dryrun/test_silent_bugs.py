@@ -8,6 +8,8 @@ from torch.nn import functional as F
 import shapesafe as ss
 from tests.dryrun.correct import LABELS, ROWS, Net
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 TARGETS = torch.randn(4)
 
 # fmt: off

@@ -14,6 +14,8 @@ from torch.nn import functional as F
 import shapesafe as ss
 from shapesafe import Dim
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 
 class Images(nn.Sequential):
     def forward(self, x: Float[Tensor, "batch channels height width"]):

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
 import shapesafe as ss
+from shapesafe.dryrun.fake import inference
 from shapesafe.dryrun.model.isolation import child
 
 pytestmark = pytest.mark.usefixtures("anywhere")
@@ -203,3 +204,11 @@ def test_a_lock_that_another_thread_held_at_the_fork_is_not_waited_for(monkeypat
 def test_a_child_that_cannot_use_autograd_hands_the_work_back(monkeypatch):
     monkeypatch.setattr(child, "_try_backward", lambda: 1 / 0)
     assert ss.preflight(new_model(), torch.ones(8, 4)).status == "passed"
+
+
+def test_a_child_hands_back_what_it_worked_out(monkeypatch):
+    needs_child()
+    model, x = nn.Linear(41, 43), torch.ones(3, 41)
+    first = ss.preflight(model, x)
+    monkeypatch.setattr(inference, "_work_out", None)
+    assert str(ss.preflight(model, x)) == str(first)

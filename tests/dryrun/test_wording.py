@@ -7,6 +7,8 @@ import pytest
 
 from shapesafe.cli import main
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 PROGRAM = """
 import torch
 from jaxtyping import Float, Int

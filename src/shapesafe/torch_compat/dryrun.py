@@ -186,7 +186,7 @@ def _cuda_autocast_operators() -> frozenset[str]:
     return frozenset(name.removeprefix("aten::") for name in registered)
 
 
-class Hooks:
+class CompositeHooks:
     """Kernels that see whole composite operators, and only within `active()`."""
 
     def __init__(self) -> None:

@@ -16,9 +16,9 @@ from shapesafe.dryrun.diagnosis.wording import reworded
 from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.dtype_rules import is_about_dtypes
 from shapesafe.dryrun.fake.errors import (
-    Mismatch,
     MixedDevices,
     Refusal,
+    SizeMismatch,
     StaleFake,
     TooSmall,
     Undecidable,
@@ -51,12 +51,12 @@ class Failure:
     kind: Kind = Kind.FAULT
     from_torch: bool = True
     """Whether an operator or an annotation failed, and not the Python around them."""
-    mismatch: Mismatch | None = None
+    mismatch: SizeMismatch | None = None
     numbers: tuple[int, ...] = ()
     """The sizes that were in sight, among which is any that the model demands."""
     raised_at: Site | None = None
     """The innermost line outside torch, which may be a library's."""
-    cause: Mismatch | str = ""
+    cause: SizeMismatch | str = ""
     """What went wrong, without the sizes that had no part in it."""
     is_raised: bool = False
     """A `raise`, an `assert` or an exit outside torch: the model's own, or any library's."""

@@ -25,8 +25,8 @@ def intercepted(machine: Machine) -> Iterator[None]:
 
 
 @cache
-def hooks() -> internals.Hooks:
-    registry = internals.Hooks()
+def hooks() -> internals.CompositeHooks:
+    registry = internals.CompositeHooks()
     cast = {name for name in POLICIES if internals.autocasts_on_cuda(name)}
     for name in cast | COMPOSITES.keys():
         registry.register(name, partial(_hook, name, name in cast))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shapesafe.spec.findings import Code
 
 
-class Mismatch(NamedTuple):
+class SizeMismatch(NamedTuple):
     """A layer wanted one size and got another. `unit` is what it counts: "features"."""
 
     expected: int
@@ -22,7 +22,7 @@ class Refusal(RuntimeError):
         message: str,
         code: Code = "shape",
         culprits: Sequence[int] = (),
-        mismatch: Mismatch | None = None,
+        mismatch: SizeMismatch | None = None,
         quoted: str = "",
     ) -> None:
         super().__init__(message)

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
 from shapesafe.dryrun.fake.call import Call
 from shapesafe.dryrun.fake.device_rules import check_devices, check_pinning
+from shapesafe.dryrun.fake.devices import shown
 from shapesafe.dryrun.fake.dtype_rules import check_dtypes, is_about_dtypes
 from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import Spec
@@ -20,6 +21,7 @@ _ROOMY: Final = 1 << 48
 """The elements of each meta storage, so that a view may reach beyond its input."""
 _SMALL: Final = 1 << 18
 """The most elements with which a real kernel is asked for a second opinion."""
+_MOST_RESULTS: Final = 20_000
 
 
 class Output(NamedTuple):
@@ -41,8 +43,30 @@ class Outcome(NamedTuple):
     call: Call
 
 
+Results: TypeAlias = dict[str, tuple[Any, tuple[Output, ...]]]
+results: Final[Results] = {}
+"""What `infer` has worked out, in a form that a forked child can hand to its parent."""
+
+
+def remember(new: Results) -> None:
+    if len(results) > _MOST_RESULTS:
+        results.clear()
+    results.update(new)
+
+
 def infer(call: Call) -> Outcome:
     """Raise `Refusal` if the real operator would fail."""
+    devices = [operand.spec.device for operand in call.operands], shown(call.place)
+    key = repr((call.operator, call.args, call.kwargs, devices, torch.get_default_dtype()))
+    if known := results.get(key):
+        return Outcome(*known, _written(call), call)
+    outcome = _work_out(call)
+    if call.operator.namespace == "aten":  # Another's operator may be defined anew.
+        remember({key: (outcome.result, outcome.outputs)})
+    return outcome
+
+
+def _work_out(call: Call) -> Outcome:
     with warnings.catch_warnings(action="ignore"):
         check_devices(call)
         check_pinning(call)
@@ -81,8 +105,8 @@ def _second_opinion(call: Call, error: Exception) -> Outcome:
     if is_missing:
         raise Undecidable(f"the operator {call.traits.name} cannot run without data") from None
     # For torch's internal operators, a meta kernel may know only the dtypes that it compiles.
-    is_doubtful = call.traits.name.startswith("_") and is_about_dtypes(str(error))
-    if isinstance(error, RuntimeError | IndexError | ValueError | TypeError) and not is_doubtful:
+    is_unproven = call.traits.name.startswith("_") and is_about_dtypes(str(error))
+    if isinstance(error, RuntimeError | IndexError | ValueError | TypeError) and not is_unproven:
         raise _refusal(error) from None
     raise Undecidable(f"torch could not work out the result of {call.traits.name}") from error
 
@@ -101,7 +125,7 @@ def _outcome(
     operands: list[Tensor] = []
     outputs: list[Output] = []
 
-    def remember(spec: Spec) -> Tensor:
+    def keep(spec: Spec) -> Tensor:
         operands.append(make(spec))
         return operands[-1]
 
@@ -112,7 +136,7 @@ def _outcome(
         outputs.append(_output(call, value, dtype, operands))
         return outputs[-1]
 
-    result = map_instances(describe, call.run(remember, device), (Tensor,))
+    result = map_instances(describe, call.run(keep, device), (Tensor,))
     return Outcome(result, tuple(outputs), _written(call), call)
 
 

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Final
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.errors import IndexRefusal, Mismatch, Refusal, TooSmall
+from shapesafe.dryrun.fake.errors import IndexRefusal, Refusal, SizeMismatch, TooSmall
 
 
 def check_shapes(call: Call) -> None:
@@ -19,7 +19,7 @@ def check_shapes(call: Call) -> None:
 
 def _expect(expected: int, got: int, unit: str) -> None:
     if expected != got:
-        mismatch = Mismatch(expected, got, unit)
+        mismatch = SizeMismatch(expected, got, unit)
         raise Refusal(f"expects {expected} {unit}, got {got}", mismatch=mismatch)
 
 
@@ -29,7 +29,7 @@ def _broadcast(call: Call) -> None:
         for a, b in zip(left[::-1], right[::-1], strict=False):
             if a != b and 1 not in (a, b):
                 message = f"cannot broadcast {list(left)} with {list(right)}"
-                raise Refusal(message, mismatch=Mismatch(b, a, "elements"))
+                raise Refusal(message, mismatch=SizeMismatch(b, a, "elements"))
 
 
 def _broadcasts_to(source: tuple[int, ...], target: tuple[int, ...]) -> bool:
@@ -81,7 +81,7 @@ def _cat(call: Call) -> None:
             if a != b and axis != joined:
                 got = f"{list(shapes[0])} and {list(shape)}"
                 message = f"needs shapes that differ only along dim {joined}, got {got}"
-                raise Refusal(message, mismatch=Mismatch(a, b, "elements"))
+                raise Refusal(message, mismatch=SizeMismatch(a, b, "elements"))
 
 
 def _along_dim(call: Call) -> None:

@@ -16,7 +16,7 @@ _SMALL_COUNTS: Final = (2, 1)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Exploration:
     attempts: list[Attempt]
     shown: Attempt
     """The one that speaks for all."""
@@ -31,7 +31,7 @@ class Verdict:
         return [attempt for attempt in self.attempts if attempt.failure is None]
 
 
-def explore(plan: Plan, trial: Trial) -> Verdict:
+def explore(plan: Plan, trial: Trial) -> Exploration:
     pending, attempts = deque([Path()]), list[Attempt]()
     while pending and len(attempts) < MOST_PATHS:
         path = pending.popleft()
@@ -41,7 +41,7 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
         attempts.append(latest)
         failure = None if _is_ruled_out(latest) else latest.failure
         if failure and (not _guess(latest.guesses) or failure.kind is Kind.UNDECIDED):
-            return Verdict(attempts, latest, failure)
+            return Exploration(attempts, latest, failure)
         pending.extend(_other_paths(latest.guesses))
         is_usual = path.count is None and not path.alternate
         if is_usual and _refuses_a_size(latest) and not _is_ruled_out(latest):
@@ -52,9 +52,9 @@ def explore(plan: Plan, trial: Trial) -> Verdict:
     live = _without_refused_sizes(live) or live
     failed = [(attempt, attempt.failure) for attempt in live if attempt.failure]
     if len(failed) == len(live) and not pending and _is_one_fault(live):
-        return Verdict(attempts, *failed[0])
+        return Exploration(attempts, *failed[0])
     shown = next((attempt for attempt in live if attempt.failure is None), live[0])
-    return Verdict(attempts, shown, _doubt(live, unfinished=bool(pending)))
+    return Exploration(attempts, shown, _undecided(live, unfinished=bool(pending)))
 
 
 def _dropped_every_layer(attempt: Attempt) -> bool:
@@ -127,7 +127,7 @@ def _is_one_fault(attempts: list[Attempt]) -> bool:
     return len(faults) == 1 and (len(counts) > 1 or attempts[0].guesses.path.count is None)
 
 
-def _doubt(attempts: list[Attempt], unfinished: bool) -> Failure | None:
+def _undecided(attempts: list[Attempt], unfinished: bool) -> Failure | None:
     def undecided(guess: Guess, text: str, *notes: str) -> Failure:
         return Failure(Problem(guess.site, "inconclusive", text, notes=notes), Kind.UNDECIDED)
 

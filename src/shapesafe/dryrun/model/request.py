@@ -13,6 +13,7 @@ from shapesafe.dryrun import interrupts
 from shapesafe.dryrun.checks.annotations import Contracts
 from shapesafe.dryrun.diagnosis import as_finding, frames_of
 from shapesafe.dryrun.environment import Table, threads
+from shapesafe.dryrun.fake import inference
 from shapesafe.dryrun.fake.devices import CPU, current_gpu, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.model.batches import Batch, readings
@@ -59,7 +60,9 @@ class Request:
                 Session.prepare()
                 try:
                     with suppress(child.NoChild):
-                        return child.call_in_child(self.report)
+                        report, results = child.call_in_child(self._report_and_results)
+                        inference.remember(results)
+                        return report
                 except child.ChildDied:
                     return self._undecided(
                         "the process that ran it was ended, or crashed in native code",
@@ -100,6 +103,12 @@ class Request:
                 raise
             self.gpu = session.gpu
             return self._report(model, contracts)
+
+    def _report_and_results(self) -> tuple[Report, inference.Results]:
+        """The results of operators go back to the parent, which spares its next preflight them."""
+        old = set(inference.results)
+        report = self.report()
+        return report, {key: new for key, new in inference.results.items() if key not in old}
 
     def _report(self, model: nn.Module, contracts: Contracts) -> Report:
         device = self.device or device_of(model)

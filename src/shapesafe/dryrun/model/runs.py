@@ -8,7 +8,7 @@ from shapesafe.dryrun.diagnosis.findings import as_finding, spell_type
 from shapesafe.dryrun.model.batches import Batch
 from shapesafe.dryrun.model.examples import Examples
 from shapesafe.dryrun.model.inputs import InputError
-from shapesafe.dryrun.model.paths import Verdict, explore
+from shapesafe.dryrun.model.paths import Exploration, explore
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.model.report import Layer, Report
 from shapesafe.dryrun.model.sizing import Search
@@ -46,7 +46,7 @@ class Runs:
     def once(self, phases: Phase) -> Report:
         return self._report(self._first_run(phases))
 
-    def _first_run(self, phases: Phase) -> Verdict:
+    def _first_run(self, phases: Phase) -> Exploration:
         plan = self._plan
         verdict = explore(plan, Trial(plan.inputs.first, phases))
         is_searched = False
@@ -103,14 +103,14 @@ class Runs:
             text = f"{failure.problem.text}; this works, but not with its optional inputs"
             self._add(replace(failure.problem, text=text), "warning", verdict.shown)
 
-    def _can_search(self, verdict: Verdict) -> bool:
+    def _can_search(self, verdict: Exploration) -> bool:
         inputs = self._plan.inputs
         failures = [attempt.failure for attempt in verdict.attempts if attempt.failure]
         has_failed = any(failure.kind is not Kind.UNDECIDED for failure in failures)
         is_open = bool(inputs.chosen or inputs.alternatives)
         return is_open and has_failed and not verdict.passes
 
-    def _report(self, verdict: Verdict) -> Report:
+    def _report(self, verdict: Exploration) -> Report:
         plan, shown = self._plan, verdict.shown
         if verdict.failure is not None:
             self._add_failure(verdict.failure, verdict)
@@ -136,7 +136,7 @@ class Runs:
         others = [(other.sizes, other.failure.problem)] if other and other.failure else []
         self._findings.append(as_finding(problem, severity, self._home, run.sizes, others))
 
-    def _add_failure(self, failure: Failure, verdict: Verdict) -> None:
+    def _add_failure(self, failure: Failure, verdict: Exploration) -> None:
         shown, problem = verdict.shown, failure.problem
         if verdict.is_undecided:
             self._add(problem, "warning", shown)
@@ -159,7 +159,7 @@ class Runs:
         other = attempt(self._plan, replace(failed.trial, choice=choice, most_operators=budget))
         return other if other.failure and other.failure.place == failed.failure.place else None
 
-    def _add_unreached(self, verdict: Verdict) -> None:
+    def _add_unreached(self, verdict: Exploration) -> None:
         runs = [*verdict.passes, *self._others]
         misses = [run.missed for run in runs if run.missed is not None]
         always = set.intersection(*map(set, misses)) if misses else set()

@@ -88,17 +88,16 @@ def holds_fakes(value: object) -> bool:
 def drop_fakes(cache: Any) -> None:
     """Of a dict, a list or an `lru_cache`. Anything else is left as it is."""
     if isinstance(cache, dict) and len(cache) <= _MOST_ENTRIES:
-        for key in [key for key, value in dict.items(cache) if _is_fake_entry(value)]:
+        for key in [key for key, value in list(dict.items(cache)) if _is_fake_entry(value)]:
             del cache[key]
-    elif isinstance(cache, list) and has_fake_entry(cache):
+    elif isinstance(cache, list) and _has_fake_entry(cache):
         cache[:] = [entry for entry in cache if not _is_fake_entry(entry)]
     elif hasattr(type(cache), "cache_clear") and any(map(_is_fake_entry, _entries(cache))):
         cache.cache_clear()
 
 
-def has_fake_entry(cache: list[Any] | dict[Any, Any]) -> bool:
-    entries = dict.values(cache) if isinstance(cache, dict) else cache
-    return len(cache) <= _MOST_ENTRIES and any(map(_is_fake_entry, entries))
+def _has_fake_entry(cache: list[Any]) -> bool:
+    return len(cache) <= _MOST_ENTRIES and any(map(_is_fake_entry, cache))
 
 
 def _entries(cache: object) -> Iterator[object]:
