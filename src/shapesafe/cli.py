@@ -60,6 +60,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     add("--device", choices=("cuda", "cpu"), default="cuda", help="what the script finds")
     add("--gpus", type=_positive, default=1, metavar="N", help="how many GPUs it sees; default: 1")
+    add("--ranks", type=_positive, metavar="N", help="start it as torchrun would, with N processes")
     add("--time", type=float, metavar="SECONDS", help="the budget; default: 120")
     add("--scratch", metavar="DIR", help="keep what the script wrote, for a later run to find")
     add("--allow-network", action="store_true", help="let the script download")

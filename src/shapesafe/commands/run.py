@@ -56,6 +56,9 @@ def _summary(report: RunReport) -> Iterator[str]:
     if report.peak_memory_bytes:
         parts = ", ".join(f"{name} {_size(size)}" for name, size in report.memory.items() if size)
         yield f"Peak GPU memory: {_size(report.peak_memory_bytes)} ({parts})."
+    if any(report.rank_memory_bytes.values()):
+        peaks = (f"rank {rank} {_size(size)}" for rank, size in report.rank_memory_bytes.items())
+        yield f"By rank: {', '.join(peaks)}."
     if report.samples_read < report.samples:
         yield f"Samples read: {report.samples_read:,} of {report.samples:,}; --time reads more."
     if report.status == "passed":

@@ -13,6 +13,7 @@ Code: TypeAlias = Literal[
     "parameters",
     "broadcast",
     "index",
+    "collective",
     "crash",
     "annotation",
     "syntax",

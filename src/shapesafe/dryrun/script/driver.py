@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -31,6 +32,8 @@ from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.memory import PeakMemory
 from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError
 from shapesafe.dryrun.script.patches import cuda, exporting, libraries, parallel, saving, tensors
+from shapesafe.dryrun.script.ranks.job import Ranks
+from shapesafe.dryrun.script.ranks.peer import Halted
 from shapesafe.dryrun.script.report import RunReport
 from shapesafe.dryrun.script.sandbox.confinement import Sandbox
 from shapesafe.dryrun.script.source.importer import InstrumentingFinder, compile_instrumented
@@ -63,11 +66,13 @@ class ScriptRun:
         self._job, self._sandbox, self._target = job, sandbox, Target(options)
         has_gpu = options.device == "cuda"
         place = stand_in(torch.device("cuda")) if has_gpu else CPU
-        self._session = ScriptSession(place, gpus=options.gpus * has_gpu)
+        self._session = ScriptSession(place, gpus=options.gpus_per_machine * has_gpu)
         self._is_users = cache(self._owns)
         self._progress = Progress(Program(), self._session, self._is_users, job.allowance)
         self._loaders = Loaders(self._progress, self._session)
         self._memory = PeakMemory(self._session)
+        overlay = sandbox.files.overlay
+        self._ranks = Ranks(job, self._session, self._progress, overlay, self._attempt)
         self._stack = ExitStack()
         self._findings: list[Finding] = []
         self._checks_annotations = self._has_started_child = False
@@ -82,13 +87,19 @@ class ScriptRun:
         checks = [check for check in all_checks(session) if not isinstance(check, Annotations)]
         counter = ActivityCounter(self._progress, session.modules)
         listeners = [*checks, OptimizerParameters(session), counter, self._memory]
-        self._stack.enter_context(session.listening(*listeners))
+        self._stack.enter_context(session.listening(*listeners, self._ranks.listener))
         self._install_hooks()
+        return self._ranks.report(self._attempt(lambda: self._ranks.run(self._run_target)))
+
+    def _attempt(self, work: Callable[[], object]) -> RunReport:
+        session = self._session
         try:
-            self._run_target()
+            work()
             self._read_skipped_samples()
         except RunError:
             raise
+        except Halted:
+            pass
         except BaseException as error:
             sys.setprofile(None)
             self._judge(error)
@@ -115,6 +126,7 @@ class ScriptRun:
             "real operators": [lambda session: scripts.not_faking()],
             "tensors": tensors.ROWS,
             "loaders": self._loaders.rows,
+            "ranks": self._ranks.rows(),
             "libraries": libraries.rows(files),
         }
 
@@ -147,6 +159,7 @@ class ScriptRun:
 
     def _note_reading_back(self) -> None:
         """A log or a folder of checkpoints lacks what the skipped iterations would have added."""
+        self._ranks.note_reading_back()
         if self._progress.has_skipped and (site := current_site()) is not None:
             names = self._progress.program.results_at(site.file, site.line)
             self._progress.uncertainty.add(names, NOT_WRITTEN)
@@ -189,6 +202,7 @@ class ScriptRun:
         sandbox, progress = self._sandbox, self._progress
         has_lost_files = self._has_started_child or self._target.has_skipped_magic
         limits = Limits(sandbox.has_kernel_guard, sandbox.network.refused, has_lost_files)
+        limits = replace(limits, lacks_ranks=self._ranks.lacks_ranks)
         if os.environ.get("SHAPESAFE_TRACEBACK"):
             traceback.print_exception(error)
         verdict = Verdict(error, self._session, progress, limits)

@@ -50,12 +50,14 @@ class Hooks:
         is_made_up = made_up.questions[0] != asked or condition.name in self._flags
         made_up.questions[0] = asked
         branch, progress = condition.branch, self._progress
-        if is_made_up and condition.can_steer and get_ident() == self._thread:
+        if is_steered := is_made_up and condition.can_steer and get_ident() == self._thread:
             truth = steer(branch, progress.loops, progress.uncertainty) != condition.is_negated
         elif branch.loop is not None and progress.loops and self._ends_stuck_loop(condition):
             progress.uncertainty.add(condition.reads, STEERED)
             truth = (branch.true.ending is Ending.LEAVES_LOOP) != condition.is_negated
         branch.side(truth != condition.is_negated).taken = True
+        if progress.on_decision is not None:
+            progress.on_decision(condition, truth, is_steered)
         return truth
 
     def _ends_stuck_loop(self, condition: Condition) -> bool:

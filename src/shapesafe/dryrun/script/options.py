@@ -18,6 +18,7 @@ class RunOptions:
     is_module: bool = False
     device: str = "cuda"
     gpus: int = 1
+    ranks: int | None = None
     time: float | None = None
     scratch: str | None = None
     allow_network: bool = False
@@ -27,8 +28,15 @@ class RunOptions:
             raise RunError(f"device must be 'cuda' or 'cpu', got {self.device!r}")
         if not isinstance(self.gpus, int) or not 1 <= self.gpus <= 64:
             raise RunError(f"gpus must be a whole number from 1 to 64, got {self.gpus!r}")
+        if self.ranks is not None and not (type(self.ranks) is int and 1 <= self.ranks <= 65_536):
+            raise RunError(f"ranks must be a whole number from 1 to 65536, got {self.ranks!r}")
         if self.time is not None and not 0 < self.time < 1e6:
             raise RunError(f"time must be between 0 and a million seconds, got {self.time!r}")
+
+    @property
+    def gpus_per_machine(self) -> int:
+        """A job's machines have 8, unless `gpus` gives another number."""
+        return min(self.ranks, 8) if self.ranks and self.gpus == 1 else self.gpus
 
 
 @dataclass(frozen=True, kw_only=True)

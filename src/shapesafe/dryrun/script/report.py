@@ -22,6 +22,8 @@ class RunReport:
     """What `torch.cuda.max_memory_reserved` would give."""
     memory: dict[str, int] = field(default_factory=dict)
     """The peak's bytes for parameters, gradients, optimizer state and activations."""
+    rank_memory_bytes: dict[str, int] = field(default_factory=dict)
+    """The peak of each rank that ran, by its number. The other figures are the greatest's."""
     samples_read: int = 0
     """In one pass over each data loader that was used."""
     samples: int = 0

@@ -49,6 +49,7 @@ class Limits:
     refused_hosts: list[str]
     has_lost_files: bool
     """Whether a child process or a notebook's magic may have meant to make a file."""
+    lacks_ranks: bool = False
 
 
 class Verdict:
@@ -66,7 +67,7 @@ class Verdict:
         problem = self._described()
         if problem.code == "inconclusive":
             return problem
-        if (reason := self._limit() or self._dependence(problem)) is None:
+        if (reason := self._limit() or self.dependence(problem)) is None:
             return problem
         text = f"cannot tell if this fails for real, as {reason}. In the dry run: {problem.text}"
         return replace(problem, code="inconclusive", text=text)
@@ -138,13 +139,19 @@ class Verdict:
             return "the dry run's standard input is empty"
         if limits.has_lost_files and (is_missing or is_external):
             return "a child process or a magic could not write its files"
+        if (
+            is_missing
+            and limits.lacks_ranks
+            and re.search(r"\d", str(self._error).partition(": ")[2])
+        ):
+            return "a rank that did not run may have been the one to write the file"
         if is_missing and self._progress.uncertainty.may_lack_a_file():
             return "a branch on a made-up value may have been the one to write the file"
         if "MadeUp_" in text or "FakeTensor" in text:
             return _MADE_UP
         return None
 
-    def _dependence(self, problem: Problem) -> str | None:
+    def dependence(self, problem: Problem) -> str | None:
         """Why what failed may differ in the real run."""
         error, uncertainty = self._error, self._progress.uncertainty
         names = self._names(self._own)
@@ -159,7 +166,7 @@ class Verdict:
                 return f"a branch on a made-up value did not assign {min(unset)}"
             if missing is not None and self._fault is None:
                 return None
-        if problem.code in ("dtype", "device", "grad", "layout", "parameters"):
+        if problem.code in ("dtype", "device", "grad", "layout", "parameters", "collective"):
             return None
         if isinstance(error, OSError | ImportError):  # Only what a path can be made of counts.
             paths = {name for name in names if any(map(_is_path_part, self._values({name})))}

@@ -35,6 +35,7 @@ class _Stop(NamedTuple):
 class Loop:
     def __init__(self, progress: Progress, number: int, frame: FrameType) -> None:
         self.number = number
+        self.source = frame.f_code.co_filename, frame.f_lineno
         self.iteration = -1
         self.turns = 0
         """The iterations that really ran, and used the fake machine."""
@@ -290,8 +291,8 @@ class Loop:
         if not (is_exact or is_needed):
             return
         drawn = list(self._drawn_in_body())
-        count = (most or 0) if self._items is None else self._items.pass_over(most)
-        if count:
+        skip = (lambda most: most or 0) if self._items is None else self._items.pass_over
+        if count := progress.pass_over(self, most, skip):
             for batches, stride in drawn:
                 batches.pass_over(count * stride)
             self._catch_up(growth, slots, forecast(count), count)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from shapesafe.dryrun.script.source.program import Program
+from shapesafe.dryrun.script.source.program import Condition, Program
 from shapesafe.dryrun.script.uncertainty import Uncertainty
 from shapesafe.torch_compat.dryrun import next_node_number
 
@@ -104,6 +104,12 @@ class Progress:
     steps_skipped: int = 0
     failure_context: tuple[BaseException | None, list[str]] = (None, [])
     """The latest exception that left a loop, and where the loops then stood."""
+    pass_over: Callable[["Loop", int | None, Callable[[int | None], int]], int] = (
+        lambda loop, most, skip: skip(most)
+    )
+    """Makes a skip of at most so many iterations. Ranks agree on it first."""
+    on_decision: Callable[[Condition, bool, bool], None] | None = None
+    """Told of each condition's outcome, and whether it was steered."""
 
     @property
     def work(self) -> int:

@@ -54,6 +54,15 @@ class Overlay:
         self.numbered: dict[str, str] = {}
         """The latest file that was written, by its path with the numbers taken out."""
 
+    def news(self) -> tuple[bool, bool, dict[str, str]]:
+        """What another process with the same scratch folder cannot see on the disk."""
+        return self._has_removed, self._has_links, self.numbered
+
+    def learn(self, news: tuple[bool, bool, dict[str, str]]) -> None:
+        self._has_removed |= news[0]
+        self._has_links |= news[1]
+        self.numbered = news[2] | self.numbered
+
     def covers(self, path: str) -> bool:
         return not (path + os.sep).startswith(self._untouched)
 

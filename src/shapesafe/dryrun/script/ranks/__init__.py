@@ -1,0 +1,1 @@
+"""Runs the first and the last rank of a job in turns, and compares their collectives."""

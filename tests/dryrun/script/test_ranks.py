@@ -1,0 +1,119 @@
+"""Jobs with several ranks. `make test-ranks` also runs each program on real gloo processes."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import shapesafe as ss
+from tests.dryrun.script.rank_programs import FAILING, HEAD, PASSING, SHARDED, UNDECIDED
+
+BEHIND_MAKE = pytest.mark.skipif(
+    not os.environ.get("SHAPESAFE_ALL_RANKS"), reason="make test-ranks"
+)
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="ranks are forks")
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_a_job_that_would_hang_fails(run, name):
+    assert run(FAILING[name], head=HEAD, ranks=2).status == "failed"
+
+
+@pytest.mark.parametrize("name", PASSING)
+def test_a_right_job_passes(run, name):
+    assert run(PASSING[name], head=HEAD, ranks=2).status == "passed"
+
+
+@pytest.mark.parametrize("name", UNDECIDED)
+def test_what_cannot_be_followed_is_inconclusive(run, name):
+    assert run(UNDECIDED[name], head=HEAD, ranks=4).status == "inconclusive"
+
+
+@pytest.mark.parametrize("name", SHARDED)
+def test_sharded_models(run, name):
+    run(SHARDED[name], head=HEAD, ranks=2)
+
+
+@BEHIND_MAKE
+@pytest.mark.parametrize("ranks", [3, 512])
+@pytest.mark.parametrize("name", PASSING)
+def test_the_ranks_that_do_not_run_cause_no_error(forks, tmp_path, name, ranks):
+    (tmp_path / "train.py").write_text(HEAD + textwrap.dedent(PASSING[name]))
+    report = forks.dry_run(tmp_path, "train.py", ranks=ranks, allowance=300)
+    assert report.status != "failed", report.findings
+
+
+@BEHIND_MAKE
+@pytest.mark.parametrize("name", [*FAILING, *PASSING])
+def test_the_verdict_is_that_of_real_gloo_processes(tmp_path, name):
+    (tmp_path / "train.py").write_text(HEAD + textwrap.dedent((FAILING | PASSING)[name]))
+    command = [sys.executable, "-m", "tests.dryrun.script.gloo", str(tmp_path)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.stdout.split()[-1] == ("failed" if name in FAILING else "passed"), done.stderr
+
+
+def test_a_cpu_tensor_is_refused_by_nccl_only(run):
+    text = """
+    dist.all_reduce(torch.ones(1), group=dist.new_group(backend="gloo"))
+    assert dist.get_backend() == "nccl"
+    dist.all_reduce(torch.ones(1))  # error: collective
+    """
+    run(text, head=HEAD, ranks=2)
+
+
+def test_the_last_of_many_ranks_runs_on_the_last_gpu_of_its_machine(run):
+    text = """
+    assert (world, torch.cuda.device_count()) == (512, 8)
+    for _ in range(100_000):
+        step()
+    if rank == 511:
+        assert device.index == 7
+        large = torch.empty(1 << 28, device=device)
+        model(torch.ones(1, 5, device=device))  # error: shape
+    """
+    report = run(text, head=HEAD, ranks=512)
+    assert report.findings[0].details[-1] == "on rank 511"
+    assert report.steps_run + report.steps_skipped == 100_000
+    assert report.rank_memory_bytes["0"] < 1 << 30 < report.rank_memory_bytes["511"]
+    assert report.peak_memory_bytes == report.rank_memory_bytes["511"]
+
+
+def test_one_rank_needs_no_option(run):
+    text = """
+    torch.distributed.init_process_group("nccl", "tcp://127.0.0.1:1", rank=0, world_size=1)
+    model = nn.parallel.DistributedDataParallel(model, device_ids=[0])
+    step()
+    total = torch.tensor(3).cuda()
+    torch.distributed.all_reduce(total)
+    assert total == 3
+    """
+    assert run(text).status == "passed"
+
+
+def test_a_script_for_torchrun_asks_for_the_option(run):
+    report = run("torch.distributed.init_process_group('nccl')  # warning: inconclusive")
+    assert "--ranks" in report.findings[0].message
+
+
+def test_spawn_runs_the_ranks_and_then_the_parent(run):
+    text = """
+    import torch.distributed as dist
+    def main(rank, world, is_wrong):
+        dist.init_process_group("nccl", rank=rank, world_size=world)
+        if rank == world - 1:
+            torch.save(torch.ones(3), "last.pt")
+        if is_wrong and rank == 0:
+            dist.barrier()  # error: collective
+    torch.multiprocessing.spawn(main, (4, False), nprocs=torch.cuda.device_count())
+    assert torch.load("last.pt").sum() == 3 and not dist.is_initialized()
+    torch.multiprocessing.spawn(main, (4, True), nprocs=4)
+    """
+    run(text, gpus=4)
+
+
+@pytest.mark.parametrize("ranks", [0, -1, 1.5, "2", 10**6])
+def test_a_bad_number_of_ranks_is_refused(ranks):
+    with pytest.raises(ValueError, match="ranks must be a whole number"):
+        ss.dry_run(__file__, ranks=ranks)
