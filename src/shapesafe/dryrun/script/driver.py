@@ -25,6 +25,7 @@ from shapesafe.dryrun.environment import Table
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.script.data.loaders import Loaders
+from shapesafe.dryrun.script.frameworks import has_training_loop
 from shapesafe.dryrun.script.gpus import DEFAULT_GPU
 from shapesafe.dryrun.script.hooks import Hooks
 from shapesafe.dryrun.script.loops.activity import ActivityCounter
@@ -68,7 +69,8 @@ class ScriptRun:
         place = stand_in(torch.device("cuda")) if has_gpu else CPU
         self._session = ScriptSession(place, gpus=options.gpus_per_machine * has_gpu)
         self._is_users = cache(self._owns)
-        self._progress = Progress(Program(), self._session, self._is_users, job.allowance)
+        self._is_followed = cache(lambda file: self._is_users(file) or has_training_loop(file))
+        self._progress = Progress(Program(), self._session, self._is_followed, job.allowance)
         self._loaders = Loaders(self._progress, self._session)
         self._memory = PeakMemory(self._session)
         overlay = sandbox.files.overlay
@@ -127,7 +129,7 @@ class ScriptRun:
             "tensors": tensors.ROWS,
             "loaders": self._loaders.rows,
             "ranks": self._ranks.rows(),
-            "libraries": libraries.rows(files),
+            "libraries": libraries.rows(files, self._sandbox.network),
         }
 
     def _owns(self, file: str) -> bool:
@@ -137,7 +139,7 @@ class ScriptRun:
     def _install_hooks(self) -> None:
         progress, children = self._progress, self._sandbox.children
         vars(builtins)[HOOKS] = Hooks(progress, self._session)
-        finder = InstrumentingFinder(self._compile, self._is_users)
+        finder = InstrumentingFinder(self._compile, self._is_followed)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
         children.on_start, children.on_refused_write = self._note_child, self._note_refused_write
         self._sandbox.files.on_reading_back = self._note_reading_back
@@ -147,6 +149,8 @@ class ScriptRun:
 
     def _compile(self, text: str | bytes, file: str) -> CodeType:
         program = self._progress.program
+        if not self._is_users(file):
+            program.frameworks.add(file)
         code = compile_instrumented(text, file, program)
         # Watching every call is slow, so it starts only once it can find something.
         if not self._checks_annotations and program.imported_packages(file) & _SHAPE_ANNOTATIONS:
@@ -182,6 +186,8 @@ class ScriptRun:
                 raise RunError(
                     "the script refused its arguments, as it says above. Give them after its name"
                 ) from None
+            if isinstance(stop.__context__, Exception) and not self._is_users(frames_of(stop)[0][1].file):
+                raise stop.__context__ from None  # A launcher has printed it, and given up.
             raise
 
     def _read_skipped_samples(self) -> None:
@@ -201,7 +207,7 @@ class ScriptRun:
             return
         sandbox, progress = self._sandbox, self._progress
         has_lost_files = self._has_started_child or self._target.has_skipped_magic
-        limits = Limits(sandbox.has_kernel_guard, sandbox.network.refused, has_lost_files)
+        limits = Limits(sandbox.has_kernel_guard, sandbox.network, has_lost_files)
         limits = replace(limits, lacks_ranks=self._ranks.lacks_ranks)
         if os.environ.get("SHAPESAFE_TRACEBACK"):
             traceback.print_exception(error)

@@ -34,6 +34,8 @@ _ENVIRONMENT: Final = {
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_XET": "1",  # It would write weights natively.
+    "HYDRA_FULL_ERROR": "1",  # Otherwise Hydra swallows the exception.
 }
 
 

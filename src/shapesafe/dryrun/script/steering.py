@@ -14,8 +14,9 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
     """Each side that goes on is taken once, and then always the one that keeps the run going."""
     if not branch.is_steered:
         branch.is_steered = True
-        uncertainty.steered.append(branch)
-        uncertainty.add(branch.grown, STEERED)
+        if branch.is_users:
+            uncertainty.steered.append(branch)
+            uncertainty.add(branch.grown, STEERED)
     loop = loops[-1] if loops else None
     for outcome in (True, False):
         if branch.side(outcome).ending is Ending.STOPS:

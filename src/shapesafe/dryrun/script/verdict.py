@@ -17,6 +17,7 @@ from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.uncertainty import Uncertainty
@@ -36,6 +37,7 @@ _BOOKKEEPING: Final = tuple(
     os.path.join("script", "loops", f"{name}.py")
     for name in ("bookkeeping", "counters", "growth", "state")
 )
+_HUB_CLIENTS: Final = ("huggingface_hub", "transformers", "timm", "peft", "diffusers", "datasets")
 _MADE_UP: Final = "it depends on a made-up value"
 _LONGEST_MESSAGE: Final = 400
 _MOST_NOTES: Final = 8
@@ -46,7 +48,7 @@ class Limits:
     """What the dry run has kept the script from doing."""
 
     refuses_writes: bool
-    refused_hosts: list[str]
+    network: Network
     has_lost_files: bool
     """Whether a child process or a notebook's magic may have meant to make a file."""
     lacks_ranks: bool = False
@@ -60,7 +62,7 @@ class Verdict:
         self._frames = frames_of(error)
         self._site = blamed_site(site for _, site in self._frames)
         self._fault = session.fault if session.fault and session.fault.error is error else None
-        self._own = [(f, s) for f, s in self._frames if s.file in progress.program.trees]
+        self._own = [(f, s) for f, s in self._frames if progress.program.is_users(s.file)]
 
     def problem(self) -> Problem:
         """Its code is `inconclusive` unless the real run fails here too."""
@@ -129,9 +131,16 @@ class Verdict:
         text, limits = " ".join(map(str, causes)), self._limits
         is_missing = any(isinstance(c, FileNotFoundError) for c in causes)
         is_external = any(isinstance(cause, OSError) for cause in causes)
-        if limits.refused_hosts and (is_external or "download" in text.lower()):
+        is_hubs = self._raiser().partition(".")[0] in _HUB_CLIENTS
+        if is_hubs and limits.network.missing and (is_external or "offline" in text.lower()):
+            needed = [name for name in limits.network.missing if "adapter_" not in name]
+            files = ", ".join(list(dict.fromkeys(needed or limits.network.missing))[-2:])
+            return f"the local cache lacks {files} (see --allow-network)"
+        if is_hubs and "offline" in text.lower():
+            return "the dry run does not connect to the hub (see --allow-network)"
+        if limits.network.refused and (is_external or "download" in text.lower()):
             return (
-                f"the dry run did not connect to {limits.refused_hosts[-1]} (see --allow-network)"
+                f"the dry run did not connect to {limits.network.refused[-1]} (see --allow-network)"
             )
         if limits.refuses_writes and "permission denied" in text.lower():
             return "the dry run lets no native code or child process write a file"
@@ -172,6 +181,8 @@ class Verdict:
             paths = {name for name in names if any(map(_is_path_part, self._values({name})))}
             stale = self._sources(paths) & uncertainty.sizes.keys()
             return _behind(stale, uncertainty) if stale else None
+        if self._progress.has_skipped_in_framework and self._is_frameworks():
+            return "the framework raised it, after iterations of its loops were skipped"
         sources = self._sources(names)
         if stale := sources & uncertainty.sizes.keys():
             return _behind(stale, uncertainty)
@@ -186,6 +197,12 @@ class Verdict:
         if repeated := sources & uncertainty.contents:
             return f"it depends on the items of {min(repeated)}, which skipped iterations repeat"
         return _MADE_UP if self._uses_made_up(sources) else None
+
+    def _is_frameworks(self) -> bool:
+        """Whether it came from a framework's own bookkeeping, and not from the model or a hook."""
+        program = self._progress.program
+        files = (s.file for _, s in self._frames if s.file in program.trees)
+        return self._fault is None and next(files, "") in program.frameworks
 
     def _names(self, frames: list[tuple[FrameType, Site]]) -> set[str]:
         program = self._progress.program

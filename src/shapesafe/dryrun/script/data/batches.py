@@ -8,7 +8,7 @@ import copy
 import multiprocessing
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, Final, Self
@@ -24,6 +24,7 @@ from shapesafe.dryrun.sites import Site, current_site
 from shapesafe.torch_compat import scripts
 
 _RECENT_ITERATORS: Final = 4
+_MOST_BATCHES_PASSED: Final = 10_000_000
 _MOST_BATCH_SIZES: Final = 8
 _STREAM_SAMPLES_READ: Final = 20_000
 
@@ -110,6 +111,14 @@ class Coverage:
         self.first_indices: Any = None
         self.latest_batch: Any = None
         self.sizes: set[int] = set()
+        self.drawn = 0
+        """The samples in `skipped`."""
+
+    @property
+    def has_unread(self) -> bool:
+        """False once a sampler that draws with replacement has given the dataset's worth."""
+        dataset = self.loader.dataset
+        return not isinstance(dataset, Sized) or self.read + self.drawn < len(dataset)
 
 
 class Batches:
@@ -160,15 +169,20 @@ class Batches:
         return self._batch
 
     def pass_over(self, count: int) -> None:
-        """Drop so many batches, unless the last is among them."""
-        if self.remaining is not None and count < self.remaining:
-            self.position += count
+        """Drop so many batches, but not the last."""
+        if self.remaining is not None and (count := min(count, self.remaining - 1)) > 0:
+            # Where an all but endless loader stands does not matter.
+            is_endless = self.remaining > _MOST_BATCHES_PASSED
             for indices in islice(self._indices, count):
+                self.position += 1
                 self._note_skipped(indices)
+                if is_endless and not self.coverage.has_unread:
+                    break
 
     def _note_skipped(self, indices: Any) -> None:
-        if self._is_first_pass and not self._is_stream:
+        if self._is_first_pass and not self._is_stream and self.coverage.has_unread:
             self.coverage.skipped.append(indices)
+            self.coverage.drawn += size_of(indices)
 
     def _can_skip(self, indices: Any) -> bool:
         if self._batch is None:

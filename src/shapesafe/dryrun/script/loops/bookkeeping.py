@@ -30,6 +30,10 @@ def change_of(slot: Slot, before: Any, progress: Progress) -> Any:
 
 def is_exact(slot: Slot, change: Any, is_regular: bool, progress: Progress) -> bool:
     """Whether `advance` gives this slot what the real run would."""
+    if slot.is_frameworks:  # A failure in a framework's own bookkeeping is never an error.
+        return True
+    if slot.kind is Kind.AXIS and isinstance(slot.holder, tuple):
+        return False
     if slot.kind is Kind.NUMBER:
         return is_regular and _update_of(slot, progress)[0] is not Update.OTHER
     return is_regular and slot.kind is not Kind.OPAQUE and 0 <= change <= _MOST_ITEMS
@@ -51,7 +55,7 @@ def advance(
             progress.uncertainty.add([slot.name], SKIPPED)
         if slot.name in held:
             continue
-        if slot.name in progress.program.dataflow.uneven:  # Two equal changes may be luck.
+        if slot.name in progress.program.dataflow.uneven and not slot.is_frameworks:  # Two equal changes may be luck.
             progress.uncertainty.contents.add(slot.name)
         if slot.kind is Kind.NUMBER:
             _advance_number(slot, change, progress)

@@ -145,7 +145,7 @@ class Counter:
                 yield from (self.right.start, self.right.stop)
             elif len(self.right) <= _MOST_MILESTONES:
                 yield from (item for item in self.right if type(item) is int)
-        elif isinstance(self.right, int) and self.right > 0:
+        elif isinstance(self.right, int) and self.right > abs(slope):
             below = math.floor((value - self.remainder) / self.right) + (slope > 0)
             yield below * self.right + self.remainder
 

@@ -1,8 +1,9 @@
 """One run of one loop, which decides after each iteration whether to skip some."""
 
+import math
 from collections.abc import Iterable, Iterator
 from types import FrameType, TracebackType
-from typing import Any, Final, NamedTuple, Self
+from typing import Any, Final, Self
 
 from shapesafe.dryrun.script.loops.bookkeeping import advance, change_of, forget_contents, is_exact
 from shapesafe.dryrun.script.loops.counters import Counter, Period
@@ -18,18 +19,11 @@ _STEPS: Final = 0
 _SHORTEST_SKIP: Final = 2
 _SAMPLES_NEEDED: Final = 2
 _UNTRAINED_ALLOWANCE: Final = 3
-_INEXACT_ALLOWANCE: Final = 8
+_INEXACT_ALLOWANCE: Final = 5
 """A skip that leaves state behind is made only to save this many times the allowance."""
 _TURNS_FOR_DATA_TO_END_IT: Final = 100
 _MOST_CALLEE_SETS: Final = 100
 _TURNS_UNTIL_STUCK: Final = 30
-
-
-class _Stop(NamedTuple):
-    """The next iteration that must run, and the counter that says so."""
-
-    iteration: int
-    counter: Counter | None = None
 
 
 class Loop:
@@ -45,6 +39,7 @@ class Loop:
         """Whether it has run for long, and no counter is going to end it."""
         self._progress, self._frame = progress, frame
         self._site = progress.program.loops[number]
+        self._is_frameworks = frame.f_code.co_filename in progress.program.frameworks
         self._items: Items | None = None
         self._batches: Batches | None = None
         self._counters: dict[int, Counter] = {}
@@ -106,7 +101,7 @@ class Loop:
 
     @property
     def is_endless(self) -> bool:
-        if self._batches is not None or self.remaining is not None:
+        if self._batches is not None or self.remaining is not None or self._is_frameworks:
             return False
         return self._next_exit(self.iteration) is None
 
@@ -114,6 +109,8 @@ class Loop:
         """Such as "epoch 150"."""
         if self._batches is not None:
             return str(self._batches)
+        if self._is_frameworks and self._site.targets != ("epoch",):
+            return None
         if self._items is not None and self._items.latest is not None and self._site.targets:
             return f"{self._site.targets[0].strip('_') or 'iteration'} {self._items.latest}"
         return f"iteration {self.iteration}" if self.turns else None
@@ -185,13 +182,22 @@ class Loop:
 
     def _is_worth(self, allowance: int) -> bool:
         """Whether running every iteration would take the run past this much work."""
-        remaining = self.remaining
-        if remaining is None and (end := self._next_exit(self.iteration + 1)) is not None:
-            remaining = end - self.iteration
+        remaining = self._expected_remaining()
         if remaining is not None and remaining <= _SHORTEST_SKIP:
             return False
-        cost = self._spent // self.turns if self.turns > 2 else self._progress.work - self._work
-        return self._progress.work + (remaining or 0) * cost > allowance
+        if remaining is None and self._is_frameworks:  # It hides its end behind a property.
+            return True
+        progress, ahead = self._progress, remaining or 0
+        cost = self._spent // self.turns if self.turns > 2 else progress.work - self._work
+        # The loops round this one will run it again.
+        rounds = math.prod(1 + (loop._expected_remaining() or 0) for loop in progress.loops[:-1])
+        whole = ahead + self.iteration + 1
+        return progress.work + (ahead + (rounds - 1) * whole) * cost > allowance
+
+    def _expected_remaining(self) -> int | None:
+        if self.remaining is None and (end := self._next_exit(self.iteration + 1)) is not None:
+            return end - self.iteration
+        return self.remaining
 
     def _read_counters(self, growth: Growth) -> None:
         progress = self._progress
@@ -236,23 +242,25 @@ class Loop:
             not (test.is_comparison or test.branch.is_steered) and test.reads & self._site.assigned
             for test in self._site.exits
         )
-        if is_data_dependent and self.turns < _TURNS_FOR_DATA_TO_END_IT:
+        if is_data_dependent and not self._is_frameworks and self.turns < _TURNS_FOR_DATA_TO_END_IT:
             return False
         return growth.samples_of() >= _SAMPLES_NEEDED
 
-    def _stops(self, growth: Growth, start: int) -> Iterator[_Stop]:
-        periods = self._periods()
-        for probes, period in periods.items():
+    def _stops(self, growth: Growth, start: int) -> Iterator[int]:
+        """Iterations from `start` on that must run."""
+        for probes, period in self._periods().items():
             if growth.samples_of(probes) < _SAMPLES_NEEDED:
-                yield _Stop(period.next_from(start))
+                yield period.next_from(start)
         for counter in self._counters.values():
-            is_wanted = counter.period is None and (self._is_exit(counter) or not counter.is_spent)
+            is_exit = self._is_exit(counter)
+            is_wanted = counter.period is None and (is_exit or not counter.is_spent)
             if is_wanted and (change := counter.next_change(start)) is not None:
-                is_exit = self._is_exit(counter)  # The last whole iteration comes before it.
-                yield _Stop(change - is_exit, None if is_exit else counter)
+                counter.expected = change
+                # The last whole iteration comes before an exit, which a framework hides in a call.
+                yield change - (is_exit or self._is_frameworks)
         for batches, stride in self._drawn_in_body():
             if batches.remaining is not None and not batches.has_ended_before:
-                yield _Stop(start + max(batches.remaining - 1, 0) // stride)
+                yield start + max(batches.remaining - 1, 0) // stride
 
     def _drawn_in_body(self) -> Iterator[tuple[Batches, int]]:
         """The loaders that the body calls `next` on, with how often it does."""
@@ -263,15 +271,12 @@ class Loop:
 
     def _skip(self, growth: Growth, slots: dict[int, Slot]) -> None:
         progress, start = self._progress, self.iteration + 1
-        stops = list(self._stops(growth, start))
-        stop = min((stop.iteration for stop in stops), default=None)
-        for iteration, counter in stops:
-            if counter is not None:
-                counter.expected = iteration
+        stop = min(self._stops(growth, start), default=None)
         most = None if stop is None else stop - start
         if most is not None and most < _SHORTEST_SKIP:
             return
-        if most is None and (self._items is None or (self._site.exits and self.is_endless)):
+        is_bounded = self.remaining is not None or self._batches is not None
+        if most is None and (self._items is None or (self._site.exits and not is_bounded)):
             return
         periods = self._periods()
 
@@ -288,7 +293,8 @@ class Loop:
         is_needed = self._inexact_turns > 1 and self._is_worth(
             progress.allowance * _INEXACT_ALLOWANCE
         )
-        if not (is_exact or is_needed):
+        # A framework would hand the script predictions that are too short.
+        if not (is_exact or is_needed) or (self._is_frameworks and self._loses_rows(slots, forecast(guess))):
             return
         drawn = list(self._drawn_in_body())
         skip = (lambda most: most or 0) if self._items is None else self._items.pass_over
@@ -306,12 +312,18 @@ class Loop:
             and slots[key].value is not None
         )
 
+    def _loses_rows(self, slots: dict[int, Slot], forecast: Forecast) -> bool:
+        growing = (slots[key] for key, change in forecast.changes.items() if change and key in slots)
+        return any(slot.kind is Kind.AXIS and isinstance(slot.holder, tuple) for slot in growing)
+
     def _passed_over(self, stop: int) -> list[Counter]:
         """The tests that may change their outcome before `stop`, with an effect not learnt."""
+        carried = self._progress.program.dataflow.carried
         return [
             counter
             for counter in self._counters.values()
-            if (branch := counter.probe.branch) is not None and (branch.grown or branch.assigned)
+            if (branch := counter.probe.branch) is not None and (branch.grown or branch.assigned & carried)
+            if branch.is_users
             if not self._is_exit(counter) and counter.is_unforeseen(self.iteration + 1, stop)
         ]
 
@@ -339,6 +351,7 @@ class Loop:
         advance(untouched, forecast, count, held, progress)
         progress.steps_skipped += round(forecast.changes.get(_STEPS, 0))
         progress.has_skipped = True
+        progress.has_skipped_in_framework |= self._is_frameworks
         self.skips.append((start, count))
         self.iteration += count
         self._measures = self._measured(find_state(self._frame, progress))

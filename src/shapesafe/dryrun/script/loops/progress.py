@@ -73,7 +73,7 @@ class Activity(NamedTuple):
 class Progress:
     program: Program
     tensors: Tensors
-    is_users: Callable[[str], bool]
+    is_instrumented: Callable[[str], bool]
     allowance: int
     """The work that is done in full: a run that needs no more skips nothing."""
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
@@ -97,6 +97,7 @@ class Progress:
     """Whether a loader has just given its previous batch again."""
     met_last_batch: bool = False
     has_skipped: bool = False
+    has_skipped_in_framework: bool = False
     samples: int = 0
     backwards: int = 0
     callees: int = 0

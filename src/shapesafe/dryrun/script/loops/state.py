@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from itertools import islice
@@ -18,7 +18,7 @@ from torch import nn
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.made_up import MadeUpNumber
 
-_DEEPEST: Final = 6
+_DEEPEST: Final = 9
 _WIDEST: Final = 200
 _LONGEST_SEARCHED: Final = 32
 _NUMBERS: Final = (int, float, np.int64, np.float64)
@@ -56,6 +56,7 @@ class Slot:
     value: Any
     axis: int = 0
     is_scheduler: bool = False
+    is_frameworks: bool = False
 
 
 def find_state(frame: FrameType, progress: Progress) -> dict[int, Slot]:
@@ -63,7 +64,7 @@ def find_state(frame: FrameType, progress: Progress) -> dict[int, Slot]:
     search = _Search(progress)
     current: FrameType | None = frame
     while current is not None:
-        if progress.is_users(current.f_code.co_filename):
+        if progress.is_instrumented(current.f_code.co_filename):
             search.frame(current, hash(current.f_code))
         current = current.f_back
     return search.slots
@@ -77,6 +78,10 @@ def key_stride(mapping: object) -> int:
     return keys[0] - keys[1] if keys[0] - keys[1] == keys[-2] - keys[-1] > 0 else 0
 
 
+def _file_of(cls: type) -> str:
+    return getattr(sys.modules.get(cls.__module__), "__dict__", {}).get("__file__") or "<frozen>"
+
+
 def _package_of(cls: type) -> str:
     return (cls.__module__ or "").partition(".")[0]
 
@@ -86,16 +91,23 @@ class _Search:
         self.slots: dict[int, Slot] = {}
         self._progress, self._dataflow = progress, progress.program.dataflow
         self._seen: set[int] = set()
-        self._users: dict[type, bool] = {}
 
     def frame(self, frame: FrameType, path: int) -> None:
+        file = frame.f_code.co_filename
         if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-            for name, value in list(frame.f_locals.items()):
-                self._visit(frame, name, value, name, path, 0)
-        self._namespace(frame.f_globals, hash(frame.f_code.co_filename), 0)
+            self._members(frame, frame.f_locals, file, path, 0)
+        self._namespace(frame.f_globals, hash(file), 0)
+
+    def _members(self, holder: Any, members: Any, file: str, path: int, depth: int) -> None:
+        """`file` holds the code that names them."""
+        is_frameworks = file in self._progress.program.frameworks
+        for name, value in list(members.items()):
+            self._visit(holder, name, value, name, path, depth)
+            if is_frameworks and (slot := self.slots.get(key := hash((path, name)))) is not None:
+                self.slots[key] = replace(slot, is_frameworks=True)
 
     def _namespace(self, names: dict[str, Any], path: int, depth: int) -> None:
-        if self._is_new(names):
+        if names.get("__file__") not in self._progress.program.frameworks and self._is_new(names):
             for name, value in list(names.items()):
                 if isinstance(name, str) and not name.startswith("__"):
                     self._visit(names, name, value, name, path, depth)
@@ -149,17 +161,17 @@ class _Search:
             if isinstance(value, dict):
                 self._mapping(value, name, path, depth)
         elif kind is FunctionType:
-            if self._progress.is_users(value.__code__.co_filename):
+            if self._progress.is_instrumented(value.__code__.co_filename):
                 self._closure(value, path, depth)
         elif kind is GeneratorType:
             frame = value.gi_frame
-            if frame is not None and self._progress.is_users(frame.f_code.co_filename):
+            if frame is not None and self._progress.is_instrumented(frame.f_code.co_filename):
                 self.frame(frame, path)
         elif issubclass(kind, ModuleType):
-            if self._progress.is_users(vars(value).get("__file__") or "<frozen>"):
+            if self._progress.is_instrumented(vars(value).get("__file__") or "<frozen>"):
                 self._namespace(vars(value), hash(value.__file__), depth)
         elif issubclass(kind, type):
-            if self._is_users(value):
+            if self._is_instrumented(value):
                 for attribute, item in list(vars(value).items()):
                     self._visit(value, attribute, item, attribute, path, depth)
         else:
@@ -182,26 +194,22 @@ class _Search:
             except ValueError:  # It is not bound yet.
                 continue
 
-    def _is_users(self, cls: type) -> bool:
-        if cls not in self._users:
-            file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-            self._users[cls] = file is not None and self._progress.is_users(file)
-        return self._users[cls]
+    def _is_instrumented(self, cls: type) -> bool:
+        return self._progress.is_instrumented(_file_of(cls))
 
     def _instance(self, value: Any, name: str, path: int, depth: int) -> None:
         kind = type(value)
         attributes = _attributes(value)
         if isinstance(value, nn.Module):
             for child_name, child in value.named_children():
-                self._visit(None, child_name, child, name, path, min(depth, _DEEPEST - 2))
+                self._visit(None, child_name, child, name, path, min(depth, _DEEPEST - 4))
             attributes = {k: v for k, v in attributes.items() if k not in _module_attributes()}
             for buffer_name, buffer in value.named_buffers(recurse=False):
                 self._visit(value, buffer_name, buffer, buffer_name, path, depth)
         if _is_scheduler(value):
             self._scheduler(value, name, path)
-        elif self._is_users(kind) or _package_of(kind) in _PLAIN_HOLDERS or kind is SimpleNamespace:
-            for attribute, item in list(attributes.items()):
-                self._visit(value, attribute, item, attribute, path, depth)
+        elif self._is_instrumented(kind) or _package_of(kind) in _PLAIN_HOLDERS or kind is SimpleNamespace:
+            self._members(value, attributes, _file_of(kind), path, depth)
         elif _package_of(kind) not in _IGNORED_PACKAGES:
             measure = sum(_measures(attributes))
             self.slots[path] = Slot(Kind.OPAQUE, measure, name, None, None, None)

@@ -221,7 +221,7 @@ def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
         torch.backends.cuda: {"is_built": _giving(True)},
     }
     for_all: dict[Any, dict[str, Any]] = {
-        torch.cuda: answers,
+        **dict.fromkeys((torch.cuda, torch.cuda.random, torch.cuda.memory), answers),
         torch.cuda.nvtx: dict.fromkeys(("range_push", "range_pop", "mark"), _giving(None)),
         torch.version: {"cuda": torch.version.cuda or "12.8"},
     }

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any, Final, NamedTuple
 
 from shapesafe.dryrun.environment import Patch, Row
-from shapesafe.dryrun.script import made_up
+from shapesafe.dryrun.script import frameworks, made_up
 from shapesafe.dryrun.script.patches import exporting, safetensors
 from shapesafe.dryrun.script.patches.imports import adapting
 from shapesafe.dryrun.script.sandbox.files import Files
+from shapesafe.dryrun.script.sandbox.network import Network
 
 
 class _PathArgument(NamedTuple):
@@ -99,10 +100,11 @@ def _sleeping(session: object, original: Callable[[float], None]) -> Any:
     return sleep
 
 
-def rows(files: Files) -> list[Row]:
+def rows(files: Files, network: Network) -> list[Row]:
     adapters: dict[str, Callable[[Any], None]] = {
         **{name: functools.partial(_redirect, files, rows) for name, rows in _NATIVE_FILES.items()},
         **safetensors.adapters(files),
+        **frameworks.adapters(network),
         "matplotlib.pyplot": _no_windows,
         "yaml.representer": _plain_numbers,
         "torch.onnx": lambda onnx: vars(onnx).update(export=exporting.export_onnx),

@@ -28,6 +28,7 @@ def confine(job: Job) -> Sandbox:
     is_guarded = job.uses_kernel and landlock.confine(map(os.path.realpath, writable), ports)
     if ports is not None:
         network.refuse()
+        os.environ["HF_HUB_OFFLINE"] = "1"  # It uses its cache at once, and does not retry.
     children = Children()
     children.watch(is_guarded)
     redirect_files(files)

@@ -21,6 +21,8 @@ class Network:
             self.ports: list[int] = [probe.getsockname()[1] for probe in probes]
         self.refused: list[str] = []
         """The hosts that the script tried to reach."""
+        self.missing: list[str] = []
+        """The files that a model hub's client looked for in its cache, in vain."""
         self._servers: dict[int, int] = {}
         self._bound = 0
 

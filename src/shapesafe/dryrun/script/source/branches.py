@@ -39,6 +39,7 @@ class Branch:
     loop: int | None = None
     """The innermost loop round it, in its own function."""
     is_steered: bool = False
+    is_users: bool = True
 
     def side(self, outcome: bool) -> Side:
         return self.true if outcome else self.false

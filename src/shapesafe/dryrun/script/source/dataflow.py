@@ -79,8 +79,12 @@ class Dataflow:
         """For each name, those whose values went into its size."""
         self._sources: defaultdict[str, set[str]] = defaultdict(set)
 
-    def add(self, tree: ast.AST) -> None:
+    def add(self, tree: ast.AST, is_users: bool) -> None:
+        """Of a framework's file, only the counters are noted: its names would tie all to all."""
         for node in ast.walk(tree):
+            if not is_users:
+                self.carried.update(() if isinstance(node, ast.Call) else grown_names(node))
+                continue
             for target, value in assignments(node):
                 self._flow(target_names(target), value)
                 self._note_items(target)

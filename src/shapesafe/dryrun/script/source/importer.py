@@ -18,7 +18,7 @@ def compile_instrumented(text: str | bytes, file: str, program: Program) -> Code
     with warnings.catch_warnings(action="ignore"):
         if file not in program.trees:
             program.trees[file] = ast.parse(text, file)
-            program.dataflow.add(program.trees[file])
+            program.dataflow.add(program.trees[file], program.is_users(file))
         known = len(program.statements)
         try:
             tree = instrument(ast.parse(text, file), file, program)

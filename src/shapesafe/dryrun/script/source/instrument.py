@@ -161,6 +161,7 @@ class _Instrumenter(ast.NodeTransformer):
         reads = frozenset(read_names(node))
         is_look_up = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn)
         can_steer = not (is_look_up or reads & {"isnan", "isinf", "isfinite"})
+        branch.is_users = self._program.is_users(self._file)
         condition = Condition(branch, is_negated, name_of(node), reads, is_comparison, can_steer)
         if branch.is_exit and branch.loop is not None:
             self._program.loops[branch.loop].exits.append(condition)

@@ -68,6 +68,8 @@ class Program:
     """All of the user's code that has been loaded."""
 
     trees: dict[str, ast.Module] = field(default_factory=dict)
+    frameworks: set[str] = field(default_factory=set)
+    """Those of the files that are a library's, and are instrumented only for their loops."""
     dataflow: Dataflow = field(default_factory=Dataflow)
     statements: list[tuple[str, int]] = field(default_factory=list)
     ran: bytearray = field(default_factory=bytearray)
@@ -77,10 +79,13 @@ class Program:
     derivations: list[Derivation] = field(default_factory=list)
     loops: list[LoopSite] = field(default_factory=list)
 
+    def is_users(self, file: str) -> bool:
+        return file in self.trees and file not in self.frameworks
+
     def lines_not_run(self) -> dict[str, list[int]]:
         lines: defaultdict[str, set[int]] = defaultdict(set)
         for (file, line), ran in zip(self.statements, self.ran, strict=True):
-            if not ran:
+            if not ran and file not in self.frameworks:
                 lines[file].add(line)
         return {file: sorted(numbers) for file, numbers in lines.items()}
 

@@ -1,0 +1,22 @@
+"""What training frameworks, model hubs and trackers need of a dry run: one small file each."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from shapesafe.dryrun.script.frameworks import huggingface, lightning, torchvision, trackers
+from shapesafe.dryrun.script.sandbox.network import Network
+
+_LOOP_FILES = tuple(
+    os.sep + os.path.join(*path.split("/")) for path in (*lightning.LOOP_FILES, *huggingface.LOOP_FILES)
+)
+
+
+def has_training_loop(file: str) -> bool:
+    """Whether a library's file runs or counts training steps, and so is instrumented too."""
+    return any(part in file for part in _LOOP_FILES)
+
+
+def adapters(network: Network) -> dict[str, Callable[[Any], None]]:
+    """By module, what to change once it is imported."""
+    return {**huggingface.adapters(network), **torchvision.ADAPTERS, **trackers.ADAPTERS}

@@ -1,0 +1,37 @@
+"""These run the real packages, each in a process of its own. `make test-frameworks` runs them all."""
+
+import os
+import textwrap
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import pytest
+
+import shapesafe as ss
+
+PACKAGES = str(Path(__file__).parents[2] / "build" / "frameworks")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Dry-run a script that needs `packages`, and hold that it changes no file."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    search = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), PACKAGES]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(search))
+
+    def run(packages, text, *args, **options):
+        for package in packages.split():
+            if not (PathFinder.find_spec(package) or PathFinder.find_spec(package, [PACKAGES])):
+                pytest.skip(f"needs {package}")
+        Path("train.py").write_text(source := textwrap.dedent(text), encoding="utf-8")
+        before = sorted(tmp_path.rglob("*"))
+        report = ss.dry_run("train.py", *args, **options)
+        assert sorted(tmp_path.rglob("*")) == before
+        lines = enumerate(source.splitlines(), 1)
+        expected = [(number, line.partition("  # ")[2]) for number, line in lines if "  # " in line]
+        found = [(f.line, f"{f.severity}: {f.code}") for f in report.findings]
+        assert found == expected, "\n".join(map(str, report.findings))
+        return report
+
+    return run
