@@ -1,4 +1,4 @@
-"""Train the classifier of `digits.py`, then make two mistakes and see each refused."""
+"""Dry-run a plain script, train the classifier of `digits.py`, and see two mistakes refused."""
 
 import runpy
 import subprocess
@@ -15,8 +15,16 @@ import shapesafe as ss
 RIGHT, WRONG = "nn.Linear(hidden, classes)", "nn.Linear(hidden // 2, classes)"
 
 
+def dry_run() -> None:
+    print("1. A plain script that would fail in its 31st epoch\n")
+    print("$ shapesafe run flowers.py", flush=True)
+    command = [sys.executable, "-m", "shapesafe", "run", "flowers.py"]
+    if subprocess.run(command, cwd=Path(__file__).parent).returncode != 1:
+        sys.exit("The dry run missed it.")
+
+
 def train() -> None:
-    print("1. Training on scikit-learn's digits\n")
+    print("\n2. Training on scikit-learn's digits\n")
     torch.manual_seed(0)
     training, held_out = ss.split_data(digits.load(), validation=0.2, seed=0)
     run = ss.train(
@@ -35,7 +43,7 @@ def train() -> None:
 
 
 def wrong_layer_size() -> None:
-    print(f"\n2. The same model with {WRONG}\n")
+    print(f"\n3. The same model with {WRONG}\n")
     source = Path(digits.__file__).read_text("utf-8").replace(RIGHT, WRONG)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("digits.py").write_text(source, "utf-8")
@@ -57,7 +65,7 @@ def wrong_layer_size() -> None:
 
 
 def wrong_optimizer() -> None:
-    print("\n3. An optimizer that was made for another model\n")
+    print("\n4. An optimizer that was made for another model\n")
     model, other = digits.build(), digits.Classifier(features=64, classes=20)
     state = ss.init_optimizer(ss.AdamW(), other)
     loss, _ = digits.loss(model, *digits.load())
@@ -71,6 +79,7 @@ def wrong_optimizer() -> None:
 
 
 if __name__ == "__main__":
+    dry_run()
     train()
     wrong_layer_size()
     wrong_optimizer()

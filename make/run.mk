@@ -1,4 +1,4 @@
-.PHONY: bench-run-cases bench-run-speed soundness-run
+.PHONY: bench-run-cases bench-run-speed soundness-run test-frameworks
 
 SCRIPTS ?= 2000
 
@@ -13,3 +13,25 @@ bench-run-speed: bytecode
 
 soundness-run: bytecode
 	$(BIN)/python -m tests.dryrun.script.soundness.sweep --scripts $(SCRIPTS)
+
+# An environment on top of the main one, so that the other tests run without these packages.
+FRAMEWORKS := build/frameworks
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+$(FRAMEWORKS)/.installed: | $(READY)
+	$(BIN)/python -m venv $(FRAMEWORKS)
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(FRAMEWORKS)/bin/python $(SITE_PACKAGES))/main.pth"
+	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt \
+		lightning==2.6.6 transformers==5.27.1 accelerate==1.16.0 peft==0.22.0 hydra-core==1.3.8
+	touch $@
+
+$(FRAMEWORKS)/.trackers-installed: $(FRAMEWORKS)/.installed
+	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt tensorboard wandb mlflow
+	touch $@
+
+test: $(FRAMEWORKS)/.installed
+test test-frameworks: export FRAMEWORK_PACKAGES = $(shell test ! -x $(FRAMEWORKS)/bin/python || $(FRAMEWORKS)/bin/python $(SITE_PACKAGES))
+
+test-frameworks: $(FRAMEWORKS)/.trackers-installed bytecode
+	ALL_FRAMEWORK_TESTS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 tests/frameworks
+	PYTHONPATH=$$FRAMEWORK_PACKAGES $(BIN)/python benchmarks/score_scripts.py run benchmarks/cases/jobs

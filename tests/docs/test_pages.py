@@ -37,9 +37,16 @@ def test_python_blocks_run_and_print_the_output_blocks(page, tmp_path, monkeypat
 def test_the_readmes_error_is_the_real_one(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("model.py").write_text(blocks(PAGES[0], "python")[0])
-    command, _, output = blocks(PAGES[0], "console")[0].partition("\n")
+    command, _, output = blocks(PAGES[0], "console")[1].partition("\n")
     assert main(command.split()[2:]) == 1
     assert capsys.readouterr().out == output
+
+
+def test_the_readmes_dry_run_is_the_real_one(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    command, _, output = blocks(PAGES[0], "console")[0].partition("\n")
+    assert main(command.split()[2:]) == 1
+    assert capsys.readouterr().out.startswith(output)
 
 
 def codes_found(source, capsys, forks=None):

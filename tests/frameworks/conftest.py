@@ -1,4 +1,4 @@
-"""These run the real packages, each in a process of its own. `make test-frameworks` runs them all."""
+"""These run the real packages. `make test` takes one of each, `make test-frameworks` all."""
 
 import os
 import textwrap
@@ -9,15 +9,17 @@ import pytest
 
 import shapesafe as ss
 
-PACKAGES = str(Path(__file__).parents[2] / "build" / "frameworks")
+PACKAGES = os.environ.get("FRAMEWORK_PACKAGES", "")
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, request):
     """Dry-run a script that needs `packages`, and hold that it changes no file."""
+    if request.node.get_closest_marker("slow") and not os.environ.get("ALL_FRAMEWORK_TESTS"):
+        pytest.skip("for make test-frameworks")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-    search = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), PACKAGES]
+    search = filter(None, [os.environ.get("PYTHONPATH"), PACKAGES])
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(search))
 
     def run(packages, text, *args, **options):

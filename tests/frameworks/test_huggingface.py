@@ -36,7 +36,7 @@ from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 model = AutoModelForCausalLM.from_pretrained("llama", dtype=torch.bfloat16)
 model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM"))
 rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(100, (2000, 64))]
-settings = TrainingArguments("out", max_steps=20_000, bf16=True, save_strategy="no", logging_steps=0)
+settings = TrainingArguments("out", max_steps=20_000, bf16=True, save_steps=0.5, logging_steps=0.5)
 trainer = Trainer(model, settings, train_dataset=rows)
 trainer.train()
 trainer.save_model("tuned")
@@ -45,7 +45,7 @@ trainer.save_model("tuned")
 
 def test_trainer_with_lora_on_a_pretrained_model(run, tmp_path):
     write_llama(tmp_path / "llama")
-    tail = 'trainer.predict(rows[:50]).predictions.reshape(50, 64, 99)  # error: crash\n'
+    tail = "trainer.predict(rows[:50]).predictions.reshape(50, 64, 99)  # error: crash\n"
     report = run("transformers peft accelerate", FINE_TUNING + tail)
     assert report.steps_run + report.steps_skipped == 20_000 > 100 > report.steps_run
     assert "size 320000" in report.findings[0].message

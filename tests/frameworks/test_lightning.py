@@ -32,7 +32,8 @@ class Net(L.LightningModule):
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters())
 stop = L.pytorch.callbacks.EarlyStopping("score")
-L.Trainer(max_epochs=200, precision="16-mixed", callbacks=[stop]).fit(Net(), loader(5000), loader(500))
+trainer = L.Trainer(max_epochs=200, precision="16-mixed", callbacks=[stop])
+trainer.fit(Net(), loader(5000), loader(500))
 """,
     )
     assert report.steps_run < 100 < 40_000 < report.steps_skipped

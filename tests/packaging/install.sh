@@ -15,7 +15,7 @@ python -m zipfile --list dist/*.whl >contents.txt
 for file in shapesafe/py.typed shapesafe/stubs/torch/nn/functional.pyi; do
     grep --quiet "$file" contents.txt || { echo "$file is not in the wheel"; exit 1; }
 done
-cp "$root"/examples/{demo,digits}.py .
+cp "$root"/examples/{demo,digits,flowers}.py .
 sed 's/(hidden, classes)/(hidden + 1, classes)/' digits.py >wrong.py
 
 for source in "$(echo dist/*.whl)[mypy,examples]" "git+file://$root"; do

@@ -59,7 +59,7 @@ def _summary(report: RunReport) -> Iterator[str]:
     if any(report.rank_memory_bytes.values()):
         peaks = (f"rank {rank} {_size(size)}" for rank, size in report.rank_memory_bytes.items())
         yield f"By rank: {', '.join(peaks)}."
-    if report.samples_read < report.samples:
+    if report.status == "passed" and report.samples_read < report.samples:
         yield f"Samples read: {report.samples_read:,} of {report.samples:,}; --time reads more."
     if report.status == "passed":
         for file, lines in list(report.lines_not_run.items())[:_MOST_FILES]:

@@ -98,6 +98,10 @@ def blamed_site(sites: Iterable[Site]) -> Site | None:
     in_library = None
     for site in sites:
         owner = owner_of(site.code.co_filename)
+        if (
+            site.code.co_filename == "<string>"
+        ):  # as a dataclass's methods: there is no line to show
+            owner = Owner.LIBRARY
         if owner is Owner.USER:
             return site
         if owner is Owner.DRIVER:

@@ -186,7 +186,9 @@ class ScriptRun:
                 raise RunError(
                     "the script refused its arguments, as it says above. Give them after its name"
                 ) from None
-            if isinstance(stop.__context__, Exception) and not self._is_users(frames_of(stop)[0][1].file):
+            if isinstance(stop.__context__, Exception) and not self._is_users(
+                frames_of(stop)[0][1].file
+            ):
                 raise stop.__context__ from None  # A launcher has printed it, and given up.
             raise
 

@@ -195,7 +195,7 @@ class Verdict:
         if is_about_sizes:
             return None
         if repeated := sources & uncertainty.contents:
-            return f"it depends on the items of {min(repeated)}, which skipped iterations repeat"
+            return f"it depends on the values in {min(repeated)}, which a skip only estimates"
         return _MADE_UP if self._uses_made_up(sources) else None
 
     def _is_frameworks(self) -> bool:

@@ -8,7 +8,8 @@ from shapesafe.dryrun.script.frameworks import huggingface, lightning, torchvisi
 from shapesafe.dryrun.script.sandbox.network import Network
 
 _LOOP_FILES = tuple(
-    os.sep + os.path.join(*path.split("/")) for path in (*lightning.LOOP_FILES, *huggingface.LOOP_FILES)
+    os.sep + os.path.join(*path.split("/"))
+    for path in (*lightning.LOOP_FILES, *huggingface.LOOP_FILES)
 )
 
 

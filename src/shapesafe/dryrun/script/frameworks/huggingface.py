@@ -10,6 +10,7 @@ from urllib.request import Request, urlopen
 from shapesafe.dryrun.script.sandbox.network import Network
 
 LOOP_FILES: Final = [
+    "accelerate/accelerator.py",
     "transformers/trainer.py",
     "transformers/trainer_callback.py",
     "transformers/trainer_pt_utils.py",

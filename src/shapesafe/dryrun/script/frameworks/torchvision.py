@@ -1,4 +1,4 @@
-"""torchvision: `weights=` loads nothing, as the builder has already made the model that they fit."""
+"""torchvision: `weights=` loads nothing, as the builder has made the model that they fit."""
 
 from collections.abc import Callable
 from typing import Any, Final

@@ -11,7 +11,9 @@ from typing import Any, Final
 def _wandb(wandb: Any) -> None:
     """An argument would outrank the environment, which says the same."""
     init = wandb.init
-    wandb.init = functools.wraps(init)(lambda *a, **options: init(*a, **options | {"mode": "disabled"}))
+    wandb.init = functools.wraps(init)(
+        lambda *a, **options: init(*a, **options | {"mode": "disabled"})
+    )
     wandb.login = lambda *args, **kwargs: True
 
 

@@ -51,11 +51,15 @@ def advance(
         change = forecast.changes.get(key, 0)
         if not (change or key in forecast.irregular):
             continue
-        if not is_exact(slot, change, key not in forecast.irregular, progress):
+        if slot.kind is Kind.LIBRARY_COUNTS:
+            progress.uncertainty.contents.add(slot.name)
+        elif not is_exact(slot, change, key not in forecast.irregular, progress):
             progress.uncertainty.add([slot.name], SKIPPED)
         if slot.name in held:
             continue
-        if slot.name in progress.program.dataflow.uneven and not slot.is_frameworks:  # Two equal changes may be luck.
+        if (
+            slot.name in progress.program.dataflow.uneven and not slot.is_frameworks
+        ):  # Two equal changes may be luck.
             progress.uncertainty.contents.add(slot.name)
         if slot.kind is Kind.NUMBER:
             _advance_number(slot, change, progress)

@@ -294,7 +294,9 @@ class Loop:
             progress.allowance * _INEXACT_ALLOWANCE
         )
         # A framework would hand the script predictions that are too short.
-        if not (is_exact or is_needed) or (self._is_frameworks and self._loses_rows(slots, forecast(guess))):
+        if not (is_exact or is_needed) or (
+            self._is_frameworks and self._loses_rows(slots, forecast(guess))
+        ):
             return
         drawn = list(self._drawn_in_body())
         skip = (lambda most: most or 0) if self._items is None else self._items.pass_over
@@ -313,7 +315,9 @@ class Loop:
         )
 
     def _loses_rows(self, slots: dict[int, Slot], forecast: Forecast) -> bool:
-        growing = (slots[key] for key, change in forecast.changes.items() if change and key in slots)
+        growing = (
+            slots[key] for key, change in forecast.changes.items() if change and key in slots
+        )
         return any(slot.kind is Kind.AXIS and isinstance(slot.holder, tuple) for slot in growing)
 
     def _passed_over(self, stop: int) -> list[Counter]:
@@ -322,7 +326,8 @@ class Loop:
         return [
             counter
             for counter in self._counters.values()
-            if (branch := counter.probe.branch) is not None and (branch.grown or branch.assigned & carried)
+            if (branch := counter.probe.branch) is not None
+            and (branch.grown or branch.assigned & carried)
             if branch.is_users
             if not self._is_exit(counter) and counter.is_unforeseen(self.iteration + 1, stop)
         ]

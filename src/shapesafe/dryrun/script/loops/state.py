@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
@@ -40,7 +39,9 @@ class Kind(Enum):
     FILLED = auto()
     """A container that is written item by item."""
     OPAQUE = auto()
-    """A measure that cannot be advanced: the size of a dict, or a library's counter."""
+    """A measure that cannot be advanced: the size of a set, or of a library's containers."""
+    LIBRARY_COUNTS = auto()
+    """The sum of the counters of a library's object."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,11 +209,20 @@ class _Search:
                 self._visit(value, buffer_name, buffer, buffer_name, path, depth)
         if _is_scheduler(value):
             self._scheduler(value, name, path)
-        elif self._is_instrumented(kind) or _package_of(kind) in _PLAIN_HOLDERS or kind is SimpleNamespace:
+        elif (
+            self._is_instrumented(kind)
+            or _package_of(kind) in _PLAIN_HOLDERS
+            or kind is SimpleNamespace
+        ):
             self._members(value, attributes, _file_of(kind), path, depth)
         elif _package_of(kind) not in _IGNORED_PACKAGES:
-            measure = sum(_measures(attributes))
-            self.slots[path] = Slot(Kind.OPAQUE, measure, name, None, None, None)
+            items = list(attributes.values())
+            counts = sum(item for item in items if type(item) is int)
+            lengths = sum(len(item) for item in items if type(item) in (list, dict, deque))
+            self.slots[path] = Slot(Kind.OPAQUE, lengths, name, None, None, None)
+            self.slots[hash((path, int))] = Slot(
+                Kind.LIBRARY_COUNTS, counts, name, None, None, None
+            )
 
     def _scheduler(self, scheduler: Any, name: str, path: int) -> None:
         for attribute, item in vars(scheduler).items():
@@ -242,11 +252,3 @@ def _attributes(value: object) -> dict[str, Any]:
         names = getattr(type(value), "__slots__", ())
         return {name: getattr(value, name, None) for name in names}
     return attributes
-
-
-def _measures(attributes: dict[str, Any]) -> Iterator[int]:
-    for item in list(attributes.values()):
-        if type(item) is int:
-            yield item
-        elif type(item) in (list, dict, deque):
-            yield len(item)
