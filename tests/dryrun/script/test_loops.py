@@ -60,6 +60,23 @@ def test_the_last_batch_of_a_loader_that_the_body_draws_from(run):
     """)
 
 
+def test_a_loader_is_known_when_its_dataset_has_loops(run):
+    report = run("""
+        class Data(TensorDataset):
+            def __getitem__(self, index):
+                for _ in range(2):
+                    pass
+                return super().__getitem__(index)
+        limit = None
+        for i, (x, y) in enumerate(DataLoader(Data(X, Y), 6)):
+            step(x.view(6, 4), y)  # error: shape
+            if limit is not None and i >= limit:
+                break
+    """)
+    assert report.findings[0].details[-1] == "when: last batch of 1"
+    assert report.steps_run < 10
+
+
 def test_bookkeeping_is_repeated(run):
     report = run("""
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=20_000)

@@ -37,6 +37,7 @@ def test_a_huge_model_and_huge_tensors_cost_nothing(run):
     report = run("""
         big = nn.Sequential(*[nn.Linear(1 << 16, 1 << 16, bias=False) for _ in range(16)]).cuda()
         big(torch.randn(1 << 20, 1 << 16)[:2].cuda())
+        nn.Linear(np.int64(3), np.int64(4))
         torch.save(big.state_dict(), "big.pt")
         assert os.path.getsize("big.pt") < 1 << 16
         big.load_state_dict(torch.load("big.pt"))

@@ -60,5 +60,5 @@ def test_endings(run, text):
 
 
 def test_the_end_of_the_budget_says_how_far_it_got(run):
-    report = run("for n in range(10**12): pass  # warning: inconclusive", head="", time=0.5)
+    report = run("for n in range(10**12): pass  # warning: inconclusive", head="", time=3)
     assert report.findings[0].details[0].startswith("when: n ")

@@ -63,7 +63,10 @@ class Hooks:
     def _ends_stuck_loop(self, condition: Condition) -> bool:
         """As `if reward > goal: break` does, where the reward follows from made-up actions."""
         loop, branch = self._progress.loops[-1], condition.branch
-        return loop.is_stuck and loop.number == branch.loop and branch.is_exit
+        if not (loop.is_stuck and loop.number == branch.loop and branch.is_exit):
+            return False
+        changing = self._program.loops[loop.number].assigned | self._program.dataflow.carried
+        return condition.can_steer and bool(condition.reads & changing)
 
     def derive(self, number: int, before: tuple[int, int], value: Any) -> Any:
         """Mark a result as made up if it is. `before` is `counts` from before it was evaluated."""

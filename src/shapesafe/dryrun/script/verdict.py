@@ -1,5 +1,6 @@
 """Decides whether an exception that ended a script would end the real run too."""
 
+import dis
 import os
 import re
 from collections.abc import Iterator
@@ -37,6 +38,8 @@ _BOOKKEEPING: Final = tuple(
     os.path.join("script", "loops", f"{name}.py")
     for name in ("bookkeeping", "counters", "growth", "state")
 )
+# These call `bool`, `iter`, `next` and operators on the script's values.
+_PASSING_THROUGH: Final = ("hooks.py", "items.py", "made_up.py", "importer.py", "reading.py", ">")
 _HUB_CLIENTS: Final = ("huggingface_hub", "transformers", "timm", "peft", "diffusers", "datasets")
 _MADE_UP: Final = "it depends on a made-up value"
 _LONGEST_MESSAGE: Final = 400
@@ -48,7 +51,7 @@ class Limits:
     """What the dry run has kept the script from doing."""
 
     refuses_writes: bool
-    network: Network
+    network: Network | None
     has_lost_files: bool
     """Whether a child process or a notebook's magic may have meant to make a file."""
     lacks_ranks: bool = False
@@ -92,7 +95,7 @@ class Verdict:
     def _described(self) -> Problem:
         error = self._error
         notes = tuple(getattr(error, "__notes__", ()))
-        if any(site.file.endswith(_BOOKKEEPING) for _, site in self._frames):
+        if self._is_our_fault():
             text = f"a fault in shapesafe stopped the run; please report it: {self._python_text()}"
             return Problem(self._site, "inconclusive", text)
         if isinstance(error, SystemExit):
@@ -115,6 +118,17 @@ class Verdict:
         )
         return problem if is_torchs else replace(problem, code="crash", text=self._python_text())
 
+    def _is_our_fault(self) -> bool:
+        if any(site.file.endswith(_BOOKKEEPING) for _, site in self._frames):
+            return True
+        site = self._frames[0][1]
+        is_deliberate = isinstance(self._error, OSError | SystemExit | StopIteration | SyntaxError)
+        if is_deliberate or not is_ours(site.file) or site.file.endswith(_PASSING_THROUGH):
+            return False
+        # Otherwise it raised on purpose, or in the call that it makes for the script.
+        instruction = dis.opname[site.code.co_code[max(site.offset, 0)]]
+        return instruction not in ("RAISE_VARARGS", "RERAISE", "CALL_FUNCTION_EX")
+
     def _raiser(self) -> str:
         frames = (frame for frame, site in self._frames if not is_ours(site.file))
         return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
@@ -131,17 +145,18 @@ class Verdict:
         text, limits = " ".join(map(str, causes)), self._limits
         is_missing = any(isinstance(c, FileNotFoundError) for c in causes)
         is_external = any(isinstance(cause, OSError) for cause in causes)
+        refused, missing = (
+            (network.refused, network.missing) if (network := limits.network) else ([], [])
+        )
         is_hubs = self._raiser().partition(".")[0] in _HUB_CLIENTS
-        if is_hubs and limits.network.missing and (is_external or "offline" in text.lower()):
-            needed = [name for name in limits.network.missing if "adapter_" not in name]
-            files = ", ".join(list(dict.fromkeys(needed or limits.network.missing))[-2:])
+        if is_hubs and missing and (is_external or "offline" in text.lower()):
+            needed = [name for name in missing if "adapter_" not in name]
+            files = ", ".join(list(dict.fromkeys(needed or missing))[-2:])
             return f"the local cache lacks {files} (see --allow-network)"
         if is_hubs and "offline" in text.lower():
             return "the dry run does not connect to the hub (see --allow-network)"
-        if limits.network.refused and (is_external or "download" in text.lower()):
-            return (
-                f"the dry run did not connect to {limits.network.refused[-1]} (see --allow-network)"
-            )
+        if refused and (is_external or "download" in text.lower()):
+            return f"the dry run did not connect to {refused[-1]} (see --allow-network)"
         if limits.refuses_writes and "permission denied" in text.lower():
             return "the dry run lets no native code or child process write a file"
         if isinstance(self._error, EOFError) and "reading a line" in text:

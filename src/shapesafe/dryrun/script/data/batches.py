@@ -165,7 +165,11 @@ class Batches:
             self._note_skipped(indices)
             progress.has_repeated = True
             return self._batch
-        self._batch = self.coverage.latest_batch = self._read(indices)
+        was_loading, progress.is_loading = progress.is_loading, True
+        try:
+            self._batch = self.coverage.latest_batch = self._read(indices)
+        finally:
+            progress.is_loading = was_loading
         return self._batch
 
     def pass_over(self, count: int) -> None:

@@ -80,9 +80,9 @@ class Loop:
         assert self._items is not None
         progress = self._progress
         self.turn()
-        progress.tick += 1
+        tick = progress.tick = progress.tick + 1
         item = self._items.take()
-        if progress.batches and progress.batches[-1].tick == progress.tick:
+        if progress.batches and progress.batches[-1].tick >= tick:
             self._batches = progress.batches[-1]
         if self.turns or not self.iteration:
             self._is_alike = self._items.note_kind(item)

@@ -91,6 +91,8 @@ class Progress:
     batches: list[Batches] = field(default_factory=list)
     """The iterators that gave a batch lately."""
     is_skipping: bool = False
+    is_loading: bool = False
+    """Whether a dataset is at work. What it compares are indices, which are no counters."""
     may_repeat_streams: bool = False
     """Whether the skip ends by a count, so that it need not find the end of a stream."""
     has_repeated: bool = False
@@ -122,7 +124,7 @@ class Progress:
         return Activity(self.backwards, self.tensors.parameters, next_node_number(), self.callees)
 
     def observe(self, probe: int, left: Any, right: Any) -> None:
-        if self.loops and not self.is_skipping:
+        if self.loops and not (self.is_skipping or self.is_loading):
             self.observations[probe] = Observation(left, right, self.tick, len(self.loops))
 
     def context(self) -> list[str]:

@@ -123,5 +123,5 @@ def size_doubt(session: ScriptSession, progress: Progress, tensors: Sequence[obj
         frame = frame.f_back
     error = Refusal("").with_traceback(traceback)
     session.blame(error).arguments = tensors
-    verdict = Verdict(error, session, progress, Limits(False, [], False))
+    verdict = Verdict(error, session, progress, Limits(False, None, False))
     return verdict.dependence(Problem(None, "shape", ""))

@@ -214,7 +214,7 @@ class Ranks:
 
     def _starting(self, session: object, original: Callable[..., None]) -> Any:
         def start(process: BaseProcess) -> None:
-            if self._progress.is_users(frame_outside_torch().f_code.co_filename):
+            if self._progress.program.is_users(frame_outside_torch().f_code.co_filename):
                 self._process_site = self._process_site or current_site()
             original(process)
 

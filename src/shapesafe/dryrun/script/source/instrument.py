@@ -39,6 +39,7 @@ _T = TypeVar("_T")
 _Node = TypeVar("_Node", bound=ast.AST)
 _BLOCKS: Final = ("body", "orelse", "finalbody")
 _NOT_COMPUTED: Final = (ast.Name, ast.Constant, ast.Attribute, ast.Lambda, ast.JoinedStr)
+_GUARDS: Final = (ast.In, ast.NotIn, ast.Is, ast.IsNot)
 _SUSPENDING: Final = (ast.Yield, ast.YieldFrom, ast.Await)
 
 
@@ -159,8 +160,8 @@ class _Instrumenter(ast.NodeTransformer):
                 return node
         is_comparison = isinstance(node, ast.Compare)
         reads = frozenset(read_names(node))
-        is_look_up = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn)
-        can_steer = not (is_look_up or reads & {"isnan", "isinf", "isfinite"})
+        is_guard = isinstance(node, ast.Compare) and isinstance(node.ops[0], _GUARDS)
+        can_steer = not (is_guard or reads & {"isnan", "isinf", "isfinite"})
         branch.is_users = self._program.is_users(self._file)
         condition = Condition(branch, is_negated, name_of(node), reads, is_comparison, can_steer)
         if branch.is_exit and branch.loop is not None:

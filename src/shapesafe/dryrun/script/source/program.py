@@ -28,7 +28,7 @@ class Condition:
     reads: frozenset[str]
     is_comparison: bool
     can_steer: bool
-    """False for `x in items`, which guards a look-up, and for a test for NaN."""
+    """False for `x in items` and `x is None`, which guard what follows, and for a test for NaN."""
 
 
 class Operation(Enum):

@@ -1,6 +1,7 @@
 """Sends each call that a script makes into torch to the real kernels or to the fake machine."""
 
 import math
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Final
 
 import torch
@@ -87,13 +88,12 @@ class ScriptFunctions(FakeFunctions):
     def _wants_fake(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         if function in _BACKWARDS or self._wants_gpu(function, args, kwargs):
             return True
-        if function in _FACTORIES:
-            size = kwargs.get("size", args[0] if args and not isinstance(args[0], int) else args)
-        elif function in _FACTORIES_WITH_SIZE:
-            size = kwargs.get("size") or next((a for a in args if isinstance(a, tuple | list)), ())
-        else:
-            return bool(kwargs.get("requires_grad"))
-        is_huge = all(type(n) is int for n in size) and math.prod(size) > MOST_REAL_ELEMENTS
+        size: Any = ()
+        if function in _FACTORIES or function in _FACTORIES_WITH_SIZE:
+            lists = (value for value in args if isinstance(value, tuple | list))
+            size = kwargs.get("size") or next(lists, args if function in _FACTORIES else ())
+        is_plain = isinstance(size, tuple | list) and all(isinstance(n, Integral) for n in size)
+        is_huge = is_plain and math.prod(map(int, size)) > MOST_REAL_ELEMENTS
         return is_huge or bool(kwargs.get("requires_grad"))
 
     def _wants_gpu(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
