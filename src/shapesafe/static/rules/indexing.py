@@ -11,6 +11,7 @@ from shapesafe.static.rules.arguments import (
     reshaped,
     shape_text,
 )
+from shapesafe.static.rules.autocast import CASTABLE
 from shapesafe.static.rules.axes import count, locate_all, require_sizes, size_at
 from shapesafe.static.rules.broadcasting import broadcast, require_expands
 from shapesafe.static.rules.call import NotUnderstood, OperatorCall
@@ -67,7 +68,10 @@ def set_item(call: OperatorCall, input: Value, index: Value, value: Value) -> Va
             parts, spare = parts[1:], spare - 1  # torch drops leading axes of size 1
         require_expands(call, shape_of(parts), region, "a value")
         picks = any(isinstance(item, TensorValue) and item.rank for item in _items(index))
-        if picks and call.autocast is None and any(is_size(p) and p != 1 for p in parts):
+        may_be_cast = call.autocast is not None and all(
+            one.dtype is None or one.dtype.members & CASTABLE for one in (tensor, value)
+        )
+        if picks and not may_be_cast and any(is_size(p) and p != 1 for p in parts):
             same_dtype(call, tensor, value)
     return written(call, tensor, value)
 
