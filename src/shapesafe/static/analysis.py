@@ -1,7 +1,7 @@
 """The way into the static checker: one file in, its findings out."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Final
 from shapesafe.spec.findings import Finding
 from shapesafe.static.entries.entry_point import EntryPoint
 from shapesafe.static.entries.module import ModuleCheck
-from shapesafe.static.interpreter import Interpreter
+from shapesafe.static.interpreter import Interpreter, InterruptibleInterpreter
 from shapesafe.static.loader import Loader
 from shapesafe.static.project.coverage import Coverage
 from shapesafe.static.project.dependencies import Dependencies
@@ -47,7 +47,7 @@ class Analyzer:
     def __init__(
         self,
         settings: ProjectSettings,
-        checked: frozenset[Path],
+        checked: Container[Path],
         sources: SourceCache | None = None,
     ) -> None:
         self._settings = settings
@@ -61,13 +61,23 @@ class Analyzer:
         *,
         with_types: bool = False,
         select: Callable[[EntryPoint], bool] | None = None,
+        focus: range | None = None,
+        poll: Callable[[], None] | None = None,
     ) -> Analysis:
-        """Run the file's top level, and check its entry points: all, or those that are selected."""
+        """Run the file's top level, and check its entry points: all, or those that are selected.
+
+        With `focus`, only the definitions that have one of those lines are checked, and the block
+        under `if __name__ == "__main__"` is left out. `poll` is called often, and may raise.
+        """
         loader = Loader(source, self._settings, self._checked, self._sources, self._stubs)
         observations = Observations(source, with_types)
-        interpreter = Interpreter(loader, observations)
+        interpreter = (
+            Interpreter(loader, observations)
+            if poll is None
+            else InterruptibleInterpreter(loader, observations, poll)
+        )
         with _room_to_recurse(), collection_paused():
-            ModuleCheck(interpreter, select).check_module()
+            ModuleCheck(interpreter, select, focus).check_module()
         findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
         return Analysis(findings, observations.types, observations.coverage, loader.dependencies())

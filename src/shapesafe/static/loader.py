@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -61,7 +61,7 @@ class Loader:
         self,
         source: SourceFile,
         settings: ProjectSettings,
-        checked: frozenset[Path],
+        checked: Container[Path],
         sources: SourceCache,
         stubs: StubFinder,
     ) -> None:

@@ -36,6 +36,7 @@ from shapesafe.static.objects.definitions import ClassValue, Context, DictValue,
 from shapesafe.static.objects.heap import DIMS, MISSING, ListValue
 from shapesafe.static.objects.registries import open_empty, open_filled
 from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.project.syntax import is_main_block
 from shapesafe.static.reporting.observations import Priority
 from shapesafe.static.reporting.reporter import RunContext
 from shapesafe.static.state.aliases import reachable
@@ -53,10 +54,14 @@ class ModuleCheck:
     """Finds a file's entry points, and checks those that `select` accepts."""
 
     def __init__(
-        self, m: AbstractMachine, select: Callable[[EntryPoint], bool] | None = None
+        self,
+        m: AbstractMachine,
+        select: Callable[[EntryPoint], bool] | None = None,
+        focus: range | None = None,
     ) -> None:
         self.m = m
         self._select = select
+        self._focus = focus
         self._done: set[ast.AST] = set()
         self._varied: set[ast.AST] = set()
         self._instances: dict[ClassValue, list[Instance]] = {}
@@ -79,6 +84,8 @@ class ModuleCheck:
         """Run each top-level statement, going on after one that raises."""
         m = self.m
         for statement in tree.body:
+            if self._focus is not None and is_main_block(statement):
+                continue
             path = m.path
             try:
                 m.run([statement])
@@ -119,17 +126,24 @@ class ModuleCheck:
             if (
                 isinstance(function, Function)
                 and not function.home.is_class
+                and self._is_in_focus(function.node)
                 and self._is_new(function.node)
             ):
                 self._check(EntryPoint(function))
                 self._check_defaults(function)
         classes = [one for one in log.definitions if isinstance(one, ClassValue)]
         for cls in classes:
+            if cls.body and not self._is_in_focus(cls.body[0]):
+                continue
             if cls.body and self._is_new(cls.body[0]):
                 self._check_class(cls, overridable(cls, classes))
             if cls.body and cls.body[0] not in self._varied and self.m.main.index.uses_shapes:
                 self._varied.add(cls.body[0])
                 self._check_options(cls, overridable(cls, classes))
+
+    def _is_in_focus(self, node: ast.stmt | ast.expr) -> bool:
+        first, last = node.lineno, node.end_lineno or 0
+        return self._focus is None or (first < self._focus.stop and self._focus.start <= last)
 
     def _is_new(self, node: ast.AST) -> bool:
         is_new = node not in self._done and node not in self.m.finished
@@ -285,7 +299,7 @@ class ModuleCheck:
                     self._check(replace(entry, variant=variant, priority=Priority.OWN))
 
     def _check(self, entry: EntryPoint) -> None:
-        if self._select is None or self._select(entry):
+        if (self._select is None or self._select(entry)) and self._is_in_focus(entry.function.node):
             follow_up = self._check_definitions if entry.instance else self._follow_up
             check_entry_point(self.m, entry, follow_up)
 

@@ -20,16 +20,20 @@ def without_ignored(findings: Iterable[Finding]) -> list[Finding]:
     for file, group in groupby(findings, key=lambda finding: finding.file):
         path, in_file = Path(file), list(group)
         source = read_source(path) if _may_ignore(read_listing(path), in_file) else None
-        if not isinstance(source, SourceFile):
-            kept += in_file
-            continue
-        comments, silences_file = _ignore_comments(source)
-        if silences_file:
-            continue
-        for finding in in_file:
-            codes = comments.get(source.line_of(finding))
-            if codes is None or (codes and finding.code not in codes):
-                kept.append(finding)
+        kept += not_ignored_in(source, in_file) if isinstance(source, SourceFile) else in_file
+    return kept
+
+
+def not_ignored_in(source: SourceFile, findings: list[Finding]) -> list[Finding]:
+    """Those of one file's findings that no comment silences."""
+    if not (findings and _may_ignore(source, findings)):
+        return findings
+    comments, silences_file = _ignore_comments(source)
+    kept = []
+    for finding in () if silences_file else findings:
+        codes = comments.get(source.line_of(finding))
+        if codes is None or (codes and finding.code not in codes):
+            kept.append(finding)
     return kept
 
 

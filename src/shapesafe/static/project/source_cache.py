@@ -29,6 +29,20 @@ class SourceCache:
         """Pickle without the trees, which a new worker parses sooner than it unpickles."""
         return SourceCache, (self._unsaved,)
 
+    def replace(self, path: Path, unsaved: str | None, source: SourceFile | None = None) -> None:
+        """Take this text for a file, or with None read the disk again. `source` saves a parse."""
+        if old := self._indexes.pop(path, None):
+            self._characters -= len(old.source.text)
+        self._unsaved.pop(path, None)
+        self.faults.pop(path, None)
+        self._exists.pop(path, None)
+        self._listings.pop(path.parent, None)
+        if unsaved is not None:
+            self._unsaved[path] = unsaved
+        if source is not None:
+            self._indexes[path] = Index(source)
+            self._characters += len(source.text)
+
     def is_file(self, path: Path) -> bool:
         if path not in self._exists:
             # Python minds the case of a module's name, also where the file system does not.

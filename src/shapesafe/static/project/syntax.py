@@ -32,3 +32,13 @@ def nodes_in(whole: ast.AST) -> list[ast.AST]:
 
 def _is_node(item: object) -> bool:
     return isinstance(item, ast.AST)
+
+
+def is_main_block(statement: ast.stmt) -> bool:
+    """Whether it is `if __name__ == "__main__":`, with no `else`."""
+    match statement:
+        case ast.If(
+            ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]), _, []
+        ):
+            return True
+    return False

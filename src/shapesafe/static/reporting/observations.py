@@ -2,7 +2,7 @@
 
 import ast
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from operator import itemgetter
@@ -38,6 +38,7 @@ class Observations:
         self._types: dict[
             tuple[ast.expr | ast.stmt, Role], dict[Priority, dict[InferredType, None]]
         ] = {}
+        self._described: dict[Hashable, InferredType] = {}
         self._assumed: dict[ast.expr, Condition] = {}
         self._known: dict[ast.expr, bool] = {}
         self._losses: dict[ast.expr, tuple[str, str | None]] = {}
@@ -72,7 +73,16 @@ class Observations:
     ) -> None:
         if value is UNKNOWN or _holds_tensor(value):  # or one turn of a loop would speak for all
             seen = self._types.setdefault((node, role), {})
-            seen.setdefault(priority, {})[_type(value, facts)] = None
+            seen.setdefault(priority, {})[self._describe(value, facts)] = None
+
+    def _describe(self, value: Value, facts: Facts) -> InferredType:
+        """Most tensors have a type that has been put into words before."""
+        if type(value) is not TensorValue:
+            return _type(value, facts)
+        key = value.shape, value.dtype, value.device, facts
+        if (known := self._described.get(key)) is None:
+            known = self._described[key] = _type(value, facts)
+        return known
 
     @property
     def notes(self) -> list[Finding]:
