@@ -11,6 +11,7 @@ nav:
       - mypy.md
       - stubs.md
       - run.md
+      - memory.md
       - preflight.md
       - runtime.md
   - Experiments:

@@ -60,7 +60,7 @@ def operators(rows: list[Row]) -> dict[str, int]:
 
 def memory(rows: list[Row]) -> dict[str, int]:
     models = runpy.run_path(str(MODELS))
-    totals = {"cases": len(rows), "within_10_percent": 0}
+    totals = {"cases": len(rows), "within_5_percent": 0}
     for row in rows:
         report = ss.preflight(
             models[row["model"]],
@@ -70,8 +70,8 @@ def memory(rows: list[Row]) -> dict[str, int]:
             autocast=autocast_of(row),
         )
         ratio = report.peak_memory_bytes / row["peak_bytes"]
-        totals["within_10_percent"] += abs(ratio - 1) <= 0.1
-        print(f"{row['model']} batch={row['batch']} autocast={row['autocast']}: {ratio:.2f}")
+        totals["within_5_percent"] += abs(ratio - 1) <= 0.05
+        print(f"{row['model']} batch={row['batch']} autocast={row['autocast']}: {ratio:.3f}")
     return totals
 
 

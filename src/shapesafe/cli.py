@@ -61,6 +61,8 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=("cuda", "cpu"), default="cuda", help="what the script finds")
     add("--gpus", type=_positive, default=1, metavar="N", help="how many GPUs it sees; default: 1")
     add("--ranks", type=_positive, metavar="N", help="start it as torchrun would, with N processes")
+    add("--gpu-model", metavar="NAME", help="the GPU that it must fit, as in T4 or A100-40GB")
+    add("--gpu-memory", metavar="SIZE", help="each GPU's memory, as in 24GiB; default: no limit")
     add("--time", type=float, metavar="SECONDS", help="the budget; default: 120")
     add("--scratch", metavar="DIR", help="keep what the script wrote, for a later run to find")
     add("--allow-network", action="store_true", help="let the script download")
@@ -109,6 +111,7 @@ def _preflight(parser: argparse.ArgumentParser) -> None:
     add("--device", help="the device to train on, as in cuda; it need not be present")
     add("--autocast", metavar="DTYPE", help="run under autocast: bfloat16 or float16")
     add("--optimizer", metavar="NAME", help="also take a step of this optimizer, as in adamw")
+    add("--gpu-memory", metavar="SIZE", help="the step must fit a GPU of this size, as in 24GiB")
     _reporting(parser)
 
 

@@ -58,9 +58,10 @@ def codes_found(source, capsys, forks=None):
             runpy.run_path("example.py")["sparsify"](torch.eye(2))
         except ss.TensorTypeError as error:
             codes.add(error.code)
-    if called := re.search(r"def (label_loss|save_best|reduce_loss)", source):
+    if called := re.search(r"def (label_loss|all_pairs|save_best|reduce_loss)", source):
         Path("example.py").write_text(f"{source}\n{called[1]}()\n")
-        codes |= {finding.code for finding in forks.dry_run(Path.cwd(), "example.py").findings}
+        report = forks.dry_run(Path.cwd(), "example.py", gpu_memory="24GiB")
+        codes |= {finding.code for finding in report.findings}
     return codes
 
 

@@ -28,6 +28,6 @@ def test_operators_do_what_the_gpu_did():
     assert [row for row in current[::3] if score_cuda.judge(row) != "right"] == []
 
 
-def test_peak_memory_is_within_a_tenth_of_the_gpus():
+def test_peak_memory_is_within_a_twentieth_of_the_gpus():
     recorded = [row for row in rows("memory.jsonl") if row["model"] != "decoder_large"]
-    assert score_cuda.memory(recorded)["within_10_percent"] == len(recorded)
+    assert score_cuda.memory(recorded)["within_5_percent"] == len(recorded)

@@ -56,7 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _preflight(arguments: argparse.Namespace) -> Report:
-    device = None if arguments.device is None else parse_device(arguments.device)
+    named = "cuda" if arguments.device is None and arguments.gpu_memory else arguments.device
+    device = None if named is None else parse_device(named)
     autocast = _choose("autocast dtype", arguments.autocast, _AUTOCASTS)
     optimizer = _choose("optimizer", arguments.optimizer, _OPTIMIZERS)
     place, _, name = arguments.target.rpartition(":")
@@ -82,6 +83,7 @@ def _preflight(arguments: argparse.Namespace) -> Report:
             autocast,
             sizes,
             gpu=imported.gpu,
+            gpu_memory=arguments.gpu_memory,
         )
         # The process ends with the report, so there is nothing to isolate it from.
         return replace(request.report(), strict=arguments.strict)

@@ -55,7 +55,8 @@ def _summary(report: RunReport) -> Iterator[str]:
     yield f"{report.status.capitalize()}: {tally(decided)}. {steps}."
     if report.peak_memory_bytes:
         parts = ", ".join(f"{name} {_size(size)}" for name, size in report.memory.items() if size)
-        yield f"Peak GPU memory: {_size(report.peak_memory_bytes)} ({parts})."
+        peak, reserved = _size(report.peak_memory_bytes), _size(report.reserved_memory_bytes)
+        yield f"Peak GPU memory: {peak} ({parts}); {reserved} reserved."
     if any(report.rank_memory_bytes.values()):
         peaks = (f"rank {rank} {_size(size)}" for rank, size in report.rank_memory_bytes.items())
         yield f"By rank: {', '.join(peaks)}."

@@ -13,6 +13,7 @@ from shapesafe.dryrun.events import Handlers, Listener
 from shapesafe.dryrun.fake.dispatch import FakeDispatch
 from shapesafe.dryrun.fake.functions import FakeFunctions
 from shapesafe.dryrun.fake.machine import Machine
+from shapesafe.dryrun.memory.workspaces import Workspaces
 from shapesafe.dryrun.module_tree import ModuleTree
 from shapesafe.dryrun.problems import Problem
 from shapesafe.spec.findings import Severity
@@ -39,7 +40,8 @@ class Session(Machine):
         super().__post_init__()
         self._entries: list[ExitStack] = []
         self._places: dict[object, Problem] = {}
-        self.handlers = Handlers([_Naming(self.tree, self.modules)])
+        self.workspaces = Workspaces(self)
+        self.handlers = Handlers([_Naming(self.tree, self.modules), self.workspaces])
 
     @staticmethod
     def prepare() -> None:

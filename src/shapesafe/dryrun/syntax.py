@@ -70,6 +70,25 @@ def _stops(statement: ast.stmt) -> bool:
     return False
 
 
+@lru_cache(maxsize=1024)
+def catching_statements(site: Site, classes: frozenset[str]) -> tuple[int, ...]:
+    """Return the line of each `try` round a site that can catch one of these classes and go on."""
+    around = statements_at(site)
+    return tuple(
+        node.lineno
+        for node in around
+        if isinstance(node, ast.Try) and any(statement in around for statement in node.body)
+        if any(_catches(h, classes) and not _stops(h.body[-1]) for h in node.handlers)
+    )
+
+
+def _catches(handler: ast.ExceptHandler, classes: frozenset[str]) -> bool:
+    if handler.type is None:
+        return True
+    nodes = ast.walk(handler.type)
+    return any(getattr(node, "id", getattr(node, "attr", None)) in classes for node in nodes)
+
+
 def uses_a_device_variable(site: Site) -> bool:
     """Whether the statement puts a tensor on a device that is not written out."""
     statement = _statement(site)

@@ -14,6 +14,7 @@ Code: TypeAlias = Literal[
     "broadcast",
     "index",
     "collective",
+    "memory",
     "crash",
     "annotation",
     "syntax",

@@ -242,6 +242,11 @@ def cuda_probes() -> list[tuple[object, str, object]]:
     ]
 
 
+def ends_recomputation(error: Exception) -> bool:
+    """Whether activation checkpointing raised it, once it had the tensors that backward needs."""
+    return type(error).__name__ == "_StopRecomputationError"
+
+
 def place_of(tensor: Tensor) -> torch.device:
     """The device as torch sees it, also through the wrappers of `torch.func`."""
     place: torch.device = TensorBase.device.__get__(tensor)

@@ -5,6 +5,7 @@ import torch
 from shapesafe.dryrun.environment import (
     backward,
     cuda,
+    foreach,
     hooks,
     layers,
     loading,
@@ -30,6 +31,6 @@ def standard_table(target: torch.device) -> Table:
         "transformers": transformers.ROWS,
         "backward": backward.ROWS,
         "modules": [hooks.module_events],
-        "optimizers": [hooks.optimizer_events],
+        "optimizers": [hooks.optimizer_events, *foreach.ROWS],
         "operators": [operators.intercepted],
     }

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from shapesafe.dryrun.fake import recurrent, values
+from shapesafe.dryrun.fake import attention, recurrent, values
 from shapesafe.dryrun.fake.devices import is_accelerator, shown
 from shapesafe.dryrun.fake.dtype_rules import wrong_indices
 from shapesafe.dryrun.fake.errors import MixedDevices, OutOfRange, Refusal, Undecidable
@@ -58,18 +58,11 @@ def _attention(
     grouped = options.get("enable_gqa", False)
     if not is_accelerator(place_of(query)):
         return proceed(query, key, value, mask, dropout, causal, **options)
-    can_fuse = _can_fuse(query, key, value, mask, grouped)
-    backends: Any = torch.backends.cuda
-    is_plain = mask is None and query.dtype != torch.float32 and query.size(-1) == value.size(-1)
-    if can_fuse and is_plain and backends.flash_sdp_enabled():
-        return aten._scaled_dot_product_flash_attention(query, key, value, dropout, causal)[0]
-    if not (can_fuse and key.size(1) == query.size(1) and backends.mem_efficient_sdp_enabled()):
-        with sdpa_kernel(SDPBackend.MATH):  # The stand-in would get the CPU's fused kernel.
-            return proceed(query, key, value, mask, dropout, causal, **options)
-    if mask is not None:
-        mask = mask.to(query.dtype).expand(*query.shape[:-1], key.size(-2))
-    fused = aten._scaled_dot_product_efficient_attention
-    return fused(query, key, value, mask, True, dropout, causal)[0]
+    heads = attention.Heads(query, key, value, mask, grouped)
+    if (result := attention.fused(heads, dropout, causal, machine.gpu_model)) is not None:
+        return result
+    with sdpa_kernel(SDPBackend.MATH):  # The stand-in would get the CPU's fused kernel.
+        return proceed(query, key, value, mask, dropout, causal, **options)
 
 
 def _check_mask(query: Tensor, key: Tensor, mask: Tensor) -> None:
@@ -78,20 +71,6 @@ def _check_mask(query: Tensor, key: Tensor, mask: Tensor) -> None:
     pairs = zip(scores[::-1], mask.shape[::-1], strict=False)
     if mask.dim() > len(scores) or any(got not in (size, 1) for size, got in pairs):
         raise Refusal(f"expects a mask that broadcasts to {scores}, got {list(mask.shape)}")
-
-
-def _can_fuse(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, grouped: bool) -> bool:
-    if not (q.dim() == k.dim() == v.dim() == 4 and q.dtype == k.dtype == v.dtype):
-        return False
-    heads_fit = q.size(1) == k.size(1) or (grouped and q.size(1) % max(k.size(1), 1) == 0)
-    return (
-        q.dtype != torch.float64
-        and (mask is None or mask.dtype in (torch.bool, q.dtype))
-        and heads_fit
-        and (q.size(0), q.size(3)) == (k.size(0), k.size(3))
-        and k.shape[:3] == v.shape[:3]
-        and all(t.numel() and t.stride(-1) == 1 and t.size(-1) % 4 == 0 for t in (q, k, v))
-    )
 
 
 def _one_hot(machine: Machine, proceed: Kernel, labels: Tensor, classes: int = -1) -> Any:

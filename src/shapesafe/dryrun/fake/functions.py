@@ -70,9 +70,7 @@ class FakeFunctions(TorchFunctionMode):
                 notify(function, args, kwargs, result)
             return result
         except Exception as error:
-            fault = machine.blame(error)
-            if fault.function is None:
-                fault.function, fault.arguments = function, [*args, *kwargs.values()]
+            _blame(machine, error, function, [*args, *kwargs.values()])
             raise
         finally:
             machine.leave()
@@ -132,6 +130,12 @@ class FakeFunctions(TorchFunctionMode):
                 )
                 return accessor(tensor, *shaped)
         return accessor(tensor, *value)
+
+
+def _blame(machine: Machine, error: Exception, function: Any, arguments: list[Any]) -> None:
+    """A fault keeps every tensor on the stack alive, so no frame of its traceback may hold it."""
+    if not internals.ends_recomputation(error) and (fault := machine.blame(error)).function is None:
+        fault.function, fault.arguments = function, arguments
 
 
 def _stays_real(tensor: Tensor) -> bool:

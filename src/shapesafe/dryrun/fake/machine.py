@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from shapesafe.dryrun.fake.guesses import Guesses
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.memory import Block, Ledger
 from shapesafe.dryrun.fake.tensor import FakeTensor
+from shapesafe.dryrun.gpus import DEFAULT_GPU, Gpu
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site, custom_function_site
 from shapesafe.torch_compat import dryrun as internals
@@ -29,12 +30,17 @@ class Moment(NamedTuple):
     """A call into torch that the model made."""
 
     site: Site | None
-    module: nn.Module | None
+    caller: "ref[nn.Module] | None"
+    """Weak, as a model that was dropped gives its memory back."""
     node: int
     """The number of the first autograd node that it could make."""
     clock: int
     blocks: tuple[int, ...] = ()
     """When the storage of each of its arguments was born."""
+
+    @property
+    def module(self) -> nn.Module | None:
+        return None if self.caller is None else self.caller()
 
 
 @dataclass(eq=False)
@@ -79,6 +85,9 @@ class Machine:
     """Kept, because the model may catch the exception."""
     gpu: int = 0
     """The index that a bare `"cuda"` has, which `torch.cuda.set_device` changes."""
+    gpu_model: Gpu = DEFAULT_GPU
+    overestimate: str | None = None
+    """Why the real activations may take much less memory than these."""
     operators: int = 0
     most_operators: int | None = None
     fakes: dict[int, tuple[Tensor, FakeTensor]] = field(default_factory=dict)
@@ -105,7 +114,7 @@ class Machine:
         return self.moments[-1].site
 
     def enter(self, site: Site | None, arguments: Sequence[Any]) -> None:
-        module = self.modules[-1] if self.modules else None
+        module = ref(self.modules[-1]) if self.modules else None
         blocks = tuple(value.block.born for value in arguments if type(value) is FakeTensor)
         node = internals.next_node_number()
         if node > self._next_node and (caller := custom_function_site()):
@@ -122,6 +131,10 @@ class Machine:
     def moment_of(self, number: int) -> int:
         """The index of the call that made the autograd node with this number."""
         return bisect_right(self.moments, number, key=lambda moment: moment.node) - 1
+
+    def moment_at(self, time: int) -> Moment:
+        """The call that made the block which was born at this time."""
+        return self.moments[bisect_right(self.moments, time - 1, 1, key=lambda m: m.clock) - 1]
 
     def blame(self, error: BaseException) -> Fault:
         if self.fault is None or self.fault.error is not error:

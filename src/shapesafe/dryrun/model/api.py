@@ -29,6 +29,7 @@ def preflight(
     sizes: Mapping[str, int] | None = None,
     device: Device = None,
     autocast: torch.dtype | None = None,
+    gpu_memory: int | str | None = None,
     strict: bool = False,
 ) -> Report:
     """Run a training step on tensors that hold no data, and raise `PreflightError` if it fails.
@@ -39,13 +40,22 @@ def preflight(
     `model` is a module, or a function that builds one and then allocates nothing. `inputs` are
     those of `loss(model, *inputs)`, or else of `forward`; left out, they are made from the
     annotations, at `sizes`. `device` need not be present. With `strict`, warnings raise too.
+    With `gpu_memory`, such as `"24GiB"`, the step must fit a CUDA device of that size.
     The model, the loss and the random generators are left as they were.
     """
     __tracebackhide__ = True
     check_options(loss, optimizer, autocast)
     _check_sizes(sizes)
     request = Request(
-        site_outside_torch(), model, inputs, loss, optimizer, _parsed(device), autocast, sizes or {}
+        site_outside_torch(),
+        model,
+        inputs,
+        loss,
+        optimizer,
+        _parsed(device),
+        autocast,
+        sizes or {},
+        gpu_memory=gpu_memory,
     )
     return _conclude(request.isolated(), strict)
 

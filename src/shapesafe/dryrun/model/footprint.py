@@ -24,10 +24,14 @@ class Memory:
     optimizer: int = 0
     activations: int = 0
     """With the inputs, and all else that is temporary."""
+    workspaces: int = 0
+    """Of cuBLAS, and the temporary tensors of an optimizer's step on CUDA."""
 
     @property
     def peak(self) -> int:
-        return self.parameters + self.gradients + self.optimizer + self.activations
+        return (
+            self.parameters + self.gradients + self.optimizer + self.activations + self.workspaces
+        )
 
 
 def measure(session: Session, model: nn.Module, optimizer: Optimizer | None) -> Memory:
@@ -40,9 +44,10 @@ def measure(session: Session, model: nn.Module, optimizer: Optimizer | None) -> 
     parameters = at_peak(chain(model.parameters(), model.buffers()))
     gradients = at_peak(parameter.grad for parameter in model.parameters())
     state = at_peak(optimizer.state.values()) if optimizer else 0
-    activations = max(session.ledger.peak - parameters - gradients - state, 0)
+    workspaces = session.workspaces.size_at(session.ledger.peak_time)
+    activations = max(session.ledger.peak - parameters - gradients - state - workspaces, 0)
     if isinstance(optimizer, torch.optim.LBFGS):  # It is never stepped: it branches on values.
         group = optimizer.param_groups[0]
         vector = sum(p.numel() * p.element_size() for p in group["params"])
         state += vector * (2 * group["history_size"] + _LBFGS_WORKING_VECTORS)
-    return Memory(parameters, gradients, state, activations)
+    return Memory(parameters, gradients, state, activations, workspaces)

@@ -1,14 +1,16 @@
 """What a preflight is asked to do, and what one run of it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
 
 import torch
 
 from shapesafe.dryrun.diagnosis import Failure
+from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.devices import shown
 from shapesafe.dryrun.fake.guesses import Guesses, Path
+from shapesafe.dryrun.gpus import Gpu
 from shapesafe.dryrun.model.footprint import Memory
 from shapesafe.dryrun.model.inputs import Choice, Inputs
 from shapesafe.dryrun.model.layers import LayerCall
@@ -16,6 +18,7 @@ from shapesafe.dryrun.model.optimizers import Optimizer, held_by
 from shapesafe.dryrun.model.reshapes import Reshape
 from shapesafe.dryrun.model.subject import Subject
 from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.session import Session
 from shapesafe.dryrun.sites import Site
 from shapesafe.params.naming import held_parameters
 
@@ -45,6 +48,7 @@ class Plan:
     """Leave each module in train or eval mode as it is."""
     cpu_is_fallback: bool = False
     attempts: int = 0
+    must_fit: Gpu | None = None
 
     @property
     def device_name(self) -> str:
@@ -68,6 +72,8 @@ class Trial:
     most_operators: int | None = None
     traces_cuts: bool = False
     """Look for what cuts parameters off, and not for broadcasts."""
+    watches: Callable[[Session], Sequence[Listener]] = lambda session: ()
+    """Sets the session up further, and gives more listeners for it."""
 
 
 @dataclass(eq=False)

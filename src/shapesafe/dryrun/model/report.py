@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Literal
 
-from shapesafe.dryrun.diagnosis.findings import spell_sizes
+from shapesafe.dryrun.diagnosis.findings import spell_bytes, spell_sizes
 from shapesafe.dryrun.model.footprint import Memory
-from shapesafe.dryrun.model.table import HEADINGS, Layer as Layer, as_text, rows_of, spell_bytes
+from shapesafe.dryrun.model.table import HEADINGS, Layer as Layer, as_text, rows_of
 from shapesafe.spec.findings import Finding
 from shapesafe.spec.render import render_text
 
@@ -72,7 +72,7 @@ class Report:
             "gradients": memory.gradients,
             "optimizer state": memory.optimizer,
             "activations": memory.activations,
-        }
+        } | ({"workspaces": memory.workspaces} if memory.workspaces else {})
         split = ", ".join(f"{name} {spell_bytes(size)}" for name, size in parts.items())
         return f"Peak memory {spell_bytes(memory.peak)}: {split}"
 

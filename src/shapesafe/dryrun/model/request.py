@@ -18,6 +18,7 @@ from shapesafe.dryrun.fake.devices import CPU, current_gpu, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.model.batches import Batch, readings
 from shapesafe.dryrun.model.examples import Examples
+from shapesafe.dryrun.model.fitting import gpu_with
 from shapesafe.dryrun.model.inputs import InputError, Inputs
 from shapesafe.dryrun.model.isolation import child, settings
 from shapesafe.dryrun.model.isolation.captures import iterator_in_reach
@@ -49,6 +50,13 @@ class Request:
     """Of the one run to make. None stands for all runs."""
     gpu: int = field(default_factory=current_gpu)
     """The index that a bare `"cuda"` has."""
+    gpu_memory: int | str | None = None
+
+    def __post_init__(self) -> None:
+        self.must_fit = gpu_with(self.gpu_memory, self.device)
+        if self.must_fit is not None and self.device is None:
+            device = device_of(self.source) if isinstance(self.source, nn.Module) else CPU
+            self.device = None if device.type == "cuda" else torch.device("cuda")
 
     def isolated(self) -> Report:
         """Return the report, and leave the caller's objects as they were."""
@@ -119,7 +127,7 @@ class Request:
         reports = []
         for inputs in self._readings(subject):
             plan = Plan(subject, inputs, stand_in(device), self.autocast, self.optimizer, self.gpu)
-            plan.keeps_modes = self.phases is not None
+            plan.keeps_modes, plan.must_fit = self.phases is not None, self.must_fit
             runs = Runs(plan, self.home)
             reports.append(runs.everything() if self.phases is None else runs.once(self.phases))
             if reports[-1].status != "failed":

@@ -7,6 +7,7 @@ from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.diagnosis.findings import as_finding, spell_type
 from shapesafe.dryrun.model.batches import Batch
 from shapesafe.dryrun.model.examples import Examples
+from shapesafe.dryrun.model.fitting import shortages
 from shapesafe.dryrun.model.inputs import InputError
 from shapesafe.dryrun.model.paths import Exploration, explore
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
@@ -116,6 +117,8 @@ class Runs:
             self._add_failure(verdict.failure, verdict)
         else:
             self._add_unreached(verdict)
+            for problem, severity in shortages(plan, verdict):
+                self._add(problem, severity, shown)
         self._add_broadcasts(shown)
         for problem in shown.warnings:
             self._add(problem, "warning", shown)

@@ -67,6 +67,7 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
                 step.layers, step.progress, InPlaceWrites(session), CutOffLoss(session)
             )
         )
+        stack.enter_context(session.listening(*trial.watches(session)))
         step.perform()
     return step.result
 

@@ -74,11 +74,3 @@ def as_text(rows: Sequence[Row]) -> str:
         f"{a:{widths[0]}}  {b:{widths[1]}}  {c:{widths[2]}}  {d:>{widths[3]}}".rstrip()
         for a, b, c, d in (HEADINGS, rule, *rows)
     )
-
-
-def spell_bytes(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
-        size /= 1024
-    return f"{size:.1f} TiB"

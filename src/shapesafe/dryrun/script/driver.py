@@ -23,14 +23,14 @@ from shapesafe.dryrun.checks.optimizer_parameters import OptimizerParameters
 from shapesafe.dryrun.diagnosis import as_finding, frames_of
 from shapesafe.dryrun.environment import Table
 from shapesafe.dryrun.fake.devices import CPU, stand_in
+from shapesafe.dryrun.gpus import DEFAULT_GPU
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.script.data.loaders import Loaders
 from shapesafe.dryrun.script.frameworks import has_training_loop
-from shapesafe.dryrun.script.gpus import DEFAULT_GPU
 from shapesafe.dryrun.script.hooks import Hooks
 from shapesafe.dryrun.script.loops.activity import ActivityCounter
 from shapesafe.dryrun.script.loops.progress import Progress
-from shapesafe.dryrun.script.memory import PeakMemory
+from shapesafe.dryrun.script.memory import ScriptMemory
 from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError
 from shapesafe.dryrun.script.patches import cuda, exporting, libraries, parallel, saving, tensors
 from shapesafe.dryrun.script.ranks.job import Ranks
@@ -68,11 +68,14 @@ class ScriptRun:
         has_gpu = options.device == "cuda"
         place = stand_in(torch.device("cuda")) if has_gpu else CPU
         self._session = ScriptSession(place, gpus=options.gpus_per_machine * has_gpu)
+        self._session.gpu_model = options.gpu or DEFAULT_GPU
+        self._memory = ScriptMemory(self._session, lambda: self._progress, options.gpu is not None)
         self._is_users = cache(self._owns)
         self._is_followed = cache(lambda file: self._is_users(file) or has_training_loop(file))
-        self._progress = Progress(Program(), self._session, self._is_followed, job.allowance)
+        self._progress = Progress(
+            Program(), self._session, self._is_followed, job.allowance, self._memory
+        )
         self._loaders = Loaders(self._progress, self._session)
-        self._memory = PeakMemory(self._session)
         overlay = sandbox.files.overlay
         self._ranks = Ranks(job, self._session, self._progress, overlay, self._attempt)
         self._stack = ExitStack()
@@ -88,7 +91,7 @@ class ScriptRun:
         warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there are global")
         checks = [check for check in all_checks(session) if not isinstance(check, Annotations)]
         counter = ActivityCounter(self._progress, session.modules)
-        listeners = [*checks, OptimizerParameters(session), counter, self._memory]
+        listeners = [*checks, OptimizerParameters(session), counter, *self._memory.listeners]
         self._stack.enter_context(session.listening(*listeners, self._ranks.listener))
         self._install_hooks()
         return self._ranks.report(self._attempt(lambda: self._ranks.run(self._run_target)))
@@ -123,7 +126,9 @@ class ScriptRun:
     def _patches(self) -> Table:
         session, files = self._session, self._sandbox.files
         return {
-            "cuda": [*cuda.rows(session, DEFAULT_GPU), *parallel.ROWS] if session.gpus else [],
+            "cuda": [*cuda.rows(session, session.gpu_model), *parallel.ROWS]
+            if session.gpus
+            else [],
             "loading": [*saving.rows(session, files), *exporting.ROWS],
             "real operators": [lambda session: scripts.not_faking()],
             "tensors": tensors.ROWS,
@@ -207,6 +212,9 @@ class ScriptRun:
                 Finding(error.filename, error.lineno or 1, column, "error", "syntax", text)
             )
             return
+        if (shortage := self._memory.explain(error)) is not None:
+            self._add(*shortage, [])
+            return
         sandbox, progress = self._sandbox, self._progress
         has_lost_files = self._has_started_child or self._target.has_skipped_magic
         limits = Limits(sandbox.has_kernel_guard, sandbox.network, has_lost_files)
@@ -249,7 +257,7 @@ class ScriptRun:
             steps_run=progress.steps_run,
             steps_skipped=progress.steps_skipped,
             peak_memory_bytes=session.ledger.peak * has_gpu,
-            reserved_memory_bytes=session.ledger.peak * has_gpu,
+            reserved_memory_bytes=session.ledger.allocator.peak * has_gpu,
             memory=self._memory.parts if has_gpu else {},
             samples_read=samples_read,
             samples=samples,

@@ -43,8 +43,8 @@ def dry_run(script: str | os.PathLike[str], *args: object, **options: Any) -> Ru
     """Run a training script or a notebook from its first line to its last, computing nothing.
 
     `args` are the script's own arguments, and `options` those of `shapesafe run`: `device`, `gpus`,
-    `time`, `scratch` and `allow_network`. To run a module, write `dry_run("-m", "package.train")`.
-    With `ranks`, it is started as torchrun would.
+    `ranks`, `gpu_model`, `gpu_memory`, `time`, `scratch` and `allow_network`. To run a module,
+    write `dry_run("-m", "package.train")`.
     The script runs in a process of its own, and what it prints goes to `sys.stderr`.
 
     Raises `ValueError` if the options, or the script's arguments, are unusable.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Final
 
+from shapesafe.dryrun.gpus import Gpu, choose_gpu
+
 DEFAULT_SECONDS: Final = 120.0
 
 
@@ -19,6 +21,8 @@ class RunOptions:
     device: str = "cuda"
     gpus: int = 1
     ranks: int | None = None
+    gpu_model: str | None = None
+    gpu_memory: int | str | None = None
     time: float | None = None
     scratch: str | None = None
     allow_network: bool = False
@@ -32,6 +36,18 @@ class RunOptions:
             raise RunError(f"ranks must be a whole number from 1 to 65536, got {self.ranks!r}")
         if self.time is not None and not 0 < self.time < 1e6:
             raise RunError(f"time must be between 0 and a million seconds, got {self.time!r}")
+        if self.gpu is not None and self.device == "cpu":
+            raise RunError("with device 'cpu' there is no GPU to give a model or a memory")
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """The GPU that the script must fit, if one was given."""
+        if self.gpu_model is None and self.gpu_memory is None:
+            return None
+        try:
+            return choose_gpu(self.gpu_model, self.gpu_memory)
+        except ValueError as error:
+            raise RunError(str(error)) from None
 
     @property
     def gpus_per_machine(self) -> int:

@@ -21,7 +21,7 @@ class RunReport:
     reserved_memory_bytes: int = 0
     """What `torch.cuda.max_memory_reserved` would give."""
     memory: dict[str, int] = field(default_factory=dict)
-    """The peak's bytes for parameters, gradients, optimizer state and activations."""
+    """The peak's bytes for parameters, gradients, optimizer state, activations and workspaces."""
     rank_memory_bytes: dict[str, int] = field(default_factory=dict)
     """The peak of each rank that ran, by its number. The other figures are the greatest's."""
     samples_read: int = 0

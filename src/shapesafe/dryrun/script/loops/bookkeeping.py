@@ -108,7 +108,6 @@ def _lengthen_sequence(slot: Slot, count: int, iterations: int, progress: Progre
     latest = list(islice(reversed(sequence), -(-count // iterations)))[::-1]
     count = min(count, getattr(sequence, "maxlen", None) or count)
     sequence.extend(islice(cycle(latest), count))
-    progress.tensors.repeat_memory(latest, count / len(latest))
     progress.uncertainty.contents.add(slot.name)
 
 

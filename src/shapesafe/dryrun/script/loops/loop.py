@@ -9,6 +9,7 @@ from shapesafe.dryrun.script.loops.bookkeeping import advance, change_of, forget
 from shapesafe.dryrun.script.loops.counters import Counter, Period
 from shapesafe.dryrun.script.loops.growth import Forecast, Growth, Periodic
 from shapesafe.dryrun.script.loops.items import Items
+from shapesafe.dryrun.script.loops.memory import MEMORY, KeptMemory
 from shapesafe.dryrun.script.loops.progress import Batches, Progress
 from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state
 from shapesafe.dryrun.script.source.program import Operation
@@ -55,6 +56,7 @@ class Loop:
         self._activity = progress.activity
         self._callees: set[int] = set()
         self._has_plain_sample = False
+        self._kept = KeptMemory(progress, self)
 
     def __enter__(self) -> Self:
         self._progress.loops.append(self)
@@ -105,8 +107,10 @@ class Loop:
             return False
         return self._next_exit(self.iteration) is None
 
-    def place(self) -> str | None:
-        """Such as "epoch 150"."""
+    def place(self, ahead: int = 0) -> str | None:
+        """Such as "epoch 150". `ahead` asks for a later iteration."""
+        if ahead:
+            return f"iteration {self.iteration + ahead} of the loop on line {self._frame.f_lineno}"
         if self._batches is not None:
             return str(self._batches)
         if self._is_frameworks and self._site.targets != ("epoch",):
@@ -135,6 +139,7 @@ class Loop:
         progress = self._progress
         growth = progress.growths.setdefault(self.number, Growth())
         self._read_counters(growth)
+        self._kept.turn()
         if (lines := progress.program.ran.count(1)) != self._lines and self.turns > 1:
             self._new_lines_at = self.turns
         self._lines = lines
@@ -150,7 +155,7 @@ class Loop:
         if before is not None:
             shared = before.keys() & slots.keys()
             changes = {key: change_of(slots[key], before[key], progress) for key in shared}
-            changes[_STEPS] = self._measures[_STEPS] - before[_STEPS]
+            changes |= {key: self._measures[key] - before[key] for key in (_STEPS, MEMORY)}
             changes = {key: change for key, change in changes.items() if change}
             periods = self._periods().items()
             due = [probes for probes, p in periods if p.next_from(self.iteration) == self.iteration]
@@ -174,7 +179,8 @@ class Loop:
 
     def _measured(self, slots: dict[int, Slot]) -> dict[int, Any]:
         steps = self._progress.steps_run + self._progress.steps_skipped
-        return {key: slot.measure for key, slot in slots.items()} | {_STEPS: steps}
+        totals = {_STEPS: steps, MEMORY: self._kept.used}
+        return {key: slot.measure for key, slot in slots.items()} | totals
 
     @property
     def _spent(self) -> int:
@@ -353,7 +359,8 @@ class Loop:
             elif slot.kind is Kind.FILLED and slot.name in rebuilt:
                 progress.uncertainty.contents.add(slot.name)
         self._advanced |= {s.name for key, s in untouched.items() if forecast.changes.get(key)}
-        advance(untouched, forecast, count, held, progress)
+        with self._kept.skipping(untouched, forecast, count, held, forecast.changes.get(_STEPS, 0)):
+            advance(untouched, forecast, count, held, progress)
         progress.steps_skipped += round(forecast.changes.get(_STEPS, 0))
         progress.has_skipped = True
         progress.has_skipped_in_framework |= self._is_frameworks

@@ -11,6 +11,7 @@ from shapesafe.torch_compat.dryrun import next_node_number
 if TYPE_CHECKING:
     from shapesafe.dryrun.script.loops.growth import Growth
     from shapesafe.dryrun.script.loops.loop import Loop
+    from shapesafe.dryrun.script.memory import ScriptMemory
 
 
 class Observation(NamedTuple):
@@ -51,8 +52,6 @@ class Tensors(Protocol):
 
     def make_up(self, tensor: Any) -> None: ...
 
-    def repeat_memory(self, items: list[Any], times: float) -> None: ...
-
 
 class Activity(NamedTuple):
     """Running totals, whose change over an iteration says what kind of work it did."""
@@ -76,6 +75,7 @@ class Progress:
     is_instrumented: Callable[[str], bool]
     allowance: int
     """The work that is done in full: a run that needs no more skips nothing."""
+    memory: "ScriptMemory"
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
     loops: list["Loop"] = field(default_factory=list)
     """Those that are running, outermost first."""

@@ -14,14 +14,14 @@ from shapesafe.dryrun.environment import Patch, Row
 from shapesafe.dryrun.environment.cuda import TENSOR_CLASSES, generators
 from shapesafe.dryrun.fake.devices import stand_in
 from shapesafe.dryrun.fake.tensor import FakeTensor
-from shapesafe.dryrun.script.gpus import Gpu
+from shapesafe.dryrun.gpus import Gpu
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.torch_compat import dryrun as internals
 
 # The rest of torch would go on to call the driver, and is told that there is no GPU.
 _TORCH_THAT_SEES_CUDA: Final = ("torch.amp", "torch.cuda.amp", "torch.nn.parallel.data_parallel")
 _WITHOUT_EFFECT: Final = (
-    *("synchronize", "empty_cache", "init", "ipc_collect", "set_stream", "set_sync_debug_mode"),
+    *("synchronize", "init", "ipc_collect", "set_stream", "set_sync_debug_mode"),
     *("manual_seed", "manual_seed_all", "seed", "seed_all", "set_per_process_memory_fraction"),
     "reset_accumulated_memory_stats",
 )
@@ -121,23 +121,38 @@ class _Cuda:
         return self._session.ledger.used
 
     def max_memory_allocated(self, device: Any = None) -> int:
-        return self._session.ledger.peak
+        return self._session.ledger.recent_peak
 
-    memory_reserved = memory_cached = memory_allocated
-    max_memory_reserved = max_memory_cached = max_memory_allocated
+    def memory_reserved(self, device: Any = None) -> int:
+        return self._session.ledger.allocator.reserved
+
+    def max_memory_reserved(self, device: Any = None) -> int:
+        return self._session.ledger.allocator.recent_peak
+
+    memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
+
+    def empty_cache(self) -> None:
+        self._session.ledger.empty_cache()
 
     def reset_peak_memory_stats(self, device: Any = None) -> None:
-        pass
+        ledger = self._session.ledger
+        ledger.recent_peak, ledger.allocator.recent_peak = ledger.used, ledger.allocator.reserved
 
     reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
     def mem_get_info(self, device: Any = None) -> tuple[int, int]:
-        return max(self._gpu.memory - self.memory_reserved(), 0), self._gpu.memory
+        gpu = self._gpu
+        return max(gpu.memory - gpu.context - self.memory_reserved(), 0), gpu.memory
 
     def memory_stats(self, device: Any = None) -> dict[str, int]:
-        figures = {"current": self.memory_allocated(), "peak": self.max_memory_allocated()}
-        kinds = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
-        stats = {f"{kind}.all.{when}": figures[when] for kind in kinds for when in figures}
+        used = self.memory_allocated(), self.max_memory_allocated()
+        figures = dict.fromkeys(("allocated", "active", "requested"), used)
+        figures["reserved"] = self.memory_reserved(), self.max_memory_reserved()
+        stats = {
+            f"{kind}_bytes.all.{when}": size
+            for kind, sizes in figures.items()
+            for when, size in zip(("current", "peak"), sizes, strict=True)
+        }
         return stats | {"num_alloc_retries": 0, "num_ooms": 0}
 
     def memory_summary(self, device: Any = None, abbreviated: bool = False) -> str:

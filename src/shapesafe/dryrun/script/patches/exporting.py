@@ -10,6 +10,8 @@ import torch
 from torch import nn
 
 from shapesafe.dryrun.environment import Patch, Row
+from shapesafe.dryrun.memory.limit import COMPILED
+from shapesafe.dryrun.sites import Owner, caller, owner_of
 
 _MARKER: Final = b"a model from a dry run: "
 _saved: list[Any] = []
@@ -69,9 +71,13 @@ def export_onnx(model: nn.Module, args: Any = (), f: Any = None, *_: Any, **opti
     _save(model, f)
 
 
-def _compiling(session: object, original: Callable[..., Any]) -> Any:
+def _compiling(session: Any, original: Callable[..., Any]) -> Any:
     def compile_eagerly(model: Any = None, **options: Any) -> Any:
         """Nothing is compiled in any case, and the default backend takes a second to import."""
+        # Libraries compile functions as they are imported, and may never call them.
+        is_users = owner_of(caller().f_code.co_filename) is not Owner.LIBRARY
+        if (is_users or isinstance(model, nn.Module)) and not options.get("disable"):
+            session.overestimate = COMPILED
         return original(model, backend="eager", disable=options.get("disable", False))
 
     return compile_eagerly

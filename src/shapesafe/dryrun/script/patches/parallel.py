@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from shapesafe.dryrun.environment import Patch, Row
 from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.memory.limit import SHARED_OUT
 from shapesafe.torch_compat.containers import map_instances, tensors_in
 
 
@@ -30,6 +31,8 @@ def _init(session: Any, original: Callable[..., None]) -> Any:
         self.src_device_obj = torch.device("cuda", self.device_ids[0])
         if len(self.device_ids) == 1:
             module.to(self.src_device_obj)
+        else:
+            session.overestimate = SHARED_OUT
 
     return init
 

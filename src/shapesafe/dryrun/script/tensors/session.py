@@ -11,7 +11,7 @@ from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.guesses import Guess, Guesses
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.memory import Block
-from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
+from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import IndexUse
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.tensors.dispatch import ScriptDispatch
@@ -119,10 +119,3 @@ class ScriptSession(Session):
     @property
     def is_in_module(self) -> bool:
         return bool(self.modules)
-
-    def repeat_memory(self, items: list[Any], times: float) -> None:
-        """Charge for so many more copies of these items, for as long as the items live."""
-        for block in {tensor.block for tensor in fakes_in(items)}:
-            if block.charged:
-                extra = Block(round(block.charged * times), self.target, self.ledger, block.origin)
-                extra.repeats, block.repeats = block.repeats, extra
