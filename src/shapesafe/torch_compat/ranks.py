@@ -4,6 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, Final
 
@@ -14,6 +15,10 @@ from torch.nn.parallel import DistributedDataParallel
 from shapesafe.torch_compat.sharding import is_sharded
 
 _DDP_SIGNATURE: Final = inspect.signature(DistributedDataParallel)
+_FUNCTIONAL: Final = (
+    *("all_reduce", "broadcast", "all_to_all_single", "wait_tensor"),
+    *("all_gather_into_tensor", "reduce_scatter_tensor"),
+)
 _ALIASES: Final = {
     "_all_gather_base": "all_gather_into_tensor",
     "_reduce_scatter_base": "reduce_scatter_tensor",
@@ -98,3 +103,85 @@ DDP_METHODS: Final[dict[str, Callable[..., object]]] = {
     "_set_static_graph": lambda ddp: setattr(ddp, "static_graph", True),
 }
 """Those that would call the reducer."""
+
+
+def group_named(name: Any) -> Any:
+    """The process group that an operator's argument names."""
+    if isinstance(name, torch.ScriptObject):
+        return distributed.ProcessGroup.unbox(name)
+    return distributed.distributed_c10d._resolve_process_group(name) if type(name) is str else name
+
+
+@contextmanager
+def real_collectives_by(kernel: Callable[[str, Any, dict[str, Any]], Any]) -> Iterator[None]:
+    """Give it the functional collectives on real tensors, by name, which no mode would see."""
+    libraries: Any = torch.library
+    library = libraries.Library("_c10d_functional", "IMPL")
+    for name in _FUNCTIONAL:
+        library.impl(name, lambda *args, name=name: kernel(name, args, {}), "CPU")
+    try:
+        yield
+    finally:
+        library._destroy()
+
+
+def _sample_on_the_cpu(spec: Any) -> Tensor:
+    """DTensor works types out on torch's own fakes, which need a build with CUDA to be on one."""
+    meta = spec.tensor_meta
+    return torch.empty_strided(meta.shape, meta.stride, dtype=meta.dtype, device="cpu")
+
+
+def sharding_replacements(
+    default_device: str,
+    device_of: Callable[[Any], torch.device],
+    move: Callable[..., None],
+    allocate: Callable[[Any], None],
+    free: Callable[[Any], None],
+) -> Iterator[tuple[object, str, object]]:
+    """Where DTensor and FSDP2 would touch a GPU or a storage, with what to put there."""
+    tensors = importlib.import_module("torch.distributed.tensor")
+    setup = importlib.import_module("torch.distributed.fsdp._fully_shard._fsdp_init")
+    make_mesh = setup.init_device_mesh
+    yield setup, "init_device_mesh", lambda _, *args, **kw: make_mesh(default_device, *args, **kw)
+    functions = {
+        "_get_device_from_mesh": device_of,
+        "_move_states_to_device": move,
+        "alloc_storage": allocate,
+        "free_storage": free,
+        "is_rng_supported_mesh": lambda mesh: False,
+        "_rebuild_tensor_from_dtensor_meta": _sample_on_the_cpu,
+        "_maybe_wrap_tensor": lambda tensor: tensor,
+    }
+    for path, module in list(sys.modules.items()):
+        if path.startswith("torch.distributed.") and "._flat_param" not in path:
+            yield from ((module, n, f) for n, f in functions.items() if n in vars(module))
+    for name in "device", "is_cuda", "is_cpu":
+        yield tensors.DTensor, name, property(lambda t, name=name: getattr(t._local_tensor, name))  # type: ignore[misc]
+    yield tensors.DTensor, "__reduce_ex__", _reduce_sharded
+    # FSDP2 takes the stand-in for the CPU, whose streams had no events in torch 2.6.
+    for name in {"record_event", "wait_event"} - vars(torch.cpu.Stream).keys():
+        setattr(torch.cpu.Stream, name, lambda *_: None)
+
+
+def _reduce_sharded(tensor: Any, protocol: int) -> tuple[object, ...]:
+    """torch's own way cannot be loaded with a function as `map_location`."""
+    flags = tensor.requires_grad, isinstance(tensor, nn.Parameter)
+    return rebuild_sharded, (tensor._local_tensor.detach(), tensor._spec, *flags)
+
+
+def rebuild_sharded(local: Tensor, spec: Any, requires_grad: bool, is_parameter: bool) -> Tensor:
+    """Checkpoints in a scratch folder name this function."""
+    tensors: Any = importlib.import_module("torch.distributed.tensor")
+    tensor: Tensor = tensors.DTensor(local, spec, requires_grad=False)
+    return nn.Parameter(tensor, requires_grad) if is_parameter else tensor.requires_grad_(requires_grad)
+
+
+CHECKPOINT_PLANNER: Final = "torch.distributed.checkpoint.default_planner"
+
+
+def allow_missing_shards(planner: Any, are_missing: Callable[[], bool]) -> None:
+    """Let each rank write all that it holds, in a checkpoint that need not be whole."""
+    share_out, validate = planner.dedup_save_plans, planner._validate_global_plan
+    is_valid = validate([], planner.Metadata({}))  # True, or an empty list of errors
+    planner.dedup_save_plans = lambda plans, *rest: plans if are_missing() else share_out(plans, *rest)
+    planner._validate_global_plan = lambda *args: is_valid if are_missing() else validate(*args)

@@ -194,4 +194,41 @@ UNDECIDED = {
     """,
 }
 
-SHARDED = {}
+SHARDED = {
+    "FSDP2 from the meta device to a checkpoint": """
+    from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+    with torch.device("meta"):
+        net = nn.Sequential(nn.Linear(4, 7), nn.Dropout(), nn.LayerNorm(7), nn.Linear(7, 3))
+    for part in net[0], net:
+        fully_shard(part, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+    net.to_empty(device=device)
+    net[0].reset_parameters()
+    assert net[0].weight.device == device and len(net[0].weight.to_local()) == 4 - rank
+    adam = torch.optim.AdamW(net.parameters())
+    for _ in range(1000):
+        net(torch.ones(2, 4, device=device)).sum().backward()
+        print(nn.utils.clip_grad_norm_(net.parameters(), 1.0).item())
+        adam.step()
+        adam.zero_grad()
+    whole = get_model_state_dict(net, options=StateDictOptions(full_state_dict=True))
+    assert whole["0.weight"].shape == (7, 4)
+    if rank == 0:
+        net[0].weight.full_tensor()  # error: collective
+    """,
+    "tensor parallelism": """
+    from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh, parallel
+    mesh = init_device_mesh("cuda", (world,))
+    net = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3)).to(device)
+    plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
+    parallel.parallelize_module(net, mesh, plan)
+    with torch.autocast("cuda", torch.bfloat16):
+        scores = net(torch.ones(2, 4, device=device))
+    scores.sum().backward()
+    assert (scores.shape, scores.dtype, scores.device) == ((2, 3), torch.bfloat16, device)
+    rows = distribute_tensor(torch.arange(8).view(4, 2), mesh, [Shard(0)])
+    assert rows.sum().full_tensor() == 28
+    assert rows.redistribute(mesh, [Shard(1)]).to_local().shape == (4, 1)
+    net[0](torch.ones(2, 4, device=device)).view(2, 8)  # error: shape
+    """,
+}

@@ -42,8 +42,9 @@ class FakeFunctions(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "")
-        if function is torch.device and args and type(args[0]) is int:
-            return function("cuda", *args)  # A build without CUDA has no accelerator to name.
+        if function in UNTOUCHED and args and type(args[0]) is int:
+            # A build without CUDA has no accelerator to name.
+            return function(torch.device("cuda", args[0]), *args[1:], **kwargs)
         if function in UNTOUCHED:
             return function(*args, **kwargs)
         if name in QUERIES:

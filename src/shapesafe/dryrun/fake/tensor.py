@@ -19,6 +19,8 @@ _SEE_DEVICES: Final = ("torch.amp.autocast_mode", "torch.cuda.amp")
 def device_for_caller(spec: Spec) -> torch.device:
     """torch's own Python code sees stand-ins, lest it take CUDA paths, which call the driver."""
     module = calling_module()
+    if module.startswith("torch.distributed.fsdp") and spec.device.type == "meta":
+        return spec.device
     is_torch = module.partition(".")[0] == "torch" and not module.startswith(_SEE_DEVICES)
     return spec.place if is_torch else spec.device
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from types import FrameType
 from typing import Any, Final
 
@@ -22,7 +23,7 @@ from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.uncertainty import Uncertainty
-from shapesafe.dryrun.sites import Site, blamed_site, is_ours
+from shapesafe.dryrun.sites import Owner, Site, blamed_site, is_ours, owner_of
 from shapesafe.torch_compat.containers import leaves
 
 # The words of NumPy, scikit-learn, pandas and torch, which have no exception class for it.
@@ -33,6 +34,10 @@ _ABOUT_SIZES: Final = re.compile(
 )
 _ABOUT_INDICES: Final = re.compile(
     r"Target -?\d+ is out of|index out of range in self|Class values"
+)
+_ABOUT_SHARDS: Final = re.compile(
+    r"mixed torch.Tensor and DTensor|same reduction dim|broadcast a dimension|invalid for input"
+    r"|Mesh should not be bigger"
 )
 _BOOKKEEPING: Final = tuple(
     os.path.join("script", "loops", f"{name}.py")
@@ -171,9 +176,18 @@ class Verdict:
             return "a rank that did not run may have been the one to write the file"
         if is_missing and self._progress.uncertainty.may_lack_a_file():
             return "a branch on a made-up value may have been the one to write the file"
+        if self._is_within_distributed() and not _ABOUT_SHARDS.search(text):
+            return "the dry run may not follow this part of torch.distributed"
         if "MadeUp_" in text or "FakeTensor" in text:
             return _MADE_UP
         return None
+
+    def _is_within_distributed(self) -> bool:
+        """Whether torch's own code raised it, on a call that came through `torch.distributed`."""
+        if isinstance(self._error, Refusal | OSError) or not self._raiser().startswith("torch"):
+            return False
+        inner = takewhile(lambda pair: owner_of(pair[1].file) is Owner.FRAMEWORK, self._frames)
+        return any(str(f.f_globals.get("__name__")).startswith("torch.distributed") for f, _ in inner)
 
     def dependence(self, problem: Problem) -> str | None:
         """Why what failed may differ in the real run."""

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any, Final, Self
 
 import torch
+import torch.cuda.nccl
 from torch import Tensor
 
 from shapesafe.dryrun.environment import Patch, Row
@@ -238,6 +239,7 @@ def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
     for_all: dict[Any, dict[str, Any]] = {
         **dict.fromkeys((torch.cuda, torch.cuda.random, torch.cuda.memory), answers),
         torch.cuda.nvtx: dict.fromkeys(("range_push", "range_pop", "mark"), _giving(None)),
+        torch.cuda.nccl: {"version": _giving((2, 27, 3))},
         torch.version: {"cuda": torch.version.cuda or "12.8"},
     }
     return [

@@ -59,6 +59,7 @@ class Groups:
         self.joins = 0
         """How many `Join` contexts are open. Within one, the ranks may part."""
         self.was_started = False
+        self.on_first_start: Callable[[], object] = lambda: None
         self._groups: dict[Any, Group] = {}
         self._counts: Counter[int] = Counter()
 
@@ -117,7 +118,9 @@ class Groups:
                 raise Refusal(f"got rank {rank}, of {size} ranks", "collective")
             self._check_launch(rank, size)
             start(**internals.fake_backend(), rank=rank, world_size=size)
-            self.was_started = True
+            if not self.was_started:
+                self.was_started = True
+                self.on_first_start()
             call = Collective(name="init_process_group", kind="start")
             self.meet(self._add(distributed.group.WORLD, backend), call)
 

@@ -8,7 +8,7 @@ import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from typing import Any, Final
@@ -22,9 +22,11 @@ from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.options import Job
+from shapesafe.dryrun.script.ranks import sharding
 from shapesafe.dryrun.script.ranks.collectives import Collectives
 from shapesafe.dryrun.script.ranks.ddp import DataParallel
 from shapesafe.dryrun.script.ranks.doubts import Decisions
+from shapesafe.dryrun.script.ranks.functional import FunctionalCollectives
 from shapesafe.dryrun.script.ranks.groups import Groups
 from shapesafe.dryrun.script.ranks.lockstep import Lockstep
 from shapesafe.dryrun.script.ranks.objects import NOT_RUN, ObjectCollectives
@@ -56,6 +58,7 @@ class Ranks:
         self._job, self._session, self._progress, self._overlay = job, session, progress, overlay
         self._attempt = attempt
         self._groups, self._decisions = Groups(session), Decisions()
+        self._groups.on_first_start, self._patches = self._allow_sharding, ExitStack()
         self._peers: dict[Peer, int] = {}
         self._process_site: Site | None = None
         self.listener = DataParallel(self._groups, self._decisions)
@@ -79,7 +82,12 @@ class Ranks:
             ),
             Patch(BaseProcess, "start", self._starting),
             *self.listener.rows(),
+            *sharding.early_rows(lambda: self.lacks_ranks),
         ]
+
+    def _allow_sharding(self) -> None:
+        rows = sharding.rows(self._session, FunctionalCollectives(Collectives(self._groups)))
+        self._patches.enter_context(entered({"sharding": rows}, self._session))
 
     def run(self, script: Callable[[], None]) -> None:
         if (size := self._job.options.ranks) is None:

@@ -48,7 +48,7 @@ def bounds_of(tensor: FakeTensor) -> Bounds | None:
     if tensor.block.bounds is not None or spec.dtype.is_floating_point or not spec.numel:
         return tensor.block.bounds
     real = values_of(tensor)
-    return None if real is None else (int(real.min()), int(real.max()))
+    return None if real is None or real.is_complex() else (int(real.min()), int(real.max()))
 
 
 def _bounds_of_result(

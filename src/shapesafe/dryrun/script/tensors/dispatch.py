@@ -1,7 +1,7 @@
 """Runs an operator for real if all of its operands are, and otherwise on the fake machine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Final
 
 import torch
@@ -32,11 +32,18 @@ _READING: Final = frozenset({"_local_scalar_dense", "equal", "allclose"})
 
 class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
     machine: "ScriptSession"
+    collectives: Callable[[str, Any, dict[str, Any]], Any] | None = None
+    """Runs the operators that talk to other ranks, once there is a process group."""
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if self.collectives is not None:
+            if any(kind.__name__ == "DTensor" for kind in types):
+                return operator(*args, **kwargs)
+            if operator.namespace.startswith(("_c10d_functional", "_dtensor")):
+                return self.collectives(operator.__name__.partition(".")[0], args, kwargs)
         if types or _needs_fake(args, kwargs):
             return super().__torch_dispatch__(operator, types, args, kwargs)
         return operator(*args, **kwargs)

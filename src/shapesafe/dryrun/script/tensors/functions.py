@@ -16,6 +16,7 @@ from shapesafe.dryrun.script.made_up import MadeUpNumber, holds_made_up
 from shapesafe.dryrun.script.tensors import reading
 from shapesafe.dryrun.script.tensors.dispatch import MOST_REAL_ELEMENTS
 from shapesafe.torch_compat import dryrun as internals, scripts
+from shapesafe.torch_compat.sharding import is_sharded
 
 if TYPE_CHECKING:
     from shapesafe.dryrun.script.tensors.session import ScriptSession
@@ -170,7 +171,7 @@ def _holds_fake(value: Any, kind: type) -> bool:
         return _has_fake(value)
     if kind is slice:
         return _has_fake((value.start, value.stop))
-    return issubclass(kind, Tensor) and internals.is_transformed(value)
+    return issubclass(kind, Tensor) and (internals.is_transformed(value) or is_sharded(value))
 
 
 def _changes_first(name: str) -> bool:
