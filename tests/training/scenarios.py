@@ -377,7 +377,6 @@ def scenarios(folder):
 def main(folder):
     let_fsdp_run_on_the_cpu()
     warnings.simplefilter("error", UserWarning)
-    warnings.filterwarnings("ignore", "train cannot preflight a sharded model")
     warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # in torch 2.6's own save
     warnings.filterwarnings("ignore", "DTensor random operators")  # torch 2.6 on the CPU
     results = {}

@@ -12,8 +12,6 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from shapesafe.torch_compat.sharding import is_sharded
-
 _DDP_SIGNATURE: Final = inspect.signature(DistributedDataParallel)
 _FUNCTIONAL: Final = (
     *("all_reduce", "broadcast", "all_to_all_single", "wait_tensor"),
@@ -41,12 +39,6 @@ def holders_of(
         for name, function in named.items() if path.startswith("torch.distributed") else ():
             if name in originals and vars(module).get(name) is originals[name]:
                 yield module, name, function
-
-
-def local_part(tensor: Tensor) -> Tensor:
-    """Of a DTensor, the tensor that this rank holds."""
-    sharded: Any = tensor
-    return sharded._local_tensor if is_sharded(tensor) else tensor
 
 
 def is_in_backward() -> bool:
@@ -109,7 +101,8 @@ def group_named(name: Any) -> Any:
     """The process group that an operator's argument names."""
     if isinstance(name, torch.ScriptObject):
         return distributed.ProcessGroup.unbox(name)
-    return distributed.distributed_c10d._resolve_process_group(name) if type(name) is str else name
+    c10d: Any = distributed.distributed_c10d
+    return c10d._resolve_process_group(name) if type(name) is str else name
 
 
 @contextmanager
@@ -173,7 +166,11 @@ def rebuild_sharded(local: Tensor, spec: Any, requires_grad: bool, is_parameter:
     """Checkpoints in a scratch folder name this function."""
     tensors: Any = importlib.import_module("torch.distributed.tensor")
     tensor: Tensor = tensors.DTensor(local, spec, requires_grad=False)
-    return nn.Parameter(tensor, requires_grad) if is_parameter else tensor.requires_grad_(requires_grad)
+    return (
+        nn.Parameter(tensor, requires_grad)
+        if is_parameter
+        else tensor.requires_grad_(requires_grad)
+    )
 
 
 CHECKPOINT_PLANNER: Final = "torch.distributed.checkpoint.default_planner"
@@ -183,5 +180,7 @@ def allow_missing_shards(planner: Any, are_missing: Callable[[], bool]) -> None:
     """Let each rank write all that it holds, in a checkpoint that need not be whole."""
     share_out, validate = planner.dedup_save_plans, planner._validate_global_plan
     is_valid = validate([], planner.Metadata({}))  # True, or an empty list of errors
-    planner.dedup_save_plans = lambda plans, *rest: plans if are_missing() else share_out(plans, *rest)
+    planner.dedup_save_plans = lambda plans, *rest: (
+        plans if are_missing() else share_out(plans, *rest)
+    )
     planner._validate_global_plan = lambda *args: is_valid if are_missing() else validate(*args)

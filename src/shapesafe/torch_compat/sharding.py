@@ -1,7 +1,10 @@
 """FSDP2 and its sharded tensors."""
 
-from typing import Any
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from shapesafe.torch_compat.probes import is_instance
@@ -37,6 +40,60 @@ def fsdp_parameters(module: nn.Module) -> list[Any]:
     if groups is None:  # there used to be at most one
         groups = filter(None, [state._fsdp_param_group])
     return [parameter for group in groups for parameter in group.fsdp_params]
+
+
+class Shard(NamedTuple):
+    """A parameter that FSDP2 manages. `shape` is that of the whole."""
+
+    tensor: Tensor
+    gathered: Tensor | None
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    local_bytes: int
+    is_split_in_forward: bool
+    """Whether it is under tensor parallelism too."""
+
+
+class Unit(NamedTuple):
+    """What one call of `fully_shard` manages, with the dtypes that it casts to."""
+
+    shards: list[Shard]
+    dtype: torch.dtype | None
+    input_dtype: torch.dtype | None
+    output_dtype: torch.dtype | None
+
+
+def fsdp_unit(module: Any) -> Unit:
+    shards = []
+    for record in fsdp_parameters(module):
+        tensor, gathered = record.sharded_param, getattr(record, "_unsharded_param", None)
+        size = local_part(tensor).numel() * tensor.element_size()
+        shards.append(
+            Shard(tensor, gathered, tuple(tensor.shape), tensor.dtype, size, record.is_dtensor)
+        )
+    policy = module._get_fsdp_state()._mp_policy
+    inputs = policy.param_dtype if policy.cast_forward_inputs else None
+    return Unit(shards, policy.param_dtype, inputs, policy.output_dtype)
+
+
+def replace_fsdp_hooks(module: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
+    """Put these in the place of the hooks that gather and scatter, which nothing else then does."""
+    state = module._get_fsdp_state()
+    handles = state._pre_forward_hook_handle, state._post_forward_hook_handle
+    keys = {one.id for handle in handles for one in getattr(handle, "handles", [handle])}
+    for table, hook in (module._forward_pre_hooks, before), (module._forward_hooks, after):
+        table.update(dict.fromkeys(keys & table.keys(), hook))
+    vars(module).update(dict.fromkeys(("unshard", "reshard"), lambda *args, **kwargs: None))
+
+
+def local_part(tensor: Tensor) -> Tensor:
+    """Of a DTensor, the tensor that this rank holds."""
+    sharded: Any = tensor
+    return sharded._local_tensor if is_sharded(tensor) else tensor
+
+
+def is_dtensor_attribute(name: str | None) -> bool:
+    return hasattr(importlib.import_module("torch.distributed.tensor").DTensor, name or "")
 
 
 def reshard(model: nn.Module) -> None:

@@ -22,6 +22,7 @@ from shapesafe.dryrun.gpus import DEFAULT_GPU, Gpu
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site, custom_function_site
 from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat.sharding import is_sharded
 
 _MOST_MOMENTS = 400_000
 
@@ -176,6 +177,7 @@ class Machine:
                 source = values.values_of(tensor)
             else:
                 vars(fake).update({k: v for k, v in vars(tensor).items() if not hasattr(fake, k)})
+                source = None if is_sharded(tensor) else source
             is_constant = not (is_parameter or tensor.requires_grad or tensor.is_meta)
             if source is not None and is_constant and tensor.layout == torch.strided:
                 if source.numel() and not source.untyped_storage().data_ptr():
@@ -191,6 +193,8 @@ def _spec_of(tensor: Tensor, place: torch.device | None) -> Spec:
     if isinstance(tensor, FakeTensor):
         return tensor.spec._replace(place=place or tensor.spec.place)
     place = place or stand_in(tensor.device)
+    if is_sharded(tensor):  # such as the optimizer's state for a model that runs whole
+        return Spec.dense(tuple(tensor.shape), tensor.dtype, place)
     overrides_operators = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
     if overrides_operators or tensor.is_nested or tensor.is_quantized:
         kind = type(tensor).__name__ if overrides_operators else "nested or quantized tensor"

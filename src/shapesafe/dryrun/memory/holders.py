@@ -16,6 +16,8 @@ from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.memory import Block, Repeats
 from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.session import Session
+from shapesafe.torch_compat.containers import tensors_in
+from shapesafe.torch_compat.sharding import local_part
 
 _MOST_SOURCES: Final = 5
 _LEAST_SHARE: Final = 0.02
@@ -95,7 +97,8 @@ def size_of(blocks: Iterable[Block]) -> int:
 
 
 def _blocks_of(values: Iterable[object]) -> set[Block]:
-    return {tensor.block for tensor in fakes_in(list(values))}
+    parts = [local_part(tensor) for tensor in tensors_in(list(values))]
+    return {tensor.block for tensor in fakes_in(parts)}
 
 
 def _being_moved() -> Iterator[nn.Module]:

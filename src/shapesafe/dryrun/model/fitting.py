@@ -13,7 +13,7 @@ from shapesafe.dryrun.gpus import Gpu, choose_gpu
 from shapesafe.dryrun.memory.holders import Holders
 from shapesafe.dryrun.memory.limit import SHARED_OUT, MemoryLimit
 from shapesafe.dryrun.model.inputs import InputError
-from shapesafe.dryrun.model.paths import Verdict
+from shapesafe.dryrun.model.paths import Exploration
 from shapesafe.dryrun.model.plan import Plan
 from shapesafe.dryrun.model.step import attempt
 from shapesafe.dryrun.problems import Problem
@@ -36,7 +36,7 @@ def gpu_with(memory: int | str | None, device: torch.device | None) -> Gpu | Non
         raise InputError(f"{error}.") from None
 
 
-def shortages(plan: Plan, verdict: Verdict) -> Iterator[tuple[Problem, Severity]]:
+def shortages(plan: Plan, verdict: Exploration) -> Iterator[tuple[Problem, Severity]]:
     """Repeat the run that passed, now with the limit."""
     gpu, shown = plan.must_fit, verdict.shown
     if gpu is None or _ROOMY * (shown.memory.peak + gpu.context) < gpu.memory:
@@ -57,7 +57,7 @@ def shortages(plan: Plan, verdict: Verdict) -> Iterator[tuple[Problem, Severity]
     yield from ((problem, "warning") for problem in run.warnings if problem.code == "memory")
 
 
-def _overestimate(plan: Plan, verdict: Verdict) -> str | None:
+def _overestimate(plan: Plan, verdict: Exploration) -> str | None:
     if chosen := plan.inputs.chosen:
         return f"preflight chose the size of {', '.join(chosen)}"
     if guessed := verdict.shown.guesses.numbers:

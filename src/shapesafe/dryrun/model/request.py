@@ -27,6 +27,7 @@ from shapesafe.dryrun.model.optimizers import Optimizer, mismatch
 from shapesafe.dryrun.model.plan import Phase, Plan
 from shapesafe.dryrun.model.report import Report
 from shapesafe.dryrun.model.runs import Runs
+from shapesafe.dryrun.model.sharded import RUN_WITH_RANKS
 from shapesafe.dryrun.model.subject import Subject, built, device_of
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.session import Session
@@ -124,6 +125,10 @@ class Request:
             finding = as_finding(problem, "error", self.home)
             return Report(type(model).__name__, [finding], device=_name(device))
         subject = Subject(model, self.loss, self.inputs, self.device is not None, contracts)
+        if subject.shards and self.must_fit is not None:
+            raise InputError(
+                f"preflight runs a sharded model whole. Give gpu_memory to {RUN_WITH_RANKS}."
+            )
         reports = []
         for inputs in self._readings(subject):
             plan = Plan(subject, inputs, stand_in(device), self.autocast, self.optimizer, self.gpu)

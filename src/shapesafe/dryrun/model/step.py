@@ -115,7 +115,7 @@ class _Step:
         except OutOfDomain as error:
             result.failure = Failure(Problem(None, "annotation", str(error)), Kind.GUARD)
         except (Exception, SystemExit) as error:
-            result.failure = diagnose(error, self._session)
+            result.failure = diagnose(self._subject.shards.doubt(error), self._session)
         if result.failure is None and (
             undecided := self._session.undecided
         ):  # The model caught it.
@@ -133,6 +133,7 @@ class _Step:
 
     def _perform(self) -> None:
         phases, model = self._trial.phases, self._subject.model
+        self._subject.shards.gather(self._session)
         self._subject.install(self._session)
         self._subject.move(self._session)
         if not self._plan.keeps_modes:
@@ -296,4 +297,5 @@ class _Step:
 
     def _measure(self) -> None:
         optimizer = self._optimizer.plain if self._optimizer else None
-        self.result.memory = measure(self._session, self._subject.model, optimizer)
+        whole = measure(self._session, self._subject.model, optimizer)
+        self.result.memory = self._subject.shards.on_this_rank(whole)

@@ -14,6 +14,7 @@ from shapesafe.dryrun.checks.annotations import Annotations, Contracts
 from shapesafe.dryrun.diagnosis.devices import sent_by_variable
 from shapesafe.dryrun.fake.devices import CPU, is_accelerator, stand_in
 from shapesafe.dryrun.model.isolation.snapshot import Snapshot
+from shapesafe.dryrun.model.sharded import Shards
 from shapesafe.dryrun.module_tree import ModuleTree
 from shapesafe.dryrun.session import Session
 from shapesafe.dryrun.sites import definition_of
@@ -108,6 +109,7 @@ class Subject:
         self.snapshot.add(self.model)
         self._own = dict(self.snapshot.tensors)
         self.tree = ModuleTree(self.model)
+        self.shards = Shards(self.model)
         self._contents = self.tree.contents()
         self.snapshot.add_batch(self.batch)
         self._in_batch = self.snapshot.tensors.keys() - self._own.keys()

@@ -187,7 +187,9 @@ class Verdict:
         if isinstance(self._error, Refusal | OSError) or not self._raiser().startswith("torch"):
             return False
         inner = takewhile(lambda pair: owner_of(pair[1].file) is Owner.FRAMEWORK, self._frames)
-        return any(str(f.f_globals.get("__name__")).startswith("torch.distributed") for f, _ in inner)
+        return any(
+            str(f.f_globals.get("__name__")).startswith("torch.distributed") for f, _ in inner
+        )
 
     def dependence(self, problem: Problem) -> str | None:
         """Why what failed may differ in the real run."""

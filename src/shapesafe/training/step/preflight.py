@@ -9,7 +9,6 @@ import torch
 
 from shapesafe import dryrun
 from shapesafe.spec.errors import UnsupportedTorchError
-from shapesafe.torch_compat.sharding import is_sharded
 from shapesafe.training.data.batches import Batch, arguments, tensor_types
 from shapesafe.training.data.feed import Feed
 from shapesafe.training.data.loaders import LoaderSource
@@ -41,14 +40,6 @@ class Preflight:
         If they have changed its type, what they will make of the other batches is not known.
         """
         self.is_pending = False
-        if self.runs_fake_step and any(map(is_sharded, run.model.parameters())):
-            self.runs_fake_step = False
-            if self.world.is_first:
-                warnings.warn(
-                    "train cannot preflight a sharded model. Call preflight before fully_shard, "
-                    "and pass preflight=False here.",
-                    stacklevel=1,
-                )
         if self.runs_fake_step:
             try:
                 importlib.import_module("shapesafe.torch_compat.dryrun")

@@ -17,6 +17,7 @@ from shapesafe.dryrun.script.ranks.messages import Collective
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import current_site
 from shapesafe.torch_compat import ranks as internals
+from shapesafe.torch_compat.sharding import local_part
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Group:
 
 
 def is_on_gpu(tensor: Tensor) -> bool:
-    tensor = internals.local_part(tensor)
+    tensor = local_part(tensor)
     return isinstance(tensor, FakeTensor) and tensor.spec.on_accelerator
 
 

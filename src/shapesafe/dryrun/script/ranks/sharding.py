@@ -17,6 +17,7 @@ from shapesafe.dryrun.script.patches.imports import adapting
 from shapesafe.dryrun.script.ranks.functional import FunctionalCollectives
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.torch_compat import ranks as internals
+from shapesafe.torch_compat.sharding import local_part
 
 
 def early_rows(lacks_ranks: Callable[[], bool]) -> list[Row]:
@@ -62,14 +63,18 @@ def _mesh(session: Any, original: Callable[..., None]) -> Any:
 
 def _move(parameters: list[nn.Parameter], buffers: list[Tensor], device: torch.device) -> None:
     for tensor in *parameters, *buffers:
-        if not tensor.is_meta and internals.local_part(tensor) is tensor:
+        if not tensor.is_meta and local_part(tensor) is tensor:
             tensor.data = tensor.to(device)
 
 
 def _allocate(tensor: FakeTensor) -> None:
     """FSDP2 keeps a gathered parameter, and only resizes its storage."""
-    tensor.block.born = 0  # It is not a parameter that forward has made.
+    block = tensor.block
+    if not block.charged:
+        block.ledger.charge(block, tensor.spec.place)
+    block.born = 0  # It is not a parameter that forward has made.
 
 
 def _free(tensor: FakeTensor) -> None:
-    pass
+    if tensor.block.charged:
+        tensor.block.ledger.release(tensor.block)
