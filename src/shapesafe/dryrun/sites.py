@@ -98,9 +98,7 @@ def blamed_site(sites: Iterable[Site]) -> Site | None:
     in_library = None
     for site in sites:
         owner = owner_of(site.code.co_filename)
-        if (
-            site.code.co_filename == "<string>"
-        ):  # as a dataclass's methods: there is no line to show
+        if site.code.co_qualname.startswith("__create_fn__"):  # A dataclass's method has no line.
             owner = Owner.LIBRARY
         if owner is Owner.USER:
             return site

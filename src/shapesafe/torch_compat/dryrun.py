@@ -27,6 +27,8 @@ _T = TypeVar("_T", bound=Tensor)
 
 Operator: TypeAlias = "OpOverload[..., Any]"
 aten: Any = torch.ops.aten
+# A rule of the CUDA build, which no other build can be asked for.
+EFFICIENT_ATTENTION_TAKES_GROUPS = torch.__version__ >= "2.14"
 no_torch_function: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunction
 is_transformed: Callable[[Tensor], bool] = _C._functorch.is_functorch_wrapped_tensor
 next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr

@@ -10,12 +10,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from shapesafe.dryrun.gpus import Gpu
-from shapesafe.torch_compat.dryrun import aten
+from shapesafe.torch_compat.dryrun import EFFICIENT_ATTENTION_TAKES_GROUPS, aten
 
 _HALVES: Final = (torch.float16, torch.bfloat16)
 _WIDEST_FLASH_HEAD: Final = 256
 _ALIGNMENT: Final = 8
-_EFFICIENT_TAKES_GROUPS: Final = torch.__version__ >= "2.14"
 _backends: Any = torch.backends.cuda
 
 
@@ -76,7 +75,7 @@ def _suits_efficient(heads: Heads, gpu: Gpu) -> bool:
     return (
         _backends.mem_efficient_sdp_enabled()
         and (q.dtype != torch.bfloat16 or gpu.capability >= (8, 0))
-        and (q.size(1) == k.size(1) or _EFFICIENT_TAKES_GROUPS)
+        and (q.size(1) == k.size(1) or EFFICIENT_ATTENTION_TAKES_GROUPS)
         and q.size(3) % alignment == v.size(3) % alignment == 0
     )
 
