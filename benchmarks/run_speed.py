@@ -43,19 +43,26 @@ def real_seconds(model: str, steps: int) -> float:
     return (long - short) / (2 * steps) * int(batch) / int(timed)
 
 
+def dry_run(*words: str) -> tuple[float, str]:
+    """Return the seconds, and a line about the run."""
+    seconds, memory, output = measure("-m", "shapesafe", "run", "--output", "json", *words)
+    summary = json.loads(output.splitlines()[-1])["summary"]
+    steps = f"{summary['steps_run']} of {summary['steps_run'] + summary['steps_skipped']:,} steps"
+    return seconds, f"{summary['status']}, {steps} run, {seconds:.1f} s, {memory:.2f} GiB"
+
+
 def main() -> None:
     for name, (model, steps, accumulate, timed_steps, target) in CASES.items():
         options = [*model.split(), "--steps", str(steps), "--accumulate", str(accumulate)]
-        seconds, memory, output = measure(
-            "-m", "shapesafe", "run", "--output", "json", SCRIPT, *options
-        )
-        summary = json.loads(output.splitlines()[-1])["summary"]
-        line = f"{name}: {summary['status']}, {summary['steps_run']} of {steps:,} steps run"
-        line += f", {seconds:.1f} s, {memory:.2f} GiB (target: under {target})"
+        seconds, line = dry_run(SCRIPT, *options)
+        line = f"{name}: {line} (target: under {target})"
         if timed_steps:
             real = real_seconds(model, timed_steps) * steps * accumulate
             line += f"; real on this CPU: {real:,.0f} s, {real / seconds:,.0f} times as long"
         print(line, flush=True)
+    options = [*CASES["GPT-2"][0].split(), "--steps", "600000"]
+    (two, _), (many, line) = (dry_run("--ranks", n, SCRIPT, *options) for n in ("2", "512"))
+    print(f"GPT-2 on 512 ranks: {line}; {many / two:.2f} of the time on 2 (target: about 1)")
 
 
 if __name__ == "__main__":

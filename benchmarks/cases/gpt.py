@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,9 @@ for option, default in (DEFAULTS | {"steps": 100, "accumulate": 1, "evaluate-eve
     parser.add_argument(f"--{option}", type=int, default=default)
 args = parser.parse_args()
 device = "cuda" if torch.cuda.is_available() else "cpu"
+if has_ranks := "RANK" in os.environ:
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    torch.distributed.init_process_group("nccl")
 
 
 class Block(nn.Module):
@@ -37,6 +41,8 @@ model = nn.Sequential(
     *(Block(args.width) for _ in range(args.layers)),
     nn.Linear(args.width, args.vocabulary),
 ).to(device)
+if has_ranks:
+    model = nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters())
 
 

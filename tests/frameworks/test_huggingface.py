@@ -1,46 +1,8 @@
-import json
-import math
-import struct
-
 import pytest
 
+from benchmarks.fine_tuning import FINE_TUNING, write_llama
+
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def write_llama(folder, width=32, hidden=64, layers=2, heads=2, vocabulary=100):
-    """A config, and a safetensors file that is a hole but for its header."""
-    shapes = dict.fromkeys(["model.embed_tokens", "lm_head"], (vocabulary, width))
-    shapes["model.norm"] = (width,)
-    for layer in (f"model.layers.{number}." for number in range(layers)):
-        shapes |= {f"{layer}self_attn.{name}_proj": (width, width) for name in "qkvo"}
-        shapes |= {f"{layer}mlp.{name}_proj": (hidden, width) for name in ("gate", "up")}
-        shapes |= {f"{layer}{name}_layernorm": (width,) for name in ("input", "post_attention")}
-        shapes[f"{layer}mlp.down_proj"] = (width, hidden)
-    header, size = {"__metadata__": {"format": "pt"}}, 0
-    for name, shape in shapes.items():
-        span = [size, size := size + 2 * math.prod(shape)]
-        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": span}
-    folder.mkdir()
-    with open(folder / "model.safetensors", "wb") as file:
-        file.write(struct.pack("<Q", len(text := json.dumps(header).encode())) + text)
-        file.truncate(file.tell() + size)
-    config = {"model_type": "llama", "hidden_size": width, "intermediate_size": hidden}
-    config |= {"num_hidden_layers": layers, "num_attention_heads": heads, "vocab_size": vocabulary}
-    (folder / "config.json").write_text(json.dumps(config))
-
-
-FINE_TUNING = """
-import torch
-from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
-model = AutoModelForCausalLM.from_pretrained("llama", dtype=torch.bfloat16)
-model = get_peft_model(model, LoraConfig(task_type="CAUSAL_LM"))
-rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(100, (2000, 64))]
-settings = TrainingArguments("out", max_steps=20_000, bf16=True, save_steps=0.5, logging_steps=0.5)
-trainer = Trainer(model, settings, train_dataset=rows)
-trainer.train()
-trainer.save_model("tuned")
-"""
 
 
 def test_trainer_with_lora_on_a_pretrained_model(run, tmp_path):
@@ -59,6 +21,25 @@ def test_the_message_names_the_file_that_the_cache_lacks(run):
     """
     message = run("transformers", text).findings[0].message
     assert "config.json of google-bert/bert-base-uncased (see --allow-network)" in message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("package", "model", "example"),
+    [
+        ("transformers", "AutoModel.from_pretrained('gpt2')", "torch.ones(2, 5).long()"),
+        ("timm", "create_model('resnet50', pretrained=True)", "torch.ones(2, 3, 64, 64)"),
+    ],
+)
+def test_only_the_header_of_the_weights_is_downloaded(
+    run, tmp_path_factory, package, model, example
+):
+    text = f"import torch, {package}\n{package}.{model}.cuda()({example}.cuda())"
+    scratch = tmp_path_factory.mktemp("scratch")
+    for allow_network in True, False:
+        report = run(package, text, allow_network=allow_network, scratch=str(scratch))
+        assert report.status == "passed" and report.peak_memory_bytes > 90e6
+    assert sum(file.lstat().st_blocks * 512 for file in scratch.rglob("*")) < 5e6
 
 
 @pytest.mark.slow

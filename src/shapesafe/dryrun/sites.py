@@ -37,6 +37,7 @@ _DRIVERS = {
 }
 _FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
 _OURS = (_HERE + os.sep, os.path.dirname(internals.__file__) + os.sep, "<shapesafe")
+_HOUSEKEEPERS = ("importlib", "_frozen_importlib", "torch._")
 _GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
 
 
@@ -140,6 +141,16 @@ def frame_outside_torch() -> FrameType:
     while frame.f_back and owner_of(frame.f_code.co_filename) is Owner.FRAMEWORK:
         frame = frame.f_back
     return frame
+
+
+def is_housekeeping() -> bool:
+    """Whether an import or torch's compiler is at work, between here and the user's code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and owner_of(frame.f_code.co_filename) is not Owner.USER:
+        if str(frame.f_globals.get("__name__")).startswith(_HOUSEKEEPERS):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def site_outside_torch() -> Site:

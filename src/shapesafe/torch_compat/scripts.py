@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from shapesafe.torch_compat.dryrun import HOOK_KEY
+from shapesafe.torch_compat.probes import find
 from shapesafe.torch_compat.requirements import SCRIPTS, require_all
 
 require_all(SCRIPTS, "shapesafe run")
@@ -19,6 +21,13 @@ _KEY = getattr(_C.DispatchKey, HOOK_KEY)
 
 no_subclass_functions: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunctionSubclass
 dispatch_modes: Callable[[], int] = _C._len_torch_dispatch_stack
+
+
+def without_tracing_rules() -> list[tuple[object, str, object]]:
+    """Dynamo lists torch's functions by identity, and refuses two that share one replacement."""
+    rules = find("torch._dynamo.trace_rules")
+    name = "get_torch_obj_rule_map"
+    return [(rules, name, cache(dict))] if hasattr(rules, name) else []
 
 
 def start_faking(mode: object) -> None:

@@ -28,6 +28,28 @@ def test_the_script_and_its_libraries_see_cuda(run, tmp_path):
     )
 
 
+def test_a_compiled_model_of_the_users_is_checked_as_it_is_written(run):
+    run("""
+        class Net(nn.Module):
+            def forward(self, x):
+                return model(x)  # error: shape
+        net = torch.compile(Net())
+        torch.compile(step)()
+        net(X.cuda())
+        net(X.cuda().T)
+    """)
+
+
+def test_a_kernel_with_no_fake_implementation_is_named(run):
+    report = run("""
+        @torch.library.custom_op("extension::fused_norm", mutates_args=())
+        def fused_norm(x: torch.Tensor) -> torch.Tensor:
+            raise NotImplementedError
+        fused_norm(model(X.cuda()))  # warning: inconclusive
+    """)
+    assert "fused_norm" in report.findings[0].message
+
+
 def test_with_device_cpu_there_is_no_gpu(run):
     head = "import torch\nassert not torch.cuda.is_available()\n"
     run("torch.nn.Linear(2, 2).cuda()  # error: device", head=head, device="cpu")

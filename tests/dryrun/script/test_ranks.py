@@ -36,6 +36,23 @@ def test_sharded_models(run, name):
     run(SHARDED[name], head=HEAD, ranks=2)
 
 
+def test_fsdp2_holds_its_shards_and_a_few_gathered_layers(run):
+    text = """
+    from torch.distributed.fsdp import fully_shard
+    with torch.device("meta"):
+        net = nn.Sequential(*(nn.Linear(8192, 8192, bias=False) for _ in range(16)))
+    for part in *net, net:
+        fully_shard(part)
+    adam = torch.optim.Adam(net.to_empty(device=device).parameters())
+    for _ in range(2):
+        net(torch.ones(1, 8192, device=device)).sum().backward()
+        adam.step()
+    """
+    report, layer = run(text, head=HEAD, ranks=64), 4 * 8192**2
+    assert report.memory["parameters"] == pytest.approx(16 * layer / 64, rel=0.01)
+    assert 2 * layer < report.peak_memory_bytes < 8 * layer
+
+
 @BEHIND_MAKE
 @pytest.mark.parametrize("ranks", [3, 512])
 @pytest.mark.parametrize("name", PASSING)

@@ -50,6 +50,7 @@ from shapesafe.dryrun.sites import (
     blamed_site,
     current_site,
     frame_outside_torch,
+    is_housekeeping,
     owner_of,
     stack,
 )
@@ -168,6 +169,8 @@ class ScriptRun:
 
     def _note_reading_back(self) -> None:
         """A log or a folder of checkpoints lacks what the skipped iterations would have added."""
+        if is_housekeeping():
+            return
         self._ranks.note_reading_back()
         if self._progress.has_skipped and (site := current_site()) is not None:
             names = self._progress.program.results_at(site.file, site.line)
@@ -217,8 +220,13 @@ class ScriptRun:
             return
         sandbox, progress = self._sandbox, self._progress
         has_lost_files = self._has_started_child or self._target.has_skipped_magic
-        limits = Limits(sandbox.has_kernel_guard, sandbox.network, has_lost_files)
-        limits = replace(limits, lacks_ranks=self._ranks.lacks_ranks)
+        limits = Limits(
+            refuses_writes=sandbox.has_kernel_guard,
+            network=sandbox.network,
+            has_lost_files=has_lost_files,
+            lacks_ranks=self._ranks.lacks_ranks,
+            may_lack_a_file=progress.uncertainty.may_lack_a_file(),
+        )
         if os.environ.get("SHAPESAFE_TRACEBACK"):
             traceback.print_exception(error)
         verdict = Verdict(error, self._session, progress, limits)
@@ -233,7 +241,7 @@ class ScriptRun:
         if (coverage := self._loaders.reading) is not None:
             problem = replace(problem, site=problem.site or coverage.site)
             failed, context = error, ["a batch that the dry run did not train on"]
-        if problem.code == "inconclusive" and (overrun := verdict.overrun()):
+        if problem.code == "inconclusive" and (overrun := verdict.dependence.overrun()):
             self._add(overrun, "warning", [])
         severity: Severity = "warning" if problem.code == "inconclusive" else "error"
         self._add(problem, severity, context if failed is error else [])

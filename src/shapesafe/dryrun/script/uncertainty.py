@@ -8,6 +8,7 @@ from shapesafe.dryrun.script.source.branches import Branch
 
 SKIPPED: Final = "skipped iterations could not bring it up to date"
 NOT_WRITTEN: Final = "skipped iterations did not write their part of the files"
+MADE_UP: Final = "it depends on a made-up value"
 STEERED: Final = "it follows from a branch on a made-up value"
 
 

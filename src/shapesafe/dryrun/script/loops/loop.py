@@ -6,13 +6,12 @@ from types import FrameType, TracebackType
 from typing import Any, Final, Self
 
 from shapesafe.dryrun.script.loops.bookkeeping import advance, change_of, forget_contents, is_exact
-from shapesafe.dryrun.script.loops.counters import Counter, Period
-from shapesafe.dryrun.script.loops.growth import Forecast, Growth, Periodic
+from shapesafe.dryrun.script.loops.growth import Forecast, Growth
 from shapesafe.dryrun.script.loops.items import Items
+from shapesafe.dryrun.script.loops.loop_counters import LoopCounters
 from shapesafe.dryrun.script.loops.memory import MEMORY, KeptMemory
 from shapesafe.dryrun.script.loops.progress import Batches, Progress
 from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state
-from shapesafe.dryrun.script.source.program import Operation
 from shapesafe.dryrun.script.uncertainty import SKIPPED
 
 _STEPS: Final = 0
@@ -43,7 +42,7 @@ class Loop:
         self._is_frameworks = frame.f_code.co_filename in progress.program.frameworks
         self._items: Items | None = None
         self._batches: Batches | None = None
-        self._counters: dict[int, Counter] = {}
+        self._counters = LoopCounters(progress)
         self._measures: dict[int, Any] | None = None
         self._operators = progress.tensors.operators
         self._work = self._first_work = progress.work
@@ -105,7 +104,7 @@ class Loop:
     def is_endless(self) -> bool:
         if self._batches is not None or self.remaining is not None or self._is_frameworks:
             return False
-        return self._next_exit(self.iteration) is None
+        return self._counters.next_exit(self.iteration) is None
 
     def place(self, ahead: int = 0) -> str | None:
         """Such as "epoch 150". `ahead` asks for a later iteration."""
@@ -138,7 +137,9 @@ class Loop:
     def _after_iteration(self) -> None:
         progress = self._progress
         growth = progress.growths.setdefault(self.number, Growth())
-        self._read_counters(growth)
+        if self._counters.read(self.iteration, self._tick, growth, self.skips):
+            self._has_missed_a_counter = True
+            progress.uncertainty.add(self._advanced, SKIPPED)
         self._kept.turn()
         if (lines := progress.program.ran.count(1)) != self._lines and self.turns > 1:
             self._new_lines_at = self.turns
@@ -157,7 +158,7 @@ class Loop:
             changes = {key: change_of(slots[key], before[key], progress) for key in shared}
             changes |= {key: self._measures[key] - before[key] for key in (_STEPS, MEMORY)}
             changes = {key: change for key, change in changes.items() if change}
-            periods = self._periods().items()
+            periods = self._counters.periods().items()
             due = [probes for probes, p in periods if p.next_from(self.iteration) == self.iteration]
             self._has_plain_sample |= growth.add(changes, due)
         if self._is_steady(growth):
@@ -201,43 +202,12 @@ class Loop:
         return progress.work + (ahead + (rounds - 1) * whole) * cost > allowance
 
     def _expected_remaining(self) -> int | None:
-        if self.remaining is None and (end := self._next_exit(self.iteration + 1)) is not None:
+        if (
+            self.remaining is None
+            and (end := self._counters.next_exit(self.iteration + 1)) is not None
+        ):
             return end - self.iteration
         return self.remaining
-
-    def _read_counters(self, growth: Growth) -> None:
-        progress = self._progress
-        for number, seen in progress.observations.items():
-            if seen.tick >= self._tick:
-                if (counter := self._counters.get(number)) is None:
-                    probe = progress.program.probes[number]
-                    counter = self._counters[number] = Counter(probe, growth.slopes.get(number))
-                is_nested = seen.depth > len(progress.loops)
-                if self._is_exit(counter) and self.skips and counter.lags(seen, self.skips[-1]):
-                    # It lives where the search for state does not reach.
-                    self._has_missed_a_counter = True
-                    progress.uncertainty.add(self._advanced, SKIPPED)
-                counter.add(self.iteration, seen, progress.remainders.get(number, 0), is_nested)
-                if slope := counter.slope:
-                    growth.slopes[number] = slope
-
-    def _periods(self) -> dict[Periodic, Period]:
-        """Shortest first."""
-        probes: dict[Period, set[int]] = {}
-        for number, counter in self._counters.items():
-            if (period := counter.period) is not None and period.length > 1:
-                probes.setdefault(period, set()).add(number)
-        return {frozenset(probes[p]): p for p in sorted(probes, key=lambda p: p.length)}
-
-    def _is_exit(self, counter: Counter) -> bool:
-        branch = counter.probe.branch
-        return (
-            branch is not None and branch.is_exit and counter.probe.operation is Operation.COMPARE
-        )
-
-    def _next_exit(self, start: int) -> int | None:
-        ends = (c.next_change(start) for c in self._counters.values() if self._is_exit(c))
-        return min((end for end in ends if end is not None), default=None)
 
     def _is_steady(self, growth: Growth) -> bool:
         if self._has_missed_a_counter:
@@ -254,16 +224,10 @@ class Loop:
 
     def _stops(self, growth: Growth, start: int) -> Iterator[int]:
         """Iterations from `start` on that must run."""
-        for probes, period in self._periods().items():
+        for probes, period in self._counters.periods().items():
             if growth.samples_of(probes) < _SAMPLES_NEEDED:
                 yield period.next_from(start)
-        for counter in self._counters.values():
-            is_exit = self._is_exit(counter)
-            is_wanted = counter.period is None and (is_exit or not counter.is_spent)
-            if is_wanted and (change := counter.next_change(start)) is not None:
-                counter.expected = change
-                # The last whole iteration comes before an exit, which a framework hides in a call.
-                yield change - (is_exit or self._is_frameworks)
+        yield from self._counters.changes(start, self._is_frameworks)
         for batches, stride in self._drawn_in_body():
             if batches.remaining is not None and not batches.has_ended_before:
                 yield start + max(batches.remaining - 1, 0) // stride
@@ -284,7 +248,7 @@ class Loop:
         is_bounded = self.remaining is not None or self._batches is not None
         if most is None and (self._items is None or (self._site.exits and not is_bounded)):
             return
-        periods = self._periods()
+        periods = self._counters.periods()
 
         def forecast(count: int) -> Forecast:
             due = {
@@ -294,7 +258,9 @@ class Loop:
             return growth.forecast(count, {p: n for p, n in due.items() if growth.samples_of(p)})
 
         guess = most or self.remaining or _SHORTEST_SKIP
-        is_exact = self._is_exact(slots, forecast(guess)) and not self._passed_over(start + guess)
+        is_exact = self._is_exact(slots, forecast(guess)) and not self._counters.passed_over(
+            start, start + guess
+        )
         self._inexact_turns = 0 if is_exact else self._inexact_turns + 1
         is_needed = self._inexact_turns > 1 and self._is_worth(
             progress.allowance * _INEXACT_ALLOWANCE
@@ -326,24 +292,12 @@ class Loop:
         )
         return any(slot.kind is Kind.AXIS and isinstance(slot.holder, tuple) for slot in growing)
 
-    def _passed_over(self, stop: int) -> list[Counter]:
-        """The tests that may change their outcome before `stop`, with an effect not learnt."""
-        carried = self._progress.program.dataflow.carried
-        return [
-            counter
-            for counter in self._counters.values()
-            if (branch := counter.probe.branch) is not None
-            and (branch.grown or branch.assigned & carried)
-            if branch.is_users
-            if not self._is_exit(counter) and counter.is_unforeseen(self.iteration + 1, stop)
-        ]
-
     def _catch_up(
         self, growth: Growth, slots: dict[int, Slot], forecast: Forecast, count: int
     ) -> None:
         progress, start = self._progress, self.iteration + 1
         held: set[str] = set()
-        for counter in self._passed_over(start + count):
+        for counter in self._counters.passed_over(start, start + count):
             assert counter.probe.branch is not None
             progress.uncertainty.add(counter.probe.branch.grown, SKIPPED)
             held |= counter.probe.branch.assigned - counter.probe.branch.grown

@@ -12,6 +12,7 @@ from torch import nn
 from shapesafe.dryrun.environment import Patch, Row
 from shapesafe.dryrun.memory.limit import COMPILED
 from shapesafe.dryrun.sites import Owner, caller, owner_of
+from shapesafe.torch_compat import scripts
 
 _MARKER: Final = b"a model from a dry run: "
 _saved: list[Any] = []
@@ -85,6 +86,7 @@ def _compiling(session: Any, original: Callable[..., Any]) -> Any:
 
 ROWS: Final[list[Row]] = [
     Patch(torch, "compile", _compiling),
+    *(Patch.to(*row) for row in scripts.without_tracing_rules()),
     Patch.to(torch.jit, "script", _script),
     Patch.to(torch.jit, "trace", _trace),
     Patch.to(torch.jit, "save", _save),

@@ -14,7 +14,7 @@ from shapesafe.dryrun.script.source.branches import Ending
 from shapesafe.dryrun.script.source.names import read_names
 from shapesafe.dryrun.script.source.program import Condition
 from shapesafe.dryrun.script.tensors.session import ScriptSession
-from shapesafe.dryrun.script.verdict import Limits, Verdict
+from shapesafe.dryrun.script.verdict import Dependence
 from shapesafe.dryrun.sites import Owner, Site, owner_of, stack
 
 STEERED_APART: Final = "the ranks took different sides of a branch on a made-up value"
@@ -122,6 +122,6 @@ def size_doubt(session: ScriptSession, progress: Progress, tensors: Sequence[obj
         traceback = TracebackType(traceback, frame, frame.f_lasti, frame.f_lineno or 0)
         frame = frame.f_back
     error = Refusal("").with_traceback(traceback)
-    session.blame(error).arguments = tensors
-    verdict = Verdict(error, session, progress, Limits(False, None, False))
-    return verdict.dependence(Problem(None, "shape", ""))
+    fault = session.blame(error)
+    fault.arguments = tensors
+    return Dependence(error, fault, session, progress).reason(Problem(None, "shape", ""))

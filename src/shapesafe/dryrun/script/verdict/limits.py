@@ -1,0 +1,95 @@
+"""The failures that the dry run's own limits may have caused."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Final
+
+from shapesafe.dryrun.diagnosis import frames_of
+from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.script.sandbox.network import Network
+from shapesafe.dryrun.script.uncertainty import MADE_UP
+from shapesafe.dryrun.sites import Owner, is_ours, owner_of
+
+_ABOUT_SHARDS: Final = re.compile(
+    r"mixed torch.Tensor and DTensor|same reduction dim|broadcast a dimension|invalid for input"
+    r"|Mesh should not be bigger"
+)
+_COMPILERS: Final = (
+    "torch._dynamo",
+    "torch._inductor",
+    "torch._export",
+    "torch.export",
+    "torch.fx",
+)
+_HUB_CLIENTS: Final = ("huggingface_hub", "transformers", "timm", "peft", "diffusers", "datasets")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the dry run has kept the script from doing."""
+
+    refuses_writes: bool
+    network: Network
+    has_lost_files: bool
+    """Whether a child process or a notebook's magic may have meant to make a file."""
+    lacks_ranks: bool
+    may_lack_a_file: bool
+    """Whether a steered branch has a side with calls that never ran."""
+
+    def met_by(self, error: BaseException) -> str | None:
+        """Return the limit that may have caused the error, if any."""
+        causes = list(_causes(error))
+        text = " ".join(map(str, causes))
+        is_missing = any(isinstance(c, FileNotFoundError) for c in causes)
+        is_external = any(isinstance(cause, OSError) for cause in causes)
+        refused, missing = self.network.refused, self.network.missing
+        is_hubs = raiser_of(error).partition(".")[0] in _HUB_CLIENTS
+        if is_hubs and missing and (is_external or "offline" in text.lower()):
+            needed = [name for name in missing if "adapter_" not in name]
+            files = ", ".join(list(dict.fromkeys(needed or missing))[-2:])
+            return f"the local cache lacks {files} (see --allow-network)"
+        if is_hubs and "offline" in text.lower():
+            return "the dry run does not connect to the hub (see --allow-network)"
+        if refused and (is_external or "download" in text.lower()):
+            return f"the dry run did not connect to {refused[-1]} (see --allow-network)"
+        if self.refuses_writes and "permission denied" in text.lower():
+            return "the dry run lets no native code or child process write a file"
+        if isinstance(error, EOFError) and "reading a line" in text:
+            return "the dry run's standard input is empty"
+        if self.has_lost_files and (is_missing or is_external):
+            return "a child process or a magic could not write its files"
+        if is_missing and self.lacks_ranks and re.search(r"\d", str(error).partition(": ")[2]):
+            return "a rank that did not run may have been the one to write the file"
+        if is_missing and self.may_lack_a_file:
+            return "a branch on a made-up value may have been the one to write the file"
+        if _is_within_distributed(error) and not _ABOUT_SHARDS.search(text):
+            return "the dry run may not follow this part of torch.distributed"
+        if raiser_of(error).startswith(_COMPILERS):
+            return "the dry run compiles and traces nothing"
+        if "MadeUp_" in text or "FakeTensor" in text:
+            return MADE_UP
+        return None
+
+
+def raiser_of(error: BaseException) -> str:
+    """Return the name of the innermost module in its traceback, apart from ours."""
+    frames = (frame for frame, site in frames_of(error) if not is_ours(site.file))
+    return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
+
+
+def _is_within_distributed(error: BaseException) -> bool:
+    """Whether torch's own code raised it, on a call that came through `torch.distributed`."""
+    if isinstance(error, Refusal | OSError) or not raiser_of(error).startswith("torch"):
+        return False
+    inner = takewhile(lambda pair: owner_of(pair[1].file) is Owner.FRAMEWORK, frames_of(error))
+    return any(str(f.f_globals.get("__name__")).startswith("torch.distributed") for f, _ in inner)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
