@@ -9,9 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import shapesafe as ss
 from tests.dryrun.correct import IMAGES, LABELS, ROWS, SEQUENCES, Net
 
-pytestmark = pytest.mark.usefixtures("unforked")
-
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unforked")]
 
 
 def net(function):

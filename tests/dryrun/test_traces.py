@@ -1,9 +1,11 @@
 """A preflight leaves no trace in the user's program."""
 
+import _thread
 import itertools
 import os
 import signal
 import threading
+import time
 
 import pytest
 import torch
@@ -159,10 +161,11 @@ def needs_child():
         pytest.skip("needs a fork")
 
 
-def test_open_files_stay_as_they_were(tmp_path):
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_open_files_stay_as_they_were(tmp_path, mode):
     needs_child()
     (tmp_path / "weights").write_text("1\n" * 50)
-    with (tmp_path / "weights").open() as weights, (tmp_path / "log").open("w") as log:
+    with (tmp_path / "weights").open(mode) as weights, (tmp_path / "log").open("w") as log:
         log.write("before\n")
 
         def loss(model, x, y):
@@ -193,6 +196,19 @@ def test_a_lock_that_another_thread_held_at_the_fork_is_not_waited_for(monkeypat
     lock.acquire()
     timer = threading.Timer(0.3, lock.release)
     timer.start()
+
+    def loss(model, x):
+        with lock:
+            return model(x).sum()
+
+    assert ss.preflight(new_model(), torch.ones(8, 4), loss=loss).status == "passed"
+
+
+def test_a_thread_that_python_does_not_know_of_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(child, "_STALL_SECONDS", 0.5)
+    lock = threading.Lock()
+    lock.acquire()
+    _thread.start_new_thread(lambda: (time.sleep(0.3), lock.release()), ())
 
     def loss(model, x):
         with lock:

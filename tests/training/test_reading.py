@@ -199,3 +199,38 @@ def test_processes_tell_data_apart_by_its_contents():
     assert digest(make(1)) == digest(make(1))
     assert len({digest(make(1)), digest(make(2)), digest(make(1, scale=2)), None}) == 4
     assert digest(each for each in ()) is None
+
+
+@pytest.mark.parametrize("rows", [torch.arange(9), np.arange(9)])
+def test_a_dataset_gets_the_array_that_its_batch_sampler_gave(rows):
+    class Gathering(Curriculum):
+        def __getitems__(self, indices):
+            return X[indices + 0], Y[indices + 0]
+
+    def loader(*parts):
+        return DataLoader(Gathering(range(9)), batch_sampler=parts, collate_fn=tuple)
+
+    assert torch.equal(seen_by(data=loader(rows[:4], rows[4:])), Y[:9])
+    with pytest.raises(ss.PreflightError, match="on a batch of 1"):
+        fit(noisy_model(), data=loader(rows[:8], rows[8:]), preflight=True)
+
+
+class Pair:
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack", "batch_dim"),
+    [
+        (Pair, lambda pair: (pair.x, pair.y), 0),
+        (lambda x, y: ([*x], [*y]), lambda *lists: map(torch.stack, lists[:2]), (None, None, 0)),
+    ],
+)
+def test_batches_that_cannot_be_counted_get_a_warning_whose_advice_works(pack, unpack, batch_dim):
+    options = {"loss": lambda model, *batch: mse(model, *unpack(*batch)), "accumulate": 5}
+    with pytest.warns(UserWarning, match=r"or \[5, 5, 5, 5, 2\]"):
+        fit(data=[pack(*batch) for batch in batches()], **options)
+    data = [pack(x, y) if pack is Pair else (*pack(x, y), y) for x, y in batches()]
+    actual = fit(data=data, batch_dim=batch_dim, **options)
+    torch.testing.assert_close(actual.model.state_dict(), fit(accumulate=5).model.state_dict())

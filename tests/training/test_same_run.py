@@ -13,6 +13,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import shapesafe as ss
 from tests.machine import LOOPBACK
+from tests.training import models
+from tests.training.matrix_data import Rows
+from tests.training.models import assert_identical, batches, noisy_model, on, plain_model
 
 
 def loss(model, x, y):
@@ -160,3 +163,31 @@ def test_another_rate_in_the_script_gets_a_warning_and_a_callbacks_does_not(tmp_
     for epochs in 3, 4:
         with pytest.warns(UserWarning, match=r"lr was 0\.1 and is now 0\.3"):
             assert run(0.3, epochs).lr == pytest.approx(0.1 * 0.5 ** (epochs + 1))
+
+
+def test_a_stream_that_comes_in_another_order_or_ends_sooner_is_refused(tmp_path):
+    options = {"checkpoint": tmp_path / "run"}
+    models.fit(data=DataLoader(Rows(range(20)), 4), steps=3, **options)
+    with pytest.raises(ss.CheckpointError, match="number of workers was 1 and is now 2"):
+        models.fit(data=DataLoader(Rows(range(20)), 4, num_workers=2), steps=5, **options)
+    with pytest.raises(ss.CheckpointError, match="data now ends after 2"):
+        models.fit(data=DataLoader(Rows(range(8)), 4), steps=5, **options)
+
+
+def test_the_end_of_the_last_epoch_is_saved_though_its_last_step_was(tmp_path):
+    options = {"checkpoint": tmp_path / "run", "every": 5}
+    shrink = on(epoch_end=lambda run: run.model[0].weight.data.mul_(0.5))
+    run, saved = models.fit(callbacks=[shrink], **options), plain_model()
+    ss.load_checkpoint(tmp_path / "run", saved)
+    assert_identical(saved, run.model)
+    assert models.fit(data=batches(size=11), epochs=2, **options).step == 7
+
+
+@pytest.mark.parametrize("name", ["0.bias", "1.running_var"])
+def test_a_frozen_weight_or_a_running_statistic_that_is_nan_is_not_saved(name, tmp_path):
+    model = noisy_model()
+    model[0].bias.requires_grad_(False)
+    spoil = on(epoch_end=lambda run: model.state_dict()[name].fill_(torch.nan))
+    with pytest.raises(ss.NonFiniteLossError, match=name):
+        models.fit(model, callbacks=[spoil], checkpoint=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

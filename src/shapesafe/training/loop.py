@@ -145,8 +145,8 @@ class Loop:
         length = position.batches
         run.epoch, position.in_epoch, position.batches = run.epoch + 1, False, 0
         self._expect(length)
+        self._is_unsaved = True
         if settings.save_every is None:
-            self._is_unsaved = True
             self._save()
 
     def _is_due(self, every: int | None) -> bool:

@@ -29,8 +29,10 @@ class Count(NamedTuple):
     size: int
     other: int
     """The number on another reading of its shapes, if there is one. Else `size` again."""
-    ambiguity: Literal["none", "second axis", "crossed axes", "unrelated axes"] = "none"
-    """As in `[6, 4]` with `[6, 4]`, `[6, 4]` with `[4]`, and `[6, 4]` with `[3]`."""
+    ambiguity: Literal["none", "second axis", "crossed axes", "unrelated axes", "object"] = "none"
+    """As in `[6, 4]` with `[6, 4]`, with `[4]` and with `[3]`; or the tensors are an object's."""
+    items: int = 0
+    """The length of its members, if all are lists of tensors, which may be one for each example."""
 
 
 def count_examples(batch: Batch, drawn: int | None = None) -> Count:
@@ -40,7 +42,30 @@ def count_examples(batch: Batch, drawn: int | None = None) -> Count:
     indexable = [leaf for leaf in leaves(batch) if shape_of(leaf)]
     if not indexable:
         size = drawn or next(_lengths(batch), 1)
+        if held := list(held_tensors(batch).values()):
+            return Count(size, size) if drawn else Count(size, len(held[0]), "object")
         return Count(size, size)
+    return _by_shapes(indexable)._replace(items=_common_length(batch))
+
+
+def held_tensors(batch: Batch) -> dict[str, Tensor]:
+    """The public attributes that are tensors with an axis, if the batch is an object of no kind."""
+    if isinstance(batch, Tensor) or members(batch) is not None:
+        return {}
+    return {
+        name: value
+        for name, value in getattr(batch, "__dict__", {}).items()
+        if isinstance(value, Tensor) and shape_of(value) and not name.startswith("_")
+    }
+
+
+def _common_length(batch: Batch) -> int:
+    inside = (members(batch) or {}).values()
+    lengths = {len(each) if type(each) in (list, tuple) else 0 for each in inside}
+    return lengths.pop() if len(lengths) == 1 else 0
+
+
+def _by_shapes(indexable: list[Any]) -> Count:
     size = len(max(indexable, key=lambda leaf: isinstance(leaf, Tensor)))
     shapes = list(map(shape_of, indexable))
     firsts = [shape[0] for shape in shapes]

@@ -1,6 +1,5 @@
 """The loaders, samplers and datasets that make up the user's data."""
 
-import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -8,7 +7,13 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from shapesafe.training.data.randomness import Generator, generator_state, set_generator_state
+from shapesafe.training.data.randomness import (
+    Generator,
+    generator_state,
+    generators_in_reach,
+    has_generator_state,
+    set_generator_state,
+)
 
 _KINDS = (Dataset, Sampler, DataLoader)
 
@@ -37,13 +42,15 @@ def epoch_takers(data: object) -> list[Any]:
     return [each for each in _walk(data, children) if hasattr(each, "set_epoch")]
 
 
-def generators_of(owners: Iterable[object]) -> list[Generator]:
-    return [
-        value
-        for owner in owners
-        for value in _attributes(owner).values()
-        if isinstance(value, Generator) and not isinstance(value, random.SystemRandom)
-    ]
+def held_generators(owners: Iterable[object]) -> list[Generator]:
+    values = (value for owner in owners for value in _attributes(owner).values())
+    return list(filter(has_generator_state, values))
+
+
+def generators_of(owners: list[Any]) -> list[Generator]:
+    """The `held_generators`, and then those further in, such as a transform's."""
+    held = held_generators(owners)
+    return [*held, *generators_in_reach([("", owner) for owner in owners], held).values()]
 
 
 def is_users(owner: object) -> bool:

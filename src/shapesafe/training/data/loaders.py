@@ -1,17 +1,21 @@
 """A DataLoader over an indexed dataset. A resume skips, and a process shares, without loading."""
 
+import copy
 import inspect
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, cycle, islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from shapesafe.training.data import axes, components
+from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import digest
 from shapesafe.training.data.own_state import has_state, load_state, state_of
@@ -26,11 +30,14 @@ from shapesafe.training.data.sizes import BatchSizes, batch_sizes
 from shapesafe.training.data.source import Piece, Preview, ReadOptions, Source, count_of, resized
 from shapesafe.training.variables import named_variables
 
+Rows: TypeAlias = Any
+"""A batch's indices: a list, or the tensor or array that the sampler gave."""
+
 
 class BatchRequest(NamedTuple):
     """One batch to load."""
 
-    rows: list[Any]
+    rows: Rows
     seed: int
     epoch: int | None
     epoch_seed: int
@@ -59,8 +66,8 @@ class LoaderSource(Source):
         self._workers = None
         if loader.num_workers or loader.pin_memory:
             self._workers = self._with_workers(self._requests, loader.num_workers, keep=True)
-        self._plan: Iterator[list[Any]] = iter(())
-        self._first_rows: list[Any] = []
+        self._plan: Iterator[Rows] = iter(())
+        self._first_rows: Rows = []
         self._sizes: BatchSizes | None = None
         self._saved: dict[str, Any] | None = None
         self._has_drawn_seed = True
@@ -96,7 +103,8 @@ class LoaderSource(Source):
         if saved is not None and not start:
             self._load_datasets(saved)
         # The sampler runs again from the start of the pass, but the datasets go on from here.
-        own = [(each, generator_state(each)) for each in components.generators_of(self._datasets)]
+        loading = [*self._datasets, self._loader.collate_fn] if start else []
+        own = [(each, generator_state(each)) for each in components.generators_of(loading)]
         super().begin(epoch, start)
         self._has_drawn_seed = saved is None or not start or saved.get("has_drawn_seed", False)
         self._seed_workers()
@@ -127,7 +135,7 @@ class LoaderSource(Source):
         ]
 
     def read(self) -> Iterator[Piece]:
-        planned: deque[tuple[list[Any], BatchRequest]] = deque()
+        planned: deque[tuple[Rows, BatchRequest]] = deque()
 
         def requests() -> Iterator[BatchRequest]:
             for place, rows in enumerate(self._plan, self._start):
@@ -162,7 +170,7 @@ class LoaderSource(Source):
         previews = []
         sizes = self._sizes.among(self._start, limit) if self._sizes else []
         for size in map(self.share.size, sizes):
-            rows = list(islice(cycle(self._first_rows), size))
+            rows = _repeated(self._first_rows, size)
             if (batch := resized(first, size, known)) is not None:
                 previews.append(Preview(batch, size, partial(self._load_aside, rows)))
         return previews
@@ -208,7 +216,7 @@ class LoaderSource(Source):
     def _order_seed(self) -> int:
         return derive_seed(self.seed, "order", self._epoch)
 
-    def _request(self, rows: list[Any], seed: int) -> BatchRequest:
+    def _request(self, rows: Rows, seed: int) -> BatchRequest:
         return BatchRequest(rows, seed, self._request_epoch(), self._epoch_seed)
 
     def _request_epoch(self) -> int | None:
@@ -225,9 +233,14 @@ class LoaderSource(Source):
             seed = torch.empty((), dtype=torch.int64, device=loader.generator.device)
             seed.random_(generator=loader.generator)
 
-    def _load_aside(self, rows: list[Any]) -> Batch:
-        """Load out of turn: in a worker that then ends, or putting back what the load assigns."""
+    def _load_aside(self, rows: Rows) -> Batch:
+        """Load out of turn: in a process that then ends, or putting back what the load assigns."""
         request = self._request(rows, derive_seed(self.seed, "aside"))
+        if self._loader.num_workers or self.is_inert:
+            return self._load_and_undo(request)
+        return read_aside(lambda: self._batches[request], lambda: self._load_and_undo(request))
+
+    def _load_and_undo(self, request: BatchRequest) -> Batch:
         states = [state_of(each) for each in self._stateful]
         with self._private, components.attributes_preserved(self.components):
             if self._loader.num_workers:
@@ -300,7 +313,7 @@ class _SeededBatches(Dataset[Batch]):
         setattr(self._dataset, name, value)
 
 
-def _sampled(sampler: Any, seed: int) -> Iterator[list[Any]]:
+def _sampled(sampler: Any, seed: int) -> Iterator[Rows]:
     """Each batch's rows when it is due, since a sampler may follow how training goes."""
     private = PrivateRandom.as_seeded(seed)
     with private:
@@ -308,12 +321,24 @@ def _sampled(sampler: Any, seed: int) -> Iterator[list[Any]]:
     while True:
         private.swap()
         try:
-            taken = [list(rows) for rows in islice(remaining, 1)]
+            taken = list(map(_kept, islice(remaining, 1)))
         finally:
             private.swap()
         if not taken:
             return
         yield taken[0]
+
+
+def _kept(rows: Iterable[Any]) -> Rows:
+    """A sampler may refill what it gave. A dataset's `__getitems__` may need it to be an array."""
+    if isinstance(rows, Tensor):
+        return rows.clone()
+    return copy.copy(rows) if isinstance(rows, np.ndarray) else list(rows)
+
+
+def _repeated(rows: Rows, size: int) -> Rows:
+    places = [place % len(rows) for place in range(size)]
+    return [rows[place] for place in places] if isinstance(rows, list) else rows[places]
 
 
 def _unchanged(batch: Batch) -> Batch:

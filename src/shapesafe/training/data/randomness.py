@@ -2,13 +2,15 @@
 
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+from shapesafe.training.variables import reachable
 
 Generator: TypeAlias = torch.Generator | random.Random | np.random.Generator | np.random.RandomState
 
@@ -98,6 +100,23 @@ class PrivateRandom:
         set_bit_generator(self._numpy)  # 200 times quicker than copying its state
         torch.set_rng_state(self._torch)
         self._python, self._numpy, self._torch = outer
+
+
+def generators_in_reach(
+    roots: Iterable[tuple[str, object]], apart_from: Iterable[object] = ()
+) -> dict[str, Generator]:
+    """The generators that these objects refer to, by their paths, without the global ones."""
+    shared = [
+        torch.default_generator,
+        vars(random).get("_inst"),
+        vars(np.random.mtrand).get("_rand"),
+    ]
+    found = reachable(roots, [*shared, *apart_from])
+    return {name: value for name, value in found.items() if has_generator_state(value)}
+
+
+def has_generator_state(value: object) -> bool:
+    return issubclass(type(value), Generator) and type(value) is not random.SystemRandom
 
 
 def generator_state(generator: Generator) -> Any:

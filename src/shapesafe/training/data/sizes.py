@@ -6,9 +6,16 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+)
 
-from shapesafe.training.data.components import components
+from shapesafe.training.data.aside import read_aside
+from shapesafe.training.data.components import attributes_preserved, components
 from shapesafe.training.data.randomness import PrivateRandom
 from shapesafe.training.data.source import count_of, extremes
 
@@ -35,7 +42,16 @@ def batch_sizes(loader: DataLoader[Any], seed: int) -> BatchSizes:
         return _in_chunks(count, loader)
     if type(sampler) is BatchSampler:
         return _in_chunks(count_of(sampler.sampler), sampler)
-    sizes = _listed(sampler, loader.dataset, seed)
+    if (count_of(sampler) or _SCAN + 1) > _SCAN:
+        return BatchSizes()
+    if isinstance(sampler, list | tuple):
+        sizes = _listed(sampler, seed)
+    elif loader.batch_sampler is None and type(sampler) in (SequentialSampler, RandomSampler):
+        sizes = []  # single indices
+    else:
+        sizes = read_aside(
+            lambda: _listed(sampler, seed), lambda: _listed_by_copy(sampler, loader.dataset, seed)
+        )
     return BatchSizes(len(sizes), sizes.__getitem__)
 
 
@@ -57,13 +73,20 @@ def _in_chunks(count: int | None, batching: Any) -> BatchSizes:
     return BatchSizes(length, lambda place: min(size, count - place * size))
 
 
-def _listed(sampler: Any, dataset: object, seed: int) -> list[int]:
+def _listed(sampler: Any, seed: int) -> list[int]:
+    with PrivateRandom.as_seeded(seed):
+        return [
+            len(rows)
+            for rows in islice(sampler, _SCAN)
+            if isinstance(rows, list) or getattr(rows, "ndim", 0) == 1
+        ]
+
+
+def _listed_by_copy(sampler: Any, dataset: object, seed: int) -> list[int]:
     """Runs a copy of the sampler, as the sampler itself may have state."""
-    if (count_of(sampler) or _SCAN + 1) > _SCAN:
-        return []
+    datasets = components(dataset)
     try:
-        own = copy.deepcopy(sampler, {id(each): each for each in components(dataset)})
-        with PrivateRandom.as_seeded(seed):
-            return [len(rows) for rows in islice(own, _SCAN) if isinstance(rows, list)]
+        with attributes_preserved([sampler, *datasets]):
+            return _listed(copy.deepcopy(sampler, {id(each): each for each in datasets}), seed)
     except Exception:  # it cannot be copied, or cannot run before its turn
         return []

@@ -108,7 +108,7 @@ class Source(ABC):
         self.components = components.components(data)
         self._data: Any = data
         self._epoch = self._start = self._epoch_seed = 0
-        self._generators = components.generators_of(self.components)
+        self.generators = components.generators_of(self.components)
         self._at_pass_start = self._generator_states()
 
     @abstractmethod
@@ -164,25 +164,32 @@ class Source(ABC):
         return {"at_pass_start": self._at_pass_start, "now": self._generator_states()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        named = components.generators_of(components.named_components(self._data))
-        if len(state["now"]) in (len(self._generators), len(named)):  # format 1 has only those
-            rest = self._generator_states()[len(state["now"]) :]
-            self._at_pass_start = state["at_pass_start"] + rest
-            self._restore(state["now"] + rest)
+        held = len(components.held_generators(self.components))
+        named = len(components.held_generators(components.named_components(self._data)))
+        count = len(state["now"])
+        if count not in (len(self.generators), named):  # format 1 has only the named ones
+            count = held if count >= held else 0
+        rest = self._generator_states()[count:]
+        self._at_pass_start = state["at_pass_start"][:count] + rest
+        self._restore(state["now"][:count] + rest)
 
     def _piece(self, batch: Batch, known: Axes | None = None, drawn: int | None = None) -> Piece:
         """Count the examples: by `batch_dim`, by the `known` axes, or by the shapes."""
-        if self.options.batch_dim is not None:
+        if self.options.batch_dim is not None and (held := axes.held_tensors(batch)):
+            declared = axes.declared_axes(held, self.options.batch_dim, self.name)
+            if (size := axes.size_along(held, declared)) is not None:
+                return Piece(batch, Count(size, size))
+        elif self.options.batch_dim is not None:
             known = axes.declared_axes(batch, self.options.batch_dim, self.name)
         if known is not None and (size := axes.size_along(batch, known)) is not None:
             return Piece(batch, Count(size, size), known)
         return Piece(batch, axes.count_examples(batch, drawn))
 
     def _generator_states(self) -> list[Any]:
-        return [generator_state(generator) for generator in self._generators]
+        return [generator_state(generator) for generator in self.generators]
 
     def _restore(self, states: list[Any]) -> None:
-        for generator, state in zip(self._generators, states, strict=True):
+        for generator, state in zip(self.generators, states, strict=True):
             set_generator_state(generator, state)
 
     def _empty(self) -> ValueError:

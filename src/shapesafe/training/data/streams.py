@@ -12,6 +12,7 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 from shapesafe.torch_compat.loading import has_run_dataset_out
 from shapesafe.training.checkpoints.errors import CheckpointError
 from shapesafe.training.data import axes, components
+from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.axes import Axes
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import digest
@@ -37,7 +38,7 @@ class StreamSource(Source):
         self._sizes: BatchSizes | None = None
         self._axes: Axes | None = None
         self._saved: dict[str, Any] | None = None
-        # `peek` opens the real pass and keeps it, since a second opening might give less.
+        # Without a child, `peek` opens the real pass and keeps it: a second might give less.
         self._peeked: Iterator[Piece] | None = None
         self._pass = _Pass()
 
@@ -48,7 +49,12 @@ class StreamSource(Source):
         return count_of(self._data)
 
     def description(self) -> dict[str, object]:
-        return super().description() | {"the loader's batch size": self._nominal_size()}
+        found = super().description() | {"the loader's batch size": self._nominal_size()}
+        if (loader := self._loader) is None:
+            return found
+        if isinstance(loader.dataset, IterableDataset):  # the workers take turns
+            return found | {"the number of workers": loader.num_workers or 1}
+        return found | {"the number of examples": count_of(loader.dataset)}
 
     @property
     def is_inert(self) -> bool:
@@ -104,6 +110,15 @@ class StreamSource(Source):
         return previews
 
     def peek(self) -> list[Preview]:
+        if any(isinstance(each, DataLoader) and each.num_workers for each in self.components):
+            return self._open_early()
+        return read_aside(self._open_and_close, self._open_early)
+
+    def _open_and_close(self) -> list[Preview]:
+        previews, self._peeked = self._open_early(), None
+        return previews
+
+    def _open_early(self) -> list[Preview]:
         self.begin(0, 0)
         pieces = self._pieces()
         first = next(pieces)
@@ -155,6 +170,8 @@ class StreamSource(Source):
                 yield piece
             with self._private:
                 batch = next(remaining, _END)
+        if current.read < self._start:
+            raise _other_batches(self._start, f"{self.name} now ends after {current.read}")
         current.is_exhausted = True
 
     def _open(self) -> tuple[Iterator[Batch], Batch]:
@@ -189,7 +206,8 @@ class StreamSource(Source):
     def _require_same_size(self) -> None:
         saved, now = self._pass.saved_size, self._pass.constant_size
         if saved and now and saved != now:
-            raise other_batch_size(self.name, self._start, saved, now)
+            change = f"those of {self.name} had {saved} examples and now have {now}"
+            raise _other_batches(self._start, change)
 
     def _nominal_size(self) -> int | None:
         if self._loader is None:
@@ -223,11 +241,11 @@ class _Pass:
         self.start, self.random = own.get("pass_start", []), own.get("random")
 
 
-def other_batch_size(name: str, start: int, saved: int, now: int) -> CheckpointError:
+def _other_batches(start: int, change: str) -> CheckpointError:
     return CheckpointError(
         f"the run was saved {start} batches into an epoch, which cannot be finished with other "
-        f"batches: those of {name} had {saved} examples and now have {now}. Resume with the old "
-        "ones, or call load_checkpoint on the file and give train another path."
+        f"batches: {change}. Resume with the old ones, or call load_checkpoint on the file and "
+        "give train another path."
     )
 
 

@@ -11,6 +11,10 @@ _ADVICE = (
     "Say which axis holds the examples: batch_dim=0 for the first, batch_dim=1 for time-first "
     "batches, or one for each member, as in batch_dim=(1, 0, None)."
 )
+_ADVICE_ON_LISTS = (
+    "If each item of a batch's lists is an example, add a tensor with a row for each and name it, "
+    "as in batch_dim=(None, None, 0). If not, pass batch_dim=0."
+)
 
 
 class WeightCheck:
@@ -27,6 +31,9 @@ class WeightCheck:
     def check(self, counts: Sequence[Count]) -> None:
         """`counts` are those of one step's batches, in all processes."""
         previous, self._last = self._last, counts[-1]
+        by_items = [Count(count.size, count.items) for count in counts]
+        if len({count.items for count in counts}) > 1 and not _in_proportion(by_items):
+            self._warn("the batches of a step", by_items, _ADVICE_ON_LISTS)
         if all(count.ambiguity == "none" for count in counts):
             return
         if _readings_differ(counts):
@@ -43,20 +50,25 @@ class WeightCheck:
         kinds = {count.ambiguity for count in counts}
         return "crossed axes" in kinds or (self._is_time_first and "second axis" in kinds)
 
-    def _warn(self, what: str, counts: Sequence[Count]) -> None:
+    def _warn(self, what: str, counts: Sequence[Count], advice: str = _ADVICE) -> None:
         if not self._has_warned:
             self._has_warned = True
-            message = f"train weights {what} by the first axis, but {self._why(counts)}"
-            warnings.warn(message, stacklevel=1)
+            how = "equally" if counts[0].ambiguity == "object" else "by the first axis"
+            why = self._why(counts, advice)
+            warnings.warn(f"train weights {what} {how}, but {why}", stacklevel=1)
 
-    def _why(self, counts: Sequence[Count]) -> str:
+    def _why(self, counts: Sequence[Count], advice: str = _ADVICE) -> str:
         sizes, others = [count.size for count in counts], [count.other for count in counts]
-        return f"those of {self._name} could have {sizes} examples, or {others}. {_ADVICE}"
+        return f"those of {self._name} could have {sizes} examples, or {others}. {advice}"
+
+
+def _in_proportion(counts: Sequence[Count]) -> bool:
+    first = counts[0]
+    return all(count.size * first.other == count.other * first.size for count in counts)
 
 
 def _readings_differ(counts: Sequence[Count]) -> bool:
-    first = counts[0]
-    if all(count.size * first.other == count.other * first.size for count in counts):
+    if _in_proportion(counts):
         return False
     # Batches that differ only along the first axis, in every tensor, are parts of one large batch.
     is_shared = all(count.ambiguity in ("none", "second axis") for count in counts)

@@ -17,7 +17,13 @@ from shapesafe.training.checkpoints.modules import dim_changes
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.checkpoints.values import copy_of
 from shapesafe.training.data.feed import Feed
-from shapesafe.training.data.randomness import global_state, set_global_state
+from shapesafe.training.data.randomness import (
+    generator_state,
+    generators_in_reach,
+    global_state,
+    set_generator_state,
+    set_global_state,
+)
 from shapesafe.training.distributed.world import World
 from shapesafe.training.reports.means import Means
 from shapesafe.training.resuming.loss_state import LossState
@@ -32,6 +38,7 @@ from shapesafe.training.resuming.same_run import (
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
 from shapesafe.training.step import finite
+from shapesafe.training.step.loss_parts import unwrapped
 
 _START_ANEW = "call load_checkpoint on it and give train another path"
 
@@ -52,8 +59,14 @@ class RunFile:
         self._setup = setup_of(run)
         self._options = group_options(run.optimizer.torch_optimizer.param_groups, run)
         self._loss = LossState(self.settings.loss, run.model)
+        of_data = [each for feed in self.feeds.values() for each in feed.source.generators]
+        roots = [("model", run.model), *(("loss", each) for each in unwrapped(self.settings.loss))]
+        self._generators = {
+            f"{name}: {type(each).__module__}.{type(each).__name__}": each
+            for name, each in generators_in_reach(roots, of_data).items()
+        }
         # Such as a mask of -inf that is held as a parameter.
-        self._never_finite = set(finite.non_finite_parameters(run.model))
+        self._never_finite = set(finite.non_finite_weights(run.model))
 
     def open(self) -> Position:
         """Resume from the file if there is one, and say where the run stands."""
@@ -96,6 +109,9 @@ class RunFile:
         run.epoch, run.step, run.metrics = state["epoch"], state["step"], dict(state["metrics"])
         run.history = {name: _unpacked(values) for name, values in state["history"].items()}
         set_global_state(copy_of(self._own(state)["random"]), self.device)
+        for name, saved in self._own(state).get("generators", {}).items():
+            if name in self._generators:
+                set_generator_state(self._generators[name], copy_of(saved))
 
     def close(self) -> None:
         """Let go of the file that was resumed from, which is about to be replaced."""
@@ -103,7 +119,7 @@ class RunFile:
 
     def save(self, position: Position, extra: Mapping[str, Stateful]) -> None:
         run, world = self.run, self.world
-        for names in world.gather(finite.non_finite_parameters(run.model)):
+        for names in world.gather(finite.non_finite_weights(run.model)):
             if bad := [name for name in names if name not in self._never_finite]:
                 raise finite.unsaved_error(run, bad[0])
         processes = world.collect(lambda: self._process_state(position))
@@ -134,6 +150,7 @@ class RunFile:
     def _process_state(self, position: Position) -> dict[str, Any]:
         return {
             "random": global_state(self.device),
+            "generators": {name: generator_state(each) for name, each in self._generators.items()},
             "data": {
                 name: feed.source.state_dict(position.batches if name == "data" else 0)
                 for name, feed in self.feeds.items()

@@ -48,12 +48,19 @@ def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: 
     return None
 
 
-def non_finite_parameters(model: nn.Module) -> list[str]:
-    """The names of those that hold a NaN or an infinity, here or in this process's shard."""
+def non_finite_weights(model: nn.Module) -> list[str]:
+    """The parameters and running statistics with a NaN or an infinity in this process's part.
+
+    Any other buffer may mean something by one.
+    """
+    weights = {each.name: each.tensor for each in held_parameters(model)}
+    for name, buffer in model.named_buffers():
+        if name.rpartition(".")[2] in ("running_mean", "running_var"):
+            weights[name] = buffer
     numbers = {
-        each.name: _numbers(each.tensor.detach())
-        for each in held_parameters(model)
-        if each.tensor.requires_grad
+        name: _numbers(each.detach())
+        for name, each in weights.items()
+        if each.requires_grad or (type(each) in (Tensor, nn.Parameter) and _can_be_summed(each))
     }
     if _has_finite_total(list(numbers.values())):
         return []
@@ -119,6 +126,11 @@ def _is_cheap_to_copy(buffer: Tensor) -> bool:
     if not is_plain or buffer.is_nested or buffer.is_quantized or buffer.is_inference():
         return False
     return buffer.numel() < _LARGE_BUFFER and buffer.is_contiguous()
+
+
+def _can_be_summed(tensor: Tensor) -> bool:
+    is_wide = tensor.is_floating_point() and tensor.element_size() > 1
+    return is_wide and tensor.layout == torch.strided and not tensor.is_meta
 
 
 def _has_finite_total(tensors: list[Tensor]) -> bool:

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from shapesafe.optim.binding import parameters_of
-from shapesafe.training.variables import named_variables
-
-_DEPTH = 4  # of functions that call functions
+from shapesafe.training.variables import named_variables, reachable
 
 
 class LossPart(NamedTuple):
@@ -25,35 +23,29 @@ class LossPart(NamedTuple):
 
 def loss_parts(loss: object, model: nn.Module) -> list[LossPart]:
     """The loss if it is an object, and the modules and parameters that its code names."""
-    seen = {id(each) for each in [*model.modules(), *model.parameters()]}
+    layers = list(unwrapped(loss))
+    found = reachable([("loss", each) for each in layers], [*model.modules(), *model.parameters()])
+    return [
+        LossPart("loss" if value is layers[-1] else name, value, value is layers[-1])
+        for name, value in found.items()
+        if value is layers[-1] or issubclass(type(value), nn.Module | nn.Parameter)
+    ]
 
-    def visit(name: str, value: Any, is_loss: bool, depth: int) -> Iterator[LossPart]:
-        if id(value) in seen or depth > _DEPTH:
-            return
-        seen.add(id(value))
-        inside: dict[str, Any] = {}
-        if isinstance(value, nn.Module | nn.Parameter):
-            yield LossPart(name, value, is_loss)
-        elif inspect.ismethod(value):
-            yield from visit(name, value.__self__, is_loss, depth)
-        elif isinstance(value, partial):
-            yield from visit(name, value.func, is_loss, depth)
-            inside = {str(at): each for at, each in enumerate(value.args)} | value.keywords
-        elif inspect.isfunction(value):
-            if value.__globals__.get("__name__", "").startswith("shapesafe."):  # `penalize`
-                wrapped = named_variables(value).get("loss")
-                yield from visit(name, wrapped, is_loss, depth)
-            if (wrapped := getattr(value, "__wrapped__", None)) is not None:
-                yield from visit(name, wrapped, is_loss, depth)
-            elif not (value.__module__ or "").startswith(("torch.", "shapesafe.")):
-                inside = named_variables(value)
-        elif is_loss and value is not None and not isinstance(value, type):
-            yield LossPart(name, value, True)
-            inside = getattr(value, "__dict__", {})
-        for key, each in inside.items():
-            yield from visit(f"{name}.{key}", each, False, depth + 1)
 
-    return list(visit("loss", loss, True, 0))
+def unwrapped(loss: Any) -> Iterator[object]:
+    """The loss, what that wraps, and so on."""
+    yield loss
+    inner = None
+    if inspect.ismethod(loss):
+        inner = loss.__self__
+    elif isinstance(loss, partial):
+        inner = loss.func
+    elif inspect.isfunction(loss):
+        if loss.__globals__.get("__name__", "").startswith("shapesafe."):  # `penalize`
+            inner = named_variables(loss).get("loss")
+        inner = getattr(loss, "__wrapped__", None) if inner is None else inner
+    if inner is not None:
+        yield from unwrapped(inner)
 
 
 class UntrainedParameters:

@@ -40,20 +40,35 @@ class ChildTraceback(Exception):
     """The frames in the child through which an exception came."""
 
 
+def has_fork() -> bool:
+    """On macOS the system's libraries do not survive a fork."""
+    return sys.platform == "linux"
+
+
 def can_fork() -> bool:
-    """On macOS the system's libraries do not survive a fork, and nowhere does a GPU's driver."""
-    return sys.platform == "linux" and not (
+    """Whether a child can run a model: a GPU's driver does not survive a fork."""
+    return has_fork() and not (
         torch.cuda.is_initialized() or torch.xpu.is_initialized()  # type: ignore[no-untyped-call]
     )
 
 
 def call_in_child(function: Callable[[], T]) -> T:
     """Return what it returns, and raise what it raises. What it prints is printed here."""
+    return _in_child(function, lambda channel: _try_backward())
+
+
+def read_in_child(function: Callable[[], T]) -> T:
+    """As `call_in_child`, for code that reads data. The parent's pipes and sockets are cut off."""
+    return _in_child(function, _cut_connections)
+
+
+def _in_child(function: Callable[[], T], prepare: Callable[["_Channel"], None]) -> T:
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError, ValueError):
             stream.flush()
-    # A lock that another thread holds now is never released in the child.
-    may_stall = threading.active_count() > 1
+    # A lock that another thread holds now is never released in the child, nor does a native
+    # library's pool of threads ever answer there.
+    may_stall = _has_other_threads()
     randomness = random.getstate()  # Python reseeds it in a child.
     receiver, sender = Pipe(duplex=False)
     with receiver, sender:
@@ -65,7 +80,7 @@ def call_in_child(function: Callable[[], T]) -> T:
         if child == 0:
             receiver.close()
             random.setstate(randomness)
-            _serve(function, _Channel(sender))
+            _serve(function, prepare, _Channel(sender))
         try:
             sender.close()
             result: T = _receive(receiver, may_stall)
@@ -74,6 +89,13 @@ def call_in_child(function: Callable[[], T]) -> T:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
+
+
+def _has_other_threads() -> bool:
+    try:
+        return len(os.listdir("/proc/self/task")) > 1
+    except OSError as error:
+        raise NoChild from error
 
 
 def _receive(receiver: Connection, may_stall: bool) -> Any:
@@ -103,6 +125,7 @@ def _receive(receiver: Connection, may_stall: bool) -> Any:
 class _Channel:
     def __init__(self, sender: Connection) -> None:
         self._sender, self._lock = sender, threading.Lock()
+        self.descriptor = sender.fileno()
 
     def send(self, kind: str, content: object = None) -> None:
         with self._lock:
@@ -125,11 +148,13 @@ class _Forwarded(io.TextIOBase):
         return len(text)
 
 
-def _serve(function: Callable[[], object], channel: _Channel) -> NoReturn:
+def _serve(
+    function: Callable[[], object], prepare: Callable[[_Channel], None], channel: _Channel
+) -> NoReturn:
     try:
         _leave_inherited_objects()
         torch.set_num_threads(1)  # OpenMP's threads are gone, and would be waited for.
-        _try_backward()
+        prepare(channel)
         _detach_files()
         sys.stdout, sys.stderr = _Forwarded(channel, "stdout"), _Forwarded(channel, "stderr")
         channel.send("pulse")
@@ -162,13 +187,23 @@ def _detach_files() -> None:
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):  # the listing's own, or a file that may no longer be opened
             if descriptor > 2 and stat.S_ISREG(os.fstat(descriptor).st_mode):
-                mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-                path = os.devnull if mode == os.O_WRONLY else f"/proc/self/fd/{descriptor}"
-                if mode != os.O_RDWR:
-                    own = os.open(path, mode)
-                    os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-                    os.dup2(own, descriptor)
-                    os.close(own)
+                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
+                is_log = flags & os.O_ACCMODE == os.O_WRONLY
+                own = os.open(os.devnull if is_log else f"/proc/self/fd/{descriptor}", flags)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor)
+                os.close(own)
+
+
+def _cut_connections(channel: _Channel) -> None:
+    """What the child read from a queue or a database's socket, the parent would never get."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # the listing's own
+            mode = os.fstat(descriptor).st_mode
+            is_connection = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or descriptor == 0
+            if is_connection and descriptor not in (1, 2, channel.descriptor):
+                os.dup2(null, descriptor)
 
 
 def _pulse(channel: _Channel) -> None:
