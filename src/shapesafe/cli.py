@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         ("run", "dry-run a training script from its first line to its last", _run),
         ("check", "check files, notebooks and folders without running them", _check),
         ("shapes", "print a file with the inferred type beside each line", _shapes),
+        ("lsp", "serve an editor, on standard input and output", _lsp),
         ("preflight", "run a model's training step on tensors that hold no data", _preflight),
     ):
         description = f"{summary.capitalize()}."
@@ -88,6 +89,11 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _shapes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a Python file or a notebook")
+    _environment(parser)
+
+
+def _lsp(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # editors add it
     _environment(parser)
 
 

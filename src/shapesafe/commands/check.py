@@ -10,6 +10,7 @@ from pathlib import Path
 from shapesafe.commands.reporting import count, exit_status, print_findings, tally
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
 from shapesafe.static.driver.checker import CheckOptions, check_files
+from shapesafe.static.project.cache_folder import CACHE_FOLDER
 from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.garbage_collection import keep
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> int:
 def _cache_folder(arguments: Namespace) -> Path | None:
     if arguments.no_cache:
         return None
-    return Path(arguments.cache_dir or load_settings(Path.cwd()).root / ".shapesafe_cache")
+    return Path(arguments.cache_dir or load_settings(Path.cwd()).root / CACHE_FOLDER)
 
 
 def _share(coverage: Coverage) -> str:

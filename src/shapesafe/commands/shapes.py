@@ -8,6 +8,9 @@ from pathlib import Path
 
 from shapesafe.commands.reporting import exit_status, print_findings
 from shapesafe.commands.terminal import COULD_NOT_RUN, say, wants_colour
+from shapesafe.editor.hints import Hint, hints_of
+from shapesafe.editor.last_run import MARK, seen_in
+from shapesafe.editor.syntax import TypedFile
 from shapesafe.spec.findings import Finding
 from shapesafe.static.analysis import Analyzer
 from shapesafe.static.driver.faults import describe_fault
@@ -15,6 +18,7 @@ from shapesafe.static.driver.results import FileResult, combine
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.ignores import without_ignored
+from shapesafe.static.project.last_run import entries_for
 from shapesafe.static.project.settings import UsageError
 from shapesafe.static.project.sources import SourceFile, read_source
 from shapesafe.static.reporting.types import types_by_line
@@ -38,13 +42,27 @@ def run(arguments: Namespace) -> int:
     except Exception as error:
         print_findings([describe_fault(error, source)], "text")
         return COULD_NOT_RUN
-    for line in _annotated(source, types_by_line(analysis.types), wants_colour()):
+    seen = seen_in(source, entries_for(path, [settings.root, Path.cwd()]))
+    types = types_by_line(analysis.types) | _from_run(TypedFile(source, analysis.types, seen))
+    for line in _annotated(source, types, wants_colour()):
         say(line)
     findings = without_ignored(combine([FileResult(path, tuple(analysis.findings))]).findings)
     if findings:
         say("")
         print_findings(findings, "text")
     return exit_status(findings, settings.strict)
+
+
+def _from_run(file: TypedFile) -> dict[int, str]:
+    """For each line on which the checker has lost track of a tensor that the last run saw."""
+    lines: dict[int, list[Hint]] = {}
+    for hint in hints_of(file):
+        lines.setdefault(hint.statement.lineno, []).append(hint)
+    return {
+        line: f"{', '.join(hint.text for hint in hints)} {MARK}"
+        for line, hints in lines.items()
+        if any(hint.is_from_run for hint in hints)
+    }
 
 
 def _annotated(source: SourceFile, types: Mapping[int, str], colour: bool) -> Iterator[str]:

@@ -20,6 +20,7 @@ from typing import Any
 
 from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.static.driver.results import FileResult
+from shapesafe.static.project.cache_folder import write_entry
 from shapesafe.static.project.coverage import Coverage, Loss
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.index import Index
@@ -30,7 +31,6 @@ _PACKAGE = Path(__file__).parents[2]
 # The stubs are inside the package in a wheel, and beside src/ in a checkout.
 _STUBS = _PACKAGE / "stubs" if (_PACKAGE / "stubs").is_dir() else _PACKAGE.parents[1] / "stubs"
 _OWN_FOLDERS = (_PACKAGE / "spec", _PACKAGE / "static", _STUBS)
-_MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 
 class Cache:
@@ -105,7 +105,7 @@ class Cache:
         digest = self._seal(path, body, entry)
         if self._edited_meanwhile.isdisjoint(_files_of(entry)):
             with suppress(OSError):  # a read-only or full disk costs only time
-                self._write(self._file_for(path), f"{digest}\n{body}")
+                write_entry(self._file_for(path), f"{digest}\n{body}")
 
     def _file_for(self, path: Path) -> Path:
         return self._folder / _digest([str(path)])[:32]
@@ -139,18 +139,6 @@ class Cache:
             self._kinds.pop(file, None)
             self._kind(file)
         return content
-
-    def _write(self, entry: Path, text: str) -> None:
-        if not self._folder.is_dir():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for name, content in _MARKERS.items():
-                (self._folder / name).write_text(content, "ascii")
-        draft = entry.with_suffix(f".{os.getpid()}")
-        try:
-            draft.write_text(text, "ascii")
-            draft.replace(entry)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def _files_of(entry: dict[str, Any]) -> list[str]:

@@ -12,7 +12,7 @@ from shapesafe.static.language.attributes import find_attribute
 from shapesafe.static.language.failures import refuse_tuple, require_one_truth
 from shapesafe.static.language.functions import define_function
 from shapesafe.static.language.kinds import type_name
-from shapesafe.static.language.recording import record_operation
+from shapesafe.static.language.recording import record_operation, record_type
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
@@ -89,6 +89,8 @@ def _attribute(m: AbstractMachine, node: ast.Attribute) -> Value:
     value = m.attribute(owner, node.attr)
     if value is UNKNOWN and isinstance(owner, tuple) and _is_meant_for_tensor(m, owner, node.attr):
         return refuse_tuple(m, owner)
+    if m.observations.with_types and type(value) is TensorValue:
+        record_type(m, node, "expression", value)
     return value
 
 
