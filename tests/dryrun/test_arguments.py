@@ -1,6 +1,7 @@
 """Preflight takes what a plain training loop has: torch's optimizers, and a dict as the batch."""
 
 import copy
+from collections import UserDict
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import shapesafe as ss
-from tests.dryrun.correct import LABELS, ROWS
+from tests.dryrun.correct import LABELS, ROWS, Net
 
 
 class Wrapping(torch.optim.Optimizer):
@@ -83,3 +84,24 @@ def test_a_dict_that_forward_takes_whole_is_not():
 def test_a_key_that_is_no_parameter_is_named():
     with pytest.raises(ValueError, match="label'"):
         ss.preflight(Keyed(8, 4), {"features": ROWS, "label": LABELS})
+
+
+@pytest.mark.parametrize("mapping", [dict, UserDict])
+def test_any_mapping_is_moved_and_spread_also_into_keywords_that_are_gathered(mapping, unforked):
+    class Gathering(nn.Linear):
+        def forward(self, **batch):
+            return super().forward(batch["x"])
+
+    assert ss.preflight(Gathering(8, 8), mapping(x=ROWS), device="cuda").problems() == ""
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: self.fc(x) * float(ROWS.numpy().size),
+        lambda self, x: self.fc(x) + (ROWS + torch.ones(8)).mean(0).to(x.device),
+        lambda self, x: self.fc(x) + ROWS.mean(0),
+    ],
+)
+def test_an_input_that_is_also_a_global_may_be_on_either_device_as_that(forward, unforked):
+    assert ss.preflight(Net(forward, fc=nn.Linear(8, 8)), ROWS, device="cuda").problems() == ""

@@ -1,9 +1,11 @@
 """A preflight leaves no trace in the user's program."""
 
 import _thread
+import contextlib
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -180,6 +182,15 @@ def test_open_files_stay_as_they_were(tmp_path, mode):
 def test_what_the_model_prints_is_shown(capsys):
     ss.preflight(new_model(), torch.ones(8, 4), loss=lambda m, x: print("hello") or m(x).sum())
     assert "hello\n" in capsys.readouterr().out
+
+
+def test_the_model_finds_the_streams_attributes(capfd):
+    def loss(model, x):
+        assert sys.stdout.fileno() > 0 and sys.stdout.buffer.writable()
+        return model(x).sum()
+
+    with contextlib.redirect_stdout(sys.__stdout__):
+        assert ss.preflight(new_model(), torch.ones(8, 4), loss=loss).problems() == ""
 
 
 def test_a_crash_costs_only_the_verdict():

@@ -140,23 +140,36 @@ def _is_square(tensor: Tensor) -> bool:
     return tensor.dim() == 2 and tensor.size(0) == tensor.size(1)
 
 
+def aliased(batch: tuple[object, ...]) -> tuple[object, ...]:
+    """Return the batch with other objects for its plain tensors, as `.to(device)` gives."""
+    aliases: dict[int, Tensor] = {}
+
+    def alias(tensor: Tensor) -> Tensor:
+        if type(tensor) is not Tensor or vars(tensor):
+            return tensor
+        return aliases.setdefault(id(tensor), tensor.detach().requires_grad_(tensor.requires_grad))
+
+    return tuple(map_inputs(alias, batch))
+
+
 def readings(subject: Subject) -> list[bool]:
     """Return whether to spread the batch into keywords, and then any other way that binds.
 
-    A lone dict is spread if its keys are parameters.
+    A lone dict is spread if its keys are parameters, or if only `**kwargs` can take it.
     """
     batch = subject.batch[0]
     if len(subject.batch) > 1 or not isinstance(batch, Mapping) or not batch:
         return [False]
     contract = contract_for(entry_of(subject))
-    if not any(field.name in batch for field in contract.parameters[1:]):
-        return [False]
+    is_named = any(field.name in batch for field in contract.parameters[1:])
     ways = []
     for spreads in (True, False):
         with suppress(InputError):
             _bind(contract, subject, spreads)
             ways.append(spreads)
-    return ways or [True]
+    if False in ways and not is_named:
+        return [False]
+    return ways or [is_named]
 
 
 def _bind(contract: Contract, subject: Subject, spreads: bool) -> Mapping[str, Any]:

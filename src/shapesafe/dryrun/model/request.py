@@ -16,7 +16,7 @@ from shapesafe.dryrun.environment import Table, threads
 from shapesafe.dryrun.fake import inference
 from shapesafe.dryrun.fake.devices import CPU, current_gpu, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
-from shapesafe.dryrun.model.batches import Batch, readings
+from shapesafe.dryrun.model.batches import Batch, aliased, readings
 from shapesafe.dryrun.model.examples import Examples
 from shapesafe.dryrun.model.fitting import gpu_with
 from shapesafe.dryrun.model.inputs import InputError, Inputs
@@ -124,7 +124,23 @@ class Request:
         if problem := mismatch(self.optimizer, model):
             finding = as_finding(problem, "error", self.home)
             return Report(type(model).__name__, [finding], device=_name(device))
-        subject = Subject(model, self.loss, self.inputs, self.device is not None, contracts)
+        report = self._report_on(model, self.inputs, device, contracts)
+        errors = [finding.code for finding in report.findings if finding.severity == "error"]
+        if errors == ["device"] and self.inputs and self.device is not None:
+            # An input that the code also names, as a global, may stay behind under that name.
+            other = self._report_on(model, aliased(self.inputs), device, contracts, is_quiet=True)
+            return report if other.status == "failed" else other
+        return report
+
+    def _report_on(
+        self,
+        model: nn.Module,
+        batch: tuple[object, ...],
+        device: torch.device,
+        contracts: Contracts,
+        is_quiet: bool = False,
+    ) -> Report:
+        subject = Subject(model, self.loss, batch, self.device is not None, contracts)
         if subject.shards and self.must_fit is not None:
             raise InputError(
                 f"preflight runs a sharded model whole. Give gpu_memory to {RUN_WITH_RANKS}."
@@ -133,6 +149,7 @@ class Request:
         for inputs in self._readings(subject):
             plan = Plan(subject, inputs, stand_in(device), self.autocast, self.optimizer, self.gpu)
             plan.keeps_modes, plan.must_fit = self.phases is not None, self.must_fit
+            plan.attempts = int(is_quiet)  # only the first attempt prints
             runs = Runs(plan, self.home)
             reports.append(runs.everything() if self.phases is None else runs.once(self.phases))
             if reports[-1].status != "failed":

@@ -1,11 +1,11 @@
 """One run: forward, loss, backward, an optimizer step, and forward in eval mode."""
 
-import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +59,7 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         if plan.attempts:  # What the model prints is worth seeing once.
-            stack.enter_context(redirect_stdout(io.StringIO()))
+            stack.enter_context(redirect_stdout(stack.enter_context(_nowhere())))
         plan.attempts += 1
         stack.enter_context(plan.subject.faked(session))
         stack.enter_context(
@@ -70,6 +70,11 @@ def attempt(plan: Plan, trial: Trial) -> Attempt:
         stack.enter_context(session.listening(*trial.watches(session)))
         step.perform()
     return step.result
+
+
+def _nowhere() -> TextIO:
+    """A real file, since the model may use the stream's `buffer` or `fileno`."""
+    return open(os.devnull, "w", encoding="utf-8", errors="replace")
 
 
 def _set_mode(model: nn.Module, training: bool) -> None:

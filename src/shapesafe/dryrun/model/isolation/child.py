@@ -142,10 +142,17 @@ class _Forwarded(io.TextIOBase):
 
     def __init__(self, channel: _Channel, name: str) -> None:
         self._channel, self._name = channel, name
+        self._stream = getattr(sys, name)
 
     def write(self, text: str) -> int:
         self._channel.send(self._name, text)
         return len(text)
+
+    def fileno(self) -> int:
+        return int(self._stream.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)  # such as `buffer` or `reconfigure`
 
 
 def _serve(

@@ -55,6 +55,8 @@ class Snapshot:
         for leaf in leaves(batch):
             self._packages |= packages_of(type(leaf))
         self.add(batch)
+        for leaf in leaves(batch):  # also within a mapping that is no dict
+            self.add(leaf)
 
     def add_captured(self, function: object) -> None:
         """Add the state that a function can reach."""
