@@ -26,7 +26,7 @@ $(FRAMEWORKS)/.installed: | $(READY)
 	touch $@
 
 $(FRAMEWORKS)/.trackers-installed: $(FRAMEWORKS)/.installed
-	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt tensorboard wandb mlflow
+	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt tensorboard wandb mlflow matplotlib
 	touch $@
 
 bench-fine-tuning: $(FRAMEWORKS)/.installed bytecode

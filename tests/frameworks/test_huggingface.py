@@ -43,6 +43,16 @@ def test_only_the_header_of_the_weights_is_downloaded(
 
 
 @pytest.mark.slow
+def test_a_tokenizer_is_downloaded_saved_and_loaded_again(run):
+    text = """
+        from transformers import AutoTokenizer
+        AutoTokenizer.from_pretrained("gpt2").save_pretrained("out")
+        assert AutoTokenizer.from_pretrained("out")("Hello")["input_ids"] == [15496]
+    """
+    run("transformers", text, allow_network=True)
+
+
+@pytest.mark.slow
 def test_accelerate(run):
     text = """
         import torch

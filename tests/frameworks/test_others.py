@@ -27,6 +27,17 @@ def test_torchvision_weights_are_not_downloaded(run):
 
 
 @pytest.mark.slow
+def test_an_animation_draws_its_last_frame(run):
+    text = """
+        import matplotlib.animation, matplotlib.pyplot as plt
+        def draw(frame):
+            plt.plot([1, 2][: 10_000 - frame], [1, 2])  # error: crash
+        matplotlib.animation.FuncAnimation(plt.figure(), draw, 10_000).save("a.gif", "pillow")
+    """
+    run("matplotlib", text)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("package", "lines"),
     [

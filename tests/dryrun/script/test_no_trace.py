@@ -101,3 +101,16 @@ def test_a_child_cannot_connect_either(run):
     with socket.create_server(("127.0.0.1", 0)) as outside:
         child = f"import socket; socket.create_connection({outside.getsockname()})"
         run(f"import subprocess\nassert subprocess.call([{sys.executable!r}, '-c', {child!r}])")
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"), [("out/rows.bin", "warning: inconclusive"), ("rows.bin", "error: crash")]
+)
+def test_native_code_that_misses_a_redirected_file_proves_nothing(run, name, finding):
+    run(f"""
+        os.mkdir("out")
+        X.numpy().tofile("out/rows.bin")
+        def load():
+            return torch.from_file("{name}", size=4)  # {finding}
+        load()
+    """)

@@ -95,3 +95,16 @@ def test_a_real_tensor_takes_made_up_values(run):
         if table.sum() + total > 50:
             model(X)  # error: device
     """)
+
+
+def test_a_large_mask_of_floats_selects_what_it_does_for_real(run):
+    run("""
+        views = torch.arange(256).repeat(2)
+        same = (views[:, None] == views).float().cuda()
+        others = ~torch.eye(512, dtype=torch.bool).cuda()
+        same = same[others].view(512, -1)
+        rows = model(X[:512].cuda())
+        scores = (rows @ rows.T)[others].view(512, -1)
+        scores[same.bool()].view(512, 1)
+        scores[~same.bool()].view(512, 511)  # error: shape
+    """)

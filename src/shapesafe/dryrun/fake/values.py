@@ -42,6 +42,16 @@ def _can_copy(spec: Spec) -> bool:
     return is_small(spec) or (is_labels and spec.extent <= _MOST_COPIED_INTEGERS)
 
 
+def _is_mask(spec: Spec, real: Tensor | None) -> bool:
+    """Floats that are all 0 or 1 often go on to select rows, and so to decide a size."""
+    if real is None or spec.extent > _MOST_INTEGERS or spec.dtype.is_complex:
+        return False
+    return real.dtype == torch.bool or (
+        real.dtype in (torch.float32, torch.float64)
+        and torch.equal(real, real.bool().to(real.dtype))
+    )
+
+
 def values_of(tensor: FakeTensor) -> Tensor | None:
     """A real CPU tensor on the block's bytes. Call it where fake dispatch is off."""
     spec, storage = tensor.spec, tensor.block.values
@@ -54,7 +64,8 @@ def values_of(tensor: FakeTensor) -> Tensor | None:
 def store(tensor: FakeTensor, real: Tensor) -> None:
     """Give values to a tensor that has its block to itself."""
     spec = tensor.spec
-    if _can_copy(spec) and not spec.is_expanded and tuple(real.shape) == spec.shape:
+    fits = _can_copy(spec) or _is_mask(spec, real)
+    if fits and not spec.is_expanded and tuple(real.shape) == spec.shape:
         storage = torch.empty(spec.extent, dtype=spec.dtype, device="cpu")
         storage.as_strided(spec.shape, spec.strides, spec.offset).copy_(real.detach())
         tensor.block.values = storage.untyped_storage()
@@ -108,7 +119,9 @@ def _real_operands(outcome: Outcome, operands: Sequence[FakeTensor]) -> list[Ten
         return None
     fits = _can_copy if traits.name in _COPIES else is_small
     if not all(fits(output.spec) for output in outcome.outputs):
-        return None
+        selects = traits.name in _COPIES or traits.name == "index"
+        if not (selects and _is_mask(outcome.outputs[0].spec, values_of(operands[0]))):
+            return None
     reals = [real for tensor in read if (real := values_of(tensor)) is not None]
     if len(reals) < len(read):
         return None

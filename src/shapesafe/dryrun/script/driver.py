@@ -223,6 +223,7 @@ class ScriptRun:
         limits = Limits(
             refuses_writes=sandbox.has_kernel_guard,
             network=sandbox.network,
+            files=sandbox.files,
             has_lost_files=has_lost_files,
             lacks_ranks=self._ranks.lacks_ranks,
             may_lack_a_file=progress.uncertainty.may_lack_a_file(),

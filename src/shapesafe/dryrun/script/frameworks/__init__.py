@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shapesafe.dryrun.script.frameworks import huggingface, lightning, torchvision, trackers
+from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 
 _LOOP_FILES = tuple(
@@ -18,6 +19,6 @@ def has_training_loop(file: str) -> bool:
     return any(part in file for part in _LOOP_FILES)
 
 
-def adapters(network: Network) -> dict[str, Callable[[Any], None]]:
+def adapters(files: Files, network: Network) -> dict[str, Callable[[Any], None]]:
     """By module, what to change once it is imported."""
-    return {**huggingface.adapters(network), **torchvision.ADAPTERS, **trackers.ADAPTERS}
+    return {**huggingface.adapters(files, network), **torchvision.ADAPTERS, **trackers.ADAPTERS}

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import IO, Any, Final
 from urllib.request import Request, urlopen
 
+from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 
 LOOP_FILES: Final = [
@@ -18,8 +19,17 @@ LOOP_FILES: Final = [
 _LONGEST_HEADER: Final = 100_000_000
 
 
-def adapters(network: Network) -> dict[str, Callable[[Any], None]]:
-    return {"huggingface_hub.file_download": functools.partial(_adapt_downloads, network)}
+def adapters(files: Files, network: Network) -> dict[str, Callable[[Any], None]]:
+    return {
+        "huggingface_hub.file_download": functools.partial(_adapt_downloads, network),
+        "transformers.tokenization_utils_base": functools.partial(_adapt_vocabularies, files),
+    }
+
+
+def _adapt_vocabularies(files: Files, module: Any) -> None:
+    """Native code opens a tokenizer's files, so it needs the place where they really are."""
+    find = module.cached_file
+    module.cached_file = lambda *args, **options: files.to_read(find(*args, **options), False)
 
 
 def _adapt_downloads(network: Network, module: Any) -> None:

@@ -49,7 +49,11 @@ _NATIVE_FILES: Final = {
         _PathArgument("write_table", 1, "where", _always),
         _PathArgument("read_table", 0, "source", _never),
     ],
-    "tokenizers": [_PathArgument("Tokenizer.save", 1, "path", _always)],
+    "tokenizers": [
+        _PathArgument("Tokenizer.save", 1, "path", _always),
+        _PathArgument("Tokenizer.from_file", 0, "path", _never),
+    ],
+    "sentencepiece": [_PathArgument("SentencePieceProcessor.LoadFromFile", 1, "arg", _never)],
 }
 
 
@@ -85,6 +89,17 @@ def _no_windows(pyplot: Any) -> None:
     pyplot.switch_backend = lambda backend: None
 
 
+def _first_and_last_frames(animation: Any) -> None:
+    every_frame = animation.FuncAnimation.new_saved_frame_seq
+
+    def frames(self: object) -> Any:
+        chosen = list(every_frame(self))
+        del chosen[1:-1]
+        return iter(chosen)
+
+    animation.FuncAnimation.new_saved_frame_seq = frames
+
+
 def _plain_numbers(representer: Any) -> None:
     for cls in made_up.SUBCLASSES.values():
         for dumper in (representer.SafeRepresenter, representer.Representer):
@@ -104,8 +119,9 @@ def rows(files: Files, network: Network) -> list[Row]:
     adapters: dict[str, Callable[[Any], None]] = {
         **{name: functools.partial(_redirect, files, rows) for name, rows in _NATIVE_FILES.items()},
         **safetensors.adapters(files),
-        **frameworks.adapters(network),
+        **frameworks.adapters(files, network),
         "matplotlib.pyplot": _no_windows,
+        "matplotlib.animation": _first_and_last_frames,
         "yaml.representer": _plain_numbers,
         "torch.onnx": lambda onnx: vars(onnx).update(export=exporting.export_onnx),
     }

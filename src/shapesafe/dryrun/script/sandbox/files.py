@@ -59,6 +59,11 @@ class Files:
             return path
         return self.overlay.for_writing(absolute, keep)
 
+    def is_hidden_from_native_code(self, path: str) -> bool:
+        """Whether only the script's own view has it, or else has its folder."""
+        known = path if os.path.exists(path) else os.path.dirname(path)
+        return bool(known) and os.path.exists(known) and self.to_read(known) != known
+
     def catch_up(self, path: Any) -> None:
         """Make `epoch_50.pt` from `epoch_99.pt`, if the iteration that writes it was skipped."""
         if not self.overlay.numbered or (absolute := self.absolute(path)) is None:

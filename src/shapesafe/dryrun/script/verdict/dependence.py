@@ -2,6 +2,7 @@
 
 import os
 import re
+from pickle import UnpicklingError
 from types import FrameType
 from typing import Any, Final
 
@@ -94,7 +95,8 @@ class Dependence:
         """Whether it came from a framework's own bookkeeping, and not from the model or a hook."""
         program = self._progress.program
         files = (s.file for _, s in self._frames if s.file in program.trees)
-        return self._fault is None and next(files, "") in program.frameworks
+        is_loading = isinstance(self._error, UnpicklingError)
+        return not is_loading and self._fault is None and next(files, "") in program.frameworks
 
     def _names(self, frames: list[tuple[FrameType, Site]]) -> set[str]:
         program = self._progress.program

@@ -59,7 +59,7 @@ class Verdict:
         if isinstance(error, SystemExit):
             said = f"status {error.code}" if isinstance(error.code, int) else repr(error.code)
             return Problem(self._site, "crash", f"the script exits with {said}")
-        if isinstance(error, OSError | ImportError | EOFError):
+        if isinstance(error, OSError | ImportError | EOFError) or "No such file" in str(error):
             return Problem(self._site, "crash", self._python_text(), notes=_hint(error))
         failure = diagnose(error, self._session)
         problem = replace(failure.problem, notes=(*failure.problem.notes, *notes))

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import PurePath
 from typing import Final
 
 from shapesafe.dryrun.diagnosis import frames_of
 from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.script import sandbox
+from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.uncertainty import MADE_UP
 from shapesafe.dryrun.sites import Owner, is_ours, owner_of
@@ -16,6 +19,12 @@ _ABOUT_SHARDS: Final = re.compile(
     r"mixed torch.Tensor and DTensor|same reduction dim|broadcast a dimension|invalid for input"
     r"|Mesh should not be bigger"
 )
+_NOT_FOUND: Final = re.compile(
+    r"no such file|not found|not exist|(cannot|can't|could not|unable to|failed to) (open|read)"
+    r"|error opening",
+    re.IGNORECASE,
+)
+_LONGEST_PATH: Final = 1024
 _COMPILERS: Final = (
     "torch._dynamo",
     "torch._inductor",
@@ -32,6 +41,7 @@ class Limits:
 
     refuses_writes: bool
     network: Network
+    files: Files
     has_lost_files: bool
     """Whether a child process or a notebook's magic may have meant to make a file."""
     lacks_ranks: bool
@@ -56,6 +66,10 @@ class Limits:
             return f"the dry run did not connect to {refused[-1]} (see --allow-network)"
         if self.refuses_writes and "permission denied" in text.lower():
             return "the dry run lets no native code or child process write a file"
+        if _NOT_FOUND.search(text) and any(
+            map(self.files.is_hidden_from_native_code, _paths(error))
+        ):
+            return "native code does not see the files that the dry run has redirected"
         if isinstance(error, EOFError) and "reading a line" in text:
             return "the dry run's standard input is empty"
         if self.has_lost_files and (is_missing or is_external):
@@ -77,6 +91,19 @@ def raiser_of(error: BaseException) -> str:
     """Return the name of the innermost module in its traceback, apart from ours."""
     frames = (frame for frame, site in frames_of(error) if not is_ours(site.file))
     return next((str(frame.f_globals.get("__name__")) for frame in frames), "")
+
+
+def _paths(error: BaseException) -> Iterator[str]:
+    """Yield what may be the path that native code was given, if Python's own functions were not."""
+    frames = frames_of(error)
+    if str(frames[0][0].f_globals.get("__name__")).startswith(sandbox.__name__):
+        return
+    frame, site = next((pair for pair in frames if not is_ours(pair[1].file)), frames[0])
+    named = [getattr(error, "filename", None), *re.split(r"[\s'\"`:<>]+", str(error))]
+    variables = [frame.f_locals.get(name) for name in site.code.co_varnames + site.code.co_names]
+    for value in *named, *variables, *site.code.co_consts:
+        if isinstance(value, str | PurePath) and len(path := str(value)) < _LONGEST_PATH:
+            yield path
 
 
 def _is_within_distributed(error: BaseException) -> bool:
