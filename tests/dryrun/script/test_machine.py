@@ -123,6 +123,19 @@ def test_checks(run, text):
     run(text)
 
 
+def test_train_saves_and_resumes(run):
+    run("""
+        import shapesafe as ss
+        for steps in 2, 4:
+            done = ss.train(
+                model, ss.Adam(), loss=lambda m, x, y: F.cross_entropy(m(x), y), data=(X, Y),
+                batch_size=8, steps=steps, checkpoint="run.safetensors", preflight=False,
+            )
+        ss.load_checkpoint("run.safetensors", model)
+        assert done.step == 4
+    """)
+
+
 def test_real_checkpoints_are_read_for_their_types(run, tmp_path):
     import torch
     from safetensors.torch import save_file

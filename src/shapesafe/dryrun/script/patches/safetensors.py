@@ -26,6 +26,9 @@ _DTYPES: Final = {
     "I32": torch.int32,
     "I16": torch.int16,
     "I8": torch.int8,
+    "U64": torch.uint64,
+    "U32": torch.uint32,
+    "U16": torch.uint16,
     "U8": torch.uint8,
     "BOOL": torch.bool,
     "C64": torch.complex64,
@@ -137,7 +140,13 @@ def adapters(files: Files) -> dict[str, Callable[[Any], None]]:
     return {
         "safetensors": adapt_package,
         "safetensors.torch": lambda module: vars(module).update(save_file=_save_file),
+        "shapesafe.training.checkpoints.file": lambda m: vars(m).update(checksum=_stated_checksum),
     }
+
+
+def _stated_checksum(metadata: dict[str, str], tensors: object) -> str:
+    """In place of that of shapesafe's own checkpoints, whose weights have no bytes to sum here."""
+    return metadata.get("shapesafe.sha256", "none")
 
 
 def _open(
