@@ -1,5 +1,7 @@
 import pytest
 
+from tests.machine import needs_no_gpu
+
 
 def test_the_script_and_its_libraries_see_cuda(run, tmp_path):
     library = tmp_path / "site-packages"
@@ -48,6 +50,19 @@ def test_a_kernel_with_no_fake_implementation_is_named(run):
         fused_norm(model(X.cuda()))  # warning: inconclusive
     """)
     assert "fused_norm" in report.findings[0].message
+
+
+@needs_no_gpu
+def test_the_terminal_and_the_driver_answer(run):
+    run("""
+        import subprocess
+        rows, columns = os.popen("stty size").read().split()
+        assert os.get_terminal_size().columns == int(columns)
+        query = ["nvidia-smi", "--query-gpu=index,memory.free", "--format=csv,noheader,nounits"]
+        index, free = map(int, subprocess.check_output(query, text=True).split(","))
+        torch.cuda.set_device(index)
+        assert free > 1000  # warning: inconclusive
+    """)
 
 
 def test_with_device_cpu_there_is_no_gpu(run):

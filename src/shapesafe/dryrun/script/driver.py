@@ -37,6 +37,7 @@ from shapesafe.dryrun.script.ranks.job import Ranks
 from shapesafe.dryrun.script.ranks.peer import Halted
 from shapesafe.dryrun.script.report import RunReport
 from shapesafe.dryrun.script.sandbox.confinement import Sandbox
+from shapesafe.dryrun.script.sandbox.programs import STOOD_IN, is_stood_in
 from shapesafe.dryrun.script.source.importer import InstrumentingFinder, compile_instrumented
 from shapesafe.dryrun.script.source.instrument import HOOKS
 from shapesafe.dryrun.script.source.program import Program
@@ -164,8 +165,14 @@ class ScriptRun:
             self._stack.enter_context(self._session.listening(Annotations(self._session)))
         return code
 
-    def _note_child(self) -> None:
-        self._has_started_child |= self._is_users(frame_outside_torch().f_code.co_filename)
+    def _note_child(self, command: object) -> None:
+        if not self._is_users(frame_outside_torch().f_code.co_filename):
+            return
+        if not is_stood_in(command):
+            self._has_started_child = True
+        elif (site := current_site()) is not None:
+            names = self._progress.program.results_at(site.file, site.line)
+            self._progress.uncertainty.add(names, STOOD_IN)
 
     def _note_reading_back(self) -> None:
         """A log or a folder of checkpoints lacks what the skipped iterations would have added."""

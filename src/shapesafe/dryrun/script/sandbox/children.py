@@ -11,7 +11,7 @@ _REFUSED: Final = "Permission denied"
 
 class Children:
     def __init__(self) -> None:
-        self.on_start: Callable[[], None] = lambda: None
+        self.on_start: Callable[[object], None] = lambda command: None
         self.on_refused_write: Callable[[], None] = lambda: None
 
     def watch(self, is_confined: bool) -> None:
@@ -19,12 +19,12 @@ class Children:
         start, system, run = subprocess.Popen.__init__, os.system, subprocess.run
 
         def started(process: Any, args: Any, *others: Any, **options: Any) -> None:
-            self.on_start()
+            self.on_start(args)
             options.update(start_new_session=False, process_group=None)
             start(process, args, *others, **options)
 
         def shell(command: str) -> int:
-            self.on_start()
+            self.on_start(command)
             return system(command)
 
         def checked(*args: Any, check: bool = False, **options: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from shapesafe.dryrun.script.options import Job
 from shapesafe.dryrun.script.sandbox import landlock
@@ -9,6 +10,7 @@ from shapesafe.dryrun.script.sandbox.children import Children
 from shapesafe.dryrun.script.sandbox.files import Files, redirect_files
 from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.sandbox.overlay import Overlay
+from shapesafe.dryrun.script.sandbox.programs import stand_in_for_programs
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ def confine(job: Job) -> Sandbox:
     if ports is not None:
         network.refuse()
         os.environ["HF_HUB_OFFLINE"] = "1"  # It uses its cache at once, and does not retry.
+    stand_in_for_programs(Path(job.folder, "bin"), job.options.device == "cuda")
     children = Children()
     children.watch(is_guarded)
     redirect_files(files)
