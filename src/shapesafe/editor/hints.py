@@ -1,12 +1,15 @@
 """The type of each assigned or returned tensor: the checker's, or else the last run's."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shapesafe.editor.last_run import MARK
 from shapesafe.editor.syntax import FunctionNode, TypedFile, statements_in
 from shapesafe.static.reporting.types import InferredType
+
+_NOTHING_KNOWN = re.compile(r"\w+\[(\?, )*\.\.\.(, \?)*\]( on \S+)?")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def hints_of(file: TypedFile) -> Iterator[Hint]:
             seen = file.seen.get((node.lineno, node.col_offset))
             if seen and not (inferred and knows_shape(inferred)):
                 yield Hint(node, statement, seen, is_from_run=True)
-            elif inferred and not inferred.text.endswith("[...]"):
+            elif inferred and not _NOTHING_KNOWN.fullmatch(inferred.text):
                 yield Hint(node, statement, inferred.text, is_from_run=False)
 
 

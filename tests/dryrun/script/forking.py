@@ -1,5 +1,6 @@
 """Runs scripts in forks of one process that has imported torch, which saves 3 s on each."""
 
+import contextlib
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from shapesafe.dryrun.script.launch import read_report
 from shapesafe.dryrun.script.options import Job, RunOptions
+from shapesafe.dryrun.script.recording.records import RecordedCalls, keep_lines
 
 ROOT = Path(__file__).parents[3]
 
@@ -39,7 +41,9 @@ class Forks:
         self.output = Path(work, "output.txt").read_text(encoding="utf-8", errors="replace")
         return status
 
-    def dry_run(self, folder, *words, allowance=None, uses_kernel=True, **options):
+    def dry_run(
+        self, folder, *words, allowance=None, uses_kernel=True, is_recorded=False, **options
+    ):
         """As `shapesafe.dry_run`, from `folder`. An allowance of 0 forces skipping."""
         is_module = words[0] == "-m"
         target, *arguments = words[is_module:]
@@ -52,9 +56,15 @@ class Forks:
                 scratch=options.scratch or os.path.join(work, "scratch"),
                 deadline=time.time() + (options.time or 120),
                 uses_kernel=uses_kernel,
+                records_calls=is_recorded,
                 **({} if allowance is None else {"allowance": allowance}),
             )
-            return read_report(job, self._ask(folder, work, job))
+            status = self._ask(folder, work, job)
+            if is_recorded:
+                with contextlib.chdir(folder):
+                    keep_lines(Path(work))
+                self.calls = RecordedCalls.read(Path(work))
+            return read_report(job, status)
 
     def real_run(self, folder, script):
         """Return the script's lines in the traceback and the error, or None if it succeeds."""

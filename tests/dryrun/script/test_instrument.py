@@ -58,3 +58,7 @@ def test_the_language_is_unchanged(run, forks, tmp_path):
 def test_loops_nested_past_pythons_limit_still_run(run):
     lines = [f"{'    ' * depth}for n{depth} in range(1):" for depth in range(15)]
     run("\n".join([*lines, f"{'    ' * 15}undefined  # error: crash"]), head="")
+
+
+def test_recording_calls_leaves_the_language_unchanged_too(run):
+    assert run(LANGUAGE, head="", is_recorded=True).status == "passed"

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import PathFinder
 from types import CodeType
 from typing import Final
@@ -35,6 +35,8 @@ from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError
 from shapesafe.dryrun.script.patches import cuda, exporting, libraries, parallel, saving, tensors
 from shapesafe.dryrun.script.ranks.job import Ranks
 from shapesafe.dryrun.script.ranks.peer import Halted
+from shapesafe.dryrun.script.recording.recorder import Recorder
+from shapesafe.dryrun.script.recording.rewriting import RECORDER
 from shapesafe.dryrun.script.report import RunReport
 from shapesafe.dryrun.script.sandbox.confinement import Sandbox
 from shapesafe.dryrun.script.sandbox.programs import STOOD_IN, is_stood_in
@@ -80,6 +82,7 @@ class ScriptRun:
         self._loaders = Loaders(self._progress, self._session)
         overlay = sandbox.files.overlay
         self._ranks = Ranks(job, self._session, self._progress, overlay, self._attempt)
+        self.recorder = Recorder(job, self._session)
         self._stack = ExitStack()
         self._findings: list[Finding] = []
         self._checks_annotations = self._has_started_child = False
@@ -146,6 +149,7 @@ class ScriptRun:
     def _install_hooks(self) -> None:
         progress, children = self._progress, self._sandbox.children
         vars(builtins)[HOOKS] = Hooks(progress, self._session)
+        vars(builtins)[RECORDER] = self.recorder
         finder = InstrumentingFinder(self._compile, self._is_followed)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
         children.on_start, children.on_refused_write = self._note_child, self._note_refused_write
@@ -158,7 +162,8 @@ class ScriptRun:
         program = self._progress.program
         if not self._is_users(file):
             program.frameworks.add(file)
-        code = compile_instrumented(text, file, program)
+        record = partial(self.recorder.rewrite, text, file) if self._is_users(file) else None
+        code = compile_instrumented(text, file, program, record)
         # Watching every call is slow, so it starts only once it can find something.
         if not self._checks_annotations and program.imported_packages(file) & _SHAPE_ANNOTATIONS:
             self._checks_annotations = True
@@ -265,6 +270,7 @@ class ScriptRun:
 
     def _report(self) -> RunReport:
         session, progress = self._session, self._progress
+        self.recorder.save(self._target.path, self._target.cells)
         reported = [as_finding(*pair, self._home) for pair in list(session.reported.items())]
         samples_read, samples = self._loaders.samples
         has_gpu = bool(session.gpus)

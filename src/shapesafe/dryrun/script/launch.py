@@ -9,13 +9,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any, Final
 
 from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError, RunOptions
+from shapesafe.dryrun.script.recording.records import RecordedCalls, keep_lines
 from shapesafe.dryrun.script.report import RunReport, decode
 from shapesafe.spec.findings import Finding
 
@@ -59,7 +60,10 @@ def dry_run(script: str | os.PathLike[str], *args: object, **options: Any) -> Ru
     return launch(RunOptions(target=words[0], arguments=words[1:], is_module=is_module, **options))
 
 
-def launch(options: RunOptions) -> RunReport:
+def launch(
+    options: RunOptions, take_calls: Callable[[RecordedCalls], None] | None = None
+) -> RunReport:
+    """With `take_calls`, the calls of the user's functions are recorded, and given to it."""
     if not options.is_module and not os.path.isfile(options.target):
         raise RunError(f"no such script: {options.target}")
     seconds = options.time or DEFAULT_SECONDS
@@ -70,8 +74,13 @@ def launch(options: RunOptions) -> RunReport:
             folder=str(folder),
             scratch=_scratch(options.scratch or folder / "scratch"),
             deadline=time.time() + seconds,
+            records_calls=take_calls is not None,
         )
-        return read_report(job, _run(job, seconds))
+        status = _run(job, seconds)
+        keep_lines(folder)
+        if take_calls is not None:
+            take_calls(RecordedCalls.read(folder))
+        return read_report(job, status)
 
 
 def read_report(job: Job, status: int | None) -> RunReport:

@@ -69,6 +69,7 @@ def run(job: Job) -> None:
     watchdog.start()
     try:
         ending.write(encode(script.perform()))
+        script.recorder.probe()
     except RunError as error:
         ending.write(json.dumps(str(error)))
     if job.options.scratch is None:  # Otherwise Python's own exit flushes the script's files.

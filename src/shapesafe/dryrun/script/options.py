@@ -66,5 +66,7 @@ class Job:
     deadline: float
     allowance: int = 20_000
     """See `Progress.allowance`."""
+    records_calls: bool = False
+    """Whether to record and probe the calls of the user's functions, for `annotate`."""
     uses_kernel: bool = True
     """False leaves only what Python can redirect, as on macOS and Windows."""

@@ -12,8 +12,10 @@ from shapesafe.dryrun.script.source.instrument import instrument
 from shapesafe.dryrun.script.source.program import Program
 
 
-def compile_instrumented(text: str | bytes, file: str, program: Program) -> CodeType:
-    """Raises the `SyntaxError` that Python would."""
+def compile_instrumented(
+    text: str | bytes, file: str, program: Program, extend: Callable[[ast.Module], None] | None
+) -> CodeType:
+    """Raises the `SyntaxError` that Python would. `extend` may add to the instrumented tree."""
     plain = compile(text, file, "exec", dont_inherit=True)
     with warnings.catch_warnings(action="ignore"):
         if file not in program.trees:
@@ -22,6 +24,8 @@ def compile_instrumented(text: str | bytes, file: str, program: Program) -> Code
         known = len(program.statements)
         try:
             tree = instrument(ast.parse(text, file), file, program)
+            if extend is not None:
+                extend(tree)
             return compile(tree, file, "exec", dont_inherit=True)
         except (SyntaxError, RecursionError):  # The added blocks took it past Python's limits.
             del program.statements[known:], program.ran[known:]
