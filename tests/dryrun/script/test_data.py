@@ -1,3 +1,9 @@
+import sys
+
+import pytest
+
+looks_ahead = pytest.mark.skipif(sys.platform != "linux", reason="it reads ahead in a fork")
+
 DATASET = """
 class Data(Dataset):
     def __len__(self):
@@ -15,14 +21,57 @@ def test_a_sample_that_does_not_collate_is_found_among_the_skipped(run):
     assert report.steps_run < 10
 
 
+WRONG_LABEL = DATASET.format("torch.zeros(4), {3333: 3}.get(index, int(Y[index // 5]))")
+
+
+@looks_ahead
 def test_a_label_out_of_range_is_found_among_the_skipped(run):
     loop = """
 for x, y in DataLoader(Data(), 10):
+    F.cross_entropy(model(x.cuda()), y.cuda()).backward()  # error: index
+"""
+    report = run(WRONG_LABEL + loop)
+    assert "dataset[3333] holds it" in report.findings[0].details
+
+
+def test_batches_that_a_loop_draws_itself_are_read_after_the_end(run):
+    loop = """
+batches = iter(DataLoader(Data(), 10))
+for _ in range(500):
+    x, y = next(batches)
     F.cross_entropy(model(x.cuda()), y.cuda()).backward()  # warning: index
 """
-    report = run(DATASET.format("torch.zeros(4), {3333: 3}.get(index, int(Y[index // 5]))") + loop)
+    report = run(WRONG_LABEL + loop)
     assert report.findings[0].details == ("dataset[3333] holds it",)
     assert report.samples_read == report.samples == 5000
+
+
+@looks_ahead
+@pytest.mark.parametrize("odd", ["torch.zeros(0)", "torch.zeros(2, 5)", "X[:2].double()"])
+def test_a_sample_unlike_the_others_is_trained_on(run, odd):
+    loop = """
+for boxes in DataLoader(Data(), 10, shuffle=True, collate_fn=list):
+    sum(model(one.cuda()).sum() for one in boxes).backward()  # error: CODE
+"""
+    data = DATASET.format(f"{odd} if index == 3333 else X[: 2 + index % 3]")
+    run(data + loop.replace("CODE", "dtype" if "double" in odd else "shape"))
+
+
+def test_reading_ahead_leaves_a_datasets_file_where_it_was(run):
+    report = run("""
+        open("rows.bin", "wb").write(np.arange(50_000).tobytes())
+        file = open("rows.bin", "rb")
+        class Data(Dataset):
+            def __len__(self):
+                return 5000
+            def __getitem__(self, index):
+                file.seek(80 * index)
+                assert np.frombuffer(file.read(8), int) == 10 * index
+                return torch.zeros(4), 0
+        for x, y in DataLoader(Data(), 10):
+            step(x, y)
+    """)
+    assert report.samples_read == report.samples == 5000 and report.steps_run < 10
 
 
 def test_cuda_in_a_forked_worker_is_an_error(run):

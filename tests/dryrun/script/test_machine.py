@@ -167,3 +167,22 @@ def test_real_checkpoints_are_read_for_their_types(run, tmp_path):
         save_file({**model.state_dict(), "y": Y}, "new.safetensors")
         assert load_file("new.safetensors")["y"].tolist() == Y.tolist()
     """)
+
+
+def test_an_optimizer_of_a_frozen_head_that_was_replaced(run):
+    run("""
+        net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 9)).requires_grad_(False)
+        sgd = torch.optim.SGD(net[1].parameters())
+        net[1] = nn.Linear(4, 3)
+        net(X).sum().backward()
+        sgd.step()  # warning: parameters
+    """)
+
+
+@pytest.mark.parametrize("move", ["to('cuda')", "cuda()", "coalesce().to('cuda', torch.float32)"])
+def test_a_sparse_matrix_moves_to_the_gpu(run, move):
+    run(f"""
+        edges = torch.sparse_coo_tensor(torch.randint(1003, (2, 50)), torch.ones(50), (1003, 1003))
+        torch.sparse.mm(edges.{move}, model(X.cuda())).sum().backward()
+        torch.spmm(edges.{move}, model(X[:5].cuda()))  # error: shape
+    """)

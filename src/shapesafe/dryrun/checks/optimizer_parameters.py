@@ -64,7 +64,7 @@ class OptimizerParameters(Listener):
         looks = self._looks[id(optimizer)] = self._looks.get(id(optimizer), 0) + 1
         if looks <= _STEPS_LOOKED_AT and (unheld := self._unheld()):
             held = [p for group in optimizer.param_groups for p in group["params"]]
-            if self._is_out_of_date([p for p in held if p.requires_grad]):
+            if self._is_out_of_date(held):
                 self._report(optimizer, unheld)
         self._called.clear()
 

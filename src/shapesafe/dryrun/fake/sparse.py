@@ -44,7 +44,8 @@ def dispatch(machine: Machine, call: Call, operands: Sequence[FakeTensor]) -> An
         return fake
     if family not in _KEEP_LAYOUT | _DENSE_WITH_DENSE | _AS_DENSE.keys():
         raise Undecidable("it computes with a sparse tensor")
-    output = infer(Call(_AS_DENSE.get(family, call.operator), call.args, call.kwargs)).outputs[0]
+    options = {name: value for name, value in call.kwargs.items() if name != "layout"}
+    output = infer(Call(_AS_DENSE.get(family, call.operator), call.args, options)).outputs[0]
     if output.is_source:
         operands[0].block.values = None
         return operands[0]

@@ -79,7 +79,8 @@ class ScriptRun:
         self._progress = Progress(
             Program(), self._session, self._is_followed, job.allowance, self._memory
         )
-        self._loaders = Loaders(self._progress, self._session)
+        seconds = _SECONDS_FOR_SKIPPED_SAMPLES if options.time is None else options.time / 4
+        self._loaders = Loaders(self._progress, self._session, seconds)
         overlay = sandbox.files.overlay
         self._ranks = Ranks(job, self._session, self._progress, overlay, self._attempt)
         self.recorder = Recorder(job, self._session)
@@ -215,7 +216,7 @@ class ScriptRun:
     def _read_skipped_samples(self) -> None:
         deadline = self._job.deadline - 1
         if self._job.options.time is None:
-            deadline = min(deadline, time.time() + _SECONDS_FOR_SKIPPED_SAMPLES)
+            deadline = min(deadline, time.time() + self._loaders.seconds)
         self._progress.failure_context = None, []
         self._loaders.read_skipped(deadline)
 
@@ -250,6 +251,9 @@ class ScriptRun:
             problem = Problem(
                 blamed_site(site for _, site in frames_of(error)), "inconclusive", text
             )
+        if problem.code == "index":
+            holder = self._loaders.holder_of_wrong_label(problem.site)
+            problem = replace(problem, notes=(*problem.notes, *holder))
         failed, context = progress.failure_context
         if (coverage := self._loaders.reading) is not None:
             problem = replace(problem, site=problem.site or coverage.site)

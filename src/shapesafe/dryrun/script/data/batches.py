@@ -8,9 +8,9 @@ import copy
 import multiprocessing
 import sys
 from collections import deque
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Final, Self
 
 import torch
@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from shapesafe.dryrun.fake.errors import Refusal
 from shapesafe.dryrun.fake.tensor import fakes_in
+from shapesafe.dryrun.script.data.lookahead import Forms, Outlook
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site, current_site
@@ -109,10 +110,12 @@ class Coverage:
         self.skipped: deque[Any] = deque()
         """The indices of each batch that the first pass skipped."""
         self.first_indices: Any = None
+        self.latest_indices: Any = None
         self.latest_batch: Any = None
         self.sizes: set[int] = set()
         self.drawn = 0
         """The samples in `skipped`."""
+        self.forms = Forms()
 
     @property
     def has_unread(self) -> bool:
@@ -122,8 +125,17 @@ class Coverage:
 
 
 class Batches:
-    def __init__(self, coverage: Coverage, progress: Progress, session: ScriptSession) -> None:
+    def __init__(
+        self,
+        coverage: Coverage,
+        progress: Progress,
+        session: ScriptSession,
+        look_ahead: Callable[[Coverage, Worker, Iterator[Any]], Outlook],
+    ) -> None:
         loader = coverage.loader
+        self._look_ahead = look_ahead
+        self._outlook: Outlook | None = None
+        self._outlook_from = 0
         self.position = self.tick = 0
         self.coverage, self._progress = coverage, progress
         self._is_first_pass, coverage.passes = not coverage.passes, coverage.passes + 1
@@ -162,7 +174,7 @@ class Batches:
             others = [batches for batches in progress.batches if batches is not self]
             progress.batches[:] = [*others[-_RECENT_ITERATORS:], self]
         if progress.is_skipping and self._can_skip(indices):
-            self._note_skipped(indices)
+            self._note_skipped(indices, self._is_looked_at)
             progress.has_repeated = True
             return self._batch
         was_loading, progress.is_loading = progress.is_loading, True
@@ -183,8 +195,23 @@ class Batches:
                 if is_endless and not self.coverage.has_unread:
                     break
 
-    def _note_skipped(self, indices: Any) -> None:
-        if self._is_first_pass and not self._is_stream and self.coverage.has_unread:
+    @property
+    def _is_looked_at(self) -> bool:
+        return self._outlook is not None and self.position - self._outlook_from < self._outlook.read
+
+    def _is_odd(self, indices: Any) -> bool:
+        if not self._is_first_pass:
+            return False
+        if self._outlook is None:
+            ahead = chain([indices], self._indices)
+            self._outlook = self._look_ahead(self.coverage, self._workers[0], ahead)
+            self._outlook_from = self.position
+        return self.position - self._outlook_from in self._outlook.odd
+
+    def _note_skipped(self, indices: Any, is_read: bool = False) -> None:
+        if is_read:
+            self.coverage.read += size_of(indices) * self.coverage.has_unread
+        elif self._is_first_pass and not self._is_stream and self.coverage.has_unread:
             self.coverage.skipped.append(indices)
             self.coverage.drawn += size_of(indices)
 
@@ -195,13 +222,15 @@ class Batches:
             return self._progress.may_repeat_streams and self._streamed > _STREAM_SAMPLES_READ
         sizes = self.coverage.sizes
         is_new_size = size_of(indices) not in sizes and len(sizes) < _MOST_BATCH_SIZES
-        if is_new_size or (self.remaining == 0 and not self.coverage.has_ended):
+        is_new = is_new_size or (self.remaining != 0 and self._is_odd(indices))
+        if is_new or (self.remaining == 0 and not self.coverage.has_ended):
             self._progress.met_last_batch = True
-        return not (is_new_size or self.remaining == 0)
+        return not (is_new or self.remaining == 0)
 
     def _read(self, indices: Any) -> Any:
         coverage, self._size = self.coverage, size_of(indices)
         coverage.sizes.add(self._size)
+        coverage.latest_indices = indices
         coverage.has_ended |= self.remaining == 0
         if coverage.first_indices is None:
             coverage.first_indices = indices
@@ -214,7 +243,9 @@ class Batches:
                 self._workers.rotate(-1)
                 self._streamed += self._size
                 self._progress.samples += self._size
-                coverage.read += self._size * self._is_first_pass
+                if self._is_first_pass:
+                    coverage.read += self._size
+                    coverage.forms.add(batch)
                 return batch
         raise StopIteration
 

@@ -2,7 +2,9 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Final
 
 import torch
@@ -14,6 +16,7 @@ from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import IndexUse, values_of
 from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.script.data.batches import Batches, Coverage, Worker, size_of
+from shapesafe.dryrun.script.data.lookahead import Outlook, look_ahead
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site
@@ -22,6 +25,7 @@ from shapesafe.torch_compat.containers import tensors_in
 _MOST_LOADERS: Final = 16
 _MATCHES_NEEDED: Final = 2
 _MOST_TRIES: Final = 6
+_MOST_SECONDS_AHEAD: Final = 60.0
 
 
 @dataclass(eq=False)
@@ -36,7 +40,9 @@ class _Labels:
 
 
 class Loaders:
-    def __init__(self, progress: Progress, session: ScriptSession) -> None:
+    def __init__(self, progress: Progress, session: ScriptSession, seconds: float) -> None:
+        """`seconds` are for the samples that are skipped."""
+        self.seconds = seconds
         self._progress, self._session = progress, session
         self._coverages: dict[int, Coverage] = {}
         self._labels: dict[tuple[Coverage, Site | None], _Labels] = {}
@@ -53,7 +59,22 @@ class Loaders:
             if len(self._coverages) >= _MOST_LOADERS:  # One is made for each epoch.
                 del self._coverages[next(reversed(self._coverages))]
             self._coverages[id(loader)] = Coverage(loader)
-        return Batches(self._coverages[id(loader)], self._progress, self._session)
+        return Batches(self._coverages[id(loader)], self._progress, self._session, self._look_ahead)
+
+    def _look_ahead(self, coverage: Coverage, worker: Worker, ahead: Iterator[Any]) -> Outlook:
+        """Each loader gets half of the time that is left."""
+
+        def is_odd(indices: Any) -> bool:
+            batch = worker.read(indices)
+            return coverage.forms.add(batch) or any(self._wrong_labels(coverage, batch, indices))
+
+        start, dataset = time.time(), coverage.loader.dataset
+        most = len(dataset) if isinstance(dataset, Sized) else None  # A sampler may be endless.
+        outlook = look_ahead(
+            islice(ahead, most), is_odd, min(self.seconds / 2, _MOST_SECONDS_AHEAD)
+        )
+        self.seconds -= time.time() - start
+        return outlook
 
     def _note_index(self, use: IndexUse, tensor: FakeTensor) -> None:
         batches = self._progress.batches[-1] if self._progress.batches else None
@@ -66,6 +87,15 @@ class Loaders:
             equal = {position for position, field in fields if _has_values_of(field, indices)}
             labels.fields = equal if labels.fields is None else labels.fields & equal
             labels.matches = labels.matches + 1 if labels.use == use else -_MOST_TRIES
+
+    def holder_of_wrong_label(self, site: Site | None) -> tuple[str, ...]:
+        """Return a note that names the sample of the latest batch whose label is wrong there."""
+        problems = (
+            problem
+            for one in self._coverages.values()
+            for problem in self._wrong_labels(one, one.latest_batch, one.latest_indices)
+        )
+        return next((problem.notes for problem in problems if problem.site == site), ())
 
     @property
     def samples(self) -> tuple[int, int]:
@@ -80,7 +110,8 @@ class Loaders:
         while waiting and time.time() < deadline:
             coverage, worker = waiting.popleft()
             self.reading, indices = coverage, coverage.skipped.popleft()
-            self._check_labels(coverage, worker.read(indices), indices)
+            for problem in self._wrong_labels(coverage, worker.read(indices), indices):
+                self._session.report(problem)
             coverage.read += size_of(indices)
             if coverage.skipped:
                 waiting.append((coverage, worker))
@@ -96,7 +127,7 @@ class Loaders:
             return None
         return coverage, worker
 
-    def _check_labels(self, coverage: Coverage, batch: Any, indices: Any) -> None:
+    def _wrong_labels(self, coverage: Coverage, batch: Any, indices: Any) -> Iterator[Problem]:
         for (owner, site), labels in self._labels.items():
             if owner is not coverage or labels.matches < _MATCHES_NEEDED or not labels.fields:
                 continue
@@ -108,7 +139,7 @@ class Loaders:
                     f"{index}, in a batch that the dry run did not train on, is out of range"
                 )
                 notes = _sample_with(index, field, indices)
-                self._session.report(Problem(site, "index", text, notes=notes))
+                yield Problem(site, "index", text, notes=notes)
 
 
 def _has_values_of(field: Tensor, indices: Tensor) -> bool:
