@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 import shapesafe as ss
+from shapesafe.torch_compat.tensors import default_device
 from tests.dryrun.correct import ROWS, Net
 
 pytestmark = pytest.mark.usefixtures("anywhere")
@@ -53,7 +54,7 @@ def global_state():
         np.random.get_state()[1].tolist(),
         torch.is_grad_enabled(),
         torch.get_default_dtype(),
-        (torch.get_default_device(), torch.get_float32_matmul_precision()),
+        (default_device(), torch.get_float32_matmul_precision()),
         (torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark),
         [(torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in ("cpu", "cuda")],
         (torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()),

@@ -51,3 +51,8 @@ def test_sizes():
         example(hint, a=2.5)
     with pytest.raises(ss.AnnotationError, match="no example can be made of Tensor"):
         example(Tensor)
+
+
+def test_a_default_device_that_was_unset_is_the_cpu():
+    torch.set_default_device(None)
+    assert example(Float[Tensor, "2"]).device == torch.device("cpu")

@@ -1,6 +1,15 @@
 import gc
+import signal
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A background job starts with it ignored."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(autouse=True)

@@ -240,6 +240,7 @@ def failures(seeds, ranks, folder, rank=0, spawns=False):
 
 
 def run_rank(options):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     if options.ranks[0] > 1:
         os.environ["GLOO_SOCKET_IFNAME"] = LOOPBACK
         let_fsdp_run_on_the_cpu()

@@ -29,6 +29,7 @@ from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.expressions import axis_names
 from shapesafe.spec.markers import Grad
 from shapesafe.spec.shapes import Anonymous, Axis, Fixed, Named, Symbolic
+from shapesafe.torch_compat.tensors import default_device
 
 _PREFERRED = (torch.float32, torch.int64, torch.uint8, torch.complex64, torch.bool)
 _DTYPES = (*_PREFERRED, *TORCH_DTYPES.values())
@@ -149,7 +150,7 @@ def _tensor(hint: TensorHint, bindings: Bindings) -> torch.Tensor:
     if expected.dtype_var is not None:
         dtype = _agreed(f"dtype {expected.dtype_var.name}", dtype, bindings)
     if expected.device_var is not None:
-        default = torch.device(device) if device else torch.get_default_device()
+        default = torch.device(device) if device else default_device()
         device = _agreed(f"device {expected.device_var.name}", default, bindings)
     if device is not None and str(device).startswith("cuda") and not torch.cuda.is_available():
         raise RuntimeError(f"{hint.text} needs a GPU, and there is none. Use preflight instead.")
@@ -166,7 +167,7 @@ def _filled(hint: TensorHint, sizes: list[int], dtype: torch.dtype, device: Any)
         generator = torch.Generator()
         generator.seed()
         drawn = torch.randn(sizes, generator=generator, device="cpu")
-        tensor = drawn.to(device or torch.get_default_device(), dtype)
+        tensor = drawn.to(device or default_device(), dtype)
     else:
         tensor = torch.full(sizes, dtype == torch.bool, dtype=dtype, device=device)
     if expected.layout is not None and expected.layout.name != "strided":

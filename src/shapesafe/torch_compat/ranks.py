@@ -37,6 +37,8 @@ def holders_of(
     originals = vars(distributed.distributed_c10d)
     for path, module in list(sys.modules.items()):
         for name, function in named.items() if path.startswith("torch.distributed") else ():
+            if name == "is_nccl_available" and module is distributed.distributed_c10d:
+                continue  # it would go on to NCCL's classes, which this build may lack
             if name in originals and vars(module).get(name) is originals[name]:
                 yield module, name, function
 
