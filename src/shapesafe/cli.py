@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         ("run", "dry-run a training script from its first line to its last", _run),
         ("check", "check files, notebooks and folders without running them", _check),
         ("shapes", "print a file with the inferred type beside each line", _shapes),
+        ("annotate", "write the shapes that a dry run sees as annotations", _annotate),
         ("lsp", "serve an editor, on standard input and output", _lsp),
         ("preflight", "run a model's training step on tensors that hold no data", _preflight),
     ):
@@ -68,6 +69,20 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--scratch", metavar="DIR", help="keep what the script wrote, for a later run to find")
     add("--allow-network", action="store_true", help="let the script download")
     _reporting(parser)
+
+
+def _annotate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--write", action="store_true", help="change the files; by default a diff is printed")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="annotate just this file or folder; may be repeated",
+    )
+    _run(parser)
+    parser.usage = "shapesafe annotate [OPTION]... (SCRIPT | -m MODULE) [ARG]..."
 
 
 def _check(parser: argparse.ArgumentParser) -> None:

@@ -186,3 +186,22 @@ def test_a_sparse_matrix_moves_to_the_gpu(run, move):
         torch.sparse.mm(edges.{move}, model(X.cuda())).sum().backward()
         torch.spmm(edges.{move}, model(X[:5].cuda()))  # error: shape
     """)
+
+
+def test_looking_for_annotations_runs_no_code_of_a_proxy(run):
+    script = """
+        import jaxtyping
+        class Proxy:
+            def __init__(self, inner):
+                object.__setattr__(self, "inner", inner)
+            def __getattribute__(self, name):
+                return getattr(object.__getattribute__(self, "__dict__")["inner"], name)
+        flags = Proxy([])
+        class Net(nn.Module):
+            def __init__(self, flags):
+                super().__init__()
+            def forward(self, x):
+                return x * flags.count(0)
+        Net(flags)(X)
+    """
+    assert run(script, is_recorded=True).status == "passed"

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
-from typing import Any, Final
+from typing import Any, Final, TypeGuard, TypeVar
 
 from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.session import Session
@@ -18,6 +18,7 @@ from shapesafe.runtime.contract import Contract, contract_of
 from shapesafe.runtime.hints import has_tensor_type
 from shapesafe.runtime.scopes import annotations_of
 
+_T = TypeVar("_T")
 _RESUMABLE: Final = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RETURNS: Final = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
 _LONGEST_SIGNATURE: Final = 50
@@ -129,8 +130,8 @@ def _function_of(frame: FrameType) -> FunctionType | None:
     code = frame.f_code
     candidates = [_by_name(frame.f_globals, code.co_qualname)]
     if code.co_argcount and "." in code.co_qualname:
-        first = frame.f_locals.get(code.co_varnames[0])
-        classes = (first if isinstance(first, type) else type(first)).__mro__
+        first: Any = frame.f_locals.get(code.co_varnames[0])
+        classes = (first if _is(first, type) else type(first)).__mro__
         candidates += [vars(cls).get(code.co_name) for cls in classes]
     for candidate in candidates:
         for function in _layers(candidate):
@@ -139,26 +140,31 @@ def _function_of(frame: FrameType) -> FunctionType | None:
     if owner_of(code.co_filename) is Owner.USER and _looks_annotated(code):
         # A local function has no name to find it by. This search is slow, and rarely needed.
         holders = gc.get_referrers(code)
-        return next((f for f in holders if isinstance(f, FunctionType)), None)
+        return next((f for f in holders if _is(f, FunctionType)), None)
     return None
+
+
+def _is(value: object, kind: type[_T]) -> TypeGuard[_T]:
+    """`isinstance` would run a proxy's own code, also while the proxy is being built."""
+    return issubclass(type(value), kind)
 
 
 def _by_name(names: dict[str, Any], qualified: str) -> object:
     first, *rest = qualified.split(".")
     found = names.get(first)
     for name in rest:
-        found = vars(found).get(name) if isinstance(found, type) else None
+        found = vars(found).get(name) if _is(found, type) else None
     return found
 
 
 def _layers(candidate: object) -> Iterator[FunctionType]:
     """The functions within decorators."""
     for _ in range(_MOST_DECORATORS):
-        if isinstance(candidate, FunctionType):
+        if _is(candidate, FunctionType):
             yield candidate
-        if isinstance(candidate, property):
+        if _is(candidate, property):
             candidate = candidate.fget
-        elif isinstance(candidate, staticmethod | classmethod):
+        elif _is(candidate, staticmethod) or _is(candidate, classmethod):
             candidate = candidate.__func__
         elif (candidate := inspect.getattr_static(candidate, "__wrapped__", None)) is None:
             return

@@ -146,8 +146,8 @@ def snapshot(value: Any) -> Any:
     """A copy of a constructor's argument, which the constructor or the script may change."""
     if is_walked(value):
         return mapped(value, snapshot)
-    if hasattr(type(value), "__dataclass_fields__") or _is_namespace(value):
-        with suppress(Exception):  # The user's class may not allow it.
+    with suppress(Exception):  # The user's class may not allow it.
+        if hasattr(type(value), "__dataclass_fields__") or _is_namespace(value):
             return copy.copy(value)
     return value
 

@@ -22,8 +22,9 @@ from shapesafe.dryrun.script.recording.calls import (
     mapped,
     snapshot,
 )
+from shapesafe.dryrun.script.recording.reach import Reach
 from shapesafe.dryrun.script.recording.records import RESULT
-from shapesafe.dryrun.script.recording.settings import Reach, Setting, Settings
+from shapesafe.dryrun.script.recording.settings import Setting, Settings
 from shapesafe.dryrun.script.recording.values import TensorType, is_walked, tensor_type
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 
@@ -57,7 +58,8 @@ class Probe:
     def __init__(self, sample: Invocation, calls: Calls, session: ScriptSession) -> None:
         self._sample, self._calls, self._session = sample, calls, session
         self._construction, self._module = sample.construction, sample.module
-        self._tensors = list(_tensors_in(sample.arguments))
+        found = [pair for value in sample.arguments.values() for pair in _tensors_in(value, None)]
+        self._tensors, self._lists = [pair[0] for pair in found], [pair[1] for pair in found]
         self._sizes = {
             (number, axis): size or 0
             for number, tensor in enumerate(self._tensors)
@@ -98,16 +100,20 @@ class Probe:
         size, is_new = self._sizes[axis], axis not in self._free
         alike = [other for other in self._sizes if self._sizes[other] == size and other != axis]
         alike.sort(key=lambda other: other[1] != axis[1])
+        # One annotation covers a list's items, and has one name for their batch.
+        home = None if axis[1] else self._lists[axis[0]]
+        items = [one for one in alike if home and not one[1] and self._lists[one[0]] == home]
+        alike = [other for other in alike if other not in items]
         # A size that no other axis has, so that from here on this axis cannot be taken for one.
         choices = [
             n for n in (2 * size, 3 * size, 5 * size, 7 * size) if n not in self._sizes.values()
         ]
         for others in _groups(alike if is_new else []):
-            group = (axis, *others)
+            group = (axis, *items, *others)
             for new in filter(None, (*choices[:1], size // 2)):
-                if outcome := self._try(self._module, dict.fromkeys(group, new)):
+                if outcome := self._try(dict.fromkeys(group, new)):
                     # An odd size tells `height` from `height // 2 * 2`.
-                    self._try(self._module, dict.fromkeys(group, new + 1))
+                    self._try(dict.fromkeys(group, new + 1))
                     self._sizes |= dict.fromkeys(group, new)
                     self._free.update(group)
                     self._base = outcome
@@ -139,26 +145,24 @@ class Probe:
                 module = self._module if keeps_module else self._build()
                 for group in _groups(multiples) if keeps_module or module is not None else ():
                     sizes = {axis: int(self._sizes[axis] * new // value) for axis in group}
-                    if self._try(module, sizes, {setting.name: new} if is_size else {}):
+                    outcome = self._call(module, sizes, (), {setting.name: new} if is_size else {})
+                    # A setting of 1 may be how many results each sample gives.
+                    if outcome and (value == 1 or not self._garbles(outcome, sizes)):
+                        self.outcomes.append(outcome)
                         return True
         return type(value) is float and not value
 
-    def _try(
-        self, module: nn.Module | None, sizes: _Sizes, changed: dict[str, Any] | None = None
-    ) -> Outcome | None:
-        outcome = self._call(module, sizes, changed=changed)
-        first = next(iter(self._sizes), None)
-        if outcome is not None and first is not None and first not in sizes:
-            # `x.view(-1, 784)` takes a wrong size too, and garbles the batch.
-            kept_batch = self._base.leading_size == self._sizes[first]
-            expected = (self._sizes[first], *sizes.values())
-            if (
-                kept_batch
-                and outcome.leading_size not in expected
-                and 2 not in (changed or {}).values()
-            ):
-                return None
-        return self._keep(outcome)
+    def _try(self, sizes: _Sizes) -> Outcome | None:
+        outcome = self._call(self._module, sizes)
+        return None if outcome is None or self._garbles(outcome, sizes) else self._keep(outcome)
+
+    def _garbles(self, outcome: Outcome, sizes: _Sizes) -> bool:
+        """`x.view(-1, 784)` takes a wrong size too, and makes another batch size of it."""
+        batch = self._base.leading_size
+        if (first := next(iter(self._sizes), None)) is None or self._sizes[first] != batch:
+            return False
+        moved = [new for axis, new in sizes.items() if self._sizes[axis] == batch]
+        return first not in sizes and outcome.leading_size not in (batch, *moved)
 
     def _keep(self, outcome: Outcome | None) -> Outcome | None:
         self.outcomes += [outcome] if outcome else []
@@ -195,7 +199,7 @@ class Probe:
         precision = next((one.dtype for one in weights if one and one.dtype in _HALVES), None)
 
         def made(value: Any) -> Any:
-            if not isinstance(value, TensorType):
+            if type(value) is not TensorType:
                 return mapped(value, made) if is_walked(value) else value
             number = next(numbers)
             return _tensor(value, [sizes[number, n] for n in range(len(value.shape))], precision)
@@ -228,12 +232,13 @@ def settings_of(call: Invocation) -> Settings:
     return settings
 
 
-def _tensors_in(value: Any) -> Iterator[TensorType]:
-    if isinstance(value, TensorType):
-        yield value
+def _tensors_in(value: Any, home: int | None) -> Iterator[tuple[TensorType, int | None]]:
+    """Each with the `id` of the list or dict that it is in."""
+    if type(value) is TensorType:
+        yield value, home
     elif is_walked(value):
         for item in value.values() if type(value) is dict else value:
-            yield from _tensors_in(item)
+            yield from _tensors_in(item, home if type(value) is tuple else id(value))
 
 
 def _tensor(like: TensorType, shape: list[int], precision: torch.dtype | None) -> Tensor:

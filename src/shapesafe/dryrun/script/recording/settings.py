@@ -2,22 +2,21 @@
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, Final
 
 import torch
 from torch import nn
 
+from shapesafe.dryrun.script.recording.reach import Reach, is_users
 from shapesafe.dryrun.script.recording.values import TensorType
-from shapesafe.dryrun.sites import Owner, owner_of
 
 _SIZE_WORD: Final = re.compile(
     r"batch|^bs$|size|dim|width|hidden|emb|channel|class|feat|vocab|head|d_model|units", re.I
 )
-_CALLED_UNNAMED: Final = frozenset({"__init__", "__post_init__", "__call__", "forward"})
 _INERT: Final = (type(None), torch.device, torch.dtype, TensorType, ModuleType)
 _DEPTH: Final = 3
 _MOST_ITEMS: Final = 16
@@ -42,54 +41,6 @@ class Setting:
             self.variables[variable] = before
 
 
-class Reach:
-    """The user's code that some functions can run, judged by the names in it."""
-
-    def __init__(self, functions: Iterable[FunctionType], cls: type | None) -> None:
-        self.names: dict[str, None] = dict.fromkeys(sorted(_CALLED_UNNAMED))
-        """Of its attributes, globals and keys."""
-        self.namespaces: dict[int, dict[str, Any]] = {}
-        self._classes = list(cls.__mro__) if cls else []
-        self._codes: set[CodeType] = set()
-        waiting = list(functions)
-        while waiting:
-            for function in waiting:
-                self.namespaces[id(function.__globals__)] = function.__globals__
-                self._read(function.__code__)
-            waiting = [f for f in self._named_functions() if f.__code__ not in self._codes]
-
-    def _read(self, code: CodeType) -> None:
-        self._codes.add(code)
-        self.names |= dict.fromkeys(code.co_names)
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                self._read(constant)
-            elif isinstance(constant, str) and constant.isidentifier():
-                self.names[constant] = None
-
-    def _named_functions(self) -> Iterator[FunctionType]:
-        spaces: list[Mapping[str, Any]] = list(self.namespaces.values())
-        for space in spaces:
-            for value in self._named(space).values():
-                if isinstance(value, type) and value not in self._classes:
-                    self._classes += value.__mro__
-                elif type(value) is ModuleType and _is_users(vars(value).get("__file__")):
-                    spaces += [vars(value)] * (id(vars(value)) not in self.namespaces)
-                    self.namespaces[id(vars(value))] = vars(value)
-        for space in (*spaces, *map(vars, self._classes)):
-            for value in self._named(space).values():
-                function = value.fget if isinstance(value, property) else value
-                while isinstance(function, FunctionType | staticmethod | classmethod):
-                    if isinstance(function, FunctionType) and _is_users(
-                        function.__code__.co_filename
-                    ):
-                        yield function
-                    function = getattr(function, "__wrapped__", None)
-
-    def _named(self, variables: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: variables[name] for name in self.names if name in variables}
-
-
 class Settings:
     """Collects them from arguments and globals."""
 
@@ -104,41 +55,41 @@ class Settings:
             self._add(name, value, arguments, (name,))
 
     def add_globals(self) -> None:
-        for variables in self._reach.namespaces.values():
-            for name in self._reach.names:
-                if name in variables and not name.startswith("__"):
-                    self._add(name, variables[name], variables, (name,))
+        for variables, name in self._reach.globals():
+            if not name.startswith("__"):
+                self._add(name, variables[name], variables, (name,))
 
     def numbers(self) -> dict[str, int]:
-        whole = (one for one in reversed(self.found) if type(one.value) is int)
-        return dict(reversed({one.name: int(one.value) for one in whole}.items()))
+        """The whole ones, each under a name of its own."""
+        return {one.name: one.value for one in self.found if type(one.value) is int}
 
     def _add(self, name: str, value: Any, variables: dict[str, Any], path: tuple[Any, ...]) -> None:
         if type(value) in (bool, int, float):
-            self.found.append(Setting(name, value, variables, path))
-        elif isinstance(value, _INERT) or (isinstance(value, str) and "device" in name.lower()):
+            is_new = all(other.name != name for other in self.found)
+            self.found.append(Setting(name if is_new else str(path), value, variables, path))
+        elif issubclass(type(value), _INERT) or (type(value) is str and "device" in name.lower()):
             pass
         elif (parts := self._parts(value)) is None or len(path) > _DEPTH:
             self.is_complete = False
         else:
             for key, part in parts.items():
-                inner = key if isinstance(key, str) else f"{name}_{key}"
+                inner = key if isinstance(key, str) else f"{name}[{key}]"
                 self._add(inner, part, variables, (*path, key))
 
     def _parts(self, value: Any) -> dict[Any, Any] | None:
         """Those that the code may read; None if it is no container and no namespace."""
         if type(value) in (tuple, list):
             return dict(enumerate(value)) if len(value) <= _MOST_ITEMS else None
-        if isinstance(value, dict):  # It may be `**kwargs`, or indexed with any key.
-            return dict(value) if len(value) <= 4 * _MOST_ITEMS else None
-        if isinstance(value, nn.Module | torch.Tensor | str) or hasattr(type(value), "__array__"):
+        if issubclass(kind := type(value), dict):  # It may be `**kwargs`, or indexed with any key.
+            return dict(dict.items(value)) if dict.__len__(value) <= 4 * _MOST_ITEMS else None
+        if issubclass(kind, nn.Module | torch.Tensor | str) or hasattr(kind, "__array__"):
             return None
-        if isinstance(value, type):
+        if issubclass(kind, type):
             is_namespace = not (issubclass(value, nn.Module) or "__init__" in vars(value))
             fields = (vars(value) if is_namespace else {}).items()
             return {n: v for n, v in fields if n in self._reach.names and not callable(v)}
         if callable(value):
-            return {} if isinstance(value, FunctionType) or not hasattr(value, "__dict__") else None
+            return {} if kind is FunctionType or not kind.__dictoffset__ else None
         parts = {}
         for name in self._reach.names:
             with suppress(Exception):  # It may compute its attributes.
@@ -151,7 +102,7 @@ def sizes_of_callers(frame: FrameType | None) -> dict[str, int]:
     """The variables that are named like sizes, also within arguments, configs and loaders."""
     sizes: dict[str, int] = {}
     while frame is not None:
-        if _is_users(frame.f_code.co_filename):
+        if is_users(frame.f_code.co_filename):
             variables = [*frame.f_locals.items(), *frame.f_globals.items()]
             for _, value in list(variables):
                 if type(value) is dict and len(value) <= 4 * _MOST_ITEMS:
@@ -164,10 +115,6 @@ def sizes_of_callers(frame: FrameType | None) -> dict[str, int]:
                     sizes.setdefault(name, value)
         frame = frame.f_back
     return sizes
-
-
-def _is_users(file: str | None) -> bool:
-    return file is not None and owner_of(file) is Owner.USER
 
 
 def _with_value(holder: Any, path: list[Any], value: object) -> Any:
