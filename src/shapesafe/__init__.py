@@ -155,6 +155,11 @@ if TYPE_CHECKING:
         train as train,
     )
 else:
+    import sys
+
+    from shapesafe.moved import MovedModules
+
+    sys.meta_path.append(MovedModules())
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
     __all__ = [*_HOME_OF, "schedules"]
 

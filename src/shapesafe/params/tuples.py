@@ -35,9 +35,12 @@ class ByParameter(tuple[Member, ...], Generic[M, Member]):
 
     name_table: NameTable
 
-    def __new__(cls, members: Iterable[Member], name_table: NameTable) -> Self:
+    roster: NameTable
+    """The same, by its released name."""
+
+    def __new__(cls, members: Iterable[Member], roster: NameTable) -> Self:
         self = super().__new__(cls, members)
-        vars(self)["name_table"] = name_table
+        vars(self)["name_table"] = vars(self)["roster"] = roster
         return self
 
     def __init_subclass__(cls) -> None:
@@ -203,10 +206,8 @@ class Gradients(TensorTuple[M, Tensor]):
     """The parameters that are frozen or that the loss does not reach. They read as zeros."""
 
     # Any, since `torch.func.vmap` builds a tuple of the same class out of its dimensions.
-    def __new__(
-        cls, members: Iterable[Any], name_table: NameTable, unused: Iterable[str] = ()
-    ) -> Self:
-        self = super().__new__(cls, members, name_table)
+    def __new__(cls, members: Iterable[Any], roster: NameTable, unused: Iterable[str] = ()) -> Self:
+        self = super().__new__(cls, members, roster)
         vars(self)["unused"] = frozenset(unused)
         return self
 
