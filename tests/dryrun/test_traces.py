@@ -1,6 +1,7 @@
 """A preflight leaves no trace in the user's program."""
 
 import _thread
+import argparse
 import contextlib
 import itertools
 import os
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -141,6 +143,44 @@ def test_counters_of_a_class_and_of_a_module():
     ss.preflight(Counting(4, 1), torch.ones(8, 4))
     ss.preflight(lambda: Counting(4, 1), loss=annotated_loss)
     assert (Counting.calls, STEPS) == (0, 0)
+
+
+SEEN, OPTIONS, NOISE = [], argparse.Namespace(step=0), np.random.default_rng(0)
+
+
+def test_state_that_forward_or_a_helper_names():
+    class Counting(nn.Linear):
+        history = {}  # noqa: RUF012
+
+        def forward(self, x):
+            self.options.step += 1
+            return super().forward(x) * self.noise()
+
+        def noise(self):
+            self.history[len(self.history)] = None
+            return NOISE.random()
+
+    def loss(model, x):
+        OPTIONS.step += 1
+        [SEEN.append(row) for row in range(2)]
+        return model(x).sum()
+
+    model, noise = Counting(4, 1), NOISE.bit_generator.state
+    model.options = argparse.Namespace(step=0)
+    assert ss.preflight(model, torch.ones(8, 4), loss=loss).status == "passed"
+    assert (SEEN, OPTIONS.step, model.options.step, Counting.history) == ([], 0, 0, {})
+    assert NOISE.bit_generator.state == noise
+
+
+def test_an_iterator_that_the_model_holds_is_not_used_up():
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * next(self.factors)
+
+    model = Scaled(4, 1)
+    model.factors = itertools.count()
+    ss.preflight(model, torch.ones(8, 4))
+    assert next(model.factors) == 0
 
 
 def annotated_loss(model, x: ss.Float[torch.Tensor, "batch 4"]):

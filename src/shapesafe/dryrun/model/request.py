@@ -21,7 +21,7 @@ from shapesafe.dryrun.model.examples import Examples
 from shapesafe.dryrun.model.fitting import gpu_with
 from shapesafe.dryrun.model.inputs import InputError, Inputs
 from shapesafe.dryrun.model.isolation import child, settings
-from shapesafe.dryrun.model.isolation.captures import iterator_in_reach
+from shapesafe.dryrun.model.isolation.named_state import NamedState
 from shapesafe.dryrun.model.isolation.variables import Variables
 from shapesafe.dryrun.model.optimizers import Optimizer, mismatch
 from shapesafe.dryrun.model.plan import Phase, Plan
@@ -77,12 +77,14 @@ class Request:
                         "the process that ran it was ended, or crashed in native code",
                         "An extension that reads a tensor's memory cannot take one with no data.",
                     )
-            if (iterator := next(self._iterators(), None)) is not None:
+            state = NamedState([self.loss, self.source])
+            if (iterator := state.iterator()) is not None:
                 return self._undecided(
                     f"it was not run, as it could use up items of a {type(iterator).__name__}",
                     "Preflight on Linux before CUDA is first used, or pass the item as an input.",
                 )
-            return self.report()
+            with state.kept():
+                return self.report()
 
     def report(self) -> Report:
         """Return the report, working in this process."""
@@ -163,12 +165,6 @@ class Request:
         # `train` calls the loss in one way only.
         for spreads in readings(subject) if self.phases is None else [False]:
             yield Batch(subject, self.sizes, spreads)
-
-    def _iterators(self) -> Iterator[object]:
-        modules = self.source.modules() if isinstance(self.source, nn.Module) else ()
-        forwards = (module.forward for module in modules if definition_of(module.forward))
-        found = map(iterator_in_reach, [self.loss, *forwards])
-        return (iterator for iterator in found if iterator is not None)
 
     def _undecided(self, text: str, advice: str, site: Site | None = None) -> Report:
         problem = Problem(site, "inconclusive", text, notes=(advice,))

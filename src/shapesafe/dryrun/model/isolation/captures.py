@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from io import IOBase
 from types import CellType, FunctionType, MethodType
 from typing import Final
 
@@ -63,20 +62,3 @@ def is_filled(cell: CellType) -> bool:
     except ValueError:  # not assigned yet
         return False
     return True
-
-
-def iterator_in_reach(function: object) -> object:
-    """Return an iterator that the function's code names, if any: what it yields is gone."""
-    values = list(captured(function))
-    words = {word for f in values if isinstance(f, FunctionType) for word in f.__code__.co_names}
-    for value in values:
-        if isinstance(value, FunctionType):
-            named: Iterable[object] = _parts_of_function(value)
-        elif isinstance(value, CellType | partial):
-            named = _parts(value)
-        else:
-            named = [item for name, item in attributes_of(value).items() if name in words]
-        for item in named:
-            if isinstance(item, Iterator) and not isinstance(item, IOBase):
-                return item
-    return None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import CellType, FunctionType, SimpleNamespace
 from typing import Any, Final
+from weakref import ProxyTypes
 
 import numpy as np
 import torch
@@ -73,6 +74,17 @@ class Snapshot:
                 self._keep_attributes(value)
             else:
                 self._keep_real(value)
+
+    def add_alone(self, value: object, has_attributes: bool) -> None:
+        """Add a container's items, a generator's state or an object's attributes, and no more."""
+        if issubclass(type(value), _CONTAINERS):
+            self._contents.append((value, _items(value)))
+        elif has_attributes:
+            self._keep_attributes(value)
+        elif type(value) not in ProxyTypes and (
+            undo := _generator_state(value) or _array_state(value)
+        ):
+            self._undo.append(undo)
 
     def restore(self) -> None:
         for container, items in self._contents:
