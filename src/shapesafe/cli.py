@@ -10,13 +10,14 @@ from shapesafe.commands.terminal import COULD_NOT_RUN, INTERRUPTED, complain, to
 from shapesafe.spec.errors import UnsupportedTorchError
 from shapesafe.static.project.settings import UsageError
 
+_HERE = ["."]
 _EXIT_STATUS = "exit status: 0 no error, 1 errors found, 2 could not run"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     with tolerant_streams():
-        arguments = _parser().parse_args(argv)
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         try:
             status: int = import_module(f"shapesafe.commands.{arguments.command}").run(arguments)
         except (UsageError, UnsupportedTorchError) as error:
@@ -29,6 +30,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             complain("internal fault; please report the traceback above")
             return COULD_NOT_RUN
         return status
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    """Keep what follows `check SCRIPT --` for the script. With no path before it, paths follow."""
+    parser = _parser()
+    if words[:1] == ["check"] and "--" in words:
+        cut = words.index("--")
+        arguments = parser.parse_args(words[:cut])
+        rest = tuple(words[cut + 1 :])
+        are_sources = rest and all(word.endswith((".py", ".ipynb")) for word in rest)
+        if arguments.paths is not _HERE and not are_sources:
+            arguments.script_arguments = rest
+            return arguments
+    return parser.parse_args(words)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -87,7 +102,9 @@ def _annotate(parser: argparse.ArgumentParser) -> None:
 
 def _check(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="*", default=["."], metavar="PATH", help="default: the current folder")
+    parser.usage = "shapesafe check [OPTION]... [PATH]... [-- SCRIPT'S ARGUMENTS]"
+    parser.set_defaults(script_arguments=None)
+    add("paths", nargs="*", default=_HERE, metavar="PATH", help="default: the current folder")
     _reporting(parser)
     add("--stats", action="store_true", help="say how many shapes are known, and what loses them")
     add(

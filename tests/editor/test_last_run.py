@@ -21,12 +21,12 @@ class Net(nn.Module):
         return y, None
 """
 TRAIN = """\
-import torch
+import pickle, torch
 from model import Net
 
 known = torch.ones(10, 4)
 model = Net({"inputs": 4, "outputs": 3}).cuda()
-for x, _ in torch.utils.data.DataLoader(list(zip(known, range(10))), batch_size=4):
+for x, _ in torch.utils.data.DataLoader(pickle.loads(pickle.dumps([*zip(known, range(10))])), 4):
     out = model(x.cuda())[0]
 """
 SEEN = {

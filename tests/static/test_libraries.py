@@ -12,7 +12,8 @@ import torch
 from torch import nn
 
 from benchmarks.library_sweep import sweep
-from benchmarks.score_zoo import PROGRAM
+from benchmarks.score_zoo import program_for
+from shapesafe.static.reporting.types import types_by_line
 from tests.static.harness import analyse, write
 
 ROOT = Path(__file__).parents[2]
@@ -32,9 +33,7 @@ def test_a_reported_bug_is_found_on_its_line_and_its_twin_is_clean(case):
 @needs_libraries
 @pytest.mark.parametrize("row", ZOO, ids=lambda row: row["model"].partition("(")[0])
 def test_a_published_model_has_its_shape_and_rejects_a_bad_input(tmp_path, row):
-    programs = {
-        f"{kind}.py": PROGRAM.format(shape=row[kind], **row) for kind in ("input", "bad_input")
-    }
+    programs = {f"{kind}.py": program_for(row, kind) for kind in ("input", "bad_input")}
     good, bad = (
         analyse(path, search_path=[LIBRARIES]).findings for path in write(tmp_path, programs)
     )
@@ -42,6 +41,40 @@ def test_a_published_model_has_its_shape_and_rejects_a_bad_input(tmp_path, row):
         row["output"]
     ]
     assert "error" in [finding.severity for finding in bad]
+
+
+@needs_libraries
+def test_models_by_name(tmp_path):
+    program = """
+        import timm, torch, torchvision, transformers as hf
+        from torchvision import models
+        x, ids = torch.rand(2, 3, 224, 224), torch.ones(2, 5, dtype=torch.long)
+        a = timm.create_model("resnet10t", pretrained=True, num_classes=7)(x)
+        b = timm.create_model("convnext_tiny.fb_in22k")(x)
+        c = models.resnet18(weights=models.ResNet18_Weights.DEFAULT)(x)
+        d = models.__dict__["alexnet"](pretrained=True)(x)
+        e = models.get_model("squeezenet1_1", num_classes=3)(x)
+        gpt = hf.GPT2Config(n_layer=1, hidden_size=24, n_head=2, vocab_size=11)
+        f = hf.AutoModelForCausalLM.from_config(gpt)(ids).logits
+        bert = hf.BertConfig(num_hidden_layers=1, num_labels=4)
+        g = hf.BertForSequenceClassification(bert)(input_ids=ids)[0]
+        h = hf.BertModel.from_pretrained("some/name")(ids)[0]
+        timm.create_model("resnet10t", in_chans=1)(x)
+    """
+    analysis = analyse(write(tmp_path, {"train.py": program})[0], search_path=[LIBRARIES])
+    types = types_by_line(analysis.types)
+    shapes = [types.get(line, "").removeprefix("float32") for line in (5, 6, 7, 8, 9, 11, 13, 14)]
+    assert shapes == [
+        "[2, 7]",
+        "[2, 21841]",
+        "[2, 1000]",
+        "[2, 1000]",
+        "[2, 3]",
+        "[2, 5, 11]",
+        "[2, 4]",
+        "",
+    ]
+    assert [(finding.line, finding.severity) for finding in analysis.findings] == [(15, "error")]
 
 
 @needs_libraries

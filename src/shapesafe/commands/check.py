@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from shapesafe.commands.reporting import count, exit_status, print_findings, tally
@@ -22,12 +23,19 @@ _MOSTLY_KNOWN = 90
 
 
 def run(arguments: Namespace) -> int:
-    files = discover([Path(path) for path in arguments.paths], arguments.force_exclude)
+    paths = arguments.paths
+    files = discover([Path(path) for path in paths], arguments.force_exclude)
     if not files and not arguments.force_exclude:
         raise UsageError(
-            f"there is no Python file or notebook to check in {', '.join(arguments.paths)} "
+            f"there is no Python file or notebook to check in {', '.join(paths)} "
             "(hidden, excluded and git-ignored ones and virtual environments are left out)"
         )
+    if arguments.script_arguments is not None:
+        if not os.path.isfile(paths[0]):
+            raise UsageError("the arguments after `--` are a script's, so name that script first")
+        script = next(iter(discover([Path(paths[0])])))
+        if script in files:
+            files[script] = replace(files[script], arguments=arguments.script_arguments)
     options = CheckOptions(_cache_folder(arguments), arguments.jobs, arguments.python_executable)
     atexit.register(keep)  # or Python's last collection walks every tree
     with progress() as update:

@@ -14,11 +14,13 @@ from shapesafe.static.entries.module import ModuleCheck
 from shapesafe.static.interpreter import Interpreter, InterruptibleInterpreter
 from shapesafe.static.loader import Loader
 from shapesafe.static.project.coverage import Coverage
-from shapesafe.static.project.dependencies import Dependencies
+from shapesafe.static.project.dependencies import Dependencies, merged
 from shapesafe.static.project.garbage_collection import collection_paused
+from shapesafe.static.project.scenario import Scenario
 from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import SourceFile
+from shapesafe.static.reporting.attribution import attribute_failures
 from shapesafe.static.reporting.observations import Observations
 from shapesafe.static.reporting.types import InferredType, SourceSpan
 from shapesafe.static.stubs.finder import StubFinder
@@ -69,18 +71,31 @@ class Analyzer:
         With `focus`, only the definitions that have one of those lines are checked, and the block
         under `if __name__ == "__main__"` is left out. `poll` is called often, and may raise.
         """
-        loader = Loader(source, self._settings, self._checked, self._sources, self._stubs)
-        observations = Observations(source, with_types)
-        interpreter = (
-            Interpreter(loader, observations)
-            if poll is None
-            else InterruptibleInterpreter(loader, observations, poll)
-        )
-        with _room_to_recurse(), collection_paused():
+        dependencies: list[Dependencies] = []
+
+        def run(scenario: Scenario, observations: Observations) -> list[Finding]:
+            loader = Loader(
+                source, self._settings, self._checked, self._sources, self._stubs, scenario
+            )
+            interpreter = (
+                Interpreter(loader, observations)
+                if poll is None
+                else InterruptibleInterpreter(loader, observations, poll)
+            )
             ModuleCheck(interpreter, select, focus).check_module()
-        findings = [*interpreter.reporter.findings, *observations.notes, *loader.broken_stubs]
+            dependencies.append(loader.dependencies())
+            return [*interpreter.reporter.findings, *loader.broken_stubs]
+
+        usual, observations = Scenario(self._settings.arguments), Observations(source, with_types)
+        with _room_to_recurse(), collection_paused():
+            findings = attribute_failures(
+                run(usual, observations),
+                usual,
+                lambda other: run(other, Observations(source, False)),
+            )
+        findings += observations.notes
         findings.sort(key=lambda f: (f.file, f.cell or 0, f.line, f.column))
-        return Analysis(findings, observations.types, observations.coverage, loader.dependencies())
+        return Analysis(findings, observations.types, observations.coverage, merged(dependencies))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Finds the module that an `import` means, as Python would, without running it."""
 
 import ast
+import os
 import re
 import sys
 from collections.abc import Container, Iterable, Iterator
@@ -14,6 +15,7 @@ from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Module
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.project.dependencies import Dependencies
+from shapesafe.static.project.scenario import Scenario
 from shapesafe.static.project.settings import ProjectSettings
 from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import SourceFile
@@ -31,12 +33,13 @@ UNREAD: Final = frozenset(
     PIL accelerate click cv2 datasets flax h5py huggingface_hub hydra jax lightning loguru
     matplotlib numpy omegaconf packaging pandas plotly pydantic pytest pytorch_lightning requests
     rich safetensors scipy seaborn sklearn sympy tensorboard tensorflow tokenizers tqdm triton
-    typer wandb yaml
+    typer tyro wandb yaml
     """.split()  # noqa: SIM905
 )
 """Large packages whose source says nothing about shapes, so is not worth the time."""
 
 
+_PARTLY_STUBBED: Final = frozenset({"timm", "torchvision", "transformers"})
 _STAR: Final = re.compile(rb"import[\s\\]*\*")
 _MAX_CHARACTERS: Final = 3_000_000
 """Of source read for one file's sake. Modules beyond that are unknown."""
@@ -64,7 +67,9 @@ class Loader:
         checked: Container[Path],
         sources: SourceCache,
         stubs: StubFinder,
+        scenario: Scenario,
     ) -> None:
+        self.scenario = scenario
         self._stubs = stubs
         self.statements_run = 0
         self.broken_stubs: list[Finding] = []
@@ -74,6 +79,7 @@ class Loader:
         self._checked = checked
         self._sources = sources
         self.has_user_stubs = bool(settings.stubs)
+        self._root = settings.root
         self._installed = settings.search_path
         top, name = self._top_of(source.path)
         self._local = tuple(dict.fromkeys([top, settings.root, settings.root / "src"]))
@@ -136,6 +142,33 @@ class Loader:
             return True
         self._scanned.add(file)
         return False
+
+    def data_file(self, name: str) -> Path | None:
+        """Find a file that the script opens: beside the script, or else in the project's folder."""
+        for folder in (self.main.source.path.parent, self._root):
+            path = Path(os.path.normpath(folder / name))
+            self._sought.add(path)
+            if os.path.isfile(path):
+                self._scanned.add(path)
+                return path
+        return None
+
+    def files_that_may_define(self, package: Module, pattern: str, name: str) -> Iterator[str]:
+        """Yield the names of a package's modules, but for those whose text rules it out."""
+        definition = re.compile(rb"(?:def|class)[\s\\]+%b\b" % re.escape(name.encode()))
+        for file in sorted(package.source.path.parent.glob(pattern)):
+            text = self._sources.text(file)
+            if name.encode() in text and definition.search(text):
+                yield file.stem
+            else:
+                self._scanned.add(file)
+
+    def is_stubbed(self, module: Module | Namespace) -> bool:
+        """Whether a stub may stand in for some of this module's source."""
+        if self.has_user_stubs:
+            return True
+        is_checked = isinstance(module, Module) and module.is_checked
+        return not is_checked and module.name.partition(".")[0] in _PARTLY_STUBBED
 
     def stubs_of(self, module: str) -> Iterator[Module]:
         """The stubs of this dotted name, the user's first."""

@@ -270,3 +270,5 @@ class Many:
     element: Value = UNKNOWN
     length: Size | None = None
     """Its length as a symbol, as for `range(n)`."""
+    turns: tuple[Value, Value, Value] | None = None
+    """The first item, one that covers those in between, and the last; None for an unknown end."""

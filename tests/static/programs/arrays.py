@@ -30,7 +30,7 @@ def good_dtypes():
     b = torch.tensor(steps / 2)  # type is float64[4]
     c = torch.tensor(narrow * 2)  # type is float32[4]
     d = torch.tensor(narrow * steps)  # type is float64[4]
-    e = torch.tensor(narrow * np.sqrt(2))  # type is Tensor[4]
+    e = torch.tensor(narrow * np.sqrt(2))  # type is float[4]
     f = torch.as_tensor(np.array([[0.5, 1], [2, 3]]))  # type is float64[2, 2]
     g = torch.tensor(np.cumprod(1 - np.linspace(0.1, 0.2, 5)))  # type is float64[5]
     return a, b, c, d, e, f, g
@@ -56,3 +56,18 @@ def good_tables():
     rates = np.array([[p / np.power(100, j / 4) for j in range(4)] for p in range(3)])
     narrow = torch.FloatTensor(rates)  # type is float32[3, 4]
     return narrow + torch.tensor(np.triu(rates, k=1))  # type is float64[3, 4]
+
+
+def good_scalars_and_picks():
+    table, rng = np.ones((6, 4), np.float32), np.random.default_rng(0)
+    a = torch.tensor(table.astype(float)[0, 0])  # type is float64[]
+    b = torch.tensor([table[0, 0], table[1, 1]])  # type is float32[2]
+    c = torch.tensor(table[rng.integers(6, size=3), ::-1].copy())  # type is float32[3, 4]
+    d = torch.tensor((table - table.mean(0)) / 255.0)  # type is float32[6, 4]
+    e = torch.tensor(table > 0)  # type is bool[6, 4]
+    f = torch.tensor(np.expand_dims(table, 0).argmax(axis=-1))  # type is int64[1, 6]
+    g = torch.tensor(np.array([table[0], np.zeros(4)]))  # type is float64[2, 4]
+    h = torch.tensor(table.astype(np.uint8) * table.astype(np.int8))  # type is int16[6, 4]
+    i = torch.tensor(np.sqrt(table.astype(np.int16)))  # type is float32[6, 4]
+    j = torch.from_numpy(torch.ones(2, 3).numpy().T)  # type is float32[3, 2]
+    return a, b, c, d, e, f, g, h, i, j

@@ -31,6 +31,7 @@ _PACKAGE = Path(__file__).parents[2]
 # The stubs are inside the package in a wheel, and beside src/ in a checkout.
 _STUBS = _PACKAGE / "stubs" if (_PACKAGE / "stubs").is_dir() else _PACKAGE.parents[1] / "stubs"
 _OWN_FOLDERS = (_PACKAGE / "spec", _PACKAGE / "static", _STUBS)
+_MAX_HASHED = 2**24
 
 
 class Cache:
@@ -51,7 +52,8 @@ class Cache:
         self._contents: dict[str, str] = {}
         self._edited_meanwhile: set[str] = set()
         programs = _programs([*_OWN_FOLDERS, *settings.stubs])
-        context = [sys.version, repr((settings.root, settings.stubs, settings.search_path))]
+        own = settings.root, settings.stubs, settings.search_path, settings.arguments
+        context = [sys.version, repr(own)]
         self._context = _digest([*context, *(f"{file} {_content(file)}" for file in programs)])
 
     def load(self, path: Path) -> FileResult | None:
@@ -172,6 +174,8 @@ def _content(file: str) -> str:
     if not os.path.isfile(file):
         return "missing"
     try:
+        if (status := os.stat(file)).st_size > _MAX_HASHED:  # an array, of which we read the header
+            return f"{status.st_size} {status.st_mtime_ns}"
         with open(file, "rb") as stream:
             return hashlib.sha256(stream.read()).hexdigest()
     except OSError:

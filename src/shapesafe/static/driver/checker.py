@@ -13,7 +13,7 @@ from shapesafe.static.driver.faults import describe_fault
 from shapesafe.static.driver.results import CheckResult, FileResult, combine
 from shapesafe.static.project.environment import find_search_path
 from shapesafe.static.project.garbage_collection import collection_by_hand, keep, sweep
-from shapesafe.static.project.settings import ProjectSettings
+from shapesafe.static.project.settings import ProjectSettings, UsageError
 from shapesafe.static.project.source_cache import SourceCache
 
 if TYPE_CHECKING:
@@ -118,6 +118,8 @@ class _FileChecker:
             analyzer = self._ready_analyzer()
             keep()
             analysis = analyzer.check(source)
+        except UsageError:
+            raise
         except Exception as error:
             self._analyzer = None  # it may have been left half way through something
             return FileResult(path, fault=describe_fault(error, source))

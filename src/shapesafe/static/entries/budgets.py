@@ -15,7 +15,8 @@ _OWN_LINES: Final = 0
 """The function's own statements and torch's layers are run even with no budget."""
 _FACTORY_WORDS: Final = ("rand", "zeros", "ones", "empty", "full", "tensor")
 _FACTORIES: Final = tuple(f"torch.{word}" for word in _FACTORY_WORDS)
-_TELLING_WORDS: Final = (*_FACTORY_WORDS, "reveal_type")
+_SCRIPT_WORDS: Final = ("reveal_type", "DataLoader", "parse_args", "backward")
+_TELLING_WORDS: Final = (*_FACTORY_WORDS, *_SCRIPT_WORDS)
 
 
 def for_top_level(module: Module) -> int:
@@ -43,8 +44,10 @@ def _states_shapes(module: Module, node: ast.stmt | ast.expr) -> bool:
     match node:
         case ast.If(test=ast.Compare(left=ast.Name("__name__"))):
             return True
+        case ast.Expr(ast.Call(ast.Name(), [], [])):
+            return True
     if not module.index.may_name(node, _TELLING_WORDS):
         return False
     calls = (part.func for part in nodes_in(node) if type(part) is ast.Call)
     names = map(module.index.dotted_name, calls)
-    return any(name.startswith(_FACTORIES) or name.endswith("reveal_type") for name in names)
+    return any(name.startswith(_FACTORIES) or name.endswith(_SCRIPT_WORDS) for name in names)

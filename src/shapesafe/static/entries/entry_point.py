@@ -9,6 +9,7 @@ from shapesafe.static.entries.arguments import parameter_names
 from shapesafe.static.entries.calls import prepare_call
 from shapesafe.static.entries.detached import report_detached_loss
 from shapesafe.static.entries.runs import rolled_back, run_cases, run_once, trial
+from shapesafe.static.entries.scripts import report_script
 from shapesafe.static.entries.unregistered import report_unregistered
 from shapesafe.static.language.contracts import annotations_of
 from shapesafe.static.machine.interface import AbstractMachine
@@ -59,7 +60,10 @@ def _run(
         call = prepare_call(m, function, run)
         before = next_serial()
         with rolled_back(m):
+            m.log.is_script = not (instance or parameter_names(function))
             run_once(m, run, fuel, call)
+            if m.log.is_script:
+                report_script(m)
             log, cost = m.log, fuel - m.fuel
             if instance and function.name == "forward":
                 report_unregistered(m, instance, before)

@@ -24,6 +24,7 @@ from shapesafe.static.entries.instances import (
     replaceable_layers,
 )
 from shapesafe.static.entries.runs import rolled_back, run_once, trial
+from shapesafe.static.entries.scripts import report_script
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.language.arguments import default_of
 from shapesafe.static.language.classes import construct
@@ -69,12 +70,14 @@ class ModuleCheck:
     def check_module(self) -> None:
         m = self.m
         main = m.main
+        m.log.is_script = True
         run_once(
             m,
             RunContext(),
             budgets.for_top_level(main),
             lambda: self._run_top_level(main.source.tree),
         )
+        report_script(m)
         log, m.log = m.log, RunLog()
         self._check_instances(log)
         self._loosen_globals(log)

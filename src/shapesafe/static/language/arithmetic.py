@@ -13,7 +13,7 @@ from shapesafe.static.language.kinds import type_name
 from shapesafe.static.language.truth import as_ratio, truth
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
-from shapesafe.static.objects.definitions import DictValue, Instance
+from shapesafe.static.objects.definitions import DictValue, Instance, array_type
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
@@ -127,6 +127,8 @@ def unary(m: AbstractMachine, op: ast.unaryop, value: Value) -> Value:
     name = _UNARY[type(op)]
     if isinstance(value, TensorValue):
         return call_operator(m, f"torch.Tensor.__{name}__", (value,), {})
+    if array_type(value):
+        return m.call_method(value, f"__{name}__")
     if name == "invert":
         return -1 - value if is_size(value) else UNKNOWN
     if type_name(value) in ("builtins.int", "builtins.bool", "builtins.float", "builtins.complex"):

@@ -47,6 +47,8 @@ def find_attribute(m: AbstractMachine, owner: Value, name: str) -> Value:
             return _of_tensor(m, owner, name)
         case External():
             return m.resolve(f"{owner.name}.{name}")
+        case Module() if name == "__dict__":
+            return mirror(m, owner, {REST: UNKNOWN})
         case Module() | Namespace():
             value = module_member(m, owner, name)
             return UNKNOWN if value is MISSING else value
@@ -62,6 +64,8 @@ def find_attribute(m: AbstractMachine, owner: Value, name: str) -> Value:
             return UNKNOWN if name.startswith(("n_", "_")) else MISSING
         case Function() | Bound() | Partial() | Descriptor():
             return _of_function(m, owner, name)
+        case DictValue(has_attributes=True) if not hasattr(dict, name):
+            return m.settle(owner.slots.get(name, UNKNOWN))
         case None:
             return MISSING
         case Context():  # entered by hand
@@ -88,8 +92,9 @@ def _of_instance(m: AbstractMachine, instance: Instance, name: str) -> Value:
         return find_attribute(m, as_key(instance), name)
     is_dynamic = cls.is_open or REST in instance.slots or cls.find("__getattr__") is not MISSING
     is_dynamic = is_dynamic or any(REST in base.slots for base in cls.mro)
-    is_dynamic = is_dynamic or cls.find("__getattribute__") is not MISSING
-    return UNKNOWN if is_dynamic or name.startswith("_") else MISSING
+    is_dynamic = is_dynamic or cls.find("__getattribute__") not in (MISSING, None)
+    has_private_parts = cls.is_module or cls.record in ("enum", "namedtuple")
+    return UNKNOWN if is_dynamic or name.startswith("_" if has_private_parts else "__") else MISSING
 
 
 def _is_shown(key: object) -> bool:
@@ -215,6 +220,8 @@ def set_attribute(m: AbstractMachine, owner: Value, name: Value, value: Value) -
             m.store.write(owner, name, value)
         case Module(scope=VariableScope() as scope):
             m.store.write(scope, name, value)
+        case DictValue(has_attributes=True):
+            m.call_method(owner, "update", ((name, value),))
         case TensorValue():
             _set_on_tensor(m, owner, name, value)
         case Unknown():

@@ -29,6 +29,7 @@ _CHANGES_ARGUMENTS: Final = (
     *("random.", "heapq.", "bisect.", "operator.", "numpy.random.", "builtins.", "accelerate."),
     *("torch.nn.utils.", "torch.ao.", "torch.quantization.", "torch.distributed.", "shapesafe."),
     *("lightning.", "pytorch_lightning.", "threading.", "torch.nn.SyncBatchNorm.", "types."),
+    "omegaconf.",
     *("torch.utils.swap_tensors", "torch.nn.Module.", "unittest.mock.", "torch.func.replace_"),
 )
 _KEEPS_TENSOR_TYPES: Final = ("torch.distributed.", "torch.nn.utils.clip_", "random.", "numpy.")

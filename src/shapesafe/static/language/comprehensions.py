@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from shapesafe.spec.sizes import Size
 from shapesafe.static.language.assignment import assign
@@ -60,12 +61,11 @@ class _Collector:
                 self._step(clauses, item)
         if isinstance(items, Many):
             self.is_exact, self.length, many = False, items.length, items
-            choose(
-                m,
-                Flag(Uncertainty.DATA),
-                lambda: self._step(clauses, element_of(many)),
-                lambda: None,
-            )
+            middle_and_last = many.turns[1:] if many.turns else ()
+            is_ended = middle_and_last and middle_and_last[1] is not None
+            for item in middle_and_last if is_ended else (many.element,):
+                step = partial(self._step, clauses, element_of(Many(item)))
+                choose(m, Flag(Uncertainty.DATA), step, lambda: None)
         return None
 
     def _step(self, clauses: Sequence[ast.comprehension], item: Value) -> Value:

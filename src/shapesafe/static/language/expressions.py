@@ -105,8 +105,10 @@ def _call(m: AbstractMachine, node: ast.Call) -> Value:
     args = _items(m, node.args)
     kwargs = _keywords(m, node.keywords) if node.keywords else {}
     operands = (callee, *args, *kwargs.values())
-    if callee is UNKNOWN and m.escaped and type(node.func) is ast.Attribute:
-        _call_on_unknown(m, node.func.attr, is_statement=node is m.frame.statement)
+    if callee is UNKNOWN and type(node.func) is ast.Attribute:
+        m.log.backward_passes += node.func.attr == "backward"
+        if m.escaped:
+            _call_on_unknown(m, node.func.attr, is_statement=node is m.frame.statement)
     return _operation(m, node, operands, lambda: m.call(callee, args, kwargs))
 
 
@@ -133,7 +135,11 @@ def _items(m: AbstractMachine, nodes: Sequence[ast.expr]) -> list[Value]:
             values += whole.parts()
         else:
             items = m.iterate(whole)
-            values += [Spread(items.element)] if isinstance(items, Many) else map(m.settle, items)
+            values += (
+                [Spread(items.element, items.length)]
+                if isinstance(items, Many)
+                else map(m.settle, items)
+            )
     return values
 
 

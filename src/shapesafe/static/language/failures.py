@@ -8,6 +8,7 @@ from shapesafe.spec.conditions import all_of, equal
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.truths import Truth, Uncertainty, uncertainty_of
+from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import code_text, subject_of, value_text
 from shapesafe.static.rules.call import Failed
@@ -15,6 +16,11 @@ from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value
 
 _MAX_MESSAGE: Final = 200
+_ABOUT_TYPES: Final = frozenset(
+    {"isinstance", "issubclass", "hasattr", "type", "callable", "is_tensor", "is_available"}
+    | {"shape", "size", "ndim", "dim", "numel", "dtype", "device", "is_cuda", "requires_grad"}
+    | {"startswith", "endswith", "device_count"}
+)
 
 
 def python_error(m: AbstractMachine, kind: str) -> Value:
@@ -78,6 +84,26 @@ def note_guard(m: AbstractMachine, test: ast.expr, holds: Truth) -> None:
     ):
         parts = ast.walk(test)
         m.log.has_unread_guard |= any(isinstance(part, ast.Mod | ast.BitAnd) for part in parts)
+
+
+def is_about_progress(m: AbstractMachine, test: ast.expr) -> bool:
+    """Whether a script's test may be about counters, metrics or files.
+
+    One about types, shapes or a choice by name may be just what keeps a failing line from running.
+    """
+    frame = m.frame
+    is_in_own_loop = frame.loops > 0 and frame.depth <= 0 and not frame.in_model
+    return (m.is_in_script or is_in_own_loop) and not any(map(_asks_about_types, nodes_in(test)))
+
+
+def _asks_about_types(node: ast.AST) -> bool:
+    match node:
+        case ast.Compare(left, [op, *_], [right, *_]):
+            has_text = any(isinstance(getattr(side, "value", None), str) for side in (left, right))
+            return has_text or isinstance(op, ast.In | ast.NotIn)
+        case ast.Call(ast.Name(name)) | ast.Attribute(attr=name):
+            return name in _ABOUT_TYPES
+    return False
 
 
 def _compares(test: ast.expr) -> bool:

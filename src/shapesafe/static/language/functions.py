@@ -297,6 +297,8 @@ def run_function(
     caller = m.frame
     frame = m.frame = Frame(caller, scope, function, m.path)
     frame.receiver, frame.bindings = receiver, bindings
+    if not frame.in_model and function.home.is_class:
+        frame.in_model = is_module(receiver)
     if bindings and function.name == "__init__" and isinstance(receiver, Instance):
         _bind_dims(m, function, receiver, bindings)
     try:

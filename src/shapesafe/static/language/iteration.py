@@ -36,7 +36,7 @@ def iterate(m: AbstractMachine, iterable: Value) -> Items:
         case range() as numbers:
             if not numbers[MAX_ITEMS:]:
                 return tuple(numbers)
-            return Many(opaque(0 if min(numbers[0], numbers[-1]) >= 0 else None))
+            return counted(numbers) if m.is_in_script else replace(counted(numbers), turns=None)
         case str() as text:
             return tuple(text) if len(text) <= MAX_ITEMS else Many(SOME_STR)
         case DictValue() as table:
@@ -55,6 +55,16 @@ def iterate(m: AbstractMachine, iterable: Value) -> Items:
             members = (v for v in cls.slots.values() if isinstance(v, Instance) and v.cls is cls)
             return tuple(dict.fromkeys(members))
     return Many()
+
+
+def counted(numbers: range, *, has_begun: bool = False) -> Many:
+    """A range that is too long to unroll, or what is left of one."""
+    first, last = numbers[0], numbers[-1]
+    element = opaque(0 if min(first, last) >= 0 else None)
+    if first < 0 or numbers.step != 1 or (last - first < 2 and not has_begun):
+        return Many(element)
+    turns = (None, opaque(first), last) if has_begun else (first, opaque(first + 1), last)
+    return Many(element, last - first + 1, turns)
 
 
 def entries(m: AbstractMachine, table: Mutable) -> list[tuple[Value, Value]] | None:

@@ -7,7 +7,14 @@ from typing import Final
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
 from shapesafe.static.objects.callables import Bound, External, Partial
-from shapesafe.static.objects.definitions import ClassValue, DictValue, Function, Instance, Module
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    DictValue,
+    Function,
+    Instance,
+    Module,
+    array_type,
+)
 from shapesafe.static.objects.heap import MISSING, ListValue, Ratio
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.values import (
@@ -69,6 +76,7 @@ _BASES: Final = {
     }.items()
 }
 KNOWN_TYPES: Final = frozenset().union(*_BASES.values()) | {"torch.nn.Parameter"}
+_ARRAY_OR_NOT: Final = KNOWN_TYPES - {"builtins.object", *_SEQUENCE.split()} | {"numpy.ndarray"}
 _MIXINS: Final = frozenset({"builtins.str", "builtins.int"})
 _PROTOCOLS: Final = {
     "collections.abc.Iterable": "__iter__",
@@ -92,6 +100,11 @@ def type_name(value: Value) -> str | None:
 
 def is_instance(value: Value, kind: Value) -> bool | None:
     """Decide `isinstance` for one class and a value that is no `Conditional`; None if unknown."""
+    is_array = (array := array_type(value)) and array.rank
+    if is_array and isinstance(kind, External) and kind.name in _ARRAY_OR_NOT:
+        return kind.name == "numpy.ndarray"
+    if is_array and isinstance(kind, ClassValue) and "numpy.ndarray" not in kind.ancestry:
+        return False
     if isinstance(value, Instance):
         return is_subclass(value.cls, kind)
     name = type_name(value)

@@ -2,23 +2,36 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Final, TypeAlias
 
-from shapesafe.spec.sizes import Size
+from shapesafe.spec.conditions import (
+    Comparison,
+    Junction,
+    comparisons,
+    condition_symbols,
+    holds,
+    less,
+)
+from shapesafe.spec.sizes import Size, Symbol, as_symbol, symbols, terms
 from shapesafe.static.language.assignment import assign
+from shapesafe.static.language.failures import is_about_progress
+from shapesafe.static.language.iteration import counted
 from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Mutable
 from shapesafe.static.objects.truths import Flag, Uncertainty, lost
+from shapesafe.static.project.liveness import turn_locals
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.branching import branch, rejoin
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import summarise
 from shapesafe.static.state.store import Mark
 from shapesafe.static.state.summaries import element_of, is_similar
-from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value
+from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value, is_size
 
 Step: TypeAlias = Callable[[], Signal | None]
 
@@ -28,6 +41,8 @@ _WHILE_FUEL: Final = 1_500
 _CHEAP_FUEL: Final = 50
 _REPETITION_FUEL: Final = 400
 """A loop that only counts, as over epochs, is not unrolled beyond this cost."""
+_MAX_LAYERS: Final = 100
+"""A loop with more turns than this is taken to be over time steps."""
 _NUMBERS_FUEL: Final = 3_000
 
 
@@ -42,6 +57,7 @@ def is_spent(m: AbstractMachine, fuel: int, made: int, *, is_plain: bool) -> boo
 
 def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
     iterable = m.evaluate(node.iter) if isinstance(node, ast.For) else Many()
+    m.frame.node, m.frame.operands = node.iter, ()
     items = m.iterate(iterable)
 
     def step(item: Value) -> Signal | None:
@@ -51,15 +67,20 @@ def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
     def turns() -> Signal | None:
         rest = items
         if isinstance(items, tuple):
-            fuel, made = m.fuel, m.instances_made
+            fuel, made, passes = m.fuel, m.instances_made, m.log.backward_passes
             for done, item in enumerate(items):
-                is_dear = fuel - m.fuel > _REPETITION_FUEL and m.instances_made == made
-                is_long = is_dear and len(items) - done > _MAX_PASSES and type(item) is int
+                left, has_built = len(items) - done, m.instances_made > made
                 is_point = type(item) is tuple and all(type(part) is int for part in item)
                 is_count = type(item) is int and not m.log.called  # it picks out no layer
                 is_plain = is_point or is_count or isinstance(item, float | Scalar | TensorValue)
-                if is_spent(m, fuel, made, is_plain=is_plain) or (is_long and _only_counts(node)):
+                is_repetition = type(item) is int and (
+                    (m.log.backward_passes > passes and left > 2)
+                    or (not has_built and _is_repetition(m, node, fuel - m.fuel, left))
+                )
+                if is_repetition or is_spent(m, fuel, made, is_plain=is_plain):
                     rest = summarise(m, items[done:])
+                    if isinstance(iterable, range) and m.is_in_script:
+                        rest = counted(iterable[done:], has_begun=True)
                     break
                 mark = m.store.mark() if done == 0 and type(item) is int else None
                 if (signal := step(item)) is not None:
@@ -73,7 +94,10 @@ def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
         if isinstance(rest, Many):
             many = rest
             lengths = _lengths_after(m, node, many.length) if many.length is not None else {}
-            _widen(m, node, lambda: step(element_of(many)))
+            if many.turns is None:
+                _widen(m, node, lambda: step(element_of(many)))
+            elif (signal := _first_to_last(m, node, many.turns, step)) is not None:
+                return signal
             for grown, length in lengths.items():
                 if isinstance(grown.items, Many):
                     m.store.write(grown, ITEMS, Many(grown.items.element, length))
@@ -82,9 +106,93 @@ def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
     return _loop(m, node, turns)
 
 
+def _is_repetition(m: AbstractMachine, node: ast.For | ast.AsyncFor, cost: int, left: int) -> bool:
+    """Whether the turns that are left of a loop over ints would tell little for their cost."""
+    if left > _MAX_LAYERS and cost > _REPETITION_FUEL and m.log.called:
+        return True
+    if m.is_in_script and left > 2 * _MAX_PASSES and cost > _CHEAP_FUEL and m.log.called:
+        return True
+    return cost > _REPETITION_FUEL and left > _MAX_PASSES and _only_counts(node)
+
+
+def _first_to_last(
+    m: AbstractMachine,
+    node: ast.For | ast.AsyncFor,
+    turns: tuple[Value, Value, Value],
+    step: Callable[[Value], Signal | None],
+) -> Signal | None:
+    """Run the first turn, those in between as one, any in which a type changes, and the last."""
+    first, middle, last = turns
+    exits = _count_exits(m)
+    if first is not None and (signal := step(first)) is not None:
+        return signal
+    special: dict[int, None] = {}
+    counters: set[Symbol] = set()
+
+    def step_between() -> Signal | None:
+        item, seen = element_of(Many(middle)), len(m.log.turning_points)
+        counter, end = (_counter_in(one) for one in (item, last))
+        if counter is None or not isinstance(end, int):
+            return step(item)
+        m.path = m.path.assume(less(counter, end + (item is counter))) or m.path
+        signal = step(item)
+        if item is counter:
+            counters.update(symbols(counter))
+            special.update(
+                dict.fromkeys(_turns_that_flip(m.log.turning_points[seen:], counter, end))
+            )
+        return signal
+
+    def step_at(item: Value, words: str) -> Signal | None:
+        moments = m.log.moments
+        if m.frame.module.is_checked:
+            m.log.moments += (f"{words} of the loop on {m.frame.module.source.place(node.lineno)}",)
+        try:
+            return step(item)
+        finally:
+            m.log.moments = moments
+
+    _widen(m, node, step_between, runs_again=True)
+    if is_size(last) and counters.isdisjoint(m.log.in_shapes):
+        last = None  # it is a turn like the others
+    if _count_exits(m) > exits or m.fuel <= 0:  # it may never get to the end
+        if last is not None:
+            branch(m, lost(), partial(step, last), lambda: None, suspect=True)
+        return None
+    for number in list(special)[:_MAX_PASSES]:
+        branch(
+            m, Flag(Uncertainty.DATA), partial(step_at, number, f"in turn {number}"), lambda: None
+        )
+    return None if last is None else step_at(last, "in the last turn")
+
+
+def _count_exits(m: AbstractMachine) -> int:
+    return sum(len(exits.paths) for exits in m.frame.exits.values())
+
+
+def _counter_in(item: Value) -> Size | None:
+    """The item of a `range`, or the number that `enumerate` has given it."""
+    number = item[0] if type(item) is tuple and item else item
+    return number if is_size(number) else None
+
+
+def _turns_that_flip(tests: list[Comparison | Junction], counter: Size, end: int) -> Iterator[int]:
+    """Yield a value of the counter for each outcome of the tests that are about it alone."""
+    if (symbol := as_symbol(counter)) is None:
+        return
+    for test in dict.fromkeys(test for test in tests if condition_symbols(test) == {symbol}):
+        sizes = [comparison.size for comparison in comparisons(test)]
+        limits = {abs(number) for size in sizes for number in terms(size).values()}
+        near = sorted({limit + offset for limit in limits for offset in (-1, 0, 1)})
+        inside = [number for number in near if (symbol.low or 0) <= number < end]
+        with suppress(ZeroDivisionError):
+            yield from {holds(test, {symbol: number}): number for number in inside[::-1]}.values()
+
+
 def while_loop(m: AbstractMachine, node: ast.While) -> Signal | None:
     def step() -> Signal | None:
-        return branch(m, m.test(node.test), lambda: _turn(m, node.body), lambda: None)
+        turn, provisional = partial(_turn, m, node.body), is_about_progress(m, node.test)
+        return branch(m, m.test(node.test), turn, lambda: None, provisional=provisional)
 
     def turns() -> Signal | None:
         fuel = m.fuel
@@ -201,17 +309,35 @@ def _until(m: AbstractMachine, caught: Signal, action: Step) -> Signal | None:
     return None
 
 
-def _widen(m: AbstractMachine, node: ast.stmt, step: Step) -> None:
+def _widen(
+    m: AbstractMachine,
+    node: ast.For | ast.AsyncFor | ast.While,
+    step: Step,
+    *,
+    runs_again: bool = False,
+) -> None:
     """Run a loop's body until the state reaches a fixed point, and forget what keeps changing."""
+    findings, earlier = m.reporter.run.held, len(m.reporter.run.held)
+
+    def run_pass(is_sure: bool) -> None:
+        del findings[earlier:]  # only the last pass covers every turn
+        test = Flag(Uncertainty.DATA) if is_sure else lost()
+        branch(m, test, step, lambda: None, provisional=not is_sure and m.is_in_script)
+
     for attempt in range(_MAX_PASSES):
         if m.fuel <= 0:
             break
         mark = m.store.mark()
         held = {v.first_form or v for v in m.frame.scope.slots.values() if type(v) is TensorValue}
         # The loop is taken to run once. Whether it runs again, we cannot tell.
-        branch(m, lost() if attempt else Flag(Uncertainty.DATA), step, lambda: None)
+        run_pass(is_sure=runs_again or not attempt)
         changed = _changes_since(m, mark)
         changed = [slot for slot in changed if not _is_forgotten_temporary(m, *slot, held)]
+        if changed and m.is_in_script:
+            own = turn_locals(node, m.frame.module.source.tree)
+            changed = [
+                slot for slot in changed if slot[0] is not m.frame.scope or slot[1] not in own
+            ]
         if not changed:
             return
         if attempt >= _MAX_PASSES - 2:
@@ -219,12 +345,12 @@ def _widen(m: AbstractMachine, node: ast.stmt, step: Step) -> None:
                 if target is not m.replaced:
                     m.store.write(target, key, Many() if key is ITEMS else UNKNOWN)
     forget_assigned(m, [node])
-    branch(m, lost(), step, lambda: None)
+    run_pass(is_sure=False)
     forget_assigned(m, [node])
 
 
 def _has_changed(m: AbstractMachine, target: Mutable, key: Hashable, old: Value) -> bool:
-    if old is MISSING and isinstance(target, VariableScope):
+    if old is MISSING and (isinstance(target, VariableScope) or target is m.world):
         return False
     return not is_similar(
         key if old is MISSING and target is m.replaced else old, target.slots.get(key, MISSING)

@@ -107,7 +107,7 @@ def _execute(m: AbstractMachine, module: Module, position: int) -> VariableScope
 
 def module_member(m: AbstractMachine, module: Module | Namespace, name: str) -> Value:
     """`module.name`: from the user's stub, from its source, or a submodule."""
-    value = from_stubs(m, module.name, name) if m.loader.has_user_stubs else MISSING
+    value = from_stubs(m, module.name, name) if m.loader.is_stubbed(module) else MISSING
     if value is MISSING and isinstance(module, Module):
         if not module.may_shadow(name):
             value = m.loader.submodule(module, name)
@@ -115,6 +115,12 @@ def module_member(m: AbstractMachine, module: Module | Namespace, name: str) -> 
             value = _lookup_unless_cyclic(m, module, name)
     elif value is not MISSING:
         return value
+    if value is UNKNOWN and m.loader.is_stubbed(module):  # as for a package that imports lazily
+        value = (
+            m.call(finder, (name,), {})
+            if (finder := from_stubs(m, module.name, "__getattr__")) is not MISSING
+            else value
+        )
     if value is MISSING or value is UNKNOWN:
         below = m.loader.submodule(module, name)
         is_rebound = isinstance(module, Module) and name in module.index.writers

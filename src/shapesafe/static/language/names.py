@@ -42,6 +42,8 @@ def _global(m: AbstractMachine, scope: VariableScope, name: str) -> Value:
     module = scope.module
     if name == "__name__":
         return "__main__" if module.is_main else module.name
+    if name == "__file__":
+        return str(module.source.path)
     value = lookup(m, module, name, scope.position)
     if value is not MISSING:
         return value

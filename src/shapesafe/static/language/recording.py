@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from shapesafe.spec.sizes import symbols
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound, External
 from shapesafe.static.objects.definitions import Function, Instance, is_module
@@ -48,6 +49,8 @@ def record_operation(m: AbstractMachine, node: ast.expr, result: Value, is_expla
     is_known = isinstance(result, TensorValue) and has_known_shape(result, m.path.facts)
     if is_known:
         m.reporter.passed.add(node)
+    elif m.log.is_script and isinstance(result, TensorValue):
+        m.log.in_shapes.update(symbols(*result.sizes or ()))
     if run.premise is not None:
         return
     record_type(m, node, "expression", result)

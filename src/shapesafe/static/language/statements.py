@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Final
 
 from shapesafe.static.language import assignment, handlers, loops, names, patterns
@@ -10,7 +11,7 @@ from shapesafe.static.language.annotations import read_annotation
 from shapesafe.static.language.assignment import evaluate_to_keep
 from shapesafe.static.language.classes import define_class
 from shapesafe.static.language.decorators import decorate_function
-from shapesafe.static.language.failures import note_guard, reject
+from shapesafe.static.language.failures import is_about_progress, note_guard, reject
 from shapesafe.static.language.functions import at_any_time, define_function, return_value
 from shapesafe.static.language.modules import lookup
 from shapesafe.static.language.recording import record_type
@@ -64,7 +65,13 @@ def _if(m: AbstractMachine, node: ast.If) -> Signal | None:
             text = handlers.explanation(m, first.exc)
             m.frame.node, m.frame.operands, m.frame.layers = node.test, (), ()
             reject(m, node.test, False, text)
-    return branch(m, holds, lambda: run(m, node.body), lambda: run(m, node.orelse))
+    if type(holds) is bool and m.is_in_script and (skipped := node.orelse if holds else node.body):
+        m.scenario.has_skipped |= m.scenario.has_options and not isinstance(
+            skipped[0], ast.Raise | ast.Break
+        )
+    provisional = type(holds) is not bool and is_about_progress(m, node.test)
+    yes, no = partial(run, m, node.body), partial(run, m, node.orelse)
+    return branch(m, holds, yes, no, provisional=provisional)
 
 
 def _function(m: AbstractMachine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:

@@ -1,5 +1,7 @@
 """`container[key]`: reading, writing and deleting."""
 
+from dataclasses import replace
+
 from shapesafe.spec.sizes import is_opaque, opaque
 from shapesafe.static.language.annotations import subscript_form
 from shapesafe.static.language.attributes import set_attribute
@@ -8,7 +10,7 @@ from shapesafe.static.language.kinds import as_key, is_exact
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import AnnotationValue, External
-from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
+from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance, Module
 from shapesafe.static.objects.heap import (
     ITEMS,
     MAX_ITEMS,
@@ -58,6 +60,8 @@ def get_item(m: AbstractMachine, container: Value, key: Value) -> Value:
             if isinstance(key, slice) and isinstance(item, tuple | Many):
                 return m.new_list(item)
             return item
+        case DictValue(owner=Module() as module) if isinstance(key, str) and not module.is_main:
+            return m.attribute(module, key)
         case DictValue():
             value = look_up(m, container, key)
             return python_error(m, "KeyError") if value is MISSING else value
@@ -144,7 +148,7 @@ def _of_sequence(m: AbstractMachine, items: Items, key: Value) -> Value:
         if isinstance(items, tuple) and (_is_known(key) or not items):
             return items[key] if items else ()
         if key.start is None and key.stop is None and key.step in (None, -1):
-            return items
+            return replace(items, turns=None) if isinstance(items, Many) else items
         return summarise(m, elements(items))
     if isinstance(items, Many):
         return element_of(items)

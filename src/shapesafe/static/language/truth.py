@@ -126,6 +126,13 @@ def compare(m: AbstractMachine, op: ast.cmpop, left: Value, right: Value) -> Val
             return call_operator(m, f"torch.Tensor.__{reflected}__", (right, left), {})
     if left is UNKNOWN or right is UNKNOWN:
         return UNKNOWN
+    for one, other, method in ((left, right, name), (right, left, reflected)):
+        if (
+            isinstance(one, Instance)
+            and one.cls.module is None
+            and f"__{method}__" in one.cls.slots
+        ):
+            return m.call_method(one, f"__{method}__", other)
     if any(
         isinstance(s, Conditional) and TensorValue in map(type, s.options()) for s in (left, right)
     ):

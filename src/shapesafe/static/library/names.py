@@ -9,12 +9,10 @@ from shapesafe.spec import markers
 from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.kinds import KNOWN_TYPES
 from shapesafe.static.language.modules import from_stubs
-from shapesafe.static.library import own, python, pytorch  # noqa: F401  # registers the natives
+from shapesafe.static.library import models, numpy, own, python, pytorch, scripts  # noqa: F401  # registers the natives
 from shapesafe.static.library.own.parameters import TUPLE_CLASSES
-from shapesafe.static.library.python.arrays import ARRAY
 from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.containers import CONTAINERS
-from shapesafe.static.library.pytorch.data import LOADER
 from shapesafe.static.library.pytorch.module import MODULE
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES
@@ -79,9 +77,13 @@ _PACKAGE_ALIASES: Final = {
         for name in ("normal", "uniform", "beta", "bernoulli", "categorical")
     },
     "torch.nn.parameter": "torch.nn",
+    "torch.utils.data.dataset": "torch.utils.data",
+    "torch.utils.data.dataloader": "torch.utils.data",
+    "torch.amp.grad_scaler": "torch.amp",
+    "torchvision.transforms.transforms": "torchvision.transforms",
     "torch.nn.modules.container": "torch.nn",
 }
-_CLASSES: Final = frozenset({MODULE, ARRAY, FUNCTION, LOADER, *CONTAINERS, *TUPLE_CLASSES})
+_CLASSES: Final = frozenset({MODULE, FUNCTION, *CONTAINERS, *TUPLE_CLASSES})
 
 
 def resolve(m: AbstractMachine, dotted: str) -> Value:
@@ -94,7 +96,7 @@ def resolve(m: AbstractMachine, dotted: str) -> Value:
         return m.resolve(_ALIASES[dotted])
     if dotted in _CONSTANTS:
         return _CONSTANTS[dotted]
-    if dotted in _CLASSES:
+    if dotted in _CLASSES or (name == "instance" and _members(dotted)):
         return _native_class(m, dotted)
     if dotted in NATIVES or dotted in KNOWN_TYPES or find_rule(dotted):
         return External(dotted, True)

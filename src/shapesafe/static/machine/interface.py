@@ -25,6 +25,7 @@ class AbstractMachine(State, ABC):
     def __init__(self, loader: Loader, observations: Observations) -> None:
         super().__init__(loader.main)
         self.loader = loader
+        self.scenario = loader.scenario
         self.reporter = Reporter(self)
         self.observations = observations
 

@@ -71,7 +71,14 @@ def remembered_call(
 ) -> Value:
     """Likewise for a function, or for a method on any instance that is built in the same way."""
     mode = m.reporter.run
-    name = (function, m.reporter, mode.premise, mode.is_modular, tuple(m.path.flags.items()))
+    name = (
+        function,
+        m.reporter,
+        mode.premise,
+        mode.is_modular,
+        m.log.is_script,
+        tuple(m.path.flags.items()),
+    )
     mark = m.store.mark()
 
     def compute() -> Value:

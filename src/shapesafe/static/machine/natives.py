@@ -7,6 +7,8 @@ those, the result is unknown.
 from collections.abc import Callable
 from typing import Final, TypeAlias, TypeVar
 
+from shapesafe.static.machine.interface import AbstractMachine
+from shapesafe.static.objects.definitions import ClassValue, Instance
 from shapesafe.static.values import Value
 
 Native: TypeAlias = Callable[..., Value]
@@ -42,3 +44,13 @@ def native_property(prefix: str | tuple[str, ...], names: str) -> Callable[[N], 
         return function
 
     return register
+
+
+def new_instance(m: AbstractMachine, dotted: str, **attributes: Value) -> Instance:
+    """Make an object whose methods are the natives under this name. It may have others too."""
+    cls = m.resolve(dotted)
+    assert isinstance(cls, ClassValue)
+    cls.is_open = True
+    instance = Instance(m.store.clock, cls)
+    instance.slots.update(attributes.items())
+    return instance

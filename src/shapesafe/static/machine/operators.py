@@ -8,6 +8,7 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial
+from shapesafe.static.machine.axis_order import check_axis_order
 from shapesafe.static.machine.in_place import after_operator
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.memo import remembered
@@ -16,11 +17,12 @@ from shapesafe.static.machine.positions import follow_positions
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import MORE, External, Keywords
 from shapesafe.static.objects.definitions import DictValue, Instance
-from shapesafe.static.objects.heap import REST, Conditional, ListValue, Ratio, Spread
+from shapesafe.static.objects.heap import LOWERED, REST, Conditional, ListValue, Ratio, Spread
 from shapesafe.static.objects.truths import Flag
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.rules import find_rule
 from shapesafe.static.rules.call import Failed, OperatorCall, apply_rule
+from shapesafe.static.rules.factories import LEGACY_TYPES
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import (
     SOME_BOOL,
@@ -66,6 +68,8 @@ def lower(m: AbstractMachine, value: Value, depth: int = 0) -> Value:
             )
         case DictValue() if REST not in value.slots:
             return {key: lower(m, item, depth + 1) for key, item in value.slots.items()}
+        case Instance() if LOWERED in value.slots:
+            return value.slots[LOWERED]
         case Instance() if value.cls.record == "namedtuple":
             return tuple(
                 lower(m, value.slots.get(f.name, UNKNOWN), depth + 1) for f in value.cls.fields
@@ -83,6 +87,8 @@ def lower(m: AbstractMachine, value: Value, depth: int = 0) -> Value:
             return SOME_FLOAT
         case Spread():
             return Axes()
+        case External() if legacy := LEGACY_TYPES.get(value.name.removeprefix("torch.")):
+            return legacy
         case External():
             return _PYTHON_TYPES.get(value.name, value if value.definite else UNKNOWN)
         case ListValue() | DictValue() | Many() | Conditional():
@@ -142,6 +148,7 @@ def operate(
         m.possible_raises += 1
     result = after_operator(m, name, given, options, result)
     if isinstance(result, TensorValue):
+        check_axis_order(m, name, given[0] if given else None, result)
         if "memory_format" not in options:
             follow_order(m, name, given, result)
         result = _placed_by_variable(m, result, [*given[1:2], options.get("device")])

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Final, Literal, TypeAlias, final
 
 from shapesafe.static.hints.types import Hint
-from shapesafe.static.objects.heap import MISSING, Location, Mutable, next_serial
+from shapesafe.static.objects.heap import ARRAY_TYPE, MISSING, Location, Mutable, next_serial
 from shapesafe.static.project.index import Index
-from shapesafe.static.values import Value
+from shapesafe.static.values import TensorValue, Value
 
 _BEFORE_ALL: Final = -(2**62)
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -66,6 +66,12 @@ class Module:
         writers = [self.source.tree.body[at] for at in index.writers.get(name, ())]
         is_assigned_once = len(writers) == 1 and isinstance(writers[0], ast.Assign | ast.AnnAssign)
         return is_assigned_once and name not in index.rebound and not index.has_dynamic_globals
+
+    def defines(self, name: str) -> bool:
+        """Whether the name is that of a function or a class of its own."""
+        self.asked.add(name)
+        writers = (self.source.tree.body[at] for at in self.index.writers.get(name, ()))
+        return any(isinstance(node, ast.FunctionDef | ast.ClassDef) for node in writers)
 
     def fills(self, name: str) -> bool:
         self.asked.add(name)
@@ -202,6 +208,14 @@ class Instance(Mutable):
         self.arguments: tuple[tuple[str | None, Value], ...] = ()
 
 
+def array_type(value: Value) -> TensorValue | None:
+    """The type of a NumPy array; None for any other value, or once its `shape` has been set."""
+    if type(value) is not Instance or "shape" in value.slots:
+        return None
+    tensor = value.slots.get(ARRAY_TYPE)
+    return tensor if isinstance(tensor, TensorValue) else None
+
+
 def is_module(value: Value) -> bool:
     return isinstance(value, Instance) and value.cls.is_module
 
@@ -210,8 +224,10 @@ def is_module(value: Value) -> bool:
 class DictValue(Mutable):
     """The slots are the entries. With an `owner` it is that instance's `__dict__` or the like."""
 
-    __slots__ = ("owner",)
+    __slots__ = ("has_attributes", "owner")
 
     def __init__(self, born: int, slots: dict[Hashable, Value]) -> None:
         super().__init__(born, slots)
         self.owner: Instance | Module | None = None
+        self.has_attributes = False
+        """Whether its entries are attributes too, as in OmegaConf."""

@@ -30,6 +30,10 @@ REST: Final = Marker("rest")
 DIMS: Final = Marker("dims")
 """The key of the axes that `Dim` arguments bound on an instance, as (name, size) pairs."""
 
+ARRAY_TYPE: Final = Marker("array type")
+"""The key of the tensor that `torch.from_numpy` would make of a NumPy array."""
+LOWERED: Final = Marker("lowered")
+"""The key of what an operator's rule is given in place of an instance."""
 MAX_ITEMS: Final = 4096
 
 next_serial: Final = itertools.count().__next__
@@ -42,6 +46,7 @@ class Spread:
     """Among a call's arguments, `*items` of unknown length."""
 
     element: Value = UNKNOWN
+    length: Size | None = None
 
 
 Items: TypeAlias = tuple[Value, ...] | Many

@@ -8,6 +8,8 @@ from shapesafe.spec.conditions import Comparison, Junction, all_of, condition_sy
 from shapesafe.spec.sizes import Origin
 
 _MAX_WEIGHT: Final = 6
+_MAX_CONDITIONS: Final = 24
+"""More, as from `key in table`, take far longer to reason about than they are worth."""
 
 
 class Uncertainty(IntEnum):
@@ -62,7 +64,7 @@ def both(*truths: Truth) -> Truth:
         return False
     parts = tuple(truth for truth in truths if not isinstance(truth, bool))
     conditions = [part for part in parts if not isinstance(part, Flag)]
-    if len(conditions) == len(parts):
+    if len(conditions) == len(parts) <= _MAX_CONDITIONS:
         return all_of(*conditions)
     if len(parts) == 1:
         return parts[0]

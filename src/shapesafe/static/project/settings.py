@@ -24,6 +24,8 @@ class ProjectSettings:
     """The user's stubs: folders laid out as packages, or single `.pyi` files."""
     search_path: tuple[Path, ...] = ()
     """Where imports are looked for after the importing file's own project: `sys.path`, in short."""
+    arguments: tuple[str, ...] | None = None
+    """The checked script's own command line, if it was given."""
 
 
 def load_settings(folder: Path) -> ProjectSettings:

@@ -1,7 +1,9 @@
 """Decides which failures become findings, and keeps one for each fault."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Final, TypeAlias
 
 from shapesafe.spec.conditions import Condition, all_of, negate
@@ -72,6 +74,8 @@ class RunContext:
     """As for an `EntryPoint`."""
     errors: list[Finding] = field(default_factory=list)
     """The errors that this run, or one of its repeats, was the first to find."""
+    held: list[Callable[[], None]] = field(default_factory=list)
+    """Adds each finding from a provisional branch, unless a loop takes it back first."""
     dead_ends: tuple[frozenset[Test], ...] = ()
     """The turns on which the sizes of the premise have failed, and so reach no later line."""
 
@@ -130,9 +134,15 @@ class Reporter:
         turns = assumed.union(turn.test for turn in m.path.branches)
         earlier = self._failed_under.setdefault(draft.place.node, [])
         earlier.append((assumed, message))
-        if not assumed or _covers_all(earlier):
+        if not assumed and m.path.is_provisional:
+            self.run.held.append(partial(self._add_error, draft))
+        elif not assumed or _covers_all(earlier):
             self._add_error(draft)
-        elif m.path.is_vague or any(end <= turns for end in self.run.dead_ends):
+        elif (
+            m.path.is_vague
+            or m.path.is_provisional
+            or any(end <= turns for end in self.run.dead_ends)
+        ):
             return
         elif not isinstance(premise, Flag):
             sizes = all_of(
@@ -156,7 +166,7 @@ class Reporter:
     def unless(self, needs: Condition, code: Code, message: str) -> None:
         """Note that the operation in progress works only for sizes that meet the condition."""
         m = self._state
-        if m.modes.is_quiet or m.path.is_vague or m.path.is_suspect:
+        if m.modes.is_quiet or m.path.is_vague or m.path.is_suspect or m.path.is_provisional:
             return
         if draft := self._draft(code, message):
             self.run.undecided.append(_Requirement(draft, needs, m.path.facts))
@@ -170,6 +180,9 @@ class Reporter:
         if witness is None or (draft := self._draft(code, message)) is None:
             return False
         example = [f"for example with {self._example(witness)}"] if witness else []
+        if m.path.is_provisional:
+            self.run.held.append(partial(self._add_warning, draft, "", *example))
+            return False
         self._add_warning(draft, "", *example)
         return True
 
@@ -180,6 +193,8 @@ class Reporter:
 
     def finish_run(self) -> None:
         """Turn each undecided requirement for which some sizes fail into a warning."""
+        while self.run.held:
+            self.run.held.pop(0)()
         for undecided in self.run.undecided:
             draft, facts = undecided.draft, undecided.facts
             if (draft.place.node, draft.code) in self._warnings:
@@ -208,6 +223,7 @@ class Reporter:
         details = details_of(frame, facts, self.run.instance, m.log.called)
         if inner := _library_frame(m, frame):
             details.append(inner)
+        details += m.log.moments
         if (instance := self.run.instance) and instance.made:
             details.append(f"for {construction(instance, facts, source)}")
         return _Draft(Location(source, frame.node), code, message, tuple(details))

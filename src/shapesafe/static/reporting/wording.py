@@ -139,7 +139,7 @@ def subject_of(frame: Frame) -> str:
             return f"`{_SYMBOLS.get(type(op), 'in')}`"
         case ast.AugAssign(op=op):
             return f"`{_SYMBOLS[type(op)]}=`"
-        case ast.Subscript() | ast.Attribute():
+        case ast.Subscript() | ast.Attribute() | ast.Name():
             return f"`{code_text(source, frame.node)}`"
     return frame.function.name if frame.function else "this line"
 

@@ -89,6 +89,8 @@ def type_(
         return SOME_STR
     if isinstance(dtype, DType):
         return converted(call, tensor, dtype, tensor.device)
+    if isinstance(dtype, TensorValue):  # as `torch.FloatTensor` is passed on
+        return converted(call, tensor, dtype.dtype, dtype.device)
     return converted(call, tensor, None, None)
 
 

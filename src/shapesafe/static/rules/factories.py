@@ -37,6 +37,7 @@ from shapesafe.static.values import (
     INT64,
     UNKNOWN,
     Axes,
+    DeviceValue,
     DType,
     OpenShape,
     Shape,
@@ -47,29 +48,30 @@ from shapesafe.static.values import (
     shape_of,
 )
 
-_TYPED_CONSTRUCTORS: Final = {
-    "FloatTensor": "float32",
-    "DoubleTensor": "float64",
-    "HalfTensor": "float16",
-    "LongTensor": "int64",
-    "IntTensor": "int32",
-    "ByteTensor": "uint8",
-    "BoolTensor": "bool",
+LEGACY_TYPES: Final = {
+    f"{prefix}{name}Tensor": TensorValue((), DType.named(dtype), device, False)
+    for prefix, device in (("", CPU), ("cuda.", DeviceValue("cuda")))
+    for name, dtype in {
+        "Float": "float32",
+        "Double": "float64",
+        "Half": "float16",
+        "Long": "int64",
+        "Int": "int32",
+        "Byte": "uint8",
+        "Bool": "bool",
+    }.items()
 }
+"""The old constructors, such as `torch.cuda.FloatTensor`, each with a tensor of its type."""
 
-CheckOptions = dict[str, Value]
+Options = dict[str, Value]
 
 
-def made(
-    call: OperatorCall, shape: Shape, dtype: DType | None, options: CheckOptions
-) -> TensorValue:
+def made(call: OperatorCall, shape: Shape, dtype: DType | None, options: Options) -> TensorValue:
     """A new leaf, with this dtype unless the usual keywords say otherwise."""
     return _like(call, TensorValue(shape, dtype, call.default_device), shape, options)
 
 
-def _like(
-    call: OperatorCall, model: TensorValue, shape: Shape, options: CheckOptions
-) -> TensorValue:
+def _like(call: OperatorCall, model: TensorValue, shape: Shape, options: Options) -> TensorValue:
     if options.get("out") is not None:
         raise NotUnderstood
     dtype = read_dtype(options.get("dtype"), model.dtype)
@@ -150,7 +152,7 @@ def eye(call: OperatorCall, n: Value, m: Value = None, **options: Value) -> Valu
 @function("arange")
 def arange(call: OperatorCall, *args: Value, **options: Value) -> Value:
     names = ("end",) if len(args) == 1 and "end" not in options else ("start", "end", "step")
-    given: CheckOptions = {"start": 0, "step": 1, **options, **dict(zip(names, args, strict=False))}
+    given: Options = {"start": 0, "step": 1, **options, **dict(zip(names, args, strict=False))}
     limits = [given.get(name) for name in ("start", "end", "step")]
     kinds = {number_kind(limit) for limit in limits}
     dtype = call.default_dtype if float in kinds else None if None in kinds else INT64
@@ -289,10 +291,9 @@ def from_numpy(call: OperatorCall, ndarray: Value) -> Value:
     return TensorValue(array.shape, array.dtype, CPU, False)
 
 
-@function(" ".join(_TYPED_CONSTRUCTORS))
+@function(" ".join(LEGACY_TYPES))
 def typed_tensor(call: OperatorCall, *args: Value) -> Value:
-    dtype = DType.named(_TYPED_CONSTRUCTORS[short_name(call)])
-    return TensorValue(_legacy_shape(call, args), dtype, CPU, False)
+    return replace(LEGACY_TYPES[call.name.removeprefix("torch.")], shape=_legacy_shape(call, args))
 
 
 @function("Tensor")
@@ -310,6 +311,8 @@ def _legacy_shape(call: OperatorCall, args: tuple[Value, ...]) -> Shape:
     if len(args) != 1 or is_size(args[0]) or isinstance(args[0], TorchSize | OpenShape):
         return read_shape(call, *args) if args else (0,)
     if isinstance(args[0], list | TensorValue):
+        return _describe(call, args[0])[0]
+    if type(args[0]) is tuple and not all(map(is_size, args[0])):
         return _describe(call, args[0])[0]
     raise NotUnderstood
 

@@ -66,6 +66,8 @@ def set_item(call: OperatorCall, input: Value, index: Value, value: Value) -> Va
             if call.decide(equal(parts[0], 1)) is False:
                 break
             parts, spare = parts[1:], spare - 1  # torch drops leading axes of size 1
+        if spare > 0 and isinstance(parts[0], Axes):
+            parts = [parts[0], *parts[1:][max(spare - 1, 0) :]]
         require_expands(call, shape_of(parts), region, "a value")
         picks = any(isinstance(item, TensorValue) and item.rank for item in _items(index))
         may_be_cast = call.autocast is not None and all(

@@ -9,7 +9,7 @@ from shapesafe.static.objects.heap import MISSING, Conditional, Mutable
 from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, opposite, uncertainty_of
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import Join
-from shapesafe.static.state.paths import BranchTaken, PathCondition, merge_paths
+from shapesafe.static.state.paths import BranchTaken, PathCondition, is_vague, merge_paths
 from shapesafe.static.state.state import State, TorchModes
 from shapesafe.static.state.store import Changes, Mark
 from shapesafe.static.values import Value
@@ -68,13 +68,16 @@ def branch(
     truth: Truth,
     yes: Callable[[], Signal | None],
     no: Callable[[], Signal | None],
+    *,
+    suspect: bool = False,
+    provisional: bool = False,
 ) -> Signal | None:
     """Run an `if` statement."""
     verdict = m.path.decide(truth)
     if verdict is not None or isinstance(truth, bool):
         return yes() if verdict else no()
     base = m.path
-    arms = _run_arms(m, truth, yes, no, suspect=False)
+    arms = _run_arms(m, truth, yes, no, suspect, provisional)
     if len(arms) == 1:
         return _take(m, arms[0])
     first, second = arms
@@ -110,22 +113,28 @@ def rejoin(
 
 
 def _run_arms(
-    m: State, test: Test, yes: Callable[[], T], no: Callable[[], T], suspect: bool
+    m: State,
+    test: Test,
+    yes: Callable[[], T],
+    no: Callable[[], T],
+    suspect: bool,
+    provisional: bool = False,
 ) -> list[_Arm[T]]:
     """The arms that did not raise. If just one is left, the test was a guard."""
     base, frame = m.path, m.frame
     # Only a plain function checked on its own has no particular arguments or instance.
     is_particular = frame.depth > 0 or isinstance(frame.receiver, Instance)
     uncertainty = uncertainty_of(test)
+    provisional = provisional and uncertainty is Uncertainty.LOST
     suspect = (suspect and uncertainty is not Uncertainty.CHOSEN) or (
-        is_particular and uncertainty is Uncertainty.LOST
+        is_particular and uncertainty is Uncertainty.LOST and not provisional
     )
     m.fuel -= _SUSPECT_BRANCH_FUEL if base.is_suspect else _BRANCH_FUEL
     arms: list[_Arm[T]] = []
     raised = Raised()
     is_guard = True
     for side, action in ((test, yes), (opposite(test), no)):
-        path = None if isinstance(side, bool) else base.enter(side, suspect)
+        path = None if isinstance(side, bool) else base.enter(side, suspect, provisional)
         if path is None:
             continue
         left = {signal: len(exits.paths) for signal, exits in frame.exits.items()}
@@ -188,6 +197,8 @@ def _merge(m: State, base: PathCondition, test: Test, yes: _Arm[T], no: _Arm[T])
 def _after_partial_exit(merged: PathCondition, *arms: PathCondition) -> PathCondition:
     """Return the path after part of an arm has left: it is reached only under some test."""
     inner = [turn for arm in arms for turn in arm.branches[len(merged.branches) + 1 :]]
-    uncertainty = max(Uncertainty.DATA, *(uncertainty_of(turn.test) for turn in inner))
-    worst = BranchTaken(Flag(uncertainty), any(turn.suspect for turn in inner))
+    uncertainty = Uncertainty.LOST if any(map(is_vague, inner)) else Uncertainty.DATA
+    suspect = any(turn.suspect for turn in inner)
+    provisional = uncertainty is Uncertainty.DATA and any(turn.provisional for turn in inner)
+    worst = BranchTaken(Flag(uncertainty), suspect, provisional)
     return PathCondition(merged.facts, merged.flags, (*merged.branches, worst))

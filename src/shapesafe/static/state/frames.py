@@ -45,6 +45,7 @@ class Frame:
         "entered",
         "exits",
         "function",
+        "in_model",
         "in_try",
         "layers",
         "loops",
@@ -94,6 +95,8 @@ class Frame:
         self.outer_names: dict[str, VariableScope] | None = None
         """Where `global` and `nonlocal` names live."""
         self.reads_shapes = False
+        self.in_model: bool = parent.in_model if parent else False
+        """Whether a method of an `nn.Module` is running, here or in a caller."""
         self.in_try = False
         self.loops = 0
 

@@ -6,8 +6,17 @@ from typing import Final
 
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Size, opaque
-from shapesafe.static.objects.definitions import VariableScope
-from shapesafe.static.objects.heap import ITEMS, MISSING, REST, Conditional, Items, Mutable, Ratio
+from shapesafe.static.objects.definitions import Instance, VariableScope, array_type
+from shapesafe.static.objects.heap import (
+    ARRAY_TYPE,
+    ITEMS,
+    MISSING,
+    REST,
+    Conditional,
+    Items,
+    Mutable,
+    Ratio,
+)
 from shapesafe.static.objects.truths import (
     Flag,
     Test,
@@ -55,7 +64,7 @@ class Join:
         if yes is MISSING or no is MISSING:
             if target is self.m.replaced:
                 yes, no = (key if side is MISSING else side for side in (yes, no))
-            elif isinstance(target, VariableScope) or key is REST:
+            elif isinstance(target, VariableScope) or target is self.m.world or key is REST:
                 return no if yes is MISSING else yes
         if key is ITEMS and isinstance(yes, tuple | Many) and isinstance(no, tuple | Many):
             return self.items(yes, no)
@@ -77,6 +86,10 @@ class Join:
             return self._tensors(yes, no)
         if is_size(yes) and is_size(no):
             return self._size(yes, no)
+        if (one := array_type(yes)) and (other := array_type(no)) and isinstance(yes, Instance):
+            array = Instance(self.m.store.clock, yes.cls)
+            array.slots[ARRAY_TYPE] = self._tensors(one, other)
+            return array
         if isinstance(yes, _TRUTHS) and isinstance(no, _TRUTHS):
             return either(both(self.test, yes), both(opposite(self.test), no))
         if _is_float(yes) and _is_float(no):
@@ -123,6 +136,8 @@ class Join:
         if dtype != no.dtype:
             self._note_split()
             dtype = dtype and no.dtype and DType(dtype.members | no.dtype.members)
+        if not isinstance(self.test, Flag) and (dtype != yes.dtype or shape != yes.shape):
+            self.m.log.turning_points.append(self.test)
         joined = TensorValue(
             shape,
             dtype,

@@ -23,6 +23,8 @@ class BranchTaken(NamedTuple):
     test: Test
     suspect: bool
     """The arguments at hand may rule this branch out, for a reason that we cannot see."""
+    provisional: bool = False
+    """A script takes it at some time, so a failure counts if no later turn of a loop mends it."""
 
 
 @dataclass(slots=True)
@@ -72,10 +74,10 @@ class PathCondition:
             path = path and path.assume(part)
         return path
 
-    def enter(self, test: Test, suspect: bool) -> "PathCondition | None":
+    def enter(self, test: Test, suspect: bool, provisional: bool = False) -> "PathCondition | None":
         path = self.assume(test)
         return path and PathCondition(
-            path.facts, path.flags, (*self.branches, BranchTaken(test, suspect))
+            path.facts, path.flags, (*self.branches, BranchTaken(test, suspect, provisional))
         )
 
     def without_branch(self, index: int) -> "PathCondition":
@@ -91,7 +93,15 @@ class PathCondition:
     @property
     def is_vague(self) -> bool:
         """Whether it took a turn that no choice of sizes is known to take."""
-        return any(uncertainty_of(branch.test) is Uncertainty.LOST for branch in self.branches)
+        return any(map(is_vague, self.branches))
+
+    @property
+    def is_provisional(self) -> bool:
+        return any(branch.provisional for branch in self.branches)
+
+
+def is_vague(branch: BranchTaken) -> bool:
+    return not branch.provisional and uncertainty_of(branch.test) is Uncertainty.LOST
 
 
 def merge_paths(base: PathCondition, paths: Sequence[PathCondition]) -> PathCondition:

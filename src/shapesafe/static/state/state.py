@@ -25,6 +25,7 @@ from shapesafe.static.objects.heap import (
     Items,
     ListKind,
     ListValue,
+    Location,
     Mutable,
 )
 from shapesafe.static.objects.truths import Test, Truth
@@ -111,6 +112,8 @@ ANY_MODES: Final = Context((("grad_enabled", None), ("autocast", UNKNOWN)))
 class RunLog:
     """What one run from an entry point leaves to be looked at afterwards."""
 
+    is_script: bool = False
+    """Whether the run takes no input, as a file's top level does, so that all of it is seen."""
     definitions: list[Function | ClassValue] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     splits: dict[Test, None] = field(default_factory=dict)
@@ -125,6 +128,15 @@ class RunLog:
     """How often each function was called far down the stack, or each module on unknown inputs."""
     has_full_budget: bool = False
     """Whether the run has been given more fuel, for reaching an annotated file."""
+    backward_passes: int = 0
+    checkpoints: dict[tuple[str, Location], tuple[Any, ...]] = field(default_factory=dict)
+    """What each line saves or loads, to be compared when the script has ended."""
+    turning_points: list[Comparison | Junction] = field(default_factory=list)
+    """Tests of unknown numbers, such as a loop's counter, whose outcomes gave different types."""
+    in_shapes: set[Symbol] = field(default_factory=set)
+    """The unknown numbers that have been part of a tensor's shape, in a script."""
+    moments: tuple[str, ...] = ()
+    """Which particular turns of loops are running, in words."""
     has_loss: bool = False
     """Whether one of torch's loss functions ran with gradients on."""
     saved: dict[TensorValue, tuple[str, PathCondition]] = field(default_factory=dict)
@@ -171,6 +183,13 @@ class State:
         """For a function that was called under `no_grad` or autocast, the join of those modes."""
         self.replaced = Mutable(-(2**62), {})
         """Maps a tensor that was changed in place to what it is now."""
+        self.world = Mutable(-(2**62), {})
+        """What the program has done outside its own objects, such as the files that it wrote."""
+
+    @property
+    def is_in_script(self) -> bool:
+        """Whether the running code is a script's own, and neither a model's nor a library's."""
+        return self.log.is_script and self.frame.module.is_checked and not self.frame.in_model
 
     def settle(self, value: Value) -> Value:
         """Return the current value: after in-place changes, decided tests and lazy imports."""

@@ -1,5 +1,5 @@
 import torch
-from torch._shapesafe import require_rank
+from torch._shapesafe import is_script, require_rank
 from torch.nn import Module, Parameter, UninitializedParameter, functional as F
 from torch.nn.modules.lazy import LazyModuleMixin
 
@@ -48,7 +48,10 @@ class _BatchNorm(_NormBase):
 
     def forward(self, input):
         self._check_input_dim(input)
-        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+        # An annotation that allows a batch of one may mean it for eval mode alone.
+        training = is_script() and self.training
+        statistics = self.running_mean, self.running_var
+        return F.batch_norm(input, *statistics, self.weight, self.bias, training)
 
 class BatchNorm1d(_BatchNorm):
     def _check_input_dim(self, input):

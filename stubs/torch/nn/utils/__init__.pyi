@@ -1,16 +1,19 @@
 from torch import Tensor
-from torch._shapesafe import recomputed
+from torch._shapesafe import note_clipping, recomputed
 from torch.nn import Parameter
 
 from shapesafe import Float, NoGrad
 
-def clip_grad_norm_(
-    parameters, max_norm, norm_type=2.0, error_if_nonfinite=False, foreach=None
-) -> Float[Tensor, "", NoGrad]: ...
+def clip_grad_norm_(parameters, max_norm, norm_type=2.0, error_if_nonfinite=False, foreach=None):
+    note_clipping(max_norm)
+    return get_total_norm(())
+
 def get_total_norm(
     tensors, norm_type=2.0, error_if_nonfinite=False, foreach=None
 ) -> Float[Tensor, "", NoGrad]: ...
-def clip_grad_value_(parameters, clip_value, foreach=None) -> None: ...
+def clip_grad_value_(parameters, clip_value, foreach=None):
+    note_clipping(clip_value)
+
 def clip_grads_with_norm_(parameters, max_norm, total_norm, foreach=None) -> None: ...
 def parameters_to_vector(parameters) -> Float[Tensor, "_"]: ...
 def vector_to_parameters(vec, parameters):

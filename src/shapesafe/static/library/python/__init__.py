@@ -1,7 +1,6 @@
 """The built-ins and the standard library. Importing this registers their natives."""
 
 from shapesafe.static.library.python import (  # noqa: F401
-    arrays,
     containers,
     dicts,
     introspection,

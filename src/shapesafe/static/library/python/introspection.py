@@ -224,6 +224,6 @@ def reveal_type(m: AbstractMachine, value: Value) -> Value:
     return value
 
 
-@native("builtins", "print id hash open help breakpoint", spread=True)
+@native("builtins", "print id hash help breakpoint", spread=True)
 def harmless(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return UNKNOWN

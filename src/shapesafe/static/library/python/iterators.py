@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from shapesafe.spec.conditions import at_least
 from shapesafe.spec.sizes import opaque
+from shapesafe.static.language.arguments import has_spread
 from shapesafe.static.language.arithmetic import binary, concatenate
 from shapesafe.static.language.iteration import entries
 from shapesafe.static.language.truth import truth
@@ -22,6 +24,7 @@ from shapesafe.static.objects.heap import (
     Spread,
 )
 from shapesafe.static.objects.truths import both, either, lost
+from shapesafe.static.state.aliases import escape
 from shapesafe.static.state.branching import choose, each_option
 from shapesafe.static.state.join import Join, elements, summarise
 from shapesafe.static.state.summaries import element_of
@@ -83,6 +86,9 @@ def take_next(m: AbstractMachine, iterator: Value, default: Value = MISSING) -> 
     if isinstance(iterator, ListValue) and isinstance(items, tuple) and items:
         m.store.write(iterator, ITEMS, items[1:])
         return m.settle(items[0])
+    if isinstance(iterator, ListValue) and isinstance(items, Many) and items.turns:
+        m.store.write(iterator, ITEMS, Many(items.element))
+        return items.turns[0]
     m.possible_raises += 1
     if isinstance(items, tuple):
         return UNKNOWN if default is MISSING else default
@@ -93,12 +99,26 @@ def take_next(m: AbstractMachine, iterator: Value, default: Value = MISSING) -> 
 def numbered(m: AbstractMachine, iterable: Value, start: Value = 0) -> Value:
     items = m.iterate(iterable)
     if isinstance(items, Many):
-        return Many((opaque(0 if start in (0, 1) else None), items.element), items.length)
+        turns = None
+        if items.turns and type(start) is int and start >= 0:
+            first, middle, last = items.turns
+            end = start + items.length - 1 if items.length else opaque(start)
+            turns = (
+                (start, first),
+                (opaque(start + 1), middle),
+                None if last is None else (end, last),
+            )
+        return Many((opaque(0 if start in (0, 1) else None), items.element), items.length, turns)
     return _iterator(m, tuple((binary(m, "add", start, i), item) for i, item in enumerate(items)))
 
 
-@native("builtins", "zip")
+@native("builtins", "zip", spread=True)
 def zipped(m: AbstractMachine, *iterables: Value, strict: Value = False) -> Value:
+    match iterables:
+        case [Spread(element=tuple() as row, length=length)]:  # as a `collate_fn` takes its columns
+            return _iterator(m, tuple(Many(item, length) for item in row))
+    if has_spread(iterables):
+        return Many(escape(m, *iterables))
     return _iterator(m, _zip(m, [m.iterate(iterable) for iterable in iterables]))
 
 
@@ -114,7 +134,7 @@ def _zip(m: AbstractMachine, columns: list[Items]) -> Items:
 @native("builtins", "reversed")
 def backwards(m: AbstractMachine, sequence: Value) -> Value:
     items = m.iterate(sequence)
-    return _iterator(m, items[::-1] if isinstance(items, tuple) else items)
+    return _iterator(m, items[::-1] if isinstance(items, tuple) else replace(items, turns=None))
 
 
 def _apply(m: AbstractMachine, items: Items, action: Callable[[Value], Value]) -> Items:
@@ -221,6 +241,11 @@ def repeated(m: AbstractMachine, item: Value, times: Value = None) -> Value:
     if isinstance(times, int) and times <= MAX_ITEMS:
         return _iterator(m, (item,) * max(times, 0))
     return summarise(m, [item])
+
+
+@native("itertools", "cycle")
+def cycled(m: AbstractMachine, iterable: Value) -> Value:
+    return _iterator(m, summarise(m, elements(m.iterate(iterable))))
 
 
 @native("itertools", "chain")

@@ -13,6 +13,7 @@ from shapesafe.static.language.truth import compare, truth
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native
 from shapesafe.static.machine.operators import call_operator
+from shapesafe.static.objects.definitions import array_type
 from shapesafe.static.objects.heap import MISSING, Conditional, ListValue, Ratio
 from shapesafe.static.reporting.observations import has_known_shape
 from shapesafe.static.state.branching import choose, each_option
@@ -108,6 +109,8 @@ def round_number(m: AbstractMachine, number: Value, ndigits: Value = None) -> Va
 def absolute(m: AbstractMachine, value: Value) -> Value:
     if isinstance(value, TensorValue):
         return call_operator(m, "torch.abs", (value,), {})
+    if array_type(value):
+        return m.call_method(value, "copy")
     if isinstance(value, Polynomial):
         return m.path.facts.simplify(maximum(value, -value))
     return abs(value) if isinstance(value, int | float | complex) else UNKNOWN

@@ -261,6 +261,7 @@ def _copy(m: AbstractMachine, value: Value, done: dict[int, Value], deep: bool) 
             duplicate = m.new_list((), value.kind)
         case DictValue():
             duplicate = m.new_dict({})
+            duplicate.has_attributes = value.has_attributes
         case Instance() if any(value.cls.find(name) is not MISSING for name in _COPY_HOOKS):
             return UNKNOWN
         case Instance() if value.cls.record != "enum":

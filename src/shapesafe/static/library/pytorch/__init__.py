@@ -2,10 +2,12 @@
 
 from shapesafe.static.library.pytorch import (  # noqa: F401
     autograd,
+    checkpoints,
     containers,
     data,
     joining,
     modes,
     module,
+    optimizers,
     tensors,
 )

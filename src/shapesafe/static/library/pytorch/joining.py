@@ -36,3 +36,18 @@ def stack(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
 @native("torch", "cat concat concatenate")
 def cat(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return _join(m, "torch.cat", args, kwargs)
+
+
+@native("torch.nn.utils.rnn", "pad_sequence")
+def pad_sequence(m: AbstractMachine, sequences: Value, *args: Value, **kwargs: Value) -> Value:
+    name = "torch.nn.utils.rnn.pad_sequence"
+    items = sequences.items if isinstance(sequences, ListValue) else sequences
+    if not (isinstance(items, Many) and isinstance(items.element, TensorValue)):
+        return call_operator(m, name, (sequences, *args), kwargs)
+    one = call_operator(m, name, ((element_of(items),), *args), kwargs)
+    batch_first = args[0] if args else kwargs.get("batch_first", False)
+    if not (isinstance(one, TensorValue) and one.sizes and isinstance(batch_first, bool)):
+        return UNKNOWN
+    sizes = list(one.sizes)
+    sizes[not batch_first] = items.length or opaque(1)
+    return replace(one, shape=tuple(sizes))

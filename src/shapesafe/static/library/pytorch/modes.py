@@ -7,19 +7,19 @@ from shapesafe.static.language.failures import reject
 from shapesafe.static.language.handlers import assume
 from shapesafe.static.library.python.standard import transparent, unchanged
 from shapesafe.static.machine.interface import AbstractMachine
-from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.natives import Native, native
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import MORE
 from shapesafe.static.objects.definitions import Context, Function
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.objects.truths import lost
+from shapesafe.static.project.scenario import GPU
 from shapesafe.static.rules.arguments import read_device
-from shapesafe.static.values import FLOATING, UNKNOWN, DType, Value
+from shapesafe.static.values import FLOATING, UNKNOWN, DeviceValue, DType, Value
 
 native("torch.jit", "script export unused ignore interface script_if_tracing _overload_method")(
     transparent
 )
-native("torch", "compile")(transparent)
 native("torch.compiler", "disable allow_in_graph")(transparent)
 native("torch._dynamo", "disable")(transparent)
 native("torch.fx", "wrap")(unchanged)
@@ -79,15 +79,39 @@ def autocast(
     is_on = None if MORE in options else m.path.decide(m.truth(enabled))
     if is_on is False:
         return Context((("autocast", None),))
+    if dtype is None and device_type == "cuda" and m.modes.autocast is None:
+        dtype = DType.named("float16")
     return Context((("autocast", dtype if is_on and isinstance(dtype, DType) else UNKNOWN),))
 
 
-@native("torch.cuda.amp", "autocast", spread=True)
-@native("torch.cpu.amp", "autocast", spread=True)
-def device_autocast(
-    m: AbstractMachine, enabled: Value = True, dtype: Value = None, **options: Value
-) -> Value:
-    return autocast(m, None, dtype, enabled, **options)
+def _autocast_on(device_type: str) -> Native:
+    return lambda m, enabled=True, dtype=None, **options: autocast(
+        m, device_type, dtype, enabled, **options
+    )
+
+
+for _kind in ("cuda", "cpu"):
+    native(f"torch.{_kind}.amp", "autocast", spread=True)(_autocast_on(_kind))
+
+
+def has_gpu(m: AbstractMachine) -> bool:
+    """A file with annotations is checked for any device, and any other as if it ran on a GPU."""
+    return not m.main.index.uses_shapes and m.scenario.assume(GPU)
+
+
+@native(("torch.cuda", "torch.accelerator"), "is_available")
+def is_available(m: AbstractMachine) -> Value:
+    return has_gpu(m) or UNKNOWN
+
+
+@native(("torch.backends.mps", "torch.mps", "torch.xpu"), "is_available")
+def is_other_available(m: AbstractMachine) -> Value:
+    return False if has_gpu(m) else UNKNOWN
+
+
+@native("torch.accelerator", "current_accelerator")
+def accelerator(m: AbstractMachine, check_available: Value = False) -> Value:
+    return DeviceValue("cuda") if has_gpu(m) else UNKNOWN
 
 
 @native("torch", "set_default_dtype")
@@ -166,3 +190,8 @@ def checkpoint_sequential(
 @native("torch.cuda", "device stream", spread=True)
 def no_effect(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:
     return Context()
+
+
+@native("torch._shapesafe", "is_script")
+def is_script(m: AbstractMachine) -> Value:
+    return m.log.is_script

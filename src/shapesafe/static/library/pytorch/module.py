@@ -30,7 +30,7 @@ from shapesafe.static.objects.truths import lost
 from shapesafe.static.project.effects import effects_of, root_name
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.rules.arguments import read_device
-from shapesafe.static.state.aliases import escape, forget_tensor
+from shapesafe.static.state.aliases import escape
 from shapesafe.static.state.join import cover, summarise
 from shapesafe.static.values import (
     FLOATING,
@@ -146,7 +146,7 @@ def register_buffer(
     if isinstance(tensor, TensorValue):
         tensor = replace(tensor, device=movable(tensor.device))
     if isinstance(module, Instance) and isinstance(name, str):
-        m.store.write(module, (BUFFER, name), True)
+        m.store.write(module, (BUFFER, name), persistent)
     return set_attribute(m, module, name, tensor)
 
 
@@ -333,26 +333,10 @@ for _method, _dtype in {
     NATIVES[f"{MODULE}.{_method}"] = _caster(_dtype)
 
 
-@native(MODULE, "load_state_dict", spread=True)
-def load_state_dict(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
-    """With `assign`, the module takes the given tensors, whatever their dtype and device."""
-    assigns = args[2] if len(args) > 2 else kwargs.get("assign", kwargs.get(MORE, False))
-    if assigns is not False and isinstance(module, Instance):
-        for tensor in movable_tensors(m, module):
-            forget_tensor(m, tensor, ["dtype", "device"])
-    return UNKNOWN
-
-
-@native(MODULE, "state_dict", spread=True)
-def state_dict(m: AbstractMachine, module: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return escape(m, module) if kwargs.get("keep_vars") else UNKNOWN
-
-
 @native(
     MODULE,
     """zero_grad extra_repr share_memory compile register_backward_hook
-    register_full_backward_hook register_full_backward_pre_hook register_state_dict_pre_hook
-    register_load_state_dict_pre_hook register_load_state_dict_post_hook""",
+    register_full_backward_hook register_full_backward_pre_hook""",
     spread=True,
 )
 def harmless(m: AbstractMachine, /, *args: Value, **kwargs: Value) -> Value:

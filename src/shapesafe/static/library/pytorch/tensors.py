@@ -204,6 +204,7 @@ def to_list(m: AbstractMachine, tensor: Value) -> Value:
 def backward(
     m: AbstractMachine, tensor: Value, gradient: Value = None, *args: Value, **kwargs: Value
 ) -> None:
+    m.log.backward_passes += 1
     if isinstance(tensor, TensorValue):
         require_loss(m, tensor, is_scalar=gradient is None)
 
@@ -216,22 +217,6 @@ def require_loss(m: AbstractMachine, loss: TensorValue, is_scalar: bool = True) 
         if loss.requires_grad is False:
             cause = "this one is detached, or was computed under no_grad or from no parameter"
             site.fail("grad", f"{site.subject} needs a loss that requires a gradient, but {cause}")
-
-
-@native(_TENSOR, "numpy")
-def to_numpy(m: AbstractMachine, tensor: Value, *, force: Value = False) -> Value:
-    if not isinstance(tensor, TensorValue) or force is not False:
-        return UNKNOWN
-    site, where = CallSite(m, "torch.Tensor.numpy"), tensor.device
-    if where and where.kind != "cpu":
-        message = f"{site.subject} works only on the CPU, not on {where}; call .cpu() first"
-        if where.kind:
-            m.reporter.error("device", message)
-        else:
-            site.warn("device", message)
-    elif tensor.requires_grad and m.modes.grad_enabled:
-        site.warn("grad", f"{site.subject} works only without gradients; call .detach() first")
-    return UNKNOWN
 
 
 @native("torch", "device")

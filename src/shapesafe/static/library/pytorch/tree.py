@@ -10,7 +10,7 @@ from shapesafe.static.state.state import State
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 BUFFER: Final = "<buffer>"
-"""`(BUFFER, name)` is a key of an instance that has registered such a buffer."""
+"""`(BUFFER, name)` is a key of an instance that has such a buffer, and holds `persistent`."""
 CHILD: Final = "<child>"
 """Likewise for a name given to `add_module`, which is a child even if we do not know its value."""
 UNNAMED: Final = Marker("unnamed")

@@ -82,6 +82,8 @@ def batch_norm(
     x, rows = read_input(call, input), _tensors(running_mean, running_var, weight, bias)
     if not is_empty(x):
         _one_each(call, x, _channels(call, x), rows)
+    if training is True and x.sizes:
+        _require_spread(call, x, product([x.sizes[0], *x.sizes[2:]]), "per channel in training")
     return _result(call, x, rows)
 
 

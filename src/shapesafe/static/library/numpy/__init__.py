@@ -1,0 +1,3 @@
+"""NumPy's arrays. Importing this registers their natives."""
+
+from shapesafe.static.library.numpy import conversions, factories, files, operations  # noqa: F401

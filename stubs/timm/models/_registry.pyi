@@ -1,0 +1,5 @@
+def register_model(fn):
+    return fn
+
+def generate_default_cfgs(cfgs):
+    return cfgs

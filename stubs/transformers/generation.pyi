@@ -1,0 +1,5 @@
+from torch._shapesafe import Unlisted
+
+class GenerationMixin:
+    def generate(self, *args, **kwargs):
+        return Unlisted()

@@ -1,0 +1,3 @@
+from transformers.integrations import use_kernelized_func
+
+force_accelerate_hooks = use_kernelized_func

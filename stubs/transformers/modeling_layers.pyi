@@ -1,0 +1,4 @@
+from torch.nn import Module
+
+class GradientCheckpointingLayer(Module):
+    gradient_checkpointing = False
