@@ -47,7 +47,8 @@ def owner_of(file: str) -> Owner:
         return Owner.DRIVER
     if file.startswith((*_FRAMEWORKS, *_GENERATED)):
         return Owner.FRAMEWORK
-    if {"site-packages", "dist-packages"} & set(file.split(os.sep)):
+    is_cython = file.endswith((".pyx", ".pxd", ".pxi")) and not os.path.isabs(file)
+    if is_cython or {"site-packages", "dist-packages"} & set(file.split(os.sep)):
         return Owner.LIBRARY
     return Owner.FRAMEWORK if file.startswith(sysconfig.get_path("stdlib")) else Owner.USER
 

@@ -138,7 +138,7 @@ def test_memory_grows_with_what_skipped_steps_keep(run):
     assert report.peak_memory_bytes == pytest.approx(10_000 << 20, rel=0.01)
 
 
-@pytest.mark.parametrize("seed", [2, 13, 33, 50, 54, 77, *range(100, 106)])
+@pytest.mark.parametrize("seed", [2, 13, 33, 50, 54, 77, 1521, *range(100, 106)])
 def test_generated_scripts_get_no_false_error(forks, seed):
     outcome, report = judge(forks, seed)
     assert outcome != "FALSE ERROR", report.findings

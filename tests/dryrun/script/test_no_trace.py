@@ -1,9 +1,12 @@
+import os
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from shapesafe.dryrun.script.sandbox import overlay
 from shapesafe.dryrun.script.sandbox.landlock import version
 
 needs_landlock = pytest.mark.skipif(not version(), reason="needs Linux's Landlock")
@@ -114,3 +117,20 @@ def test_native_code_that_misses_a_redirected_file_proves_nothing(run, name, fin
             return torch.from_file("{name}", size=4)  # {finding}
         load()
     """)
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_files_in_shared_memory_stay_as_they_were(run):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder, "best.pt").write_text("real")
+        run(f"torch.save(X, '{folder}/best.pt'); torch.load('{folder}/best.pt'); X.share_memory_()")
+        assert Path(folder, "best.pt").read_text() == "real"
+
+
+def test_a_folder_that_the_user_may_not_write_to_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(overlay, "access", lambda path, mode: path != str(tmp_path / "theirs"))
+    (tmp_path / "theirs").mkdir()
+    view = overlay.Overlay(str(tmp_path / "scratch"), ())
+    assert view.for_writing(str(tmp_path / "best.pt"), False).startswith(str(tmp_path / "scratch"))
+    with pytest.raises(PermissionError):
+        view.for_writing(str(tmp_path / "theirs" / "best.pt"), False)

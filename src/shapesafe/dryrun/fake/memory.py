@@ -87,8 +87,11 @@ class Block:
     """Whether `values` are only plausible ones."""
     bounds: tuple[int, int] | None = None
     """The least and the greatest value that integers without `values` can have."""
+    extremes: tuple[float, float] | None = None
+    """The least and the greatest value that floats without `values` do have."""
     sums_to_one: bool = False
     """Whether it holds probabilities."""
+    is_log_softmax: bool = False
     has_made_up_size: bool = False
     """Whether the size of an axis follows from values that the run does not have."""
     repeats: "Repeats | None" = None

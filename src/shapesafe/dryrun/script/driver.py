@@ -62,6 +62,9 @@ from shapesafe.torch_compat import scripts
 
 _SECONDS_FOR_SKIPPED_SAMPLES: Final = 5.0
 _ARGUMENT_PARSERS: Final = ("argparse", "optparse", "click", "typer", "fire", "tyro", "absl")
+_FILE_TESTS: Final = frozenset(
+    {"exists", "isfile", "isdir", "is_file", "is_dir", "getsize", "stat"}
+)
 _SHAPE_ANNOTATIONS: Final = frozenset({"jaxtyping", "shapesafe"})
 
 
@@ -86,7 +89,7 @@ class ScriptRun:
         self.recorder = Recorder(job, self._session)
         self._stack = ExitStack()
         self._findings: list[Finding] = []
-        self._checks_annotations = self._has_started_child = False
+        self._checks_annotations = False
         self._home = Site(compile("", self._target.path, "exec"), -1)
         # The patches are never undone: the script's threads and exit handlers still need them.
         self._session.patches = self._patches()
@@ -131,10 +134,9 @@ class ScriptRun:
 
     def _patches(self) -> Table:
         session, files = self._session, self._sandbox.files
+        gpus = [*cuda.rows(session, session.gpu_model), *parallel.ROWS]
         return {
-            "cuda": [*cuda.rows(session, session.gpu_model), *parallel.ROWS]
-            if session.gpus
-            else [],
+            "cuda": [cuda.NO_REAL_GPUS, *(gpus if session.gpus else ())],
             "loading": [*saving.rows(session, files), *exporting.ROWS],
             "real operators": [lambda session: scripts.not_faking()],
             "tensors": tensors.ROWS,
@@ -155,6 +157,7 @@ class ScriptRun:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
         children.on_start, children.on_refused_write = self._note_child, self._note_refused_write
         self._sandbox.files.on_reading_back = self._note_reading_back
+        self._sandbox.files.on_missing = self._note_missing
         self._sandbox.files.may_have_skipped = lambda is_later: (
             any(loop.skips for loop in progress.loops) if is_later else progress.has_skipped
         )
@@ -171,14 +174,13 @@ class ScriptRun:
             self._stack.enter_context(self._session.listening(Annotations(self._session)))
         return code
 
-    def _note_child(self, command: object) -> None:
-        if not self._is_users(frame_outside_torch().f_code.co_filename):
-            return
-        if not is_stood_in(command):
-            self._has_started_child = True
-        elif (site := current_site()) is not None:
+    def _note_child(self, command: object) -> bool:
+        """Returns whether the user's own code has started it."""
+        is_users = self._is_users(frame_outside_torch().f_code.co_filename)
+        if is_users and is_stood_in(command) and (site := current_site()) is not None:
             names = self._progress.program.results_at(site.file, site.line)
             self._progress.uncertainty.add(names, STOOD_IN)
+        return is_users
 
     def _note_reading_back(self) -> None:
         """A log or a folder of checkpoints lacks what the skipped iterations would have added."""
@@ -187,6 +189,11 @@ class ScriptRun:
         self._ranks.note_reading_back()
         if self._progress.has_skipped and (site := current_site()) is not None:
             names = self._progress.program.results_at(site.file, site.line)
+            self._progress.uncertainty.add(names, NOT_WRITTEN)
+
+    def _note_missing(self) -> None:
+        if (site := current_site()) is not None:
+            names = self._progress.program.results_at(site.file, site.line) & _FILE_TESTS
             self._progress.uncertainty.add(names, NOT_WRITTEN)
 
     def _note_refused_write(self) -> None:
@@ -232,14 +239,15 @@ class ScriptRun:
             self._add(*shortage, [])
             return
         sandbox, progress = self._sandbox, self._progress
-        has_lost_files = self._has_started_child or self._target.has_skipped_magic
         limits = Limits(
             refuses_writes=sandbox.has_kernel_guard,
             network=sandbox.network,
             files=sandbox.files,
-            has_lost_files=has_lost_files,
+            has_lost_files=sandbox.children.may_have_lost_files,
             lacks_ranks=self._ranks.lacks_ranks,
-            may_lack_a_file=progress.uncertainty.may_lack_a_file(),
+            never_called=progress.uncertainty.never_called(),
+            has_skipped=progress.has_skipped,
+            has_skipped_magic=self._target.has_skipped_magic,
         )
         if os.environ.get("SHAPESAFE_TRACEBACK"):
             traceback.print_exception(error)

@@ -15,13 +15,14 @@ from shapesafe.dryrun.script.loops.loop import Loop
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.source.branches import Ending
 from shapesafe.dryrun.script.source.program import Condition, Derivation
-from shapesafe.dryrun.script.steering import steer
+from shapesafe.dryrun.script.steering import exhaust_patience, is_at_the_end, steer
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.uncertainty import STEERED
 
 _COUNTERS: Final = frozenset({int, float, np.int64, np.int32, np.float64})
 _MILESTONES: Final = frozenset({list, tuple, set, frozenset, dict, range})
+_CLOCKS: Final = frozenset({"time", "monotonic", "perf_counter", "now"})
 _TRUTHS: Final = frozenset({bool, np.bool_})
 
 
@@ -52,13 +53,25 @@ class Hooks:
         branch, progress = condition.branch, self._progress
         if is_steered := is_made_up and condition.can_steer and get_ident() == self._thread:
             truth = steer(branch, progress.loops, progress.uncertainty) != condition.is_negated
+        elif is_steered := self._tests_patience_at_the_end(condition):
+            outcome = exhaust_patience(branch, truth != condition.is_negated, progress.uncertainty)
+            truth = outcome != condition.is_negated
         elif branch.loop is not None and progress.loops and self._ends_stuck_loop(condition):
             progress.uncertainty.add(condition.reads, STEERED)
             truth = (branch.true.ending is Ending.LEAVES_LOOP) != condition.is_negated
         branch.side(truth != condition.is_negated).taken = True
+        if progress.loops and branch.is_users and not (is_steered or progress.is_loading):
+            progress.decided[condition] = progress.tick
         if progress.on_decision is not None:
             progress.on_decision(condition, truth, is_steered)
         return truth
+
+    def _tests_patience_at_the_end(self, condition: Condition) -> bool:
+        progress = self._progress
+        if progress.uncertainty.patience.isdisjoint(condition.reads) or get_ident() != self._thread:
+            return False
+        is_plain = condition.is_comparison and condition.can_steer and condition.branch.is_users
+        return is_plain and is_at_the_end(progress.loops)
 
     def _ends_stuck_loop(self, condition: Condition) -> bool:
         """As `if reward > goal: break` does, where the reward follows from made-up actions."""
@@ -66,7 +79,7 @@ class Hooks:
         if not (loop.is_stuck and loop.number == branch.loop and branch.is_exit):
             return False
         changing = self._program.loops[loop.number].assigned | self._program.dataflow.carried
-        return condition.can_steer and bool(condition.reads & changing)
+        return condition.can_steer and bool(condition.reads & (changing | _CLOCKS))
 
     def derive(self, number: int, before: tuple[int, int], value: Any) -> Any:
         """Mark a result as made up if it is. `before` is `counts` from before it was evaluated."""

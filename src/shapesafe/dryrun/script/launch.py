@@ -25,7 +25,6 @@ GRACE_SECONDS: Final = 3.0
 _HEADING: Final = "shapesafe: the script's own output is marked with ~. Its numbers are made up.\n"
 _FRAME: Final = re.compile(r'File "(.+)", line (\d+) in ')
 _ENVIRONMENT: Final = {
-    "CUDA_VISIBLE_DEVICES": "",
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
     "MPLBACKEND": "agg",
@@ -106,7 +105,7 @@ def _scratch(path: str | Path) -> str:
 
 def _environment(job: Job) -> Mapping[str, str]:
     (temporary := Path(job.folder, "tmp")).mkdir()
-    folders = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+    folders = dict.fromkeys(("TMPDIR", "TEMP", "TMP", "JOBLIB_TEMP_FOLDER"), str(temporary))
     return {**os.environ, **_ENVIRONMENT, **folders}
 
 

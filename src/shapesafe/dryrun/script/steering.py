@@ -17,6 +17,7 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
         if branch.is_users:
             uncertainty.steered.append(branch)
             uncertainty.add(branch.grown, STEERED)
+            uncertainty.patience |= _patience(branch)
     loop = loops[-1] if loops else None
     for outcome in (True, False):
         if branch.side(outcome).ending is Ending.STOPS:
@@ -25,6 +26,8 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
         if branch.side(outcome).ending is Ending.LEAVES_LOOP:
             return outcome == _should_leave(loop, branch)
     usual = _usual_outcome(branch)
+    if is_at_the_end(loops) and _patience(branch) and branch.side(usual).taken:
+        return not usual  # A test of the count may lie on that side.
     for outcome in (usual, not usual):
         if not branch.side(outcome).taken:
             return outcome
@@ -33,6 +36,24 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
     if endless is not None and endless.turns > _TURNS_OF_EACH_HABIT:
         return usual != bool((endless.turns // _TURNS_OF_EACH_HABIT).bit_length() % 2)
     return usual
+
+
+def is_at_the_end(loops: list[Loop]) -> bool:
+    return bool(loops) and all(loop.is_last for loop in loops)
+
+
+def exhaust_patience(branch: Branch, truth: bool, uncertainty: Uncertainty) -> bool:
+    """In the last iteration, take the side of `if waited >= patience` that has not run."""
+    other = branch.side(not truth)
+    if other.taken or other.ending is Ending.STOPS:
+        return truth
+    uncertainty.add(branch.grown | branch.grown_after, STEERED)
+    return not truth
+
+
+def _patience(branch: Branch) -> frozenset[str]:
+    pairs = (branch.true, branch.false), (branch.false, branch.true)
+    return frozenset().union(*(a.grown & (b.assigned - b.grown) for a, b in pairs if a.counts))
 
 
 def _should_leave(loop: Loop | None, branch: Branch) -> bool:

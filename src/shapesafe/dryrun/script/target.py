@@ -4,6 +4,7 @@ import builtins
 import importlib.util
 import linecache
 import os
+import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
@@ -11,10 +12,13 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Self
 
+from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.script.options import RunError, RunOptions
 from shapesafe.static.project.notebooks import NotebookError, read_cells
 
 Compile = Callable[[str | bytes, str], CodeType]
+_WITH_EFFECT = re.compile(r"\s*(\w+\s*=\s*)?(!|%(cd|run|env|pip|conda|store|%bash|%sh)\b)")
+_WRITE_FILE = re.compile(r"%%(?:write)?file +(?P<appends>-a +)?(?P<name>\S+) *\n(?P<text>.*)", re.S)
 
 
 class _Shell:
@@ -84,14 +88,21 @@ class Target:
         for cell in cells:
             file = f"{self.path}:cell {cell.number}"
             self.cells[file] = cell.number
-            self.has_skipped_magic |= any(map(_may_make_files, cell.lines))
+            if match := _WRITE_FILE.match("\n".join(cell.lines).lstrip()):
+                with open(match["name"], "a" if match["appends"] else "w", encoding="utf-8") as out:
+                    out.write(f"{match['text']}\n")
+                continue
+            self.has_skipped_magic |= any(map(_has_effect, cell.lines))
             linecache.cache[file] = 0, None, [f"{line}\n" for line in cell.lines], file
-            exec(compile_source("\n".join(cell.code), file), names)
+            try:
+                code = compile_source("\n".join(cell.code), file)
+            except SyntaxError as error:
+                if "outside" in error.msg and re.search("await|async", error.msg):
+                    raise Undecidable(f"cell {cell.number} needs Jupyter's event loop") from None
+                raise
+            exec(code, names)
 
 
-def _may_make_files(line: str) -> bool:
-    words = line.strip()
-    return (
-        words.startswith(("!", "%cd", "%run", "%%writefile", "%%bash", "%%sh"))
-        and "pip" not in words
-    )
+def _has_effect(line: str) -> bool:
+    """Whether it is a magic that makes a file, a variable or a package."""
+    return _WITH_EFFECT.match(line) is not None

@@ -117,7 +117,9 @@ class Counter:
 
     def is_unforeseen(self, start: int, stop: int) -> bool:
         """Whether its outcome may change in these iterations, other than by a known period."""
-        if len(self.points) < 2 or self.period is not None:
+        if len(self.points) < 2:
+            return bool(self.known_slope)
+        if self.period is not None:
             return False
         if (slope := self.slope) is None or not self.is_even:
             return True

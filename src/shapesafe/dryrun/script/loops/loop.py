@@ -11,11 +11,13 @@ from shapesafe.dryrun.script.loops.items import Items
 from shapesafe.dryrun.script.loops.loop_counters import LoopCounters
 from shapesafe.dryrun.script.loops.memory import MEMORY, KeptMemory
 from shapesafe.dryrun.script.loops.progress import Batches, Progress
-from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state
+from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state, is_keyed_by_data
 from shapesafe.dryrun.script.uncertainty import SKIPPED
 
 _STEPS: Final = 0
 """Among the slots, the count of optimizer steps."""
+_OPTIMIZER_STATE: Final = frozenset({"param_groups", "get_last_lr", "state"})
+"""The ways to the learning rate and to the moments, which a skip leaves as they are."""
 _SHORTEST_SKIP: Final = 2
 _SAMPLES_NEEDED: Final = 2
 _UNTRAINED_ALLOWANCE: Final = 3
@@ -148,7 +150,10 @@ class Loop:
         self.is_stuck = is_long and self.is_endless and self._spent > progress.allowance
         if self.is_last or (self._items is not None and self._items.is_exhausted):
             return  # A short last batch says nothing of the others.
-        if not ((factor := self._reluctance()) and self._is_worth(progress.allowance * factor)):
+        if not (
+            (factor := self._allowances_to_save())
+            and self._would_exceed(progress.allowance * factor)
+        ):
             self._measures = None
             return
         slots = find_state(self._frame, progress)
@@ -165,7 +170,7 @@ class Loop:
             self._skip(growth, slots)
         self._positions = {id(batches): batches.position for batches in progress.batches}
 
-    def _reluctance(self) -> int | None:
+    def _allowances_to_save(self) -> int | None:
         """How many allowances a skip must save, by what the iteration did. None forbids it."""
         done = self._progress.activity.since(self._activity)
         is_repeat = done.callees in self._callees or not self._callees
@@ -187,7 +192,7 @@ class Loop:
     def _spent(self) -> int:
         return self._progress.work - self._first_work
 
-    def _is_worth(self, allowance: int) -> bool:
+    def _would_exceed(self, allowance: int) -> bool:
         """Whether running every iteration would take the run past this much work."""
         remaining = self._expected_remaining()
         if remaining is not None and remaining <= _SHORTEST_SKIP:
@@ -229,7 +234,8 @@ class Loop:
                 yield period.next_from(start)
         yield from self._counters.changes(start, self._is_frameworks)
         for batches, stride in self._drawn_in_body():
-            if batches.remaining is not None and not batches.has_ended_before:
+            # What follows its end must run too: a new iterator, or a StopIteration.
+            if batches.remaining == 0 or (batches.remaining and not batches.has_ended_before):
                 yield start + max(batches.remaining - 1, 0) // stride
 
     def _drawn_in_body(self) -> Iterator[tuple[Batches, int]]:
@@ -262,7 +268,7 @@ class Loop:
             start, start + guess
         )
         self._inexact_turns = 0 if is_exact else self._inexact_turns + 1
-        is_needed = self._inexact_turns > 1 and self._is_worth(
+        is_needed = self._inexact_turns > 1 and self._would_exceed(
             progress.allowance * _INEXACT_ALLOWANCE
         )
         # A framework would hand the script predictions that are too short.
@@ -275,7 +281,10 @@ class Loop:
         if count := progress.pass_over(self, most, skip):
             for batches, stride in drawn:
                 batches.pass_over(count * stride)
-            self._catch_up(growth, slots, forecast(count), count)
+            # These are where they would be, as a skip stops before a loader's first end.
+            moved = {id(batches) for batches, _ in drawn if not batches.has_ended_before}
+            slots = {key: slot for key, slot in slots.items() if id(slot.value) not in moved}
+            self._catch_up(slots, forecast(count), count)
 
     def _is_exact(self, slots: dict[int, Slot], forecast: Forecast) -> bool:
         return all(
@@ -292,9 +301,7 @@ class Loop:
         )
         return any(slot.kind is Kind.AXIS and isinstance(slot.holder, tuple) for slot in growing)
 
-    def _catch_up(
-        self, growth: Growth, slots: dict[int, Slot], forecast: Forecast, count: int
-    ) -> None:
+    def _catch_up(self, slots: dict[int, Slot], forecast: Forecast, count: int) -> None:
         progress, start = self._progress, self.iteration + 1
         held: set[str] = set()
         for counter in self._counters.passed_over(start, start + count):
@@ -302,6 +309,10 @@ class Loop:
             progress.uncertainty.add(counter.probe.branch.grown, SKIPPED)
             held |= counter.probe.branch.assigned - counter.probe.branch.grown
         progress.uncertainty.add(held & progress.program.dataflow.carried, SKIPPED)
+        changing = self._site.assigned | progress.program.dataflow.carried | {*self._site.targets}
+        progress.uncertainty.unforeseen.update(self._counters.unforeseen(self.first_tick, changing))
+        if forecast.changes.get(_STEPS):
+            progress.uncertainty.contents |= _OPTIMIZER_STATE
         # A generator that was run through has done its own bookkeeping.
         now = slots if self._items is None else find_state(self._frame, progress)
         untouched = {k: s for k, s in now.items() if k in slots and s.measure == slots[k].measure}
@@ -312,6 +323,8 @@ class Loop:
                 forget_contents(slot, progress)
             elif slot.kind is Kind.FILLED and slot.name in rebuilt:
                 progress.uncertainty.contents.add(slot.name)
+            elif slot.name in self._site.grown | written and is_keyed_by_data(slot):
+                progress.uncertainty.add([slot.name], SKIPPED)
         self._advanced |= {s.name for key, s in untouched.items() if forecast.changes.get(key)}
         with self._kept.skipping(untouched, forecast, count, held, forecast.changes.get(_STEPS, 0)):
             advance(untouched, forecast, count, held, progress)

@@ -1,10 +1,11 @@
 """All the tests on counters that one run of a loop has met."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from shapesafe.dryrun.script.loops.counters import Counter, Period
 from shapesafe.dryrun.script.loops.growth import Growth, Periodic
 from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.source.branches import Branch
 from shapesafe.dryrun.script.source.program import Operation
 
 
@@ -54,13 +55,26 @@ class LoopCounters:
     def passed_over(self, start: int, stop: int) -> list[Counter]:
         """The tests that may change their outcome before `stop`, with an effect not learnt."""
         carried = self._progress.program.dataflow.carried
+        # What a branch adds counts once, though two of its periods fall together.
+        periodic = [c.probe.branch for c in self._counters.values() if c.period is not None]
         return [
             counter
             for counter in self._counters.values()
             if (branch := counter.probe.branch) is not None
             and (branch.grown or branch.assigned & carried)
             if branch.is_users
-            if not _is_exit(counter) and counter.is_unforeseen(start, stop)
+            if not _is_exit(counter)
+            and (counter.is_unforeseen(start, stop) or periodic.count(branch) > 1)
+        ]
+
+    def unforeseen(self, since: int, changing: Set[str]) -> list[Branch]:
+        """The branches met since that tick whose outcome may vary, and not with an even counter."""
+        counted = {c.probe.branch for c in self._counters.values() if c.is_even or c.period}
+        return [
+            condition.branch
+            for condition, tick in self._progress.decided.items()
+            if tick > since and condition.branch not in counted
+            if condition.has_call or not changing.isdisjoint(condition.reads)
         ]
 
 

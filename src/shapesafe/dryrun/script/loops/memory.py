@@ -60,9 +60,13 @@ class KeptMemory:
             for key, slot in slots.items()
             if forecast.changes.get(key, 0) > 0 and slot.name not in held
         }
+        windows = {
+            k for k, s in growing.items() if s.name in self._progress.program.dataflow.trimmed
+        }
+        growing = {key: slot for key, slot in growing.items() if key not in windows}
         shares: dict[Block, tuple[float, Block | None, Slot]] = {}
         has_graph = any(_is_in_graph(s.value) for s in slots.values() if s.kind is Kind.FILLED)
-        is_bounded = bool(held)
+        is_bounded = bool(held or windows)
         for key, slot in growing.items():
             if slot.kind in (Kind.SEQUENCE, Kind.NUMBERED):
                 latest, earlier, times = _latest_items(slot, forecast.changes[key], count)

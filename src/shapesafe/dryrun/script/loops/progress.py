@@ -83,6 +83,8 @@ class Progress:
     tick: int = 0
     """Counts the iterations of all loops."""
     observations: dict[int, Observation] = field(default_factory=dict)
+    decided: dict[Condition, int] = field(default_factory=dict)
+    """The user's conditions that were not steered, each with the latest tick."""
     remainders: dict[int, int] = field(default_factory=dict)
     filled: dict[str, int] = field(default_factory=dict)
     """What was added to, or assigned to item by item, each with the latest tick."""

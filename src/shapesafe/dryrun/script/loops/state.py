@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
@@ -77,6 +77,16 @@ def key_stride(mapping: object) -> int:
     if len(keys) < 2 or any(type(key) is not int for key in keys):
         return 0
     return keys[0] - keys[1] if keys[0] - keys[1] == keys[-2] - keys[-1] > 0 else 0
+
+
+def is_keyed_by_data(slot: Slot) -> bool:
+    """Whether a later batch may bring it a new key, as to a dict by label."""
+    if slot.kind is not Kind.OPAQUE or not isinstance(slot.value, dict | set):
+        return False
+    is_record = not isinstance(slot.value, set | Counter) and all(
+        type(k) is str for k in slot.value
+    )
+    return not is_record
 
 
 def _file_of(cls: type) -> str:
@@ -201,9 +211,18 @@ class _Search:
     def _instance(self, value: Any, name: str, path: int, depth: int) -> None:
         kind = type(value)
         attributes = _attributes(value)
+        if isinstance(value, nn.ModuleList | nn.Sequential | nn.ParameterList):
+            self.slots[hash((path, len))] = Slot(Kind.OPAQUE, len(value), name, None, None, None)
         if isinstance(value, nn.Module):
             for child_name, child in value.named_children():
-                self._visit(None, child_name, child, name, path, min(depth, _DEEPEST - 4))
+                self._visit(
+                    None,
+                    child_name,
+                    child,
+                    name if child_name.isdigit() else child_name,
+                    path,
+                    min(depth, _DEEPEST - 4),
+                )
             attributes = {k: v for k, v in attributes.items() if k not in _module_attributes()}
             for buffer_name, buffer in value.named_buffers(recurse=False):
                 self._visit(value, buffer_name, buffer, buffer_name, path, depth)

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -31,7 +32,8 @@ _WITHOUT_EFFECT: Final = (
 class _Marker(nullcontext[None]):
     """A stream or an event. With no work queued there is nothing to wait for."""
 
-    cuda_stream = 0
+    cuda_stream = priority = 0
+    device = torch.device("cuda", 0)
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
@@ -49,6 +51,10 @@ class _Marker(nullcontext[None]):
 
     def elapsed_time(self, end: object) -> float:
         return 1.0
+
+
+class _Properties(SimpleNamespace):
+    """A class of ours, so that an attribute which it lacks is no error of the script's."""
 
 
 class _Cuda:
@@ -109,13 +115,16 @@ class _Cuda:
 
     def get_device_properties(self, device: Any = None) -> object:
         major, minor = self._gpu.capability
-        return SimpleNamespace(
+        return _Properties(
             name=self._gpu.name,
             major=major,
             minor=minor,
             total_memory=self._gpu.memory,
             multi_processor_count=self._gpu.processors,
             warp_size=32,
+            max_threads_per_multi_processor=2048,
+            L2_cache_size=40 << 20,
+            uuid="00000000-0000-0000-0000-000000000000",
         )
 
     def memory_allocated(self, device: Any = None) -> int:
@@ -154,7 +163,7 @@ class _Cuda:
             for kind, sizes in figures.items()
             for when, size in zip(("current", "peak"), sizes, strict=True)
         }
-        return stats | {"num_alloc_retries": 0, "num_ooms": 0}
+        return defaultdict(int, stats)
 
     def memory_summary(self, device: Any = None, abbreviated: bool = False) -> str:
         return (
@@ -215,6 +224,10 @@ def _giving(value: object) -> Callable[..., object]:
     return lambda *args, **kwargs: value
 
 
+# torch would count them by the variable as the script sees it, and not as the driver does.
+NO_REAL_GPUS: Final = Patch.to(torch.cuda, "device_count", _giving(0))
+
+
 def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
     cuda = _Cuda(session, gpu)
     answers = {name: getattr(cuda, name) for name in dir(cuda) if not name.startswith("_")}
@@ -224,6 +237,7 @@ def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
     answers |= dict.fromkeys(_WITHOUT_EFFECT, _giving(None))
     markers = ("Stream", "Event", "stream", "current_stream", "default_stream", "device_of")
     answers |= dict.fromkeys(markers, _Marker) | TENSOR_CLASSES
+    answers["default_generators"] = (torch.default_generator,) * session.gpus
     accelerator = presence | {
         "current_accelerator": _giving(torch.device("cuda")),
         "current_device_index": cuda.current_device,

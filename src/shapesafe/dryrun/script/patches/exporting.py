@@ -23,6 +23,8 @@ def _script(obj: Any, *args: Any, **kwargs: Any) -> Any:
         return obj
     scripted = copy.copy(obj)
     vars(scripted)["save"] = partial(_save, obj)
+    for name in {"code", "graph", "inlined_graph"}.difference(dir(obj)):
+        vars(scripted)[name] = "(a dry run compiles nothing)"
     return scripted
 
 
@@ -72,6 +74,11 @@ def export_onnx(model: nn.Module, args: Any = (), f: Any = None, *_: Any, **opti
     _save(model, f)
 
 
+def _export_trace(profile: object, path: str, *args: Any, **kwargs: Any) -> None:
+    with open(path, "w", encoding="utf-8") as stream:
+        stream.write('{"traceEvents": []}')
+
+
 def _compiling(session: Any, original: Callable[..., Any]) -> Any:
     def compile_eagerly(model: Any = None, **options: Any) -> Any:
         """Nothing is compiled in any case, and the default backend takes a second to import."""
@@ -87,6 +94,7 @@ def _compiling(session: Any, original: Callable[..., Any]) -> Any:
 ROWS: Final[list[Row]] = [
     Patch(torch, "compile", _compiling),
     *(Patch.to(*row) for row in scripts.without_tracing_rules()),
+    Patch.to(torch.profiler.profile, "export_chrome_trace", _export_trace),
     Patch.to(torch.jit, "script", _script),
     Patch.to(torch.jit, "trace", _trace),
     Patch.to(torch.jit, "save", _save),

@@ -15,6 +15,9 @@ from shapesafe.dryrun.script.patches.imports import adapting
 from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 
+_SECONDS_SLEPT = 2.0
+"""In all, as the script may be waiting for a thread or a process of its own."""
+
 
 class _PathArgument(NamedTuple):
     function: str
@@ -107,10 +110,14 @@ def _plain_numbers(representer: Any) -> None:
 
 
 def _sleeping(session: object, original: Callable[[float], None]) -> Any:
+    left = _SECONDS_SLEPT
+
     def sleep(seconds: float) -> None:
-        """A background thread that polls would spin."""
-        is_main = threading.current_thread() is threading.main_thread()
-        original(min(seconds, 0) if is_main else seconds)
+        nonlocal left
+        if threading.current_thread() is threading.main_thread():  # Any other would spin.
+            seconds = min(seconds, left)
+            left -= seconds
+        original(seconds)
 
     return sleep
 

@@ -32,6 +32,8 @@ def confine(job: Job) -> Sandbox:
         network.refuse()
         os.environ["HF_HUB_OFFLINE"] = "1"  # It uses its cache at once, and does not retry.
     stand_in_for_programs(Path(job.folder, "bin"), job.options.device == "cuda")
+    # For the driver and for child processes. The script reads what the user has set.
+    os.putenv("CUDA_VISIBLE_DEVICES", "")
     children = Children()
     children.watch(is_guarded)
     redirect_files(files)

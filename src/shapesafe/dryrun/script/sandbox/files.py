@@ -10,6 +10,8 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, Final, Self
 
 from shapesafe.dryrun.script.sandbox.overlay import Overlay, error
@@ -31,6 +33,8 @@ class Files:
         the latest one of its kind."""
         self.on_reading_back: Callable[[], None] = lambda: None
         """Called when the script reads text that it wrote, or lists a folder that it changed."""
+        self.on_missing: Callable[[], None] = lambda: None
+        """Called when it looks in vain for a file that a skipped iteration may have written."""
 
     def absolute(self, path: Any, follow: bool = True) -> str | None:
         """None for a descriptor, and for a path that needs no translation."""
@@ -66,14 +70,21 @@ class Files:
 
     def catch_up(self, path: Any) -> None:
         """Make `epoch_50.pt` from `epoch_99.pt`, if the iteration that writes it was skipped."""
+        if (written := self.model_for(path)) is not None:
+            with suppress(FileNotFoundError):
+                if os.path.isdir(written):
+                    shutil.copytree(written, os.path.abspath(path))
+                else:
+                    os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+                    shutil.copyfile(written, path)
+
+    def model_for(self, path: Any) -> str | None:
+        """For a missing path that a skipped iteration may have written, the latest of its kind."""
         if not self.overlay.numbered or (absolute := self.absolute(path)) is None:
-            return
+            return None
         if self.overlay.exists(absolute) or (written := self.overlay.namesake(absolute)) is None:
-            return
-        if self.may_have_skipped(_numbers(absolute) > _numbers(written)):
-            os.makedirs(os.path.dirname(absolute), exist_ok=True)
-            with suppress(FileNotFoundError, IsADirectoryError):
-                shutil.copyfile(written, absolute)
+            return None
+        return written if self.may_have_skipped(_numbers(absolute) > _numbers(written)) else None
 
 
 def _numbers(path: str) -> list[int]:
@@ -176,7 +187,16 @@ class _Functions:
 
     def read(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
         follow = kwargs.get("follow_symlinks", original.__name__ not in ("lstat", "readlink"))
-        return original(self._files.to_read(path, follow), *args, **kwargs)
+        try:
+            return original(self._files.to_read(path, follow), *args, **kwargs)
+        except FileNotFoundError:
+            if self._files.model_for(path):
+                self._files.on_missing()
+            raise
+
+    def rmtree(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+        self._files.catch_up(path)
+        return original(path, *args, **kwargs)
 
     def write(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
         return original(self._files.to_write(path), *args, **kwargs)
@@ -226,6 +246,7 @@ class _Functions:
         return self._overlay.remove_file(absolute)
 
     def rename(self, original: Any, src: Any, dst: Any, **kwargs: Any) -> None:
+        self._files.catch_up(src)
         source, target = (
             self._files.absolute(path, follow=False) or os.path.abspath(os.fsdecode(path))
             for path in (src, dst)
@@ -242,6 +263,21 @@ class _Functions:
         if os.path.lexists(dst):
             raise error(errno.EEXIST, dst)
         shutil.copyfile(src, dst)
+
+
+class _WrittenModules(MetaPathFinder):
+    """Python's own search for a module does not go through `os`."""
+
+    def __init__(self, overlay: Overlay) -> None:
+        self._overlay = overlay
+
+    def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        folders = (os.path.abspath(f) for f in path or sys.path if isinstance(f, str))
+        copies = [copy for f in folders if os.path.isdir(copy := self._overlay.copy_of(f))]
+        for copy in copies:
+            sys.path_importer_cache.pop(copy, None)
+        spec = PathFinder.find_spec(fullname, copies) if copies else None
+        return spec if spec is not None and spec.origin is not None else None
 
 
 def redirect_files(files: Files) -> None:
@@ -274,5 +310,7 @@ def redirect_files(files: Files) -> None:
     ]
     for holder, name in [(builtins, "open"), (io, "open"), *holders]:
         setattr(holder, name, opener)
+    vars(shutil).update(rmtree=_Redirected(shutil.rmtree, functions.rmtree))
+    sys.meta_path.append(_WrittenModules(files.overlay))
     # `rmtree` would otherwise work on descriptors of the real folders.
     vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])

@@ -10,14 +10,18 @@ import hashlib
 import os
 import re
 import stat
+from collections import defaultdict
 from io import FileIO
 
 # Bound now, as `os` is about to be patched to call this module.
-from os import listdir, lstat, mkdir, readlink, replace, rmdir, symlink, unlink
+from os import access, listdir, lstat, mkdir, readlink, replace, rmdir, symlink, unlink
 from shutil import copyfileobj
 from typing import Final
 
 _DEVICES: Final = ("/dev/", "/proc/", "\\\\.\\")
+_MEMORY_DISK: Final = "/dev/shm/"
+"""It holds ordinary files: clusters stage their data there."""
+_MANY: Final = 3
 _DIGITS: Final = re.compile(r"\d+(?:\.\d+)?")
 _MOST_LINKS: Final = 40
 
@@ -36,8 +40,17 @@ def _make_folders(path: str) -> None:
         mkdir(path)
 
 
+def _kind_of(path: str) -> tuple[str, str]:
+    return os.path.dirname(path), os.path.splitext(path)[1]
+
+
 def error(number: int, path: str) -> OSError:
     return OSError(number, os.strerror(number), path)
+
+
+def is_missing_folder(failure: BaseException) -> bool:
+    """Whether a file could not be written, as there is no folder for it."""
+    return getattr(failure, "is_missing_folder", False)
 
 
 class Overlay:
@@ -46,11 +59,13 @@ class Overlay:
     def __init__(self, scratch: str, writable: tuple[str, ...]) -> None:
         self._files = os.path.join(scratch, "files")
         self._removed = os.path.join(scratch, "removed")
-        self._untouched = (*_DEVICES, *(folder + os.sep for folder in (scratch, *writable)))
+        self._own = tuple(folder + os.sep for folder in (scratch, *writable))
         _make_folders(self._files)
         _make_folders(self._removed)
         self._has_removed = bool(listdir(self._removed))
         self._has_links = self._has_removed or bool(listdir(self._files))
+        self._kinds: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        """By folder and suffix, the names of a few files that were written, without numbers."""
         self.numbered: dict[str, str] = {}
         """The latest file that was written, by its path with the numbers taken out."""
 
@@ -64,7 +79,17 @@ class Overlay:
         self.numbered = news[2] | self.numbered
 
     def covers(self, path: str) -> bool:
-        return not (path + os.sep).startswith(self._untouched)
+        is_device = (path + os.sep).startswith(_DEVICES) and not (path + os.sep).startswith(
+            _MEMORY_DISK
+        )
+        return not (is_device or (path + os.sep).startswith(self._own))
+
+    def may_be_one_of_many(self, failure: BaseException) -> bool:
+        """Whether a missing file is like those that a loop has written, one for each item."""
+        if not isinstance(failure, FileNotFoundError) or not isinstance(failure.filename, str):
+            return False
+        path = os.path.abspath(failure.filename)
+        return len(self._kinds[_kind_of(path)]) >= _MANY and not is_missing_folder(failure)
 
     def copy_of(self, path: str) -> str:
         drive, rest = os.path.splitdrive(path)
@@ -117,7 +142,14 @@ class Overlay:
     def for_writing(self, path: str, keep: bool) -> str:
         """Where to write it. `keep` copies what the real file holds there first."""
         if not self.is_folder(parent := os.path.dirname(path)):
-            raise error(errno.ENOTDIR if self.exists(parent) else errno.ENOENT, path)
+            failure = error(errno.ENOTDIR if self.exists(parent) else errno.ENOENT, path)
+            vars(failure)["is_missing_folder"] = True
+            raise failure
+        guard = path if self._real_mode(path) and not self.is_folder(path) else parent
+        if self.for_reading(guard) == guard and not access(guard, os.W_OK):
+            raise error(errno.EACCES, path)
+        if len(names := self._kinds[_kind_of(path)]) < _MANY:
+            names.add(_DIGITS.sub("0", path))
         copy = self.copy_of(path)
         _make_folders(os.path.dirname(copy))
         if not _mode(copy) and self._real_mode(path):

@@ -27,8 +27,8 @@ class Side:
     grown: frozenset[str] = frozenset()
     counts: bool = False
     """Whether it adds to a counter, as the losing side of early stopping does."""
-    calls: bool = False
-    """Whether it calls more than `print`, and so may write a file."""
+    calls: frozenset[str] = frozenset()
+    """What it calls besides `print`, and so may write a file with."""
     taken: bool = False
 
 
@@ -40,6 +40,8 @@ class Branch:
     """The innermost loop round it, in its own function."""
     is_steered: bool = False
     is_users: bool = True
+    grown_after: frozenset[str] = frozenset()
+    """By the statements that follow it in its block."""
 
     def side(self, outcome: bool) -> Side:
         return self.true if outcome else self.false
@@ -64,7 +66,10 @@ def branch_of_if(node: ast.If, following: Sequence[ast.stmt], loop: int | None) 
         jumps_away = bool(other) and isinstance(other[-1], ast.Return | ast.Continue)
         return _side([*block, *following] if jumps_away else block, loop is not None)
 
-    return Branch(side(node.body, node.orelse), side(node.orelse, node.body), loop)
+    sides = side(node.body, node.orelse), side(node.orelse, node.body)
+    return Branch(
+        *sides, loop, grown_after=grown_in(following) if loop is not None else frozenset()
+    )
 
 
 def _side(block: Sequence[ast.stmt], in_loop: bool) -> Side:
@@ -76,7 +81,8 @@ def _side(block: Sequence[ast.stmt], in_loop: bool) -> Side:
         assigned=assigned_in(block),
         grown=grown,
         counts=any(_adds_one(node) for node in nodes),
-        calls=any(isinstance(n, ast.Call) and name_of(n.func) != "print" for n in nodes),
+        calls=frozenset(name_of(n.func) or "" for n in nodes if isinstance(n, ast.Call))
+        - {"print"},
     )
 
 

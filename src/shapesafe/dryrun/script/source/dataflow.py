@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
 
+from shapesafe.dryrun.script.source.lifetimes import fresh_updates
 from shapesafe.dryrun.script.source.names import (
     assignments,
     grown_in,
@@ -13,6 +14,7 @@ from shapesafe.dryrun.script.source.names import (
     read_names,
     size_names,
     target_names,
+    trimmed_names,
 )
 
 
@@ -73,6 +75,10 @@ class Dataflow:
         self.loop_targets: set[str] = set()
         self.drawn: set[str] = set()
         """Iterators that `next` is called on."""
+        self.trimmed: set[str] = set()
+        """Containers that drop some of their items."""
+        self._computed: set[str] = set()
+        self._listed: set[str] = set()
         self.uneven: set[str] = set()
         """Carried names that change by something other than a constant."""
         self.sizes: defaultdict[str, set[str]] = defaultdict(set)
@@ -81,6 +87,7 @@ class Dataflow:
 
     def add(self, tree: ast.AST, is_users: bool) -> None:
         """Of a framework's file, only the counters are noted: its names would tie all to all."""
+        fresh = fresh_updates(tree) if is_users else set()
         for node in ast.walk(tree):
             if not is_users:
                 self.carried.update(() if isinstance(node, ast.Call) else grown_names(node))
@@ -88,16 +95,28 @@ class Dataflow:
             for target, value in assignments(node):
                 self._flow(target_names(target), value)
                 self._note_items(target)
+                is_listed = isinstance(value, ast.List | ast.Tuple) and not isinstance(
+                    target, ast.Tuple
+                )
+                is_listed &= isinstance(node, ast.Assign | ast.AnnAssign)
+                (self._listed if is_listed else self._computed).update(target_names(target))
                 for bound in target_names(target):
                     self.sizes[bound] |= size_names([value])
             for name in grown_names(node):
                 self._flow([name], node)
                 self.sizes[name] |= size_names([node])
-                if not isinstance(node, ast.Call):
+                if not (isinstance(node, ast.Call) and name_of(node.func) == "append"):
+                    self._computed.add(name)
+                if not isinstance(node, ast.Call) and (node, name) not in fresh:
                     self.carried.add(name)
                     if _is_uneven(node):
                         self.uneven.add(name)
+            self.trimmed.update(trimmed_names(node))
             self._add_control(node)
+
+    def is_listed(self, name: str | None) -> bool:
+        """Whether it is only ever written out and appended to, so no value decides its length."""
+        return name in self._listed and name not in self._computed
 
     def sources_of(self, names: Iterable[str]) -> set[str]:
         """These names, and all that they may have been computed from."""
@@ -133,6 +152,7 @@ class Dataflow:
                         self._flow([name], part.value)
                         self.sizes[name] |= size_names([part.value])
                 positional = [a.arg for a in arguments.args if a.arg not in ("self", "cls")]
+                self._computed.update(positional)
                 for position, parameter in enumerate(positional):
                     self._sources[parameter].add(f"{name}({position})")
             case ast.Call(func=ast.Name(id="next"), args=[iterator, *_]):

@@ -16,6 +16,9 @@ def compile_instrumented(
     text: str | bytes, file: str, program: Program, extend: Callable[[ast.Module], None] | None
 ) -> CodeType:
     """Raises the `SyntaxError` that Python would. `extend` may add to the instrumented tree."""
+    if isinstance(text, bytes) and b"\0" in text:
+        message = "this file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8"
+        raise SyntaxError(message, (file, 1, 1, ""))
     plain = compile(text, file, "exec", dont_inherit=True)
     with warnings.catch_warnings(action="ignore"):
         if file not in program.trees:

@@ -17,6 +17,7 @@ from shapesafe.dryrun.script.source.branches import (
 from shapesafe.dryrun.script.source.dataflow import Update, update_of
 from shapesafe.dryrun.script.source.names import (
     assigned_in,
+    grown_in,
     grown_names,
     name_of,
     read_names,
@@ -163,7 +164,10 @@ class _Instrumenter(ast.NodeTransformer):
         is_guard = isinstance(node, ast.Compare) and isinstance(node.ops[0], _GUARDS)
         can_steer = not (is_guard or reads & {"isnan", "isinf", "isfinite"})
         branch.is_users = self._program.is_users(self._file)
-        condition = Condition(branch, is_negated, name_of(node), reads, is_comparison, can_steer)
+        has_call = any(isinstance(part, ast.Call) for part in ast.walk(node))
+        condition = Condition(
+            branch, is_negated, name_of(node), reads, is_comparison, has_call, can_steer
+        )
         if branch.is_exit and branch.loop is not None:
             self._program.loops[branch.loop].exits.append(condition)
         number = _register(self._program.conditions, condition)
@@ -181,7 +185,8 @@ class _Instrumenter(ast.NodeTransformer):
     def _loop_statement(self, node: ast.For | ast.While, targets: tuple[str, ...]) -> ast.stmt:
         # A generator's loop is suspended among other loops, so it has no place on their stack.
         is_suspended = any(isinstance(part, _SUSPENDING) for part in in_same_scope([node]))
-        number = _register(self._program.loops, LoopSite(targets, assigned_in(node.body)))
+        site = LoopSite(targets, assigned_in(node.body), grown_in(node.body))
+        number = _register(self._program.loops, site)
         outer, self._loop = self._loop, number
         if isinstance(node, ast.For):
             items = self.visit(node.iter)

@@ -60,9 +60,29 @@ def assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
         case ast.AnnAssign(value=ast.expr() as value) | ast.NamedExpr(value=value):
             yield node.target, value
         case ast.For(iter=value) | ast.comprehension(iter=value):
-            yield node.target, value
+            yield from _zipped(node.target, value)
         case ast.withitem(optional_vars=ast.expr() as variable, context_expr=value):
             yield variable, value
+
+
+def _zipped(target: ast.expr, items: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
+    match target, items:
+        case ast.Tuple(elts=targets), ast.Call(func=ast.Name(id="zip"), args=parts):
+            if len(targets) == len(parts) and not any(isinstance(p, ast.Starred) for p in parts):
+                return zip(targets, parts, strict=True)
+    return [(target, items)]
+
+
+def trimmed_names(node: ast.AST) -> list[str]:
+    """The containers that this one node drops items from, as a sliding window does."""
+    match node:
+        case ast.Delete(targets=targets):
+            return [n for t in targets if isinstance(t, ast.Subscript) for n in target_names(t)]
+        case ast.Call(func=ast.Attribute(value=owner, attr="pop" | "popleft" | "popitem")):
+            return list(target_names(owner))
+        case ast.Assign(value=value) if any(isinstance(n, ast.Slice) for n in ast.walk(value)):
+            return grown_names(node)
+    return []
 
 
 def grown_names(node: ast.AST) -> list[str]:
@@ -72,6 +92,10 @@ def grown_names(node: ast.AST) -> list[str]:
             return list(target_names(target))
         case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method in _GROWING_METHODS:
             return list(target_names(owner))
+        case ast.Assign(targets=[ast.Tuple() as both], value=ast.Tuple() as swapped) if set(
+            target_names(both)
+        ) == set(target_names(swapped)):
+            return list(target_names(both))
         case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
             pairs = assignments(node)
             return [

@@ -27,6 +27,7 @@ class Condition:
     """Set if the condition is just a name."""
     reads: frozenset[str]
     is_comparison: bool
+    has_call: bool
     can_steer: bool
     """False for `x in items` and `x is None`, which guard what follows, and for a test for NaN."""
 
@@ -60,6 +61,7 @@ class Derivation:
 class LoopSite:
     targets: tuple[str, ...]
     assigned: frozenset[str]
+    grown: frozenset[str] = frozenset()
     exits: list[Condition] = field(default_factory=list)
 
 

@@ -30,6 +30,8 @@ def follow(call: Call, operands: Sequence[FakeTensor], outputs: Sequence[FakeTen
     family, block = call.traits.family, outputs[0].block
     if family == "_softmax" or (family in _KEEPING_SUMS and operands[-1].block.sums_to_one):
         block.sums_to_one = True
+    block.is_log_softmax = family == "_log_softmax"
+    block.sums_to_one |= family == "exp" and operands[0].block.is_log_softmax
     if len(outputs) > (position := _POSITIONS.get(family, len(outputs))):
         spec, axis = operands[0].spec, call.named.get("dim", None if "arg" in family else -1)
         size = spec.numel if axis is None or not spec.shape else spec.shape[axis]

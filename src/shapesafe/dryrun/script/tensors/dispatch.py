@@ -14,7 +14,7 @@ from shapesafe.dryrun.fake.dispatch import FakeDispatch
 from shapesafe.dryrun.fake.inference import Outcome, Output
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.problems import Exhibit, Problem, expression_at
-from shapesafe.dryrun.script.tensors import bounds, reading
+from shapesafe.dryrun.script.tensors import bounds, extremes, reading
 from shapesafe.torch_compat.dryrun import Operator
 
 if TYPE_CHECKING:
@@ -98,6 +98,7 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
         if traits.family == "_amp_foreach_non_finite_check_and_unscale":
             return  # Gradients are finite, so the flag keeps its zero.
         values.propagate(outcome, operands, outputs, draws=True)
+        extremes.follow(outcome, operands, outputs)
         if outputs:
             _inherit(operands, outputs)
             if outputs[0].block.values is None:

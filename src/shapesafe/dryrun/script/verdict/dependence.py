@@ -1,8 +1,8 @@
 """The failures that depend on a made-up value, or on state that a skip left behind."""
 
+import ast
 import os
 import re
-from pickle import UnpicklingError
 from types import FrameType
 from typing import Any, Final
 
@@ -13,19 +13,23 @@ from shapesafe.dryrun.diagnosis import frames_of
 from shapesafe.dryrun.fake.errors import OutOfRange
 from shapesafe.dryrun.fake.machine import Fault
 from shapesafe.dryrun.fake.tensor import fakes_in
+from shapesafe.dryrun.objects import attributes_of
 from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.sandbox.overlay import is_missing_folder
+from shapesafe.dryrun.script.source.names import name_of, read_names
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.uncertainty import MADE_UP, Uncertainty
-from shapesafe.dryrun.sites import Site
+from shapesafe.dryrun.script.verdict.operands import deciding_operand
+from shapesafe.dryrun.sites import Site, is_ours
 from shapesafe.torch_compat.containers import leaves
 
 # The words of NumPy, scikit-learn, pandas and torch, which have no exception class for it.
 _ABOUT_SIZES: Final = re.compile(
     r"shape|dimension|inconsistent numbers|broadcast|same (size|length)|lengths? (must|of)|unpack"
-    r"|size mismatch|too many indices|1d array|2D array|mix of",
+    r"|size mismatch|too many indices|1d array|2D array|mix of|Target is multiclass",
     re.IGNORECASE,
 )
 
@@ -65,15 +69,17 @@ class Dependence:
                 self._sources(names) if missing is None else missing
             )
             if unset:
-                return f"a branch on a made-up value did not assign {min(unset)}"
+                return f"a branch that only the real run may take assigns {min(unset)}"
             if missing is not None and self._fault is None:
                 return None
         if problem.code in ("dtype", "device", "grad", "layout", "parameters", "collective"):
             return None
         if isinstance(error, OSError | ImportError):  # Only what a path can be made of counts.
             paths = {name for name in names if any(map(_is_path_part, self._values({name})))}
-            stale = self._sources(paths) & uncertainty.sizes.keys()
-            return _behind(stale, uncertainty) if stale else None
+            if stale := self._sources(paths) & uncertainty.sizes.keys():
+                return _behind(stale, uncertainty)
+            repeated = self._sources(paths) & uncertainty.contents
+            return _estimated(repeated) if repeated and not is_missing_folder(error) else None
         if self._progress.has_skipped_in_framework and self._is_frameworks():
             return "the framework raised it, after iterations of its loops were skipped"
         sources = self._sources(names)
@@ -87,16 +93,38 @@ class Dependence:
             return MADE_UP if any(map(is_unknown, indices)) else None
         if is_about_sizes:
             return None
+        if (operand := self._deciding_operand()) is not None:
+            return self._doubt_about(operand, sources)
         if repeated := sources & uncertainty.contents:
-            return f"it depends on the values in {min(repeated)}, which a skip only estimates"
-        return MADE_UP if self._uses_made_up(sources) else None
+            return _estimated(repeated)
+        return MADE_UP if self._uses_made_up(sources, self._names(self._own[:1])) else None
+
+    def _deciding_operand(self) -> ast.expr | None:
+        """Only if the user's own line raised it, and not a function that the line calls."""
+        site = next((site for _, site in self._frames if not is_ours(site.file)), None)
+        if self._fault is not None or site is None or not self._own or site != self._own[0][1]:
+            return None
+        return deciding_operand(self._error, site, self._progress.program)
+
+    def _doubt_about(self, operand: ast.expr, sources: set[str]) -> str | None:
+        """The rest of the statement may well hold a made-up loss, which has no part in it."""
+        if isinstance(self._error, KeyError):  # Made-up labels could have chosen the keys.
+            read, has_read_here = self._reads(only_integers=True)
+            return MADE_UP if has_read_here or read & sources else None
+        names = read_names(operand)
+        if self._has_made_up_size(sources, is_about_sizes=True):
+            return "it depends on a size that follows from made-up values"
+        if repeated := self._sources(names) & self._progress.uncertainty.contents:
+            return _estimated(repeated)
+        calls = {name_of(node.func) for node in ast.walk(operand) if isinstance(node, ast.Call)}
+        is_made_up = self._uses_made_up(self._sources(names), names, bool(calls - {"len"}))
+        return MADE_UP if is_made_up else None
 
     def _is_frameworks(self) -> bool:
         """Whether it came from a framework's own bookkeeping, and not from the model or a hook."""
         program = self._progress.program
         files = (s.file for _, s in self._frames if s.file in program.trees)
-        is_loading = isinstance(self._error, UnpicklingError)
-        return not is_loading and self._fault is None and next(files, "") in program.frameworks
+        return self._fault is None and next(files, "") in program.frameworks
 
     def _names(self, frames: list[tuple[FrameType, Site]]) -> set[str]:
         program = self._progress.program
@@ -141,10 +169,12 @@ class Dependence:
         has_selected = any(t.block.has_made_up_size for t in fakes_in(self._values(sources), 2))
         return has_selected or bool(sizes & self._session.made_up_sizes)
 
-    def _uses_made_up(self, sources: set[str]) -> bool:
+    def _uses_made_up(self, sources: set[str], names: set[str], may_read: bool = True) -> bool:
         read, has_read_here = self._reads(only_integers=False)
-        near = self._values(self._names(self._own[:1]))
-        if has_read_here or any(made_up.holds_made_up(value, is_unknown) for value in near):
+        near = self._values(names)
+        if (has_read_here and may_read) or any(
+            made_up.holds_made_up(value, is_unknown) for value in near
+        ):
             return True
         return bool(read & sources) or any(
             made_up.holds_made_up(v, _never) for v in self._values(sources)
@@ -159,6 +189,10 @@ def _behind(names: set[str], uncertainty: Uncertainty) -> str:
     return f"it depends on {min(names)}, and {uncertainty.sizes[min(names)]}"
 
 
+def _estimated(names: set[str]) -> str:
+    return f"it depends on the values in {min(names)}, which a skip only estimates"
+
+
 def _never(value: object) -> bool:
     return False
 
@@ -166,6 +200,8 @@ def _never(value: object) -> bool:
 def _look_up(frame: FrameType, name: str) -> Any:
     variables = frame.f_locals
     attributes = getattr(variables.get("self"), "__dict__", {})
-    return next(
-        (names[name] for names in (variables, attributes, frame.f_globals) if name in names), None
+    others = (
+        attributes_of(v) for v in list(variables.values()) if variables is not frame.f_globals
     )
+    tables = variables, attributes, frame.f_globals, *others
+    return next((names[name] for names in tables if name in names), None)

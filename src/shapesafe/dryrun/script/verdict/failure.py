@@ -14,6 +14,7 @@ from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.verdict.dependence import Dependence
 from shapesafe.dryrun.script.verdict.limits import Limits, raiser_of
+from shapesafe.dryrun.script.verdict.misuse import is_misuse, with_real_types
 from shapesafe.dryrun.sites import blamed_site, is_ours
 
 # torch has no exception class for it.
@@ -42,6 +43,8 @@ class Verdict:
 
     def problem(self) -> Problem:
         """Its code is `inconclusive` unless the real run fails here too."""
+        if is_misuse(self._error) and not self._is_our_fault():
+            return Problem(self._site, "crash", with_real_types(self._python_text()))
         problem = self._described()
         if problem.code == "inconclusive":
             return problem
