@@ -63,7 +63,9 @@ def test_models_by_name(tmp_path):
     """
     analysis = analyse(write(tmp_path, {"train.py": program})[0], search_path=[LIBRARIES])
     types = types_by_line(analysis.types)
-    shapes = [types.get(line, "").removeprefix("float32") for line in (5, 6, 7, 8, 9, 11, 13, 14)]
+    shapes = [
+        "".join(types.get(line, "").partition("[")[1:]) for line in (5, 6, 7, 8, 9, 11, 13, 14)
+    ]
     assert shapes == [
         "[2, 7]",
         "[2, 21841]",

@@ -144,6 +144,7 @@ def instantiate(
     if cls.module and not cls.module.is_stub and not m.path.is_suspect:
         m.log.instances.append(instance)
     m.instances_made += 1
+    m.modules_made += cls.is_module
     return instance
 
 

@@ -68,8 +68,11 @@ def for_loop(m: AbstractMachine, node: ast.For | ast.AsyncFor) -> Signal | None:
         rest = items
         if isinstance(items, tuple):
             fuel, made, passes = m.fuel, m.instances_made, m.log.backward_passes
+            modules = m.modules_made
             for done, item in enumerate(items):
                 left, has_built = len(items) - done, m.instances_made > made
+                if m.is_in_script and m.log.called:  # each step may make an image or a distribution
+                    has_built = m.modules_made > modules
                 is_point = type(item) is tuple and all(type(part) is int for part in item)
                 is_count = type(item) is int and not m.log.called  # it picks out no layer
                 is_plain = is_point or is_count or isinstance(item, float | Scalar | TensorValue)

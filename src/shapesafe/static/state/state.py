@@ -165,6 +165,7 @@ class State:
         self.operations = 0
         """Counts the operators, each of which may fail in ways that no rule knows."""
         self.instances_made = 0
+        self.modules_made = 0
         self.variable_reads = 0
         """Counts the reads of globals that may hold something else next time."""
         self.memo: dict[Hashable, tuple[TensorValue, TorchModes, list[tuple[int, str]]]] = {}

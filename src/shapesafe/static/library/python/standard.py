@@ -268,6 +268,7 @@ def _copy(m: AbstractMachine, value: Value, done: dict[int, Value], deep: bool) 
             duplicate = Instance(m.store.clock, value.cls, value.made)
             duplicate.arguments, duplicate.built_by = value.arguments, value.built_by
             m.instances_made += 1
+            m.modules_made += value.cls.is_module
         case _:
             return value
     done[id(value)] = duplicate

@@ -3,22 +3,28 @@
 from dataclasses import replace
 
 from shapesafe.static.machine.interface import AbstractMachine
-from shapesafe.static.machine.natives import native
+from shapesafe.static.machine.natives import native, new_instance
 from shapesafe.static.objects.definitions import ClassValue, Context, DictValue
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 FUNCTION = "torch.autograd.Function"
+_CONTEXT = "torch.autograd.context.instance"
 
 
 @native(FUNCTION, "apply", spread=True)
 def apply(m: AbstractMachine, cls: Value, /, *args: Value, **kwargs: Value) -> Value:
     if not isinstance(cls, ClassValue):
         return UNKNOWN
-    context = (UNKNOWN,) if cls.find("setup_context") is MISSING else ()
+    context = (new_instance(m, _CONTEXT),) if cls.find("setup_context") is MISSING else ()
     with m.within(Context((("grad_enabled", False),))):
         result = m.call(m.attribute(cls, "forward"), (*context, *args), kwargs)
     return tuple(map(_attached, result)) if isinstance(result, tuple) else _attached(result)
+
+
+@native(_CONTEXT, "save_for_backward mark_dirty mark_non_differentiable", spread=True)
+def keep_for_backward(m: AbstractMachine, context: Value, /, *tensors: Value) -> None:
+    pass
 
 
 def _attached(value: Value) -> Value:
