@@ -66,8 +66,11 @@ class Client:
         self._send({"id": (number := next(self._ids)), "method": method, "params": params or None})
         return number
 
+    def has_answered(self, number):
+        return number in self._responses
+
     def response(self, number):
-        self.until(lambda: number in self._responses)
+        self.until(lambda: self.has_answered(number))
         return self._responses.pop(number)
 
     def request(self, method, **params):

@@ -1,7 +1,6 @@
 """Checks one open document at a time. All of it runs in one thread, beside the server's."""
 
 import ast
-import gc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,8 +81,6 @@ class Checker:
             failed = ParsedFiles(sources, files)
             fault = describe_fault(error, failed[path].source)
             return Checked(list(problems_of([fault], failed)), files=files)
-        finally:
-            gc.collect(0)  # Only what is new: a look at every tree would take longer than a check.
 
     def preview(
         self, before: Parsed, documents: Mapping[Path, Document], poll: Callable[[], None]

@@ -53,7 +53,7 @@ class Session:
         self.open: dict[Path, OpenDocument] = {}
         self._stale: dict[Path, None] = {}
         """The most urgent is last."""
-        self._edits = self._uncollected = 0
+        self._edits = self._checks = 0
         self._wake = asyncio.Event()
         threading.stack_size(_STACK_BYTES)
         self._thread = ThreadPoolExecutor(1)
@@ -100,21 +100,25 @@ class Session:
             self._thread.shutdown(wait=False)
 
     async def _step(self) -> None:
-        is_idle = False
         if not self._stale:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS)
-            is_idle = not self._wake.is_set()
         self._wake.clear()
         run = asyncio.get_running_loop().run_in_executor
         if changed := await run(self._thread, self._checker.changed_on_disk):
             urgent = list(self._stale)
             self._invalidate([*self._dependents(changed), *urgent])
-        if self._uncollected >= (1 if is_idle else _CHECKS_PER_COLLECTION):
-            self._uncollected = 0
-            gc.collect()
         if self._stale:
-            await self._check(next(reversed(self._stale)))
+            try:
+                await self._check(next(reversed(self._stale)))
+            finally:
+                await self._collect_garbage()
+
+    async def _collect_garbage(self) -> None:
+        """Mostly of what is new: a look at every tree takes longer than a check."""
+        await asyncio.sleep(0.005)  # The requests that waited for the check are answered first.
+        self._checks += 1
+        gc.collect(0 if self._checks % _CHECKS_PER_COLLECTION else 2)
 
     async def _check(self, path: Path) -> None:
         entry, edits = self.open[path], self._edits
@@ -125,7 +129,6 @@ class Session:
             if self._edits != edits:
                 raise Outdated
 
-        self._uncollected += 1
         try:
             if entry.is_edited and entry.parsed and entry.seconds > _QUICK_SECONDS:
                 preview = await run(
