@@ -133,6 +133,14 @@ def resumed(path, make):
     return outcome(experiment(make, seed=9, checkpoint=path)), expected
 
 
+def resumed_after_one_ran_out(path):
+    def run(**options):
+        return fit(data=iter(batches(20, 4)[4:] if RANK else batches(20, 4)[:4]), **options)
+
+    run(steps=2, checkpoint=path)
+    return outcome(run(steps=4, checkpoint=path)), outcome(run(steps=4))
+
+
 def rows_seen(**options):
     seen = []
     record = on(batch_begin=lambda run: seen.extend(run.batch[0][:, 0].tolist()))
@@ -335,6 +343,7 @@ def scenarios(folder):
     yield "ddp resume", lambda: resumed(folder / "ddp", SOURCES["loader"])
     yield "fsdp resume", lambda: resumed(folder / "fsdp", lambda: {"model": sharded(noisy_model())})
     yield "own data resume", lambda: resumed(folder / "own", lambda: {"data": batches()[RANK::2]})
+    yield "short stream resume", lambda: resumed_after_one_ran_out(folder / "short")
     yield "wrapped file", lambda: wrapped_file(folder)
     yield "sharded steps", sharded_steps
     yield "sharded files", lambda: sharded_files(folder)

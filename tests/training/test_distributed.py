@@ -114,7 +114,7 @@ def check_the_work_is_shared(both, subtest):
 
 
 def check_checkpoints(both, folder, subtest):
-    for name in "ddp resume", "fsdp resume", "own data resume":
+    for name in "ddp resume", "fsdp resume", "own data resume", "short stream resume":
         with subtest(name):
             for result in both[name]:
                 assert isinstance(result, tuple), result

@@ -76,6 +76,7 @@ class StreamSource(Source):
             self._sizes = batch_sizes(self._loader, self.seed)
         if start:
             current.saved_size = saved.get("constant_size")
+            current.saved_read = saved.get("read", 0)
         if self._holder is None:
             return
         if start and own.keys() & {"position", "between_passes"}:
@@ -132,6 +133,7 @@ class StreamSource(Source):
         if self._peeked is not None:
             state["now"] = state["at_pass_start"]
         state |= {"usual_size": self.usual_size, "constant_size": self._pass.constant_size}
+        state["read"] = min(self._pass.read, batches)
         return state if self._holder is None else state | {"own": self._own_state(batches)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -170,7 +172,7 @@ class StreamSource(Source):
                 yield piece
             with self._private:
                 batch = next(remaining, _END)
-        if current.read < self._start:
+        if current.read < current.saved_read:
             raise _other_batches(self._start, f"{self.name} now ends after {current.read}")
         current.is_exhausted = True
 
@@ -226,6 +228,8 @@ class _Pass:
         """The size of all its batches so far, if they have one."""
         self.saved_size: int | None = None
         """`constant_size` in the run that is resumed."""
+        self.saved_read = 0
+        """`read` in that run: fewer than it trained on, if only other processes had more."""
         self.start: list[Any] = []
         """The data's own state before the pass."""
         self.after_first: str | None = None
