@@ -4,6 +4,7 @@ nav:
   - index.md
   - tour.md
   - migrating.md
+  - recipes.md
   - Checks:
       - annotations.md
       - static.md
