@@ -8,6 +8,8 @@ nav:
   - Checks:
       - annotations.md
       - static.md
+      - editor.md
+      - annotate.md
       - command-line.md
       - mypy.md
       - stubs.md
