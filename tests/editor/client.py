@@ -11,7 +11,11 @@ from pathlib import Path
 
 SERVER = [sys.executable, "-P", "-m", "shapesafe", "lsp"]
 CAPABILITIES = {
-    "textDocument": {"publishDiagnostics": {"relatedInformation": True, "versionSupport": True}},
+    "textDocument": {
+        "publishDiagnostics": {"relatedInformation": True, "versionSupport": True},
+        "hover": {"contentFormat": ["markdown"]},
+        "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix"]}}},
+    },
     "workspace": {"inlayHint": {"refreshSupport": True}},
 }
 EVERYWHERE = {"start": {"line": 0, "character": 0}, "end": {"line": 10**6, "character": 0}}
@@ -32,6 +36,10 @@ class Client:
         self._messages, self._responses, self._ids = queue.Queue(), {}, itertools.count(1)
         self._published = {}
         threading.Thread(target=self._read, daemon=True).start()
+        if capabilities is not None:
+            self.initialize(root, capabilities)
+
+    def initialize(self, root, capabilities):
         uri = Path(root).as_uri()
         folders = [{"uri": uri, "name": "root"}]
         self.capabilities = self.request(
@@ -41,6 +49,9 @@ class Client:
 
     def close(self):
         self.response(self.ask("shutdown"))
+        return self.exit()
+
+    def exit(self):
         self._send({"method": "exit"})
         self.process.stdin.close()
         return self.process.wait(_PATIENCE)

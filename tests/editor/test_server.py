@@ -166,6 +166,24 @@ def test_it_follows_the_settings(editor, tmp_path):
     codes_become("", ["shape"])
 
 
+def test_it_follows_the_users_stubs(editor, tmp_path):
+    def stub(width):
+        return f'{HEADER}def kernel() -> Float[Tensor, "{width}"]: ...\n'
+
+    (tmp_path / "pyproject.toml").write_text('[tool.shapesafe]\nstubs = ["shapes"]\n')
+    (tmp_path / "shapes").mkdir()
+    uri = editor.open(tmp_path / "model.py", "import compiled\ny = compiled.kernel()\n")
+    assert editor.hints(uri) == {}
+    for width in (5, 66):
+        refreshes = editor.refreshes
+        (tmp_path / "shapes/compiled.pyi").write_text(stub(width))
+        editor.notify("workspace/didChangeWatchedFiles", changes=[])
+        editor.until(lambda before=refreshes: editor.refreshes > before)
+        assert editor.hints(uri) == {(1, 1): f": float[{width}]"}
+    editor.open(tmp_path / "shapes/compiled.pyi", stub(7))
+    assert editor.hints(uri) == {(1, 1): ": float[7]"}
+
+
 @pytest.mark.parametrize(
     ("comment", "mended"),
     [
@@ -208,6 +226,9 @@ def test_the_fix_that_annotates_the_result(editor, tmp_path, body, annotation):
         assert (editor.problems(uri), editor.actions(uri, 4)) == ([], [])
 
 
+FOUR = "import torch\ny = torch.ones(4)"
+
+
 def test_a_notebook(editor, tmp_path):
     uri = (tmp_path / "n.ipynb").as_uri()
     head, _, body = MODEL.partition("\n\n\n")
@@ -243,6 +264,15 @@ def test_a_notebook(editor, tmp_path):
     [error] = editor.problems(uris[2])
     made = error["relatedInformation"][-1]["location"]
     assert (span(error)[0], made["uri"], span(made)[0]) == (8, uris[2], 4)
+    editor.hints(uris[4])
+    refreshes = editor.refreshes
+    change(textContent=[{"document": editor.next_version(uris[3]), "changes": [{"text": FOUR}]}])
+    editor.until(lambda: editor.refreshes > refreshes)
+    assert editor.hints(uris[4]) == {(1, 1): ": float32[]"}
+    change(
+        textContent=[{"document": editor.next_version(uris[3]), "changes": [{"text": texts[3]}]}]
+    )
+    assert editor.problems(uris[4])
     change(structure={"array": {"start": 4, "deleteCount": 1}, "didClose": [{"uri": uris[4]}]})
     editor.until(lambda: not editor.diagnostics[uris[4]])
     editor.notify("notebookDocument/didClose", notebookDocument={"uri": uri}, cellTextDocuments=[])
@@ -277,13 +307,46 @@ def test_the_edited_class_is_told_first_and_other_errors_stay(editor, tmp_path):
         assert first == lines() == expected
 
 
+def test_the_lifecycle_with_a_client_that_can_do_nothing(tmp_path):
+    def refusal(method, **params):
+        return editor.response(editor.ask(method, **params))["error"]["code"]
+
+    editor = Client(tmp_path, capabilities=None)
+    uri = editor.open(tmp_path / "model.py", MODEL)
+    hover = {"textDocument": {"uri": uri}, "position": position(11, 9)}
+    assert refusal("textDocument/hover", **hover) == -32002
+    editor.initialize(tmp_path, {})
+    assert refusal("initialize", capabilities={}) == -32600
+    assert editor.hover(uri, 11, 9) is None
+
+    editor.open(uri, BROKEN)
+    [error] = editor.problems(uri)
+    assert "relatedInformation" not in error
+    assert "\nself.head = nn.Linear(65, 10), line 9" in error["message"]
+    assert editor.hover(uri, 11, 9).startswith("hidden: float[batch, 64]\n- ")
+    assert editor.actions(uri, 12) == []
+    editor.request("shutdown")
+    assert refusal("textDocument/hover", **hover) == -32600
+    assert editor.exit() == 0
+
+
+def test_one_file_that_is_open_under_two_names(editor, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "link.py").symlink_to("model.py")
+    uri, link = (editor.open(tmp_path / name, MODEL) for name in ("model.py", "link.py"))
+    editor.notify("textDocument/didClose", textDocument={"uri": link})
+    assert editor.hints(uri) == HINTS
+    editor.change(uri, "5", (8, 31), (8, 32))
+    assert editor.problems(uri)
+
+
 def test_a_crash_on_one_file_leaves_the_others_served(tmp_path):
     program = """if True:
         from shapesafe.cli import main
         from shapesafe.static.rules import RULES, find_rule
         find_rule("torch.Tensor.relu")
         RULES["torch.Tensor.relu"] = lambda call, input: {}["a bug"]
-        main(["lsp"])
+        raise SystemExit(main(["lsp"]))
     """
     editor = Client(tmp_path, [sys.executable, "-c", program])
     [fault] = editor.problems(editor.open(tmp_path / "one.py", MODEL))
@@ -291,4 +354,4 @@ def test_a_crash_on_one_file_leaves_the_others_served(tmp_path):
     assert span(fault)[0] == 11
     [error] = editor.problems(editor.open(tmp_path / "two.py", BROKEN.replace(".relu()", "")))
     assert error["code"] == "shape"
-    assert editor.close() == 0
+    assert editor.exit() == 1  # without `shutdown`

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from importlib.util import find_spec
 
-from shapesafe.commands.terminal import PASSED
+from shapesafe.commands.terminal import FAILED, PASSED
 from shapesafe.static.project.settings import UsageError
 
 
@@ -14,5 +14,4 @@ def run(arguments: Namespace) -> int:
         )
     from shapesafe.editor.server import serve
 
-    serve(arguments.python_executable)
-    return PASSED
+    return PASSED if serve(arguments.python_executable) else FAILED

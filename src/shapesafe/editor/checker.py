@@ -10,7 +10,7 @@ from shapesafe.editor.last_run import seen_in
 from shapesafe.editor.lines import common_ends
 from shapesafe.editor.problems import Problem, problems_of, unparsed
 from shapesafe.editor.projects import Projects, settings_files
-from shapesafe.editor.sources import ParsedFiles, Sources
+from shapesafe.editor.sources import ParsedFiles, Sources, stub_files
 from shapesafe.editor.syntax import TypedFile, definitions_at
 from shapesafe.spec.findings import Finding
 from shapesafe.static.analysis import Analysis, Analyzer
@@ -62,16 +62,16 @@ class Checker:
         sources.update(documents)
         records = last_run.entries_for(path, [Path.cwd()])
         files = frozenset([*settings_files(path), *records])
-        for file in files:
-            sources.watch(file)
+        sources.watch(*files)
         try:
             if (error := sources.syntax_errors.get(path)) is not None:
                 problems = [unparsed(document, error)] * (path in self._projects)
                 return Checked(problems, files=files)
             parsed = ParsedFiles(sources, files)[path]
+            files |= {*stub_files(self._projects.settings_for(path).stubs)}
+            sources.watch(*files)
             analysis = self._analyzer(path).check(parsed.source, with_types=True, poll=poll)
-            for file in analysis.files:
-                sources.watch(file)
+            sources.watch(*analysis.files)
             typed = TypedFile(parsed.source, analysis.types, seen_in(parsed.source, records))
             return Checked(self._problems(path, analysis), parsed, typed, files | analysis.files)
         except UsageError as error:

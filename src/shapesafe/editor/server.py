@@ -2,63 +2,60 @@
 
 import asyncio
 import gc
-import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
+from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from shapesafe import __version__
 from shapesafe.editor import fixes
+from shapesafe.editor.connection import Connection
 from shapesafe.editor.documents import Buffer, Document
 from shapesafe.editor.hover import hover_at
 from shapesafe.editor.problems import Problem
-from shapesafe.editor.protocol import SOURCE, Protocol
 from shapesafe.editor.session import OpenDocument, Session
+from shapesafe.editor.translation import SOURCE, Translator
 
-_UNSILENCEABLE = ("syntax", "inconclusive")
-
-
-class _ContentModified(JsonRpcException):
-    CODE = types.LSPErrorCodes.ContentModified
-    MESSAGE = "the document has changed"
+_UNSILENCEABLE: Final = ("syntax", "inconclusive")
 
 
-def serve(python: str | None) -> None:
-    """Speak the protocol on standard input and output, until the editor ends it."""
-    # An outdated request is no fault, but pygls logs it as one.
-    logging.getLogger("pygls.protocol.json_rpc").addFilter(
-        lambda record: (
-            record.levelno >= logging.ERROR
-            and not (record.exc_info and record.exc_info[0] is _ContentModified)
-        )
-    )
+def serve(python: str | None) -> bool:
+    """Speak the protocol on standard input and output. Returns whether it ended by `shutdown`."""
     gc.disable()  # The session collects, between checks.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # pygls would wait for one more line of input.
+    server = _Server(python).lsp
     # pygls closes the stream that it is given, and a stray `print` must not reach the editor.
     with open(os.dup(sys.stdout.fileno()), "wb") as output, redirect_stdout(sys.stderr):
-        _Server(python).lsp.start_io(stdout=output)
+        server.start_io(stdout=output)
+    return isinstance(server.protocol, Connection) and server.protocol.stage == "shut down"
 
 
 class _Server:
     def __init__(self, python: str | None) -> None:
         selector = types.NotebookDocumentFilterWithNotebook("jupyter-notebook")
         notebooks = types.NotebookDocumentSyncOptions([selector])
-        self.lsp = LanguageServer(SOURCE, __version__, notebook_document_sync=notebooks)
-        self._session, self._protocol = Session(self, python), Protocol()
+        self.lsp = LanguageServer(
+            SOURCE, __version__, notebook_document_sync=notebooks, protocol_cls=Connection
+        )
+        self._session, self._translator = Session(self, python), Translator()
         self._buffers: dict[str, Buffer] = {}
         self._paths: dict[str, Path] = {}
         """Of the document that each buffer or notebook belongs to."""
+        self._cells: dict[str, list[str]] = {}
+        """Each notebook's, in their order."""
         self._work: asyncio.Task[None] | None = None
         actions = types.CodeActionOptions([types.CodeActionKind.QuickFix])
         self._on(types.INITIALIZE, self._initialize)
+        self._on(types.SHUTDOWN, lambda _: self._work and self._work.cancel())
         self._on(types.TEXT_DOCUMENT_DID_OPEN, self._open)
         self._on(types.TEXT_DOCUMENT_DID_CHANGE, self._change)
         self._on(types.TEXT_DOCUMENT_DID_CLOSE, lambda p: self._close(p.text_document.uri))
@@ -70,15 +67,8 @@ class _Server:
         self._on_request(types.TEXT_DOCUMENT_HOVER, self._hover)
         self._on_request(types.TEXT_DOCUMENT_CODE_ACTION, self._actions, actions)
 
-    def _on(self, method: str, handler: Callable[[Any], None]) -> None:
-        def handle(params: Any) -> None:
-            # pygls keeps a future for each notification, for ever.
-            futures = self.lsp.protocol._request_futures
-            for key in [key for key, future in futures.items() if future.done()]:
-                del futures[key]
-            handler(params)
-
-        self.lsp.feature(method)(handle)
+    def _on(self, method: str, handler: Callable[[Any], object]) -> None:
+        self.lsp.feature(method)(lambda params: handler(params))  # pygls sets attributes on it
 
     def _on_request(
         self, method: str, handler: Callable[[OpenDocument, Buffer, Any], Any], options: Any = None
@@ -87,13 +77,13 @@ class _Server:
             if (path := self._paths.get(params.text_document.uri)) is None:
                 return None
             if (entry := await self._session.current(path)) is None:
-                raise _ContentModified
+                raise JsonRpcContentModified("the document has changed")
             return handler(entry, self._buffers[params.text_document.uri], params)
 
         self.lsp.feature(method, options)(handle)
 
     def show_problems(self, buffer: Buffer, problems: list[Problem]) -> None:
-        diagnostics = [self._protocol.diagnostic(problem) for problem in problems]
+        diagnostics = [self._translator.diagnostic(problem) for problem in problems]
         self.lsp.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(buffer.uri, diagnostics, buffer.version)
         )
@@ -104,13 +94,10 @@ class _Server:
             self.lsp.workspace_inlay_hint_refresh(None)
 
     def _initialize(self, params: types.InitializeParams) -> None:
-        text = params.capabilities.text_document
-        diagnostics = text and text.publish_diagnostics
         encoding = types.PositionEncodingKind(self.lsp.workspace.position_encoding or "utf-16")
-        self._protocol = Protocol(
-            encoding.value, bool(diagnostics and diagnostics.related_information)
-        )
-        if (root := self.lsp.workspace.root_path) and os.path.isdir(root):
+        self._translator = Translator.for_client(params.capabilities, encoding.value)
+        folders = (to_fs_path(folder.uri) for folder in params.workspace_folders or ())
+        if (root := self.lsp.workspace.root_path or next(folders, None)) and os.path.isdir(root):
             os.chdir(root)  # Imports and settings count from it, as they do for `check`.
         self._work = asyncio.ensure_future(self._session.work())
 
@@ -123,12 +110,17 @@ class _Server:
         self._edited(params.text_document.uri)
 
     def _open_notebook(self, params: types.DidOpenNotebookDocumentParams) -> None:
+        notebook = params.notebook_document
+        self._cells[notebook.uri] = [cell.document for cell in notebook.cells]
         self._add(params.cell_text_documents)
-        self._edited_notebook(params.notebook_document.uri)
+        self._edited_notebook(notebook.uri)
 
     def _change_notebook(self, params: types.DidChangeNotebookDocumentParams) -> None:
         if (cells := params.change.cells) and (cells.structure or cells.text_content):
             if structure := cells.structure:
+                array, order = structure.array, self._cells[params.notebook_document.uri]
+                added = [cell.document for cell in array.cells or ()]
+                order[array.start : array.start + array.delete_count] = added
                 for closed in structure.did_close or ():
                     self._forget(closed.uri)
                 self._add(structure.did_open or ())
@@ -137,10 +129,14 @@ class _Server:
             self._edited_notebook(params.notebook_document.uri)
 
     def _close(self, uri: str) -> None:
-        if (path := self._paths.get(uri)) is not None:
-            for key in [key for key, other in self._paths.items() if other == path]:
-                self._forget(key)
+        path = self._paths.get(uri)
+        for key in (uri, *self._cells.pop(uri, ())):
+            self._forget(key)
+        if path is not None:
             self._session.close(path)
+            # The same file may be open through a link too.
+            if link := next((key for key, other in self._paths.items() if other == path), None):
+                (self._edited_notebook if link in self._cells else self._edited)(link)
 
     def _forget(self, uri: str) -> None:
         self._buffers.pop(uri, None)
@@ -158,7 +154,7 @@ class _Server:
     ) -> None:
         buffer = self._buffers[document.uri]
         for change in changes:
-            buffer = replace(buffer, text=self._protocol.edited(buffer, change))
+            buffer = replace(buffer, text=self._translator.edited(buffer, change))
         self._buffers[document.uri] = replace(buffer, version=document.version)
 
     def _edited(self, uri: str) -> None:
@@ -167,8 +163,7 @@ class _Server:
 
     def _edited_notebook(self, uri: str) -> None:
         path = self._paths.setdefault(uri, _path_of(uri, is_notebook=True))
-        notebook = self.lsp.workspace.get_notebook_document(notebook_uri=uri)
-        cells = [cell.document for cell in notebook.cells] if notebook else []
+        cells = self._cells[uri]
         self._paths |= dict.fromkeys(cells, path)
         for cell in cells:
             self._buffers.setdefault(cell, Buffer(cell, "", is_python=False))
@@ -180,7 +175,7 @@ class _Server:
     ) -> list[types.InlayHint]:
         if not (entry.parsed and entry.typed):
             return []
-        hints = self._protocol.hints(entry.parsed, entry.typed, buffer)
+        hints = self._translator.hints(entry.parsed, entry.typed, buffer)
         return [hint for hint in hints if params.range.start <= hint.position <= params.range.end]
 
     def _hover(
@@ -189,7 +184,7 @@ class _Server:
         parsed, typed = entry.parsed, entry.typed
         if not (parsed and typed and (old := parsed.document.buffer(buffer.uri))):
             return None
-        point = self._protocol.point(buffer, params.position)
+        point = self._translator.point(buffer, params.position)
         row = buffer.rows_in(old).get(point.row)
         place = None if row is None else parsed.place(point._replace(buffer=old, row=row))
         if (hover := place and hover_at(typed, *place)) is None:
@@ -197,14 +192,17 @@ class _Server:
         span, shown = hover.span, None
         if span.line == span.end_line:
             start = point._replace(column=parsed.point(span.line, span.column).column)
-            shown = self._protocol.range(start, span.end_column - span.column)
-        return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, hover.markdown), shown)
+            shown = self._translator.range(start, span.end_column - span.column)
+        return types.Hover(self._translator.markup(hover.markdown), shown)
 
     def _actions(
         self, entry: OpenDocument, buffer: Buffer, params: types.CodeActionParams
     ) -> list[types.CodeAction]:
         parsed, typed = entry.parsed, entry.typed
-        if not (parsed and typed and parsed.document is entry.document):
+        is_current = (
+            parsed and parsed.document is entry.document and buffer in parsed.document.buffers
+        )
+        if not (parsed and typed and is_current and self._translator.has_actions):
             return []
         actions: dict[object, types.CodeAction] = {}
         rows = range(params.range.start.line, params.range.end.line + 1)
@@ -213,11 +211,11 @@ class _Server:
             is_fault = problem.finding.severity != "note" and code not in _UNSILENCEABLE
             is_here = is_fault and problem.start.row in rows
             if is_here and place and (fix := fixes.ignoring(parsed.source, place[0], code)):
-                mended = self._protocol.diagnostic(problem)
-                actions[place[0], code] = self._protocol.action(parsed, fix, mended)
-        place = parsed.place(self._protocol.point(buffer, params.range.start))
+                mended = self._translator.diagnostic(problem)
+                actions[place[0], code] = self._translator.action(parsed, fix, mended)
+        place = parsed.place(self._translator.point(buffer, params.range.start))
         if place and (fix := fixes.return_annotation(typed, place[0])):
-            actions[None] = self._protocol.action(parsed, fix)
+            actions[None] = self._translator.action(parsed, fix)
         return list(actions.values())
 
 

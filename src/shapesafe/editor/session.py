@@ -171,7 +171,9 @@ class Session:
             entry.files, entry.seconds = checked.files, seconds
         self._show(entry.document.buffers, [*old, *entry.problems])
         has_hints = entry.typed and (entry.typed.types, entry.typed.seen)
-        if not entry.is_edited and has_hints != had_hints:  # After an edit, the editor asks.
+        # After an edit the editor asks by itself, but not for a notebook's other cells.
+        will_ask = entry.is_edited and not entry.document.is_notebook
+        if has_hints != had_hints and not will_ask:
             self._client.refresh_hints()
         entry.is_edited = False
 

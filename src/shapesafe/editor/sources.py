@@ -2,9 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from shapesafe.editor.documents import Document, Parsed
 from shapesafe.spec.findings import Finding
@@ -13,6 +13,7 @@ from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import read_source
 
 _Stamp: TypeAlias = tuple[int, ...]
+_ANY_STUB: Final = "*.pyi"
 
 
 class Sources(SourceCache):
@@ -51,10 +52,11 @@ class Sources(SourceCache):
         index = self.index(path)
         return Parsed(Document.of_closed(index.source), index.source) if index else None
 
-    def watch(self, path: Path) -> None:
-        """Call it before the file is read, so that no change is missed."""
-        if path not in self._stamps:
-            self._stamps[path] = _stamp(path)
+    def watch(self, *paths: Path) -> None:
+        """Call it before a file is read, so that no change is missed."""
+        for path in paths:
+            if path not in self._stamps:
+                self._stamps[path] = _stamp(path)
 
     def changed_on_disk(self) -> set[Path]:
         """The watched files that have changed since the last call. They will be read again."""
@@ -92,7 +94,15 @@ class ParsedFiles(Mapping[Path, Parsed]):
         return len(self._paths)
 
 
+def stub_files(roots: Iterable[Path]) -> Iterator[Path]:
+    """What to watch for the user's stubs: each file, and a pattern that changes with their list."""
+    for root in roots:
+        yield from (root, root / _ANY_STUB, *root.rglob(_ANY_STUB))
+
+
 def _stamp(path: Path) -> _Stamp:
+    if path.name == _ANY_STUB:
+        return tuple(sorted(map(hash, path.parent.rglob(_ANY_STUB))))
     try:
         status = os.stat(path)
     except OSError:

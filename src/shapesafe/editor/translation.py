@@ -30,10 +30,29 @@ _CODES_PAGE: Final = next(
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Translator:
     encoding: str = "utf-16"
     """That in whose units the client counts columns."""
-    has_related_lines: bool = True
+    has_related_lines: bool = False
+    has_markdown: bool = False
+    has_actions: bool = False
+    """Whether the client takes edits as code actions; the oldest take only commands."""
+
+    @classmethod
+    def for_client(cls, capabilities: types.ClientCapabilities, encoding: str) -> "Translator":
+        text = capabilities.text_document or types.TextDocumentClientCapabilities()
+        return cls(
+            encoding,
+            bool(text.publish_diagnostics and text.publish_diagnostics.related_information),
+            bool(text.hover and types.MarkupKind.Markdown in (text.hover.content_format or ())),
+            bool(text.code_action and text.code_action.code_action_literal_support),
+        )
+
+    def markup(self, markdown: str) -> types.MarkupContent:
+        if self.has_markdown:
+            return types.MarkupContent(types.MarkupKind.Markdown, markdown)
+        lines = (line for line in markdown.split("\n") if not line.startswith("```"))
+        return types.MarkupContent(types.MarkupKind.PlainText, "\n".join(lines))
 
     def position(self, point: Point) -> types.Position:
         codec, width = _UNITS[self.encoding]
@@ -61,7 +80,7 @@ class Protocol:
             finding.code,
             types.CodeDescription(f"{_CODES_PAGE.as_uri()}#{finding.code}"),
             SOURCE,
-            related_information=[self._related(*pair) for pair in problem.related],
+            related_information=[self._related(*pair) for pair in related] or None,
         )
 
     def _related(self, point: Point, detail: str) -> types.DiagnosticRelatedInformation:
@@ -101,7 +120,7 @@ class Protocol:
         )
 
     def edited(self, buffer: Buffer, change: types.TextDocumentContentChangeEvent) -> str:
-        """The text after a change. pygls's own copy would count a form feed as a line's end."""
+        """The text after a change."""
         if not isinstance(change, types.TextDocumentContentChangePartial):
             return change.text
         start, end = (self.point(buffer, at) for at in (change.range.start, change.range.end))
