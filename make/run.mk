@@ -26,7 +26,8 @@ $(FRAMEWORKS)/.installed: | $(READY)
 	touch $@
 
 $(FRAMEWORKS)/.trackers-installed: $(FRAMEWORKS)/.installed
-	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt tensorboard wandb mlflow matplotlib
+	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt \
+		tensorboard wandb mlflow matplotlib datasets
 	touch $@
 
 bench-fine-tuning: $(FRAMEWORKS)/.installed bytecode

@@ -22,14 +22,17 @@ def run(tmp_path, monkeypatch, request):
     search = filter(None, [os.environ.get("PYTHONPATH"), PACKAGES])
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(search))
 
+    def files():
+        return {path for path in tmp_path.rglob("*") if ".shapesafe_cache" not in path.parts}
+
     def run(packages, text, *args, **options):
         for package in packages.split():
             if not (PathFinder.find_spec(package) or PathFinder.find_spec(package, [PACKAGES])):
                 pytest.skip(f"needs {package}")
         Path("train.py").write_text(source := textwrap.dedent(text), encoding="utf-8")
-        before = sorted(tmp_path.rglob("*"))
+        before = files()
         report = ss.dry_run("train.py", *args, **options)
-        assert sorted(tmp_path.rglob("*")) == before
+        assert files() == before
         lines = enumerate(source.splitlines(), 1)
         expected = [(number, line.partition("  # ")[2]) for number, line in lines if "  # " in line]
         found = [(f.line, f"{f.severity}: {f.code}") for f in report.findings]

@@ -73,3 +73,20 @@ def test_accelerate(run):
         accelerator.gather_for_metrics(model(x)).view(10, 3)  # error: shape
     """
     assert run("accelerate", text).steps_skipped > 1000
+
+
+@pytest.mark.slow
+def test_datasets_reads_back_the_cache_that_it_writes(run, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"x": [1.0, 2.0]}\n' * 50)
+    run(
+        "datasets",
+        """
+        import datasets, torch
+        rows = datasets.load_dataset("json", data_files="rows.jsonl")["train"]
+        rows = rows.map(lambda row: {"y": row["x"] * 2}).map(lambda row: {"z": 1}, num_proc=2)
+        rows.train_test_split(10)["test"].save_to_disk("kept")
+        y = datasets.load_from_disk("kept").with_format("torch")[:]["y"]
+        torch.nn.Linear(4, 1)(y).view(10)
+        torch.nn.Linear(2, 1)(y)  # error: shape
+        """,
+    )

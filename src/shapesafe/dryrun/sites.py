@@ -16,7 +16,7 @@ from typing import NamedTuple
 import torch
 
 import shapesafe
-from shapesafe.torch_compat import dryrun as internals
+from shapesafe import torch_compat
 
 
 class Owner(Enum):
@@ -36,7 +36,7 @@ _DRIVERS = {
     for parts in [("model", "step.py"), ("model", "subject.py"), ("script", "target.py")]
 }
 _FRAMEWORKS = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (torch, shapesafe))
-_OURS = (_HERE + os.sep, os.path.dirname(internals.__file__) + os.sep, "<shapesafe")
+_OURS = (_HERE + os.sep, os.path.dirname(torch_compat.__file__) + os.sep, "<shapesafe")
 _HOUSEKEEPERS = ("importlib", "_frozen_importlib", "torch._")
 _GENERATED = ("<frozen", "<@beartype", "<shapesafe", "<eval_with_key")
 

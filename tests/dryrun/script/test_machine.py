@@ -164,8 +164,9 @@ def test_real_checkpoints_are_read_for_their_types(run, tmp_path):
         assert old["epoch"].is_cuda and old["epoch"].item() == 7
         model.load_state_dict(old["model"])
         model.load_state_dict(load_file("old.safetensors", device="cuda"))
-        save_file({**model.state_dict(), "y": Y}, "new.safetensors")
+        save_file({**model.state_dict(), "y": Y, "w": nn.Linear(2, 2).bias}, "new.safetensors")
         assert load_file("new.safetensors")["y"].tolist() == Y.tolist()
+        assert load_file("new.safetensors")["w"].sum() == 12345, "it has no values to refute this"
     """)
 
 

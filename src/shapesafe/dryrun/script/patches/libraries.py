@@ -48,6 +48,11 @@ _NATIVE_FILES: Final = {
     "h5py": [_PathArgument("File.__init__", 1, "name", _by_mode)],
     "soundfile": [_PathArgument("SoundFile.__init__", 1, "file", _by_mode)],
     "sqlite3.dbapi2": [_PathArgument("connect", 0, "database", lambda *a, **k: not k.get("uri"))],
+    "pyarrow": [
+        _PathArgument("memory_map", 0, "path", lambda path, mode="r": mode not in ("r", "rb")),
+        _PathArgument("input_stream", 0, "source", _never),
+        _PathArgument("output_stream", 0, "source", _always),
+    ],
     "pyarrow.parquet": [
         _PathArgument("write_table", 1, "where", _always),
         _PathArgument("read_table", 0, "source", _never),

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
+from shapesafe.dryrun.script.patches.saving import without_values
 from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.tensors.reading import is_unknown
 from shapesafe.torch_compat import dryrun as internals
@@ -120,17 +121,11 @@ class _File:
         start, end = entry["data_offsets"]
         is_weight = dtype.is_floating_point and math.prod(shape) > _MOST_READ_ELEMENTS
         if name in self._lacking or is_weight or start == end:
-            return without_values(shape, dtype).to(self._device)
+            return without_values(shape, dtype, torch.device("cpu")).to(self._device)
         with open(self._path, "rb") as stream:
             stream.seek(self._start + start)
             data = bytearray(stream.read(end - start))
         return torch.frombuffer(data, dtype=dtype).view(shape).to(self._device)
-
-
-def without_values(shape: list[int], dtype: torch.dtype) -> Tensor:
-    """A CPU tensor that costs no memory."""
-    weight = torch.empty((), requires_grad=True, device="cpu").detach()
-    return weight.new_empty(shape, dtype=dtype)
 
 
 def adapters(files: Files) -> dict[str, Callable[[Any], None]]:

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Final
 
@@ -45,14 +45,15 @@ def rebuild_tensor(
 ) -> Tensor:
     """Checkpoints in a scratch folder name this function."""
     device = _relocated(location)
-    if data is None:
-        with internals.really():
-            tensor: Tensor = _sessions[-1].allocate(Spec.dense(shape, dtype, stand_in(device)))
-    else:
-        tensor = data.to(device)
+    tensor = without_values(shape, dtype, device) if data is None else data.to(device)
     if is_parameter:
         return nn.Parameter(tensor, requires_grad)
     return tensor.requires_grad_(requires_grad)
+
+
+def without_values(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    with internals.really():
+        return _sessions[-1].allocate(Spec.dense(tuple(shape), dtype, stand_in(device)))
 
 
 class _Storage:
