@@ -71,6 +71,20 @@ def test_the_cache_is_given_back_before_the_memory_runs_out(run):
     assert run(text, gpu_memory="4GiB").reserved_memory_bytes == 3002 * MIB
 
 
+def test_a_function_with_a_loop_frees_its_tensors_when_it_returns(run):
+    report = run(
+        """
+        def forward():
+            x = torch.empty(100 << 18, device="cuda")
+            for _ in range(2):
+                x.add_(1)
+        for _ in range(5):
+            forward()
+        """
+    )
+    assert report.peak_memory_bytes // MIB == 100
+
+
 def test_gaps_in_segments_alone_give_a_warning(run):
     report = run(
         """

@@ -1,5 +1,6 @@
 """Charges for the GPU memory that skipped iterations would have kept."""
 
+import weakref
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,7 +28,9 @@ class KeptMemory:
     """Of one run of one loop."""
 
     def __init__(self, progress: Progress, loop: "Loop") -> None:
-        self._progress, self._loop = progress, loop
+        self._progress = progress
+        # A cycle would keep the loop's frame, and its tensors, after the function has returned.
+        self._loop = weakref.proxy(loop)
         self._session = progress.memory.session
         self._ledger = self._session.ledger
         self._ends = deque([self._ledger.clock] * 3, maxlen=3)
@@ -118,7 +121,7 @@ class KeptMemory:
             return
         height, time = peak or (self._used_at_end, self._ends[-1])
         ahead = max(int((limit.room - height) // rate) + 1, 1)
-        outer = (loop.place() for loop in progress.loops if loop is not self._loop)
+        outer = (loop.place() for loop in progress.loops if loop != self._loop)
         when = [place for place in [*outer, self._loop.place(ahead)] if place]
         step = progress.steps_run + progress.steps_skipped + int(steps * (ahead - 1) / count)
         position = Position(self._session.moment_at(time).site, when, step if steps else None)
