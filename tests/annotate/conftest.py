@@ -15,7 +15,8 @@ def annotate(project, forks, monkeypatch):
     def launch(options, take_calls):
         words = [*["-m"] * options.is_module, options.target, *options.arguments]
         report = forks.dry_run(project.folder, *words, is_recorded=True)
-        take_calls(forks.calls)
+        if forks.calls is not None:
+            take_calls(forks.calls)
         return report
 
     def annotate(files, *arguments):

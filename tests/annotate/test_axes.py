@@ -30,6 +30,7 @@ def test_the_signatures_are_a_persons_and_true(annotate, project, forks):
     [warning] = project.findings()
     assert warning["message"].endswith("this works only when 2*seq == high_seq")
     assert "`shapesafe check` has 1 new warning" in err
+    assert "# float[batch, seq, vocab]" in project.run("shapes", "train.py")[1]
     project.write({"real.py": f"import sys; sys.path.insert(0, '')\n{UNDER_THE_HOOK}"})
     assert forks.real_run(project.folder, "real.py") is None
     status, out, err = annotate({}, "--write")

@@ -61,7 +61,8 @@ def test_annotations_and_names_that_are_there_are_respected(annotate):
         import torch, model
         model.scripted(model.double(torch.ones(2, 3), torch.ones(3, 4), torch.ones(5)))
     """
-    _, diff, _ = annotate({"train.py": train, "model.py": model})
+    _, diff, err = annotate({"train.py": train, "model.py": model})
+    assert "1 annotation that only says `Tensor` will stay" in err
     assert [line for line in diff.splitlines()[2:] if line.startswith("+")] == [
         '+def double(x: F[torch.Tensor, "rows features"], '
         'y: F[torch.Tensor, "features y_features"], '
@@ -112,3 +113,10 @@ def test_a_run_that_fails_annotates_nothing(annotate):
     status, out, err = annotate({"train.py": f"{TRAIN}undefined\n", "model.py": PLAIN}, "--write")
     assert (status, out, Path("model.py").read_text()) == (1, "", PLAIN)
     assert "train.py:4:1: error: NameError" in err
+
+
+def test_a_run_that_is_cut_short_annotates_nothing(annotate):
+    train = f"{TRAIN}import os\nos.kill(os.getpid(), 9)\n"
+    status, _, err = annotate({"train.py": train, "model.py": PLAIN}, "--write")
+    assert (status, Path("model.py").read_text()) == (2, PLAIN)
+    assert "Raise --time" in err

@@ -91,6 +91,14 @@ def test_hints_and_hover(editor, tmp_path):
     assert editor.hover(uri, 400, 0) is None
 
 
+def test_a_short_last_batch_does_not_double_the_hint(editor, tmp_path):
+    text = "import torch\nfor x in torch.ones(6, 3).split(4):\n    y = x @ x.T"
+    assert editor.hints(editor.open(tmp_path / "train.py", text)) == {
+        (1, 5): ": float32[4|2, 3]",
+        (2, 5): ": float32[4, 4] | float32[2, 2]",
+    }
+
+
 def test_half_typed_code_keeps_the_hints_of_unedited_lines(editor, tmp_path):
     uri = editor.open(tmp_path / "model.py", MODEL)
     editor.hints(uri)

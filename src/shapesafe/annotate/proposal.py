@@ -2,9 +2,11 @@
 
 import ast
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Final
 
 from shapesafe.annotate.compilers import compiled_names, scripting_line
 from shapesafe.annotate.editing import UneditableError, UsersFile
@@ -18,6 +20,8 @@ from shapesafe.static.project.index import Index
 from shapesafe.static.project.last_run import checksums
 from shapesafe.static.project.sources import SourceFile, read_source
 
+_PLAIN_TENSOR: Final = re.compile(r"\bTensor\b(?!, ')")
+
 
 @dataclass
 class Proposal:
@@ -26,6 +30,8 @@ class Proposal:
     verdict: Verdict = field(default_factory=Verdict)
     skipped: dict[str, str] = field(default_factory=dict)
     """The files that cannot be changed, each with the reason."""
+    plain_tensors: int = 0
+    """How many annotations of the functions that ran name a tensor and no shape."""
 
 
 class Proposer:
@@ -43,6 +49,8 @@ class Proposer:
         """`root` is the project's folder, whose files must still pass `check`."""
         proposal, files = Proposal(), {}
         signatures = [one for one in self._signatures() if is_wanted(self._path(one.file))]
+        proposal.plain_tensors = sum(_plain_tensors(signature.node) for signature in signatures)
+        signatures = [signature for signature in signatures if signature.hints]
         for name in dict.fromkeys(signature.file for signature in signatures):
             try:
                 files[name] = self._open(name)
@@ -76,8 +84,8 @@ class Proposer:
             node = nodes[function.file].get(function.line)
             if node is not None and node.name not in compiled and _is_annotatable(node):
                 signature = signature_of(function, node, trees[function.file], vocabulary)
-                if signature.spelt(spellings[function.file]):
-                    yield signature
+                can_be_spelt = bool(signature.spelt(spellings[function.file]))
+                yield signature if can_be_spelt else replace(signature, hints={})
 
     def _functions(self) -> list[FunctionCalls]:
         """A file that was imported under two names has each of its functions twice."""
@@ -93,6 +101,12 @@ class Proposer:
 
 def _functions(tree: ast.Module) -> Mapping[int, ast.FunctionDef]:
     return {node.lineno: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+
+
+def _plain_tensors(node: ast.FunctionDef) -> int:
+    parameters = (part for part in ast.walk(node.args) if isinstance(part, ast.arg))
+    hints = filter(None, [node.returns, *(parameter.annotation for parameter in parameters)])
+    return sum(bool(_PLAIN_TENSOR.search(ast.unparse(hint))) for hint in hints)
 
 
 def _is_annotatable(node: ast.FunctionDef) -> bool:

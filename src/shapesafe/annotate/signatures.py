@@ -76,6 +76,8 @@ def signature_of(
             hints[name] = cls
         elif is_size and (default is None or is_optional) and own in (["int"], ["int", "None"]):
             hints[name] = own  # The checker follows a size only if it knows it for an int.
+        elif own == ["float"] and tensors and not is_constructor:
+            hints[name] = own  # What is unknown may be a tensor, so `x / scale` would be unknown.
     if node.returns is None and _is_worth_writing(options[RESULT]):
         hints[RESULT] = _or_number(options[RESULT]) if _returns_a_sum(node) else options[RESULT]
     return Signature(function.file, node, hints)

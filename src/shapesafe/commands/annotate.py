@@ -40,6 +40,11 @@ def run(arguments: Namespace) -> int:
     if exit_status(report.findings, arguments.strict) == FAILED:
         _tell("Nothing was annotated: mend the above first.")
         return FAILED
+    if not recorded:  # A vague annotation would stay for ever, as none is ever changed.
+        raise UsageError(
+            "nothing was annotated: the run ended before each function had been tried with other "
+            "sizes. Raise --time, or shorten the script with its own arguments"
+        )
 
     proposer = Proposer(recorded[0])
     if not only and (place := proposer.scripting_place()):
@@ -100,6 +105,11 @@ def _summary(proposal: Proposal, is_written: bool) -> Iterator[str]:
         yield (
             f"{place}: {part}{signature.node.name} is not annotated, as `check` would say "
             f"of {_short(finding.file)}: {finding.message}"
+        )
+    if plain := proposal.plain_tensors:
+        yield (
+            f"{count(plain, 'annotation')} that only say{'s' * (plain == 1)} `Tensor` will stay. "
+            "For a shape in its place, delete one and annotate again."
         )
     changed = {file.path for file, _ in proposal.texts}
     kept = (one for one in proposal.verdict.kept if Path(os.path.realpath(one.file)) in changed)

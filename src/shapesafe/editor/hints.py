@@ -32,7 +32,7 @@ def hints_of(file: TypedFile) -> Iterator[Hint]:
             if seen and not (inferred and knows_shape(inferred)):
                 yield Hint(node, statement, seen, is_from_run=True)
             elif inferred and not _NOTHING_KNOWN.fullmatch(inferred.text):
-                yield Hint(node, statement, inferred.text, is_from_run=False)
+                yield Hint(node, statement, _merged(inferred.text), is_from_run=False)
 
 
 def inlay_hints(file: TypedFile) -> list[Hint]:
@@ -50,6 +50,17 @@ def inlay_hints(file: TypedFile) -> list[Hint]:
 
 def knows_shape(inferred: InferredType) -> bool:
     return not any(sign in inferred.text for sign in ("?", "...", "unknown"))
+
+
+def _merged(text: str) -> str:
+    """`float[32|4, 8]` for `float[32, 8] | float[4, 8]`, if just one axis differs."""
+    columns = [re.split(r"(\[|\]|, )", option) for option in text.split(" | ")]
+    if len(set(map(len, columns))) > 1:
+        return text
+    parts = [list(dict.fromkeys(column)) for column in zip(*columns, strict=True)]
+    varying = [part for part in parts if len(part) > 1]
+    is_one_axis = len(varying) == 1 and all(size.isdigit() for size in varying[0])
+    return "".join(map("|".join, parts)) if is_one_axis else text
 
 
 def _targets(statement: ast.stmt) -> Iterator[ast.Name | ast.Attribute | ast.Return]:

@@ -222,7 +222,7 @@ class ScriptRun:
 
     def _read_skipped_samples(self) -> None:
         deadline = self._job.deadline - 1
-        if self._job.options.time is None:
+        if self._job.options.time is None or self._job.records_calls:  # Probes need the rest.
             deadline = min(deadline, time.time() + self._loaders.seconds)
         self._progress.failure_context = None, []
         self._loaders.read_skipped(deadline)

@@ -62,7 +62,10 @@ def dry_run(script: str | os.PathLike[str], *args: object, **options: Any) -> Ru
 def launch(
     options: RunOptions, take_calls: Callable[[RecordedCalls], None] | None = None
 ) -> RunReport:
-    """With `take_calls`, the calls of the user's functions are recorded, and given to it."""
+    """With `take_calls`, the calls of the user's functions are recorded, and given to it.
+
+    It is not called if the run is cut short, as by the end of its budget.
+    """
     if not options.is_module and not os.path.isfile(options.target):
         raise RunError(f"no such script: {options.target}")
     seconds = options.time or DEFAULT_SECONDS
@@ -77,8 +80,8 @@ def launch(
         )
         status = _run(job, seconds)
         keep_lines(folder)
-        if take_calls is not None:
-            take_calls(RecordedCalls.read(folder))
+        if take_calls is not None and (calls := RecordedCalls.read(folder)) is not None:
+            take_calls(calls)
         return read_report(job, status)
 
 

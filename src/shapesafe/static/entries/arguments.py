@@ -216,7 +216,10 @@ class Arguments:
             if not field.init:
                 continue
             if hint is DIM or hint == PlainPattern(int) or self.prefix + field.name in self.options:
-                values[field.name] = self._setting(field.name, hint, field.default)
+                # `vocab_size: int = None` is there to be overridden, as `-1` is.
+                is_required = field.default is None and self.is_thorough and self.prefix
+                default = MISSING if is_required else field.default
+                values[field.name] = self._setting(field.name, hint, default)
             else:
                 values[field.name] = self._value(
                     field.name, union_of(hint, NONE) if field.default is None else hint

@@ -173,7 +173,8 @@ class ModuleCheck:
                 if not is_foreign and any(map(promises_tensors, results)):
                     m.trusted.add(instance.cls)
                 is_concrete = _is_concrete(instance)
-                if is_concrete and DIMS not in instance.slots and self._takes_over(instance.cls):
+                is_whole = is_concrete and all(map(_is_concrete, _configs_of(instance)))
+                if is_whole and DIMS not in instance.slots and self._takes_over(instance.cls):
                     methods += _plain_methods(instance.cls, methods)
                 with rolled_back(m):
                     rank = Priority.OWN if is_concrete else Priority.ANY_INSTANCE
@@ -320,6 +321,10 @@ def _is_concrete(instance: Instance) -> bool:
     return not any(
         isinstance(value, Polynomial) or value is UNKNOWN for _, value in instance.arguments
     )
+
+
+def _configs_of(instance: Instance) -> list[Instance]:
+    return [v for _, v in instance.arguments if isinstance(v, Instance) and v.cls.fields]
 
 
 def _has_only_defaults(function: Function, skip: int) -> bool:

@@ -4,7 +4,6 @@ import ast
 import json
 import os
 import sys
-import time
 from collections import defaultdict
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache, partial
@@ -84,12 +83,11 @@ class Recorder:
         sys.setprofile(None)
         session.handlers = Handlers()
         session.modules[:] = [nn.Module()]  # Within a module, no loop is skipped.
-        self._save_calls()
         with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
             for function in list(self.calls.functions):
-                if function.samples and time.time() < self._job.deadline:
+                if function.samples:
                     self._probe(function)
-                    self._save_calls()  # The budget may end the process within the next one.
+        self._save_calls()
 
     def _probe(self, function: Function) -> None:
         fixed = []

@@ -60,9 +60,10 @@ class RecordedCalls:
     """Of the lines of each of the user's files, as they ran."""
 
     @classmethod
-    def read(cls, folder: Path) -> "RecordedCalls":
+    def read(cls, folder: Path) -> "RecordedCalls | None":
+        """None if the process ended before its probes did."""
         if not (folder / CALLS).exists():
-            return cls([], {})
+            return None
         fields = json.loads((folder / CALLS).read_bytes())
         rows = (row | {"calls": [*map(_call, row["calls"])]} for row in fields["functions"])
         return cls([FunctionCalls(**row) for row in rows], fields["checksums"])
