@@ -1,7 +1,13 @@
-.PHONY: test-package test-pyright
+.PHONY: test-package test-package-oldest test-package-newest test-pyright
 
 test-package:
 	tests/packaging/install.sh $(PYTHON)
+
+# Beside a torch that is there already, with nothing else installed. See make/versions.mk.
+test-package-oldest test-package-newest: test-package-%:
+	test -x build/bare/$*/bin/python || micromamba create --quiet --yes \
+		--prefix $(abspath build/bare/$*) --channel conda-forge $(CONDA_$*)
+	tests/packaging/install.sh build/bare/$*/bin/python
 
 test-pyright: $(READY)
 	$(BIN)/pip install --quiet pyright==1.1.414
