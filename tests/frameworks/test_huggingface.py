@@ -1,3 +1,6 @@
+import select
+import socket
+
 import pytest
 
 from benchmarks.fine_tuning import FINE_TUNING, write_llama
@@ -90,3 +93,33 @@ def test_datasets_reads_back_the_cache_that_it_writes(run, tmp_path):
         torch.nn.Linear(2, 1)(y)  # error: shape
         """,
     )
+
+
+@pytest.mark.slow
+def test_nothing_is_sent_to_the_hub(run, monkeypatch):
+    text = """
+        import huggingface_hub as hub, torch
+        class Net(torch.nn.Linear, hub.PyTorchModelHubMixin):
+            pass
+        Net(2, 2).push_to_hub("me/net", token="none")
+        hub.upload_folder(repo_id="me/net", folder_path=".", run_as_future=True).result().oid
+        hub.delete_repo("me/net", token="none")  # warning: inconclusive
+    """
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        run("huggingface_hub", text, allow_network=True, time=30)
+        assert select.select([server], [], [], 0)[0] == []
+
+
+@pytest.mark.slow
+def test_a_model_with_tied_weights_is_saved(run):
+    text = """
+        import accelerate, transformers
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1)).cuda()
+        model.save_pretrained("out")
+        accelerator = accelerate.Accelerator()
+        accelerator.save_model(accelerator.prepare(model), "out")
+        accelerator.save_state("state")
+    """
+    run("transformers accelerate", text)

@@ -59,3 +59,23 @@ fabric.save("last.ckpt", {"model": model})
 fabric.load("last.ckpt", {"model": nn.Linear(8, 4)})  # error: parameters
 """,
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "finding"), [({"gpus": 2}, "  # warning: inconclusive"), ({"ranks": 2}, "")]
+)
+def test_several_gpus_need_ranks(run, options, finding):
+    text = f"""
+class Net(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 3)
+    def training_step(self, batch):
+        return self.layer(batch[0]).sum()
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+L.Trainer(max_epochs=2, devices=2).fit(Net(), loader(100)){finding}
+"""
+    report = run("lightning", HEAD + text, **options)
+    assert all("--ranks 2" in each.message for each in report.findings)

@@ -2,7 +2,7 @@
 
 import ast
 import linecache
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.sites import Site
@@ -29,6 +29,12 @@ class Problem:
     module: str = ""
     exhibits: tuple[Exhibit, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+def undecided(problem: Problem, reason: str) -> Problem:
+    """Return it as inconclusive."""
+    text = f"cannot tell if this fails for real, as {reason}. In the dry run: {problem.text}"
+    return replace(problem, code="inconclusive", text=text)
 
 
 def expression_at(site: Site | None) -> str | None:

@@ -1,5 +1,6 @@
 """The private parts of torch that only the dry run of a whole script touches."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -73,6 +74,26 @@ def as_worker(info: Any) -> Iterator[None]:
         yield
     finally:
         _utils.worker._worker_info = before
+
+
+@contextmanager
+def collating_without_shared_memory() -> Iterator[None]:
+    """In a worker, the default collate would stack tensors into shared memory."""
+    by_type: Any = _utils.collate.default_collate_fn_map
+    stack = by_type[Tensor]
+    by_type[Tensor] = as_worker(None)(stack)
+    try:
+        yield
+    finally:
+        by_type[Tensor] = stack
+
+
+def capturable_on_stand_ins() -> Iterator[tuple[object, str, object]]:
+    """What to replace, so that optimizers with `capturable=True` take a stand-in for a GPU."""
+    name = "_get_capturable_supported_devices"
+    for path, module in list(sys.modules.items()):
+        if path.startswith("torch.optim.") and hasattr(module, name):
+            yield module, name, lambda supports_xla=True: ["cuda", "cpu"]
 
 
 def index_sampler(loader: "DataLoader[Any]") -> Any:

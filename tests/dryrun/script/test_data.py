@@ -89,3 +89,45 @@ def test_workers_of_a_stream_are_told_apart(run):
         loader = DataLoader(Stream(), 4, num_workers=2, worker_init_fn=start)
         assert [b.tolist() for b in loader][-3:] == [[9, 11, 13, 15], [16, 18], [17, 19]]
     """)
+
+
+def test_a_generator_may_change_the_batches_that_are_skipped(run):
+    report = run("""
+        def on_gpu(loader):
+            for batch in loader:
+                yield batch["x"].unsqueeze_(1).view(-1, 1, 4)[:, 0], batch.pop("y")
+        for x, y in on_gpu(DataLoader([{"x": torch.ones(4), "y": 1} for _ in range(4000)], 4)):
+            step(x, y)
+    """)
+    assert report.steps_skipped
+
+
+@pytest.mark.parametrize(
+    ("workers", "finding"), [(0, "error: crash"), (2, "warning: inconclusive")]
+)
+def test_a_dataset_that_uses_up_its_samples_fails_only_without_workers(run, workers, finding):
+    run(f"""
+        class Rows(Dataset):
+            rows = [{{"y": 1}} for _ in range(8)]
+            def __len__(self):
+                return 8
+            def __getitem__(self, index):
+                return self.rows[index].pop("y")  # {finding}
+        for epoch in range(2):
+            list(DataLoader(Rows(), 4, num_workers={workers}))
+    """)
+
+
+def test_a_collate_function_is_in_its_worker(run):
+    run("""
+        info = torch.utils.data.get_worker_info
+        assert list(DataLoader(X[:2], num_workers=1, collate_fn=lambda _: info().id)) == [0, 0]
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forks")
+def test_a_forked_worker_cannot_read_a_dataset_on_the_gpu(run):
+    run("""
+        list(DataLoader(TensorDataset(X.cuda()), 500))
+        list(DataLoader(TensorDataset(X.cuda()), 500, num_workers=2))  # error: device
+    """)

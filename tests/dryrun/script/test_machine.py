@@ -206,3 +206,51 @@ def test_looking_for_annotations_runs_no_code_of_a_proxy(run):
         Net(flags)(X)
     """
     assert run(script, is_recorded=True).status == "passed"
+
+
+def test_what_real_torch_takes_passes(run, tmp_path):
+    import torch
+
+    torch.jit.script(torch.nn.Linear(4, 3)).save(tmp_path / "real.pt")
+    run("""
+        class Two(nn.Module):
+            def forward(self, a, b):
+                return a + (b["k"] if isinstance(b, dict) else b)
+        torch.jit.freeze(torch.jit.trace(Two().eval(), [X, X]))(X, X)
+        torch.jit.trace(Two(), (X, {"k": X}))
+        torch.jit.trace(lambda a: a + 1, X).save("function.pt")
+        torch.onnx.export(model, (X.cuda(),), dynamo=True).save("model.onnx")
+        torch.randn(2, device="cuda", generator=torch.cuda.default_generators[0])
+        adam = torch.optim.Adam(model.parameters(), capturable=True)
+        step(), adam.step()
+        for read, caught in (float, ValueError), (lambda y: y.detach().numpy(), TypeError):
+            try:
+                read(model(X.cuda()))
+            except caught:
+                pass
+        import safetensors.numpy, safetensors.torch
+        safetensors.numpy.save_file({"y": Y.numpy()}, "numpy.safetensors")
+        assert safetensors.torch.load_file("numpy.safetensors")["y"].equal(Y)
+        content = safetensors.torch.save({"y": Y, "w": model.bias})
+        assert safetensors.torch.load(content)["y"].equal(Y)
+        torch.jit.load("real.pt", map_location="cuda")(X.cuda())  # warning: inconclusive
+    """)
+    assert not (tmp_path / "numpy.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "save_file({'a': layer.weight, 'b': layer.weight.detach()}, 'tied')",
+        "save_file(layer.state_dict(), 'noted', metadata={'epoch': 3})",
+        "torch.save(layer.state_dict(), 'a.pt'), torch.load('a.pt', map_location=0)",
+        "copy.deepcopy(layer.weight * 2)",
+    ],
+)
+def test_what_real_torch_refuses_to_save_or_copy_fails(run, tmp_path, monkeypatch, line):
+    head = "import copy, torch\nfrom safetensors.torch import save_file\n"
+    head += "layer = torch.nn.Linear(2, 2)\n"
+    run(f"{line}  # error: crash", head=head)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises((RuntimeError, TypeError)):
+        exec(head + line, {})

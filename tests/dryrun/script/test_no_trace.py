@@ -134,3 +134,36 @@ def test_a_folder_that_the_user_may_not_write_to_is_refused(tmp_path, monkeypatc
     assert view.for_writing(str(tmp_path / "best.pt"), False).startswith(str(tmp_path / "scratch"))
     with pytest.raises(PermissionError):
         view.for_writing(str(tmp_path / "theirs" / "best.pt"), False)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_file_is_the_same_through_a_real_link(run, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "disk/log").write_text("old")
+    (tmp_path / "outputs").symlink_to("disk")
+    (tmp_path / "latest").symlink_to("outputs/log")
+    run("""
+        torch.save(model.state_dict(), "outputs/best.pt")
+        torch.load(os.path.realpath("outputs/best.pt"))
+        open("latest", "a").write(" new")
+        assert open("disk/log").read() == "old new" and os.path.islink("latest")
+        assert sorted(os.listdir("disk")) == sorted(os.listdir("outputs")) == ["best.pt", "log"]
+        os.remove("outputs")
+        assert os.path.exists("disk/best.pt") and not os.path.exists("outputs/best.pt")
+    """)
+    assert (
+        os.listdir(tmp_path / "outputs") == ["log"] and (tmp_path / "latest").read_text() == "old"
+    )
+
+
+def test_a_refused_connection_does_not_hide_a_missing_folder(run):
+    text = """
+        import socket
+        try:
+            socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+        except OSError:
+            pass
+        torch.save({}, "missing/best.pt")  # error: crash
+    """
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        run(text, str(server.getsockname()[1]))

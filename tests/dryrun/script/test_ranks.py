@@ -1,13 +1,17 @@
 """Jobs with several ranks. `make test-ranks` also runs each program on real gloo processes."""
 
+import inspect
 import os
 import subprocess
 import sys
 import textwrap
 
 import pytest
+from torch import distributed
 
 import shapesafe as ss
+from shapesafe.dryrun.script.ranks.collectives import Collectives
+from shapesafe.dryrun.script.ranks.objects import ObjectCollectives
 from tests.dryrun.script.rank_programs import FAILING, HEAD, PASSING, SHARDED, UNDECIDED
 
 BEHIND_MAKE = pytest.mark.skipif(
@@ -134,3 +138,22 @@ def test_spawn_runs_the_ranks_and_then_the_parent(run):
 def test_a_bad_number_of_ranks_is_refused(ranks):
     with pytest.raises(ValueError, match="ranks must be a whole number"):
         ss.dry_run(__file__, ranks=ranks)
+
+
+def test_two_ranks_on_one_gpu_fail(run):
+    text = """
+    torch.save(nn.Linear(4, 3).state_dict(), f"{rank}.pt")
+    assert torch.load(f"{rank}.pt", map_location="cuda")["bias"].device == device
+    DDP(nn.Linear(4, 3).to("cuda:0"))  # error: collective
+    """
+    run(text, head=HEAD, ranks=2)
+
+
+@pytest.mark.parametrize("source", [Collectives, ObjectCollectives])
+def test_each_collective_takes_torchs_arguments(source):
+    for name, ours in vars(source).items():
+        if name[0] != "_" and hasattr(distributed, name):
+            parameters = inspect.signature(ours).parameters
+            if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+                theirs = list(inspect.signature(getattr(distributed, name)).parameters)
+                assert list(parameters)[1 : len(theirs) + 1] == theirs, name

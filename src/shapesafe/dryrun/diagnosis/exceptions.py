@@ -119,7 +119,7 @@ def headline(error: BaseException) -> str:
 
 
 def _is_no_sequence(value: object) -> bool:
-    """A mapping that a module holds may be a vocabulary."""
+    """Whether to stop the walk here. A mapping is not entered, as it may be a large vocabulary."""
     return not isinstance(value, list | tuple)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import dynamic, sparse, values
+from shapesafe.dryrun.fake import dynamic, index_rules, sparse, values
 from shapesafe.dryrun.fake.call import Call, traits_of
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.inference import Outcome, Output, infer
@@ -19,7 +19,6 @@ from shapesafe.torch_compat import dryrun as internals
 from shapesafe.torch_compat.dryrun import Operator
 
 _REMEMBERED_CALLS: Final = 20_000
-_SUBSCRIPTS: Final = frozenset({"index", "index_put", "_index_put_impl"})
 _NUMBERS: Final = {int: "i", float: "f", bool: "b"}
 
 
@@ -84,7 +83,7 @@ class FakeDispatch(internals.DispatchMode):
             return self._set(*args, **kwargs)
         if operator.namespace.endswith(("c10d", "c10d_functional")):
             raise Undecidable("it talks to other processes")
-        if traits.family in _SUBSCRIPTS:
+        if traits.family in index_rules.SUBSCRIPTS:
             args = self._without_masks(traits.family, args)
 
         kinds: list[str] = []
@@ -159,8 +158,10 @@ class FakeDispatch(internals.DispatchMode):
         machine, traits = self.machine, outcome.call.traits
         if torch.Tag.inplace_view in outcome.call.operator.tags:
             return
-        for use in values.index_uses(outcome.call) if traits.family in values.INDEXING else ():
-            values.check_index(use, operands[use.position])
+        for use in (
+            index_rules.index_uses(outcome.call) if traits.family in index_rules.INDEXING else ()
+        ):
+            index_rules.check_index(use, operands[use.position])
         values.propagate(outcome, operands, outputs)
         if traits.family in ("rand", "uniform") and _is_one_number(outputs[0]):
             low, high = outcome.call.named.get("from", 0), outcome.call.named.get("to", 1)

@@ -195,7 +195,7 @@ def _grouped_product(machine: Machine, call: Call, operands: Sequence[FakeTensor
     return _new(machine, shape, left.dtype, left.place)
 
 
-def _suppress(machine: Machine, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
+def _nms(machine: Machine, call: Call, operands: Sequence[FakeTensor]) -> FakeTensor:
     check_devices(call)
     kept = machine.guesses.count(operands[1].spec.numel, machine.site, "the number of boxes kept")
     return _new(machine, [kept], torch.int64, call.place)
@@ -214,7 +214,7 @@ HANDLERS: Final[dict[str, Handler]] = {
     "bincount": _exact(_bincount),
     "repeat_interleave": _exact(_repeat_interleave),
     "_pack_padded_sequence": _pack,
-    "torchvision::nms": _suppress,
+    "torchvision::nms": _nms,
     "_grouped_mm": _grouped_product,
     "_ctc_loss": _ctc_loss,
     "_ctc_loss_backward": _like_scores,

@@ -1,6 +1,6 @@
 """The ways in which a fake operator stops a run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shapesafe.spec.findings import Code
@@ -37,6 +37,14 @@ class IndexRefusal(Refusal, IndexError):
     """As torch's own `IndexError`, which ends loops and which programs catch."""
 
 
+class TypeRefusal(Refusal, TypeError):
+    """Where torch raises a `TypeError`."""
+
+
+class ValueRefusal(Refusal, ValueError):
+    """Where torch raises a `ValueError`."""
+
+
 class MixedDevices(Refusal):
     def __init__(
         self, devices: Iterable[object], what: str = "tensors", culprits: Sequence[int] = ()
@@ -59,3 +67,12 @@ class OutOfRange(IndexRefusal):
 
 class Undecidable(Exception):
     """What happens next cannot be known without data."""
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the error, and each that it was raised from."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

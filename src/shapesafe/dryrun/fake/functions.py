@@ -27,7 +27,7 @@ QUERIES: Final = frozenset(
 _DEVICE_PROPERTIES: Final = frozenset({"device", "is_cuda", "is_cpu", "is_mps", "is_xpu"})
 UNTOUCHED: Final = (torch.device, internals.parse_to)
 # Backward runs the user's code too: checkpointed layers, hooks and custom Functions.
-_BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+BACKWARDS: Final = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 # These are Python, and call `torch.tensor` with a stand-in, which would be lost.
 _MAKE_TENSORS: Final = (torch.unravel_index,)
 _SIZED_BY_FLOATS: Final = (torch.arange, nn.functional.interpolate)
@@ -94,7 +94,7 @@ class FakeFunctions(TorchFunctionMode):
             kwargs = kwargs | {"device": default}
         if function in PLACING or "device" in kwargs:
             return call_placed(self.machine, function, args, kwargs)
-        if function in _BACKWARDS or function in _MAKE_TENSORS:
+        if function in BACKWARDS or function in _MAKE_TENSORS:
             with self:
                 return internals.body_of(function)(*args, **kwargs)
         return function(*args, **kwargs)

@@ -17,7 +17,7 @@ from shapesafe.dryrun.fake.shape_rules import check_shapes
 from shapesafe.torch_compat.containers import map_instances
 from shapesafe.torch_compat.dryrun import schema_of, storage_identity
 
-_ROOMY: Final = 1 << 48
+_META_STORAGE_ELEMENTS: Final = 1 << 48
 """The elements of each meta storage, so that a view may reach beyond its input."""
 _SMALL: Final = 1 << 18
 """The most elements with which a real kernel is asked for a second opinion."""
@@ -75,11 +75,11 @@ def _work_out(call: Call) -> Outcome:
         try:
             return _outcome(call, _meta, "meta", dtypes)
         except Exception as error:
-            return _second_opinion(call, error)
+            return _retry_on_cpu(call, error)
 
 
 def _meta(spec: Spec) -> Tensor:
-    storage = torch.empty(_ROOMY, dtype=spec.dtype, device="meta")
+    storage = torch.empty(_META_STORAGE_ELEMENTS, dtype=spec.dtype, device="meta")
     return storage.as_strided(spec.shape, spec.strides, spec.offset)
 
 
@@ -88,7 +88,7 @@ def _zeros(spec: Spec) -> Tensor:
     return storage.as_strided(spec.shape, spec.strides, spec.offset)
 
 
-def _second_opinion(call: Call, error: Exception) -> Outcome:
+def _retry_on_cpu(call: Call, error: Exception) -> Outcome:
     """A meta kernel can be missing, or stricter than the real one, and its words are obscure."""
     is_missing = isinstance(error, NotImplementedError) or "meta tensor" in str(error).lower()
     is_missing = is_missing or "fake impl" in str(error)

@@ -42,6 +42,7 @@ class Ledger:
                     self.allocator.reserve(size)
                 else:
                     block.chunk = self.allocator.allocate(size)
+                    size = block.chunk.size  # torch counts a rest that it does not split off.
             self._live[id(block)] = weakref.ref(block)
         block.charged = size
         used = self.used = self.used + size

@@ -8,12 +8,27 @@ from torch import Tensor
 
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.dynamic import read_number, read_truth
-from shapesafe.dryrun.fake.errors import Refusal, Undecidable
+from shapesafe.dryrun.fake.errors import Refusal, TypeRefusal, Undecidable, ValueRefusal
 from shapesafe.dryrun.fake.guesses import Guess, UnknownNumber
 from shapesafe.dryrun.fake.machine import Machine
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
 from shapesafe.torch_compat import dryrun as internals
+
+
+def require_one_truth(tensor: FakeTensor) -> None:
+    if tensor.spec.numel != 1:
+        raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
+
+
+def require_one_number(tensor: FakeTensor) -> None:
+    if tensor.spec.numel != 1:
+        raise ValueRefusal(f"needs a tensor with one element, got {tensor.spec.numel}")
+
+
+def require_one_integer(tensor: FakeTensor) -> None:
+    if tensor.spec.numel != 1 or tensor.spec.dtype.is_floating_point:
+        raise TypeError("only integer tensors of a single element can be converted to an index")
 
 
 def _item(machine: Machine, tensor: FakeTensor) -> Any:
@@ -22,8 +37,7 @@ def _item(machine: Machine, tensor: FakeTensor) -> Any:
 
 
 def _truth(machine: Machine, tensor: FakeTensor) -> bool:
-    if tensor.spec.numel != 1:
-        raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
+    require_one_truth(tensor)
     return (
         read_truth(machine, tensor) if tensor.block.values is None else bool(_item(machine, tensor))
     )
@@ -31,6 +45,7 @@ def _truth(machine: Machine, tensor: FakeTensor) -> bool:
 
 def _plain(kind: type[int] | type[float]) -> Callable[[Machine, FakeTensor], int | float]:
     def convert(machine: Machine, tensor: FakeTensor) -> int | float:
+        require_one_number(tensor)
         number = _item(machine, tensor)
         if isinstance(number, UnknownNumber):
             machine.guesses.lose_sight(machine.site)
@@ -40,8 +55,7 @@ def _plain(kind: type[int] | type[float]) -> Callable[[Machine, FakeTensor], int
 
 
 def _index(machine: Machine, tensor: FakeTensor) -> int:
-    if tensor.spec.numel != 1 or tensor.spec.dtype.is_floating_point:
-        raise TypeError("only integer tensors of a single element can be converted to an index")
+    require_one_integer(tensor)
     return int(_item(machine, tensor))
 
 
@@ -65,11 +79,11 @@ def _list(machine: Machine, tensor: FakeTensor) -> Any:
 def refuse_for_numpy(tensor: FakeTensor, force: bool) -> None:
     """Raise if `tensor.numpy()` would."""
     if tensor.spec.place != CPU and not force:
-        raise Refusal(f"cannot give NumPy a tensor on {tensor.spec.device}", "device", [0])
+        raise TypeRefusal(f"cannot give NumPy a tensor on {tensor.spec.device}", "device", [0])
     if tensor.requires_grad and torch.is_grad_enabled() and not force:
         raise Refusal("cannot give NumPy a tensor that requires grad. Detach it first", "grad")
     if tensor.spec.dtype == torch.bfloat16:
-        raise Refusal("cannot give NumPy a bfloat16 tensor", "dtype", [0])
+        raise TypeRefusal("cannot give NumPy a bfloat16 tensor", "dtype", [0])
 
 
 def _numpy(

@@ -106,6 +106,8 @@ class FakeTensor(Tensor):
         return storage
 
     def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
+        if self.grad_fn is not None:
+            raise RuntimeError("only a leaf of the graph can be deep-copied. Detach it first")
         copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
         vars(copy).update(self.attributes())
         return copy

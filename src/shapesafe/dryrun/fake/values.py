@@ -4,14 +4,13 @@ They decide branches, sizes and whether an index is in range.
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any, Final, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Final
 
 import torch
 from torch import Tensor
 
 from shapesafe.dryrun.fake.call import Call
-from shapesafe.dryrun.fake.errors import OutOfRange
 from shapesafe.dryrun.fake.inference import Outcome
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -42,7 +41,7 @@ def _can_copy(spec: Spec) -> bool:
     return is_small(spec) or (is_labels and spec.extent <= _MOST_COPIED_INTEGERS)
 
 
-def _is_mask(spec: Spec, real: Tensor | None) -> bool:
+def _is_zeros_and_ones(spec: Spec, real: Tensor | None) -> bool:
     """Floats that are all 0 or 1 often go on to select rows, and so to decide a size."""
     if real is None or spec.extent > _MOST_INTEGERS or spec.dtype.is_complex:
         return False
@@ -64,7 +63,7 @@ def values_of(tensor: FakeTensor) -> Tensor | None:
 def store(tensor: FakeTensor, real: Tensor) -> None:
     """Give values to a tensor that has its block to itself."""
     spec = tensor.spec
-    fits = _can_copy(spec) or _is_mask(spec, real)
+    fits = _can_copy(spec) or _is_zeros_and_ones(spec, real)
     if fits and not spec.is_expanded and tuple(real.shape) == spec.shape:
         storage = torch.empty(spec.extent, dtype=spec.dtype, device="cpu")
         storage.as_strided(spec.shape, spec.strides, spec.offset).copy_(real.detach())
@@ -120,7 +119,7 @@ def _real_operands(outcome: Outcome, operands: Sequence[FakeTensor]) -> list[Ten
     fits = _can_copy if traits.name in _COPIES else is_small
     if not all(fits(output.spec) for output in outcome.outputs):
         selects = traits.name in _COPIES or traits.name == "index"
-        if not (selects and _is_mask(outcome.outputs[0].spec, values_of(operands[0]))):
+        if not (selects and _is_zeros_and_ones(outcome.outputs[0].spec, values_of(operands[0]))):
             return None
     reals = [real for tensor in read if (real := values_of(tensor)) is not None]
     if len(reals) < len(read):
@@ -130,63 +129,3 @@ def _real_operands(outcome: Outcome, operands: Sequence[FakeTensor]) -> list[Ten
         shape = () if traits.family.startswith("new_") else first.shape
         reals.insert(0, torch.empty(shape, dtype=first.dtype, device="cpu"))
     return reals
-
-
-_ALONG_DIM: Final = frozenset(
-    {"index_select", "gather", "scatter", "scatter_add", "scatter_reduce", "index_add"}
-    | {"index_copy", "index_reduce"}
-)
-_ROWS: Final = frozenset({"embedding", "_embedding_bag", "_embedding_bag_forward_only"})
-_CLASSES: Final = frozenset({"nll_loss_forward", "nll_loss2d_forward"})
-_SUBSCRIPTS: Final = frozenset({"index", "index_put", "_index_put_impl"})
-INDEXING: Final = _ALONG_DIM | _ROWS | _CLASSES | _SUBSCRIPTS
-
-
-class IndexUse(NamedTuple):
-    """An operand whose values must lie from `low` up to, but not including, `size`."""
-
-    position: int
-    low: int
-    size: int
-    unit: str
-    ignored: int | None = None
-
-    def outlier(self, indices: Tensor) -> int | None:
-        """Return one of these real indices that is out of range."""
-        if not indices.numel():
-            return None
-        least, most = (int(end) for end in torch.aminmax(indices))
-        if self.ignored in (least, most) and not self.low <= least <= most < self.size:
-            return self._replace(ignored=None).outlier(indices[indices != self.ignored])
-        return next((end for end in (most, least) if not self.low <= end < self.size), None)
-
-
-def index_uses(call: Call) -> Iterator[IndexUse]:
-    family, shape = call.traits.family, call.operands[0].spec.shape
-    if not shape:
-        return
-    if family in _SUBSCRIPTS:
-        axis, given = 0, iter(call.operands_of("indices"))
-        for spec in call.named["indices"]:
-            position = None if spec is None else next(given).position
-            is_mask = spec is not None and spec.dtype in (torch.bool, torch.uint8)
-            if position is not None and not is_mask:
-                yield IndexUse(position, -shape[axis], shape[axis], "entries")
-            axis += len(spec.shape) if is_mask else 1
-        return
-    position = call.operands_of("index", "indices", "target")[0].position
-    if family in _CLASSES:
-        classes = shape[min(1, len(shape) - 1)]
-        yield IndexUse(position, 0, classes, "classes", call.named["ignore_index"])
-    elif family in _ROWS:
-        yield IndexUse(position, 0, shape[0], "rows")
-    else:
-        yield IndexUse(position, 0, shape[call.named["dim"]], "entries")
-
-
-def check_index(use: IndexUse, tensor: FakeTensor) -> None:
-    """Raise if an index whose value is known is out of range."""
-    indices = values_of(tensor)
-    if indices is not None and (index := use.outlier(indices.long())) is not None:
-        message = f"has {use.size} {use.unit}, so index {index} is out of range"
-        raise OutOfRange(message, culprits=[use.position])

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 
 from shapesafe.dryrun.diagnosis.findings import spell_bytes
 from shapesafe.dryrun.events import Listener
-from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.fake.errors import Refusal, causes_of
 from shapesafe.dryrun.fake.inference import Outcome
 from shapesafe.dryrun.fake.memory import Block
 from shapesafe.dryrun.fake.tensor import FakeTensor
@@ -53,11 +53,7 @@ class Position(NamedTuple):
 
 def is_out_of_memory(error: BaseException | None) -> bool:
     """Whether the error, or one that it was raised from, is for lack of memory."""
-    seen = set()
-    while error is not None and not isinstance(error, OutOfMemory) and id(error) not in seen:
-        seen.add(id(error))
-        error = error.__cause__ or error.__context__
-    return isinstance(error, OutOfMemory)
+    return any(isinstance(cause, OutOfMemory) for cause in causes_of(error))
 
 
 class MemoryLimit(Listener):

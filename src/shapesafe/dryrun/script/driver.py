@@ -123,7 +123,7 @@ class ScriptRun:
         return self._report()
 
     def out_of_time(self) -> RunReport:
-        """Call it from another thread."""
+        """Return the report of a run whose budget has ended. The watchdog's thread calls it."""
         if self._loaders.reading is None:
             frame = sys._current_frames()[threading.main_thread().ident or 0]
             seconds = self._job.options.time or DEFAULT_SECONDS

@@ -7,7 +7,7 @@ from shapesafe.dryrun.script.source.branches import Branch, Ending
 from shapesafe.dryrun.script.uncertainty import STEERED, Uncertainty
 
 _TURNS_BEFORE_LEAVING: Final = 4
-_TURNS_OF_EACH_HABIT: Final = 8
+_TURNS_BEFORE_SWITCHING: Final = 8
 
 
 def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
@@ -33,8 +33,8 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
             return outcome
     # `patience += 1` may be all that can end an endless loop.
     endless = next((loop for loop in reversed(loops) if loop.is_endless), None)
-    if endless is not None and endless.turns > _TURNS_OF_EACH_HABIT:
-        return usual != bool((endless.turns // _TURNS_OF_EACH_HABIT).bit_length() % 2)
+    if endless is not None and endless.turns > _TURNS_BEFORE_SWITCHING:
+        return usual != bool((endless.turns // _TURNS_BEFORE_SWITCHING).bit_length() % 2)
     return usual
 
 
@@ -65,8 +65,8 @@ def _should_leave(loop: Loop | None, branch: Branch) -> bool:
 
 
 def _usual_outcome(branch: Branch) -> bool:
-    def reluctance(outcome: bool) -> tuple[bool, bool]:
+    def cost(outcome: bool) -> tuple[bool, bool]:
         side = branch.side(outcome)
         return side.ending is Ending.CONTINUES, side.counts
 
-    return min((True, False), key=reluctance)
+    return min((True, False), key=cost)

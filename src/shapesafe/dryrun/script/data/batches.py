@@ -1,28 +1,22 @@
-"""The iterator that a `DataLoader` gives in a dry run.
+"""The iterator that a `DataLoader` gives in a dry run, whose batches can be skipped."""
 
-Workers run in this process, one after another, so a fault in a dataset has its own traceback and a
-skipped batch is never read.
-"""
-
-import copy
-import multiprocessing
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sized
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, Final, Self
 
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
-from shapesafe.dryrun.fake.errors import Refusal
-from shapesafe.dryrun.fake.tensor import fakes_in
-from shapesafe.dryrun.script.data.lookahead import Forms, Outlook
+from shapesafe.dryrun.script.data.lookahead import Lookahead, SeenTypes
+from shapesafe.dryrun.script.data.workers import Worker
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site, current_site
 from shapesafe.torch_compat import scripts
+from shapesafe.torch_compat.containers import map_nested
 
 _RECENT_ITERATORS: Final = 4
 _MOST_BATCHES_PASSED: Final = 10_000_000
@@ -30,78 +24,10 @@ _MOST_BATCH_SIZES: Final = 8
 _STREAM_SAMPLES_READ: Final = 20_000
 
 
-class Worker:
-    """Reads batches as one of a loader's workers would, or as the main process if it has none."""
-
-    def __init__(self, loader: DataLoader[Any], number: int, session: ScriptSession) -> None:
-        self._loader, self._session = loader, session
-        self._info = None
-        dataset = loader.dataset
-        if loader.num_workers:
-            needs_own = loader.worker_init_fn is not None or isinstance(dataset, IterableDataset)
-            dataset = copy.copy(dataset) if needs_own else dataset
-            self._info = scripts.worker_info(number, loader.num_workers, dataset)
-        with self._working():
-            if self._info is not None and loader.worker_init_fn is not None:
-                loader.worker_init_fn(number)
-            self._fetcher = scripts.fetcher(loader, dataset, lambda samples: samples)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        if self._info is None:
-            yield
-            return
-        context = self._loader.multiprocessing_context or multiprocessing
-        method = context.get_start_method(allow_none=True)
-        forks = method == "fork" or (method is None and sys.version_info < (3, 14))
-        self._session.is_in_forked_worker = forks and sys.platform == "linux"
-        try:
-            with scripts.as_worker(self._info):
-                yield
-        finally:
-            self._session.is_in_forked_worker = False
-
-    def read(self, indices: Any) -> Any:
-        with self._working():
-            samples = self._fetcher.fetch(indices)
-            try:
-                with scripts.as_worker(None):  # or it would collate into shared memory
-                    batch = self._loader.collate_fn(samples)
-            except Exception as error:
-                _explain_collation(error, samples, indices)
-                raise
-        if self._loader.pin_memory and any(t.spec.on_accelerator for t in fakes_in(batch)):
-            raise Refusal("cannot pin a batch that is on the GPU. Set pin_memory=False", "device")
-        return batch
-
-
-def _explain_collation(error: Exception, samples: Any, indices: Any) -> None:
-    """Name the sample that differs from the others."""
-    if not isinstance(indices, list) or not isinstance(samples, list) or None in indices:
-        return
-    forms = [str(_form(sample)) for sample in samples]
-    odd, usual = min(forms, key=forms.count), max(forms, key=forms.count)
-    if odd == usual:
-        odd = next((form for form in forms if form != usual), usual)
-    if odd != usual:
-        error.add_note(f"dataset[{indices[forms.index(odd)]}] is {odd}")
-        error.add_note(f"dataset[{indices[forms.index(usual)]}] is {usual}")
-
-
-def _form(sample: Any) -> str:
-    if isinstance(sample, tuple | list) and len(sample) <= _MOST_BATCH_SIZES:
-        return f"({', '.join(map(_form, sample))})"
-    if isinstance(sample, dict):
-        return "{" + ", ".join(f"{key!r}: {_form(value)}" for key, value in sample.items()) + "}"
-    if getattr(sample, "ndim", 0):
-        return f"{str(sample.dtype).removeprefix('torch.')}{list(sample.shape)}"
-    return f"list[{len(sample)}]" if isinstance(sample, list) else type(sample).__name__
-
-
 class Coverage:
     """How much of one loader's data the run has read."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
+    def __init__(self, loader: DataLoader[Any], fetched: set[int]) -> None:
         self.loader = loader
         self.site: Site | None = current_site()
         self.passes = 0
@@ -115,7 +41,9 @@ class Coverage:
         self.sizes: set[int] = set()
         self.drawn = 0
         """The samples in `skipped`."""
-        self.forms = Forms()
+        self.fetched = fetched
+        """The indices that workers have read of its dataset, for any loader."""
+        self.types = SeenTypes()
 
     @property
     def has_unread(self) -> bool:
@@ -130,12 +58,12 @@ class Batches:
         coverage: Coverage,
         progress: Progress,
         session: ScriptSession,
-        look_ahead: Callable[[Coverage, Worker, Iterator[Any]], Outlook],
+        look_ahead: Callable[[Coverage, Worker, Iterator[Any]], Lookahead],
     ) -> None:
         loader = coverage.loader
         self._look_ahead = look_ahead
-        self._outlook: Outlook | None = None
-        self._outlook_from = 0
+        self._lookahead: Lookahead | None = None
+        self._lookahead_from = 0
         self.position = self.tick = 0
         self.coverage, self._progress = coverage, progress
         self._is_first_pass, coverage.passes = not coverage.passes, coverage.passes + 1
@@ -148,7 +76,9 @@ class Batches:
             with suppress(TypeError):
                 self._length = len(loader)
         count = max(loader.num_workers, 1) if self._is_stream else 1
-        self._workers = deque(Worker(loader, number, session) for number in range(count))
+        self._workers = deque(
+            Worker(loader, number, session, coverage.fetched) for number in range(count)
+        )
         self._size = self._streamed = 0
         self._batch: Any = None
 
@@ -176,13 +106,14 @@ class Batches:
         if progress.is_skipping and self._can_skip(indices):
             self._note_skipped(indices, self._is_looked_at)
             progress.has_repeated = True
-            return self._batch
+            return _shallow_copy(self._batch)
         was_loading, progress.is_loading = progress.is_loading, True
         try:
-            self._batch = self.coverage.latest_batch = self._read(indices)
+            batch = self._read(indices)
+            self._batch = self.coverage.latest_batch = _shallow_copy(batch)
         finally:
             progress.is_loading = was_loading
-        return self._batch
+        return batch
 
     def pass_over(self, count: int) -> None:
         """Drop so many batches, but not the last."""
@@ -197,23 +128,26 @@ class Batches:
 
     @property
     def _is_looked_at(self) -> bool:
-        return self._outlook is not None and self.position - self._outlook_from < self._outlook.read
+        return (
+            self._lookahead is not None
+            and self.position - self._lookahead_from < self._lookahead.read
+        )
 
     def _is_odd(self, indices: Any) -> bool:
         if not self._is_first_pass:
             return False
-        if self._outlook is None:
+        if self._lookahead is None:
             ahead = chain([indices], self._indices)
-            self._outlook = self._look_ahead(self.coverage, self._workers[0], ahead)
-            self._outlook_from = self.position
-        return self.position - self._outlook_from in self._outlook.odd
+            self._lookahead = self._look_ahead(self.coverage, self._workers[0], ahead)
+            self._lookahead_from = self.position
+        return self.position - self._lookahead_from in self._lookahead.odd
 
     def _note_skipped(self, indices: Any, is_read: bool = False) -> None:
         if is_read:
-            self.coverage.read += size_of(indices) * self.coverage.has_unread
+            self.coverage.read += batch_size(indices) * self.coverage.has_unread
         elif self._is_first_pass and not self._is_stream and self.coverage.has_unread:
             self.coverage.skipped.append(indices)
-            self.coverage.drawn += size_of(indices)
+            self.coverage.drawn += batch_size(indices)
 
     def _can_skip(self, indices: Any) -> bool:
         if self._batch is None:
@@ -221,14 +155,14 @@ class Batches:
         if self._is_stream:  # Only reading finds its end.
             return self._progress.may_repeat_streams and self._streamed > _STREAM_SAMPLES_READ
         sizes = self.coverage.sizes
-        is_new_size = size_of(indices) not in sizes and len(sizes) < _MOST_BATCH_SIZES
+        is_new_size = batch_size(indices) not in sizes and len(sizes) < _MOST_BATCH_SIZES
         is_new = is_new_size or (self.remaining != 0 and self._is_odd(indices))
         if is_new or (self.remaining == 0 and not self.coverage.has_ended):
             self._progress.met_last_batch = True
         return not (is_new or self.remaining == 0)
 
     def _read(self, indices: Any) -> Any:
-        coverage, self._size = self.coverage, size_of(indices)
+        coverage, self._size = self.coverage, batch_size(indices)
         coverage.sizes.add(self._size)
         coverage.latest_indices = indices
         coverage.has_ended |= self.remaining == 0
@@ -245,7 +179,7 @@ class Batches:
                 self._progress.samples += self._size
                 if self._is_first_pass:
                     coverage.read += self._size
-                    coverage.forms.add(batch)
+                    coverage.types.add(batch)
                 return batch
         raise StopIteration
 
@@ -255,5 +189,16 @@ class Batches:
         return f"batch {self.position}" + (f" of {self._length}" if self._length else "")
 
 
-def size_of(indices: Any) -> int:
+def _shallow_copy(batch: Any) -> Any:
+    """Return one that keeps its keys and shapes, whatever the script does to the original."""
+    with suppress(Exception):  # A container of the user's may not be possible to rebuild.
+        return map_nested(lambda leaf: leaf.detach() if _is_plain(leaf) else leaf, batch)
+    return batch
+
+
+def _is_plain(leaf: object) -> bool:
+    return type(leaf) is Tensor and not leaf.requires_grad
+
+
+def batch_size(indices: Any) -> int:
     return len(indices) if isinstance(indices, list) else 1

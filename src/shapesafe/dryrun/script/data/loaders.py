@@ -1,7 +1,7 @@
 """All of a run's data loaders, and the reading of the samples that skipping passed over."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from itertools import islice
@@ -12,11 +12,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from shapesafe.dryrun.environment import Patch, Row
+from shapesafe.dryrun.fake.index_rules import IndexUse
 from shapesafe.dryrun.fake.tensor import FakeTensor
-from shapesafe.dryrun.fake.values import IndexUse, values_of
+from shapesafe.dryrun.fake.values import values_of
 from shapesafe.dryrun.problems import Problem, expression_at
-from shapesafe.dryrun.script.data.batches import Batches, Coverage, Worker, size_of
-from shapesafe.dryrun.script.data.lookahead import Outlook, look_ahead
+from shapesafe.dryrun.script.data.batches import Batches, Coverage, batch_size
+from shapesafe.dryrun.script.data.lookahead import Lookahead, look_ahead
+from shapesafe.dryrun.script.data.workers import Worker
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site
@@ -45,6 +47,7 @@ class Loaders:
         self.seconds = seconds
         self._progress, self._session = progress, session
         self._coverages: dict[int, Coverage] = {}
+        self._fetched: defaultdict[int, set[int]] = defaultdict(set)
         self._labels: dict[tuple[Coverage, Site | None], _Labels] = {}
         self.reading: Coverage | None = None
         """The loader whose skipped samples are being read."""
@@ -58,23 +61,23 @@ class Loaders:
         if id(loader) not in self._coverages:
             if len(self._coverages) >= _MOST_LOADERS:  # One is made for each epoch.
                 del self._coverages[next(reversed(self._coverages))]
-            self._coverages[id(loader)] = Coverage(loader)
+            self._coverages[id(loader)] = Coverage(loader, self._fetched[id(loader.dataset)])
         return Batches(self._coverages[id(loader)], self._progress, self._session, self._look_ahead)
 
-    def _look_ahead(self, coverage: Coverage, worker: Worker, ahead: Iterator[Any]) -> Outlook:
-        """Each loader gets half of the time that is left."""
+    def _look_ahead(self, coverage: Coverage, worker: Worker, ahead: Iterator[Any]) -> Lookahead:
+        """Find the odd batches among those to be skipped, in half of the time that is left."""
 
         def is_odd(indices: Any) -> bool:
             batch = worker.read(indices)
-            return coverage.forms.add(batch) or any(self._wrong_labels(coverage, batch, indices))
+            return coverage.types.add(batch) or any(self._wrong_labels(coverage, batch, indices))
 
         start, dataset = time.time(), coverage.loader.dataset
         most = len(dataset) if isinstance(dataset, Sized) else None  # A sampler may be endless.
-        outlook = look_ahead(
+        lookahead = look_ahead(
             islice(ahead, most), is_odd, min(self.seconds / 2, _MOST_SECONDS_AHEAD)
         )
         self.seconds -= time.time() - start
-        return outlook
+        return lookahead
 
     def _note_index(self, use: IndexUse, tensor: FakeTensor) -> None:
         batches = self._progress.batches[-1] if self._progress.batches else None
@@ -101,7 +104,7 @@ class Loaders:
     def samples(self) -> tuple[int, int]:
         """How many were read, and how many there are, in one pass over each loader."""
         read = sum(coverage.read for coverage in self._coverages.values())
-        skipped = (size_of(i) for coverage in self._coverages.values() for i in coverage.skipped)
+        skipped = (batch_size(i) for coverage in self._coverages.values() for i in coverage.skipped)
         return read, read + sum(skipped)
 
     def read_skipped(self, deadline: float) -> None:
@@ -112,7 +115,7 @@ class Loaders:
             self.reading, indices = coverage, coverage.skipped.popleft()
             for problem in self._wrong_labels(coverage, worker.read(indices), indices):
                 self._session.report(problem)
-            coverage.read += size_of(indices)
+            coverage.read += batch_size(indices)
             if coverage.skipped:
                 waiting.append((coverage, worker))
         self.reading = None
@@ -121,7 +124,7 @@ class Loaders:
         if not coverage.skipped:
             return None
         try:
-            worker = Worker(coverage.loader, 0, self._session)
+            worker = Worker(coverage.loader, 0, self._session, coverage.fetched)
             worker.read(coverage.first_indices)
         except Exception:  # The script has closed or removed its data.
             return None
@@ -149,6 +152,6 @@ def _has_values_of(field: Tensor, indices: Tensor) -> bool:
 
 
 def _sample_with(index: int, field: Tensor, indices: Any) -> tuple[str, ...]:
-    if not field.dim() or size_of(indices) != len(field) or not isinstance(indices, list):
+    if not field.dim() or batch_size(indices) != len(field) or not isinstance(indices, list):
         return ()
     return (f"dataset[{indices[int((field == index).nonzero()[0, 0])]}] holds it",)

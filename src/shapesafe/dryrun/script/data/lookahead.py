@@ -27,7 +27,7 @@ _GRACE_SECONDS: Final = 1.0
 _RESULT: Final = struct.Struct(f"{_MOST_ODD + 1}q")
 
 
-class Forms:
+class SeenTypes:
     """The dtypes, ranks and sizes that each field of a loader's batches has had."""
 
     def __init__(self) -> None:
@@ -61,23 +61,23 @@ def _fields(value: object, path: tuple[object, ...]) -> Iterator[tuple[object, A
         yield path, value
 
 
-class Outlook(NamedTuple):
+class Lookahead(NamedTuple):
     read: int = 0
     """How many of the batches were read."""
     odd: frozenset[int] = frozenset()
     """Their positions, from 0."""
 
 
-def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: float) -> Outlook:
+def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: float) -> Lookahead:
     """Call `is_odd` on each for so long. One for which it raises is odd too."""
     if sys.platform != "linux" or seconds <= 0:
-        return Outlook()
+        return Lookahead()
     offsets, (source, sink), draws = _file_offsets(), os.pipe(), random.getstate()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if not child:
         try:
-            _quieten()
+            _prepare_fork()
             random.setstate(draws)  # A fork reseeds it, and a sampler may draw from it.
             os.write(sink, _search(batches, is_odd, time.time() + seconds))
         finally:
@@ -95,7 +95,7 @@ def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: f
             with suppress(OSError):
                 os.lseek(descriptor, offset, os.SEEK_SET)
     read, *odd = _RESULT.unpack(result) if result else (0,)
-    return Outlook(read, frozenset(position for position in odd if position >= 0))
+    return Lookahead(read, frozenset(position for position in odd if position >= 0))
 
 
 def _search(batches: Iterable[Any], is_odd: Callable[[Any], bool], deadline: float) -> bytes:
@@ -111,7 +111,7 @@ def _search(batches: Iterable[Any], is_odd: Callable[[Any], bool], deadline: flo
     return _RESULT.pack(read, *odd, *[-1] * (_MOST_ODD - len(odd)))
 
 
-def _quieten() -> None:
+def _prepare_fork() -> None:
     torch.set_num_threads(1)  # OpenMP's threads were not forked.
     for descriptor in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

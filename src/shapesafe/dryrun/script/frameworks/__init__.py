@@ -4,7 +4,13 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from shapesafe.dryrun.script.frameworks import huggingface, lightning, torchvision, trackers
+from shapesafe.dryrun.script.frameworks import (
+    hub_uploads,
+    huggingface,
+    lightning,
+    torchvision,
+    trackers,
+)
 from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 
@@ -21,4 +27,10 @@ def has_training_loop(file: str) -> bool:
 
 def adapters(files: Files, network: Network) -> dict[str, Callable[[Any], None]]:
     """By module, what to change once it is imported."""
-    return {**huggingface.adapters(files, network), **torchvision.ADAPTERS, **trackers.ADAPTERS}
+    return {
+        **huggingface.adapters(files, network),
+        **hub_uploads.ADAPTERS,
+        **lightning.ADAPTERS,
+        **torchvision.ADAPTERS,
+        **trackers.ADAPTERS,
+    }

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import IO, Any, Final
 from urllib.request import Request, urlopen
 
+from shapesafe.dryrun.script.patches.safetensors import HOLLOW
 from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 
@@ -17,6 +18,8 @@ LOOP_FILES: Final = [
     "transformers/trainer_pt_utils.py",
 ]
 _LONGEST_HEADER: Final = 100_000_000
+_MOST_WHOLE: Final = 1 << 20
+"""A smaller file may be data, and is downloaded whole."""
 
 
 def adapters(files: Files, network: Network) -> dict[str, Callable[[Any], None]]:
@@ -47,10 +50,13 @@ def _adapt_downloads(network: Network, module: Any) -> None:
             raise
 
     def http_get(url: str, temp_file: IO[bytes], **options: Any) -> Any:
-        if not wanted.get().endswith(".safetensors") or not options.get("expected_size"):
+        if (
+            not wanted.get().endswith(".safetensors")
+            or (options.get("expected_size") or 0) < _MOST_WHOLE
+        ):
             return get(url, temp_file, **options)
         temp_file.seek(0)
-        temp_file.write(_header(module, url, options.get("headers") or {}))
+        temp_file.write(_header(module, url, options.get("headers") or {}) + HOLLOW)
         temp_file.truncate(options["expected_size"])
         temp_file.seek(options["expected_size"])
         return None

@@ -1,6 +1,9 @@
-"""Lightning: the files that hold its loops, their counters, and the tests on those."""
+"""Lightning: the files that hold its loops and their counters, and its launcher of processes."""
 
-from typing import Final
+from collections.abc import Callable
+from typing import Any, Final, NoReturn
+
+from shapesafe.dryrun.fake.errors import Undecidable
 
 _FILES: Final = (
     "loops/",
@@ -13,3 +16,28 @@ _FILES: Final = (
 LOOP_FILES: Final = [
     f"{package}/{file}" for package in ("lightning/pytorch", "pytorch_lightning") for file in _FILES
 ]
+
+
+def _refuse_to_launch(launcher: Any) -> NoReturn:
+    """Its children would be real runs of the script."""
+    ranks = launcher.num_processes * launcher.num_nodes
+    raise Undecidable(f"Lightning would start its own processes. Run it with --ranks {ranks}")
+
+
+def _adapt_launcher(module: Any) -> None:
+    launcher = module._SubprocessScriptLauncher
+    start = launcher._call_children_scripts
+    launcher._call_children_scripts = lambda self: (
+        _refuse_to_launch(self) if self.num_processes > 1 else start(self)
+    )
+
+
+ADAPTERS: Final[dict[str, Callable[[Any], None]]] = {
+    f"{package}.strategies.launchers.subprocess_script": _adapt_launcher
+    for package in (
+        "lightning.pytorch",
+        "lightning.fabric",
+        "pytorch_lightning",
+        "lightning_fabric",
+    )
+}

@@ -1,13 +1,23 @@
 """torchvision: `weights=` loads nothing, as the builder has made the model that they fit."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 from torch import nn
+
+from shapesafe.dryrun.fake.errors import Undecidable
 
 
 class _Weights(dict[str, Any]):
     """Stands for a state dict that fits."""
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise Undecidable(f"it needs {key!r} of torchvision's weights, which were not downloaded")
+
+    __delitem__ = __missing__
+
+    def pop(self, key: str, *default: Any) -> Any:
+        return default[0] if default else self[key]
 
 
 def _adapt(api: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 
 def _wandb(wandb: Any) -> None:
-    """An argument would outrank the environment, which says the same."""
+    """Force its disabled mode, since the script's own argument would override WANDB_MODE."""
     init = wandb.init
     wandb.init = functools.wraps(init)(
         lambda *a, **options: init(*a, **options | {"mode": "disabled"})

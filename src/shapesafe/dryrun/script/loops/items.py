@@ -70,10 +70,6 @@ class Items:
         self.taken += count
         return count
 
-    @property
-    def has_next(self) -> bool:
-        return self._ahead is not _NOTHING or not self.is_exhausted
-
     def _kind_of(self, item: object, depth: int = 3) -> object:
         """Equal for items that can stand for each other. None for one that no other can."""
         if isinstance(item, torch.nn.Parameter | torch.nn.Module) or callable(item):

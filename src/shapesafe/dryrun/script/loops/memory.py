@@ -90,7 +90,9 @@ class KeptMemory:
             self._repeat_the_rest(growing, forecast, has_graph)
         if (growth := ledger.used - self._used_at_end) > 0:
             is_recent = peak_time > self._ends[1]
-            self._foresee(growth / count, count, steps, (peak, peak_time) if is_recent else None)
+            self._report_overflow(
+                growth / count, count, steps, (peak, peak_time) if is_recent else None
+            )
 
     def _repeat_the_rest(
         self, growing: Mapping[int, Slot], forecast: Forecast, has_graph: bool
@@ -114,7 +116,9 @@ class KeptMemory:
         for block in blocks:
             Repeats(block, rest * block.charged // total).doubt = None if is_known else _UNEVEN
 
-    def _foresee(self, rate: float, count: int, steps: float, peak: tuple[int, int] | None) -> None:
+    def _report_overflow(
+        self, rate: float, count: int, steps: float, peak: tuple[int, int] | None
+    ) -> None:
         """Say in which skipped iteration the memory ran out, if it did."""
         progress = self._progress
         if (limit := progress.memory.limit) is None:

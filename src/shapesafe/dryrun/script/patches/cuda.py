@@ -15,10 +15,11 @@ from torch import Tensor
 from shapesafe.dryrun.environment import Patch, Row
 from shapesafe.dryrun.environment.cuda import TENSOR_CLASSES, generators
 from shapesafe.dryrun.fake.devices import stand_in
+from shapesafe.dryrun.fake.generators import FakeGenerator
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.gpus import Gpu
 from shapesafe.dryrun.script.tensors.session import ScriptSession
-from shapesafe.torch_compat import dryrun as internals
+from shapesafe.torch_compat import dryrun as internals, scripts
 
 # The rest of torch would go on to call the driver, and is told that there is no GPU.
 _TORCH_THAT_SEES_CUDA: Final = ("torch.amp", "torch.cuda.amp", "torch.nn.parallel.data_parallel")
@@ -237,7 +238,9 @@ def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
     answers |= dict.fromkeys(_WITHOUT_EFFECT, _giving(None))
     markers = ("Stream", "Event", "stream", "current_stream", "default_stream", "device_of")
     answers |= dict.fromkeys(markers, _Marker) | TENSOR_CLASSES
-    answers["default_generators"] = (torch.default_generator,) * session.gpus
+    answers["default_generators"] = tuple(
+        FakeGenerator.on(torch.device("cuda", index)) for index in range(session.gpus)
+    )
     accelerator = presence | {
         "current_accelerator": _giving(torch.device("cuda")),
         "current_device_index": cuda.current_device,
@@ -272,4 +275,5 @@ def rows(session: ScriptSession, gpu: Gpu) -> list[Row]:
         *(Patch(module, "set_rng_state", _setting_state) for module in (torch, torch.random)),
         generators,
         *(Patch.to(*probe) for probe in internals.cuda_probes()),
+        *(Patch.to(*row) for row in scripts.capturable_on_stand_ins()),
     ]

@@ -1,15 +1,21 @@
-"""TorchScript and ONNX need real weights. The model is called as it is, and a marker is saved."""
+"""Stand-ins for `torch.compile`, TorchScript, ONNX export and the profiler's trace.
+
+They need real weights, so the model is called as it is, and a marker is saved in its place.
+"""
 
 import copy
+import io
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, Final
 
 import torch
 from torch import nn
 
 from shapesafe.dryrun.environment import Patch, Row
+from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.memory.limit import COMPILED
 from shapesafe.dryrun.sites import Owner, caller, owner_of
 from shapesafe.torch_compat import scripts
@@ -29,15 +35,17 @@ def _script(obj: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _trace(func: Any, example_inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
-    _call(func, example_inputs, kwargs.get("example_kwarg_inputs"))
-    return _script(func)
+    inputs = tuple(example_inputs) if isinstance(example_inputs, list) else example_inputs
+    func(*_as_tuple(inputs), **kwargs.get("example_kwarg_inputs") or {})
+    if isinstance(func, nn.Module):
+        return _script(func)
+    traced = partial(func)
+    vars(traced)["save"] = partial(_save, func)
+    return traced
 
 
-def _call(model: Any, args: Any, kwargs: Any) -> None:
-    args = () if args is None else args if isinstance(args, tuple) else (args,)
-    if args and isinstance(args[-1], dict) and len(args) > 1:
-        args, kwargs = args[:-1], args[-1]
-    model(*args, **kwargs or {})
+def _as_tuple(args: Any) -> tuple[Any, ...]:
+    return () if args is None else args if isinstance(args, tuple) else (args,)
 
 
 def _save(m: Any, f: Any, *args: Any, **kwargs: Any) -> None:
@@ -52,26 +60,37 @@ def _save(m: Any, f: Any, *args: Any, **kwargs: Any) -> None:
 
 def _loading(session: object, original: Callable[..., Any]) -> Any:
     def load(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(f, str | os.PathLike):
-            return original(f, "cpu", *args, **kwargs)
-        with open(f, "rb") as stream:
-            if stream.read(len(_MARKER)) == _MARKER and (number := int(stream.read())) < len(
-                _saved
-            ):
-                model = copy.deepcopy(_saved[number])
-                return _script(model if map_location is None else model.to(map_location))
-            stream.seek(0)
-            return original(stream, "cpu", *args, **kwargs)
+        content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+        if not content.startswith(_MARKER):
+            model = original(io.BytesIO(content), "cpu", *args, **kwargs)
+        elif (number := int(content.removeprefix(_MARKER))) < len(_saved):
+            model = _script(copy.deepcopy(_saved[number]))
+        else:
+            raise Undecidable("an earlier dry run saved this model, and kept only its name")
+        is_moved = map_location is not None and isinstance(model, nn.Module)
+        return model.to(map_location) if is_moved else model
 
     return load
 
 
-def export_onnx(model: nn.Module, args: Any = (), f: Any = None, *_: Any, **options: Any) -> None:
+class _OnnxProgram:
+    def __init__(self, model: nn.Module) -> None:
+        self.save = partial(_save, model)
+
+    def optimize(self) -> None:
+        pass
+
+
+def export_onnx(model: nn.Module, args: Any = (), f: Any = None, *_: Any, **options: Any) -> Any:
     modes = {module: module.training for module in model.modules()}
-    _call(model.eval(), args, options.get("kwargs"))
+    args, kwargs = _as_tuple(args), options.get("kwargs") or {}
+    if len(args) > 1 and isinstance(args[-1], dict):
+        args, kwargs = args[:-1], args[-1]
+    model.eval()(*args, **kwargs)
     for module, is_training in modes.items():
         module.training = is_training
     _save(model, f)
+    return _OnnxProgram(model)
 
 
 def _export_trace(profile: object, path: str, *args: Any, **kwargs: Any) -> None:
@@ -96,6 +115,10 @@ ROWS: Final[list[Row]] = [
     *(Patch.to(*row) for row in scripts.without_tracing_rules()),
     Patch.to(torch.profiler.profile, "export_chrome_trace", _export_trace),
     Patch.to(torch.jit, "script", _script),
+    *(
+        Patch.to(torch.jit, name, lambda mod, *_, **__: mod)
+        for name in ("freeze", "optimize_for_inference")
+    ),
     Patch.to(torch.jit, "trace", _trace),
     Patch.to(torch.jit, "save", _save),
     Patch(torch.jit, "load", _loading),

@@ -42,10 +42,10 @@ def _forward(self: Any, *args: Any, **kwargs: Any) -> Any:
     if stray := next((p for p in self.module.parameters() if p.spec.device != home), None):
         raise Refusal(f"needs its parameters on {home}, got one on {stray.spec.device}", "device")
     inputs = map_instances(lambda tensor: tensor.to(home), (args, kwargs), (Tensor,))
-    split = [tensor for tensor in tensors_in(inputs) if tensor.dim()]
-    count = min((len(tensor.chunk(len(self.device_ids), axis)) for tensor in split), default=1)
     if len(self.device_ids) == 1:
         return self.module(*inputs[0], **inputs[1])
+    split = [tensor for tensor in tensors_in(inputs) if tensor.dim()]
+    count = min((len(tensor.chunk(len(self.device_ids), axis)) for tensor in split), default=1)
 
     def share(number: int) -> Any:
         def part(tensor: Tensor) -> Tensor:

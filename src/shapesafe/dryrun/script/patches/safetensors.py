@@ -1,12 +1,13 @@
 """Reads and writes safetensors files, in which a tensor without values is a hole."""
 
+import io
 import json
 import math
 import os
 import struct
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final, Self
+from typing import Any, BinaryIO, Final, Self
 
 import torch
 from torch import Tensor
@@ -37,18 +38,53 @@ _DTYPES: Final = {
     "F8_E5M2": torch.float8_e5m2,
 }
 _NAMES: Final = {dtype: name for name, dtype in _DTYPES.items()}
+HOLLOW: Final = b"a dry run downloaded only the header"
+"""What follows the header in such a file."""
 _WITHOUT_VALUES: Final = "shapesafe_without_values"
 _MOST_READ_ELEMENTS: Final = 1 << 16
 """A float tensor with more is taken for a weight, and its bytes are not read."""
 
 
 def _save_file(tensors: dict[str, Tensor], filename: Any, metadata: Any = None) -> None:
+    _check(tensors, metadata or {})
+    with open(filename, "wb") as stream:
+        _write(tensors, stream, metadata or {})
+
+
+def _save(tensors: dict[str, Tensor], metadata: Any = None) -> bytes:
+    _check(tensors, metadata or {})
+    _write(tensors, stream := io.BytesIO(), metadata or {})
+    return stream.getvalue()
+
+
+def _check(tensors: dict[str, Tensor], metadata: dict[str, object]) -> None:
+    """Raise what safetensors would."""
+    for key, value in metadata.items():
+        if not isinstance(value, str):
+            raise TypeError(f"safetensors takes only strings as metadata, and {key!r} is not one")
+    starts: dict[object, str] = {}
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise ValueError(f"safetensors saves only tensors, and {name!r} is not one")
+        if not tensor.is_contiguous():
+            raise ValueError(f"safetensors cannot save {name!r}, which is not contiguous")
+        start = (
+            (tensor.block, tensor.spec.offset)
+            if isinstance(tensor, FakeTensor)
+            else tensor.data_ptr()
+        )
+        if tensor.numel() and not tensor.is_meta and starts.setdefault(start, name) != name:
+            raise RuntimeError(
+                f"safetensors cannot save {starts[start]!r} and {name!r}, which share memory. "
+                "Use its save_model"
+            )
+
+
+def _write(tensors: dict[str, Tensor], stream: BinaryIO, metadata: dict[str, str]) -> None:
     header: dict[str, Any] = {}
     known: dict[str, Tensor] = {}
     size = 0
     for name, tensor in tensors.items():
-        if not tensor.is_contiguous():
-            raise ValueError(f"safetensors cannot save {name!r}, which is not contiguous")
         span = [size, size := size + tensor.numel() * tensor.element_size()]
         header[name] = {"dtype": _NAMES[tensor.dtype], "shape": tensor.shape, "data_offsets": span}
         with internals.really():
@@ -56,14 +92,15 @@ def _save_file(tensors: dict[str, Tensor], filename: Any, metadata: Any = None) 
         if real is not None and not is_unknown(tensor):
             known[name] = real
     lacking = json.dumps([name for name in tensors if name not in known])
-    text = json.dumps({"__metadata__": {**(metadata or {}), _WITHOUT_VALUES: lacking}, **header})
+    text = json.dumps({"__metadata__": {**metadata, _WITHOUT_VALUES: lacking}, **header})
     start = 8 + len(encoded := text.encode().ljust(-(-len(text) // 8) * 8))
-    with open(filename, "wb") as stream:
-        stream.write(struct.pack("<Q", len(encoded)) + encoded)
-        stream.truncate(start + size)
-        for name, real in known.items():
-            stream.seek(start + header[name]["data_offsets"][0])
-            stream.write(real.reshape(-1).view(torch.uint8).numpy().tobytes())
+    stream.write(struct.pack("<Q", len(encoded)) + encoded)
+    if size:
+        stream.seek(start + size - 1)
+        stream.write(b"\0")
+    for name, real in known.items():
+        stream.seek(start + header[name]["data_offsets"][0])
+        stream.write(real.reshape(-1).view(torch.uint8).numpy().tobytes())
 
 
 class _Slice:
@@ -90,9 +127,11 @@ class _File:
             self.header: dict[str, Any] = json.loads(
                 stream.read(min(length, os.path.getsize(path)))
             )
+            is_hollow = stream.read(len(HOLLOW)) == HOLLOW
         self._start = 8 + length
         self._metadata = self.header.pop("__metadata__", None)
         self._lacking = set(json.loads((self._metadata or {}).pop(_WITHOUT_VALUES, "[]")))
+        self._lacking.update(self.header if is_hollow else ())
 
     def __enter__(self) -> Self:
         return self
@@ -134,19 +173,19 @@ def adapters(files: Files) -> dict[str, Callable[[Any], None]]:
 
     return {
         "safetensors": adapt_package,
-        "safetensors.torch": lambda module: vars(module).update(save_file=_save_file),
+        "safetensors.torch": lambda module: vars(module).update(save_file=_save_file, save=_save),
         "shapesafe.training.checkpoints.file": lambda m: vars(m).update(checksum=_stated_checksum),
     }
 
 
 def _stated_checksum(metadata: dict[str, str], tensors: object) -> str:
-    """In place of that of shapesafe's own checkpoints, whose weights have no bytes to sum here."""
+    """Return the checksum that the file states, as weights without values cannot be hashed."""
     return metadata.get("shapesafe.sha256", "none")
 
 
 def _open(
     files: Files, original: Any, filename: Any, framework: str, device: Any = "cpu", **options: Any
 ) -> Any:
-    files.catch_up(filename)
+    files.create_if_skipped(filename)
     checked = original(files.to_read(filename), framework, **options)
     return _File(filename, device) if framework in ("pt", "torch") else checked

@@ -74,6 +74,12 @@ class _Storage:
 
 
 def _relocated(location: str) -> torch.device:
+    device = _mapped(location)
+    is_bare = device.type == "cuda" and device.index is None
+    return torch.device("cuda", _sessions[-1].gpu) if is_bare else device
+
+
+def _mapped(location: str) -> torch.device:
     mapping = _map_location.get()
     if callable(mapping):
         moved = mapping(_Storage("cpu"), location)
@@ -85,8 +91,10 @@ def _relocated(location: str) -> torch.device:
 
 def _loading(files: Files, original: Callable[..., Any]) -> Any:
     def load(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(map_location, int):
+            raise TypeError(f'map_location cannot be a number. Write "cuda:{map_location}"')
         if isinstance(f, str | os.PathLike):
-            files.catch_up(f)
+            files.create_if_skipped(f)
             if os.path.isfile(f) and os.path.getsize(f) > _MAPPED_FROM_BYTES:
                 kwargs["mmap"] = zipfile.is_zipfile(f)  # Pages that are never read cost nothing.
             f = files.to_read(f) if kwargs.get("mmap") else f

@@ -1,5 +1,6 @@
 """`DistributedDataParallel`, whose reducer is C++ that needs real gradients."""
 
+import os
 import weakref
 from dataclasses import dataclass, field
 from typing import Any, Final
@@ -94,9 +95,17 @@ class DataParallel(Listener):
             offers=shapes,
             expects=shapes,
             given=f"{len(shapes)} parameters of {sum(p.numel() for p in tensors):,} values",
+            payload=(os.environ.get("CUDA_VISIBLE_DEVICES"), str(ddp.device)),
         )
         if options.get("init_sync", True):
-            self._groups.meet(group, call, tensors[:1])
+            is_on_the_others_gpu = self._groups.meet(group, call, tensors[:1]) == call.payload
+            is_one_machine = distributed.get_world_size() <= self._groups.session.gpus
+            if is_on_the_others_gpu and is_one_machine and group.backend == "nccl":
+                raise Refusal(
+                    f"has the model on {ddp.device} in two ranks of one machine, which NCCL "
+                    "refuses. Call torch.cuda.set_device(local_rank) first",
+                    "collective",
+                )
         buckets = [] if options["gradient_as_bucket_view"] else _buckets(tensors)
         self._reducers[ddp] = _Reducer(group, trained, buckets)
 

@@ -115,7 +115,7 @@ def _blocks_round(tree: ast.Module | None, line: int) -> Iterator[ast.stmt]:
 
 
 def size_doubt(session: ScriptSession, progress: Progress, tensors: Sequence[object]) -> str | None:
-    """As for a shape error that is raised here."""
+    """Return why these tensors' sizes may differ in the real run, or None."""
     traceback: TracebackType | None = None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:

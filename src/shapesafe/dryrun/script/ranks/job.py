@@ -167,23 +167,23 @@ class Ranks:
 
     def _start(self, size: int, work: Callable[[int], object]) -> None:
         if size == 1:
-            return _to_its_end(work, 0)
+            return _run_ignoring_clean_exit(work, 0)
         if not hasattr(os, "fork"):
             raise Undecidable("several ranks need os.fork, which this system lacks")
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             peer = Peer.fork()  # The other threads only wait.
         if not peer.is_first:
-            self._be_last(peer, size, work)
+            self._run_last_rank(peer, size, work)
         self._peers[peer] = size - 1
         try:
-            return self._be_rank(peer, size, work)
+            return self._run_rank(peer, size, work)
         finally:
             peer.stop()
 
-    def _be_last(self, peer: Peer, size: int, work: Callable[[int], object]) -> None:
+    def _run_last_rank(self, peer: Peer, size: int, work: Callable[[int], object]) -> None:
         def rank() -> None:
             peer.wait_for_turn()
-            self._be_rank(peer, size, work)
+            self._run_rank(peer, size, work)
 
         try:
             self._peers.clear()
@@ -200,7 +200,7 @@ class Ranks:
         finally:
             os._exit(0)
 
-    def _be_rank(self, peer: Peer, size: int, work: Callable[[int], object]) -> None:
+    def _run_rank(self, peer: Peer, size: int, work: Callable[[int], object]) -> None:
         groups, progress = self._groups, self._progress
         lockstep = Lockstep(peer, size, self._session, progress, self._overlay, self._decisions)
         alone, outer = progress.pass_over, list(progress.loops)
@@ -210,7 +210,7 @@ class Ranks:
         )
         progress.loops.clear()
         try:
-            _to_its_end(work, lockstep.rank)
+            _run_ignoring_clean_exit(work, lockstep.rank)
             lockstep.end()
         except Exception as error:  # A script may turn anything into an error of its own.
             if isinstance(error.__context__, Halted):
@@ -234,7 +234,7 @@ class Ranks:
         return any("init_process_group" in program.names_at(*line) for line in lines)
 
 
-def _to_its_end(work: Callable[[int], object], rank: int) -> None:
+def _run_ignoring_clean_exit(work: Callable[[int], object], rank: int) -> None:
     try:
         work(rank)
     except SystemExit as stop:

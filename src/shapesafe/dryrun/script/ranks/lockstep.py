@@ -3,10 +3,9 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.problems import Problem, undecided
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.ranks import doubts
@@ -38,7 +37,7 @@ class Lockstep:
         self._questions = made_up.questions[0]
         self._site: Site | None = None
         self._doubt: str | None = None
-        self._crossed: str | None = None
+        self._earlier_mispairing: str | None = None
         """The first pair of collectives from different lines, since the latest from one line."""
         self._pending: Problem | None = None
         """A mismatch that was met while an exception was being handled."""
@@ -51,22 +50,26 @@ class Lockstep:
         if self.skipping.repeated is None:
             self._site = current_site()
         own = Arrival(
-            call, _place(), self.skipping.positions(), self._decisions.steered, self._overlay.news()
+            call,
+            _place(),
+            self.skipping.positions(),
+            self._decisions.steered,
+            self._overlay.shared_state(),
         )
         other = self._exchange(own)
         while not isinstance(other, Arrival):  # It offers to skip, and has to run on.
             other = self._exchange(own)
-        self._overlay.learn(other.written)
+        self._overlay.merge_state(other.written)
         if not _are_alike(call, other.call) or not _have_one_size(call, other.call):
-            return self._part(own, other, tensors)
+            return self._report_mismatch(own, other, tensors)
         if self._peer.has_stopped and call is not END:
             raise Halted
         if doubts.are_steered_apart(own.steered, other.steered):
             self._doubt = doubts.STEERED_APART
         if own.place == other.place:
-            self._crossed = None
-        elif self._crossed is None:
-            self._crossed = (
+            self._earlier_mispairing = None
+        elif self._earlier_mispairing is None:
+            self._earlier_mispairing = (
                 f"Before that, {call.name} of rank {self.rank} at {own.place} was paired with "
                 f"that of rank {self.other} at {other.place}."
             )
@@ -88,7 +91,7 @@ class Lockstep:
             raise Halted
         return None if self._pending is not None else self._peer.exchange(message)
 
-    def _part(self, own: Arrival, other: Arrival, tensors: Sequence[object]) -> None:
+    def _report_mismatch(self, own: Arrival, other: Arrival, tensors: Sequence[object]) -> None:
         """Both ranks come to the same verdict, and the one that is more to blame reports it."""
         is_about_sizes = _are_alike(own.call, other.call)
         mine = self._evidence(tensors if is_about_sizes else None)
@@ -98,11 +101,13 @@ class Lockstep:
         doubt = doubts.shared_doubt((own, mine), (other, theirs))
         if mine.handled and not (theirs.handled and self.rank):
             # As in a `finally`: let the exception go on, for it is the first fault.
-            self._pending = _undecided(problem, f"rank {self.rank} is handling {mine.handled}")
+            self._pending = undecided(problem, f"rank {self.rank} is handling {mine.handled}")
             return
-        if not theirs.handled and _blame(own, self.rank) > _blame(other, self.other):
+        if not theirs.handled and _reporting_priority(own, self.rank) > _reporting_priority(
+            other, self.other
+        ):
             if doubt is not None:
-                self._session.report(_undecided(problem, doubt))
+                self._session.report(undecided(problem, doubt))
             else:
                 self._session.report(problem, "error")
         self._is_halted = True
@@ -110,7 +115,7 @@ class Lockstep:
 
     def _evidence(self, tensors: Sequence[object] | None) -> Evidence:
         session, progress, skipping = self._session, self._progress, self.skipping
-        doubt = "the ranks skipped different iterations" if skipping.is_lost else self._doubt
+        doubt = "the ranks skipped different iterations" if skipping.is_out_of_step else self._doubt
         if tensors is None:
             doubt = doubt or doubts.control_doubt(session, progress)
         else:
@@ -142,7 +147,7 @@ class Lockstep:
         )
 
     def _notes(self, is_about_sizes: bool) -> tuple[str, ...]:
-        notes = [self._crossed] if self._crossed else []
+        notes = [self._earlier_mispairing] if self._earlier_mispairing else []
         if lengths := self.skipping.lengths:
             notes.append(
                 f"A loop has {lengths[0]:,} iterations on rank {self.rank} and {lengths[1]:,} on "
@@ -165,7 +170,7 @@ def _have_one_size(one: Collective, other: Collective) -> bool:
     return all(a is None or b is None or a == b for a, b in pairs)
 
 
-def _blame(arrival: Arrival, rank: int) -> tuple[bool, ...]:
+def _reporting_priority(arrival: Arrival, rank: int) -> tuple[bool, ...]:
     """The extra call is likelier the script's own than DDP's, and the first rank's."""
     kind = arrival.call.kind
     return kind != END.kind, not kind.startswith("ddp"), rank == 0
@@ -177,11 +182,6 @@ def _named(call: Collective, other: Collective) -> str:
     if call.group != other.group:
         return f"{call.name} of another group"
     return f"{call.name} with rank {call.root} as its root"
-
-
-def _undecided(problem: Problem, reason: str) -> Problem:
-    text = f"cannot tell if this fails for real, as {reason}. In the dry run: {problem.text}"
-    return replace(problem, code="inconclusive", text=text)
 
 
 def _place() -> str:

@@ -16,7 +16,9 @@ class ObjectCollectives:
     def __init__(self, groups: Groups, progress: Progress) -> None:
         self._groups, self._progress = groups, progress
 
-    def all_gather_object(self, object_list: list[Any], obj: object, group: Any = None) -> None:
+    def all_gather_object(
+        self, object_list: list[Any], obj: object, group: Any = None, weights_only: bool = False
+    ) -> None:
         if known := self._groups.of(group):
             self._gather("all_gather_object", known, object_list, obj, None)
 
@@ -27,6 +29,7 @@ class ObjectCollectives:
         dst: int | None = None,
         group: Any = None,
         group_dst: int | None = None,
+        weights_only: bool = False,
     ) -> None:
         if known := self._groups.of(group):
             root = known.root(dst, group_dst)
@@ -41,6 +44,7 @@ class ObjectCollectives:
         group: Any = None,
         device: object = None,
         group_src: int | None = None,
+        weights_only: bool = False,
     ) -> None:
         if known := self._groups.of(group):
             root = known.root(src, group_src)
@@ -56,6 +60,7 @@ class ObjectCollectives:
         src: int | None = None,
         group: Any = None,
         group_src: int | None = None,
+        weights_only: bool = False,
     ) -> None:
         if known := self._groups.of(group):
             root, inputs = known.root(src, group_src), scatter_object_input_list or []

@@ -49,7 +49,7 @@ class Skipping:
         self.alone: set[Key] = set()
         """The loops that it has skipped unlike the other rank, since they were last in step."""
         self.repeated: Key | None = None
-        self.is_lost = False
+        self.is_out_of_step = False
         """Whether the ranks have skipped different numbers of collectives."""
 
     def positions(self) -> tuple[Position, ...]:
@@ -96,9 +96,9 @@ class Skipping:
         count = 0 if most is not None and most < 1 else pass_over(most)
         done = self._exchange(Skip(loop.source, count, is_done=True))
         if isinstance(done, Skip) and done.is_done:
-            self._make_up_for(loop, count - (done.iterations or 0))
+            self._replay_collectives(loop, count - (done.iterations or 0))
         else:
-            self.is_lost = True
+            self.is_out_of_step = True
         return count
 
     def _drifts_to_the_end(self, loop: Loop) -> bool:
@@ -112,13 +112,13 @@ class Skipping:
         is_steady = self.lengths is not None and len(passes) >= _UNEVEN_PASSES
         return is_outermost and is_steady and not has_exits
 
-    def _make_up_for(self, loop: Loop, surplus: int) -> None:
+    def _replay_collectives(self, loop: Loop, surplus: int) -> None:
         """Go through the collectives of the iterations that only this rank has skipped."""
         if surplus <= 0:
             return
         iterations = self._iterations.get(loop)
         if iterations is None or not iterations.are_alike(loop.iteration):
-            self.is_lost = True
+            self.is_out_of_step = True
             return
         self.repeated = loop.source
         for _ in range(surplus):

@@ -7,10 +7,11 @@ from pathlib import Path
 from shapesafe.dryrun.script.options import Job
 from shapesafe.dryrun.script.sandbox import landlock
 from shapesafe.dryrun.script.sandbox.children import Children
-from shapesafe.dryrun.script.sandbox.files import Files, redirect_files
+from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.sandbox.overlay import Overlay
 from shapesafe.dryrun.script.sandbox.programs import stand_in_for_programs
+from shapesafe.dryrun.script.sandbox.redirection import redirect_files
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import os
 import re
 import stat
 from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
 from io import FileIO
 
 # Bound now, as `os` is about to be patched to call this module.
@@ -32,6 +34,27 @@ def _mode(path: str) -> int:
         return lstat(path).st_mode
     except (OSError, ValueError):
         return 0
+
+
+@lru_cache(maxsize=4096)
+def _real_link_at(path: str) -> str | None:
+    is_link = not path.startswith(_DEVICES) and stat.S_ISLNK(_mode(path))
+    return readlink(path) if is_link else None
+
+
+def _resolved(path: str, follow: bool, link_at: Callable[[str], str | None], depth: int = 0) -> str:
+    parent, name = os.path.split(path)
+    if parent == path or depth > _MOST_LINKS:
+        return path
+    path = os.path.join(parent := _resolved(parent, True, link_at, depth), name)
+    if follow and (target := link_at(path)) is not None:
+        return _resolved(os.path.normpath(os.path.join(parent, target)), True, link_at, depth + 1)
+    return path
+
+
+def through_real_links(path: str, follow: bool = True) -> str:
+    """Where the operating system would take an absolute, normalised path."""
+    return _resolved(path, follow, _real_link_at)
 
 
 def _make_folders(path: str) -> None:
@@ -59,7 +82,8 @@ class Overlay:
     def __init__(self, scratch: str, writable: tuple[str, ...]) -> None:
         self._files = os.path.join(scratch, "files")
         self._removed = os.path.join(scratch, "removed")
-        self._own = tuple(folder + os.sep for folder in (scratch, *writable))
+        own = scratch, *writable
+        self._own = tuple(folder + os.sep for folder in (*own, *map(through_real_links, own)))
         _make_folders(self._files)
         _make_folders(self._removed)
         self._has_removed = bool(listdir(self._removed))
@@ -69,14 +93,14 @@ class Overlay:
         self.numbered: dict[str, str] = {}
         """The latest file that was written, by its path with the numbers taken out."""
 
-    def news(self) -> tuple[bool, bool, dict[str, str]]:
+    def shared_state(self) -> tuple[bool, bool, dict[str, str]]:
         """What another process with the same scratch folder cannot see on the disk."""
         return self._has_removed, self._has_links, self.numbered
 
-    def learn(self, news: tuple[bool, bool, dict[str, str]]) -> None:
-        self._has_removed |= news[0]
-        self._has_links |= news[1]
-        self.numbered = news[2] | self.numbered
+    def merge_state(self, shared_state: tuple[bool, bool, dict[str, str]]) -> None:
+        self._has_removed |= shared_state[0]
+        self._has_links |= shared_state[1]
+        self.numbered = shared_state[2] | self.numbered
 
     def covers(self, path: str) -> bool:
         is_device = (path + os.sep).startswith(_DEVICES) and not (path + os.sep).startswith(
@@ -88,7 +112,7 @@ class Overlay:
         """Whether a missing file is like those that a loop has written, one for each item."""
         if not isinstance(failure, FileNotFoundError) or not isinstance(failure.filename, str):
             return False
-        path = os.path.abspath(failure.filename)
+        path = self.through_links(os.path.abspath(failure.filename))
         return len(self._kinds[_kind_of(path)]) >= _MANY and not is_missing_folder(failure)
 
     def copy_of(self, path: str) -> str:
@@ -115,16 +139,15 @@ class Overlay:
     def _real_mode(self, path: str) -> int:
         return 0 if self._is_hidden(path) else _mode(path)
 
-    def through_links(self, path: str, follow: bool = True, depth: int = 0) -> str:
-        """The path with the links that the script made followed."""
-        parent, name = os.path.split(path)
-        if not self._has_links or parent == path or depth > _MOST_LINKS:
-            return path
-        path = os.path.join(parent := self.through_links(parent, True, depth), name)
-        if follow and stat.S_ISLNK(_mode(copy := self.copy_of(path))):
-            target = os.path.normpath(os.path.join(parent, readlink(copy)))
-            return self.through_links(target, True, depth + 1)
-        return path
+    def through_links(self, path: str, follow: bool = True) -> str:
+        """The path with its links followed, the real ones and those that the script made."""
+        return _resolved(path, follow, self._link_at)
+
+    def _link_at(self, path: str) -> str | None:
+        if self._has_links and stat.S_ISLNK(_mode(copy := self.copy_of(path))):
+            return readlink(copy)
+        target = _real_link_at(path)
+        return None if target is None or self._is_hidden(path) else target
 
     def for_reading(self, path: str) -> str:
         """Where the path's content is. For a path that was removed, nothing is there."""
@@ -164,7 +187,7 @@ class Overlay:
             self.numbered[_DIGITS.sub("0", path)] = path
         return copy
 
-    def namesake(self, path: str) -> str | None:
+    def latest_with_other_numbers(self, path: str) -> str | None:
         """The latest file written whose path differs from this one only in its numbers."""
         written = self.numbered.get(_DIGITS.sub("0", path))
         return written if written not in (None, path) else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final
 import torch
 from torch import Tensor
 
-from shapesafe.dryrun.fake import dynamic, values
+from shapesafe.dryrun.fake import dynamic, index_rules, values
 from shapesafe.dryrun.fake.call import traits_of
 from shapesafe.dryrun.fake.devices import CPU, stand_in
 from shapesafe.dryrun.fake.dispatch import FakeDispatch
@@ -27,7 +27,6 @@ _SIZED_BY_VALUES: Final = frozenset(
     {"nonzero", "masked_select", "_unique", "_unique2", "unique_dim", "unique_consecutive"}
     | {"bincount", "repeat_interleave", "_pack_padded_sequence", "torchvision::nms"}
 )
-_READING: Final = frozenset({"_local_scalar_dense", "equal", "allclose"})
 
 
 class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
@@ -59,9 +58,9 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
         selectors = _selectors(name, args) if name in _SIZED_BY_VALUES or name == "index" else ()
         for selector in selectors:
             if not selector.spec.dtype.is_floating_point:
-                machine.inventor.settle(selector)
+                machine.inventor.store_made_up_values(selector)
         if name in _COMPARISONS and type(args[0]) is FakeTensor and args[0].spec.numel == 1:
-            machine.inventor.settle(args[0])  # so that a library's range check passes
+            machine.inventor.store_made_up_values(args[0])  # so that a library's range check passes
         result = super()._dispatch(operator, args, kwargs, operands)
         if selectors or len(machine.guesses.numbers) != guessed:
             self._note_sizes(result, operands, any(map(reading.is_unknown, selectors)), guessed)
@@ -92,8 +91,8 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
                 outputs = [*outputs[:position], operands[output.source], *outputs[position + 1 :]]
         if traits.written and torch.Tag.inplace_view in call.operator.tags:
             return
-        if traits.family in values.INDEXING:
-            for use in values.index_uses(call):
+        if traits.family in index_rules.INDEXING:
+            for use in index_rules.index_uses(call):
                 self._check_index(use, operands[use.position])
         if traits.family == "_amp_foreach_non_finite_check_and_unscale":
             return  # Gradients are finite, so the flag keeps its zero.
@@ -106,10 +105,10 @@ class ScriptDispatch(FakeDispatch):  # type: ignore[no-untyped-call]
             if traits.family in ("all", "_is_all_true"):
                 outputs[0].likely = True
 
-    def _check_index(self, use: values.IndexUse, tensor: FakeTensor) -> None:
+    def _check_index(self, use: index_rules.IndexUse, tensor: FakeTensor) -> None:
         machine = self.machine
         if not reading.is_unknown(tensor):
-            values.check_index(use, tensor)
+            index_rules.check_index(use, tensor)
             machine.on_index(use, tensor)
         elif (known := tensor.block.bounds) and known[1] >= use.size and known[1] != use.ignored:
             text = (

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from shapesafe.dryrun.fake import values
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.errors import Refusal
-from shapesafe.dryrun.fake.functions import QUERIES, UNTOUCHED, FakeFunctions
+from shapesafe.dryrun.fake.functions import BACKWARDS, QUERIES, UNTOUCHED, FakeFunctions
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.script.made_up import MadeUpNumber, holds_made_up
 from shapesafe.dryrun.script.tensors import reading
@@ -21,11 +21,14 @@ from shapesafe.torch_compat.sharding import is_sharded
 if TYPE_CHECKING:
     from shapesafe.dryrun.script.tensors.session import ScriptSession
 
+NO_CUDA_IN_WORKERS: Final = (
+    "cannot use CUDA in a DataLoader's forked worker. Keep the dataset on the CPU and move each "
+    "batch to the device, or set num_workers=0"
+)
 _FACTORIES: Final = frozenset({torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn})
 _FACTORIES_WITH_SIZE: Final = frozenset({torch.randint, torch.full, torch.normal})
 _FROM_DATA: Final = frozenset({torch.tensor, torch.as_tensor, torch.asarray})
 _MOVING: Final = frozenset({Tensor.to, Tensor.cuda, Tensor.type})
-_BACKWARDS: Final = frozenset({Tensor.backward, torch.autograd.backward, torch.autograd.grad})
 _FINITENESS: Final = {"isnan": False, "isinf": False, "isfinite": True}
 _IN_PLACE: Final = frozenset(
     f"__{name}__"
@@ -59,11 +62,7 @@ class ScriptFunctions(FakeFunctions):
         if function in _MOVING and nn.parameter.is_lazy(args[0]):
             return self._move_lazy(function, args, kwargs)
         if self.machine.is_in_forked_worker and self._wants_gpu(function, args, kwargs):
-            raise Refusal(
-                "cannot use CUDA in a DataLoader's forked worker. Keep the dataset on the CPU "
-                "and move each batch to the device, or set num_workers=0",
-                "device",
-            )
+            raise Refusal(NO_CUDA_IN_WORKERS, "device")
         if scripts.dispatch_modes():
             return super().__torch_function__(function, types, args, kwargs)
         scripts.start_faking(self.machine.dispatch)
@@ -87,7 +86,7 @@ class ScriptFunctions(FakeFunctions):
         return result
 
     def _wants_fake(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-        if function in _BACKWARDS or self._wants_gpu(function, args, kwargs):
+        if function in BACKWARDS or self._wants_gpu(function, args, kwargs):
             return True
         size: Any = ()
         if function in _FACTORIES or function in _FACTORIES_WITH_SIZE:

@@ -60,7 +60,7 @@ class Inventor:
         low, high = fake.block.bounds or (1, 1)
         return low + (positions + self._random.randint(low, high)) % (high - low + 1)
 
-    def settle(self, fake: FakeTensor) -> None:
+    def store_made_up_values(self, fake: FakeTensor) -> None:
         """Give values to its whole block, so that later reads and results agree with this one."""
         block = fake.block
         whole = Spec((_elements_in(fake),), (1,), 0, fake.spec.dtype, fake.spec.place)

@@ -1,13 +1,19 @@
 """Takes a tensor without real values into Python, as made-up numbers and arrays."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 import torch
 from torch import Tensor
 
 from shapesafe.dryrun.fake.errors import Refusal
-from shapesafe.dryrun.fake.reading import refuse_for_numpy
+from shapesafe.dryrun.fake.reading import (
+    refuse_for_numpy,
+    require_one_integer,
+    require_one_number,
+    require_one_truth,
+)
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
 from shapesafe.dryrun.script import made_up
@@ -24,7 +30,7 @@ def real_values(inventor: Inventor, tensor: FakeTensor) -> Tensor:
     """Its own if it has any, and else made-up ones."""
     with internals.really():
         if not tensor.spec.dtype.is_floating_point:
-            inventor.settle(tensor)
+            inventor.store_made_up_values(tensor)
         real = values_of(tensor)
         return inventor.tensor(tensor) if real is None else real
 
@@ -55,16 +61,19 @@ def item(inventor: Inventor, tensor: FakeTensor) -> Any:
 
 
 def _truth(inventor: Inventor, tensor: FakeTensor) -> bool:
-    if tensor.spec.numel != 1:
-        raise Refusal(f"needs one truth value, got a tensor of {tensor.spec.numel} elements")
+    require_one_truth(tensor)
     made_up.questions[0] += 1
     return tensor.likely or bool(_number(inventor, tensor))
 
 
 def _index(inventor: Inventor, tensor: FakeTensor) -> int:
-    if tensor.spec.numel != 1 or tensor.spec.dtype.is_floating_point:
-        raise TypeError("only integer tensors of a single element can be converted to an index")
+    require_one_integer(tensor)
     return int(_number(inventor, tensor))
+
+
+def _converted(kind: type, inventor: Inventor, tensor: FakeTensor) -> Any:
+    require_one_number(tensor)
+    return kind(_number(inventor, tensor))
 
 
 def _list(inventor: Inventor, tensor: FakeTensor) -> Any:
@@ -102,8 +111,8 @@ READERS: Final[dict[object, Callable[..., Any]]] = {
     Tensor.item: item,
     Tensor.__bool__: _truth,
     Tensor.is_nonzero: _truth,
-    Tensor.__int__: lambda inventor, tensor: int(_number(inventor, tensor)),
-    Tensor.__float__: lambda inventor, tensor: float(_number(inventor, tensor)),
+    Tensor.__int__: partial(_converted, int),
+    Tensor.__float__: partial(_converted, float),
     Tensor.__index__: _index,
     Tensor.tolist: _list,
     Tensor.numpy: _numpy,

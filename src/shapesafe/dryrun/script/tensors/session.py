@@ -9,10 +9,10 @@ from torch import Tensor
 
 from shapesafe.dryrun.fake.devices import CPU
 from shapesafe.dryrun.fake.guesses import Guess, Guesses
+from shapesafe.dryrun.fake.index_rules import IndexUse
 from shapesafe.dryrun.fake.layout import Spec
 from shapesafe.dryrun.fake.memory import Block
 from shapesafe.dryrun.fake.tensor import FakeTensor
-from shapesafe.dryrun.fake.values import IndexUse
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.tensors.dispatch import ScriptDispatch
 from shapesafe.dryrun.script.tensors.functions import ScriptFunctions

@@ -107,7 +107,7 @@ class Dependence:
         return deciding_operand(self._error, site, self._progress.program)
 
     def _doubt_about(self, operand: ast.expr, sources: set[str]) -> str | None:
-        """The rest of the statement may well hold a made-up loss, which has no part in it."""
+        """Return why this operand may differ in the real run, whatever else its statement holds."""
         if isinstance(self._error, KeyError):  # Made-up labels could have chosen the keys.
             read, has_read_here = self._reads(only_integers=True)
             return MADE_UP if has_read_here or read & sources else None

@@ -9,7 +9,7 @@ from typing import Final
 from shapesafe.dryrun.diagnosis import Kind, diagnose, frames_of
 from shapesafe.dryrun.diagnosis.exceptions import headline
 from shapesafe.dryrun.fake.errors import OutOfRange, Refusal
-from shapesafe.dryrun.problems import Problem
+from shapesafe.dryrun.problems import Problem, undecided
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.verdict.dependence import Dependence
@@ -50,8 +50,7 @@ class Verdict:
             return problem
         if (reason := self._limits.met_by(self._error) or self.dependence.reason(problem)) is None:
             return problem
-        text = f"cannot tell if this fails for real, as {reason}. In the dry run: {problem.text}"
-        return replace(problem, code="inconclusive", text=text)
+        return undecided(problem, reason)
 
     def _described(self) -> Problem:
         error = self._error

@@ -8,10 +8,13 @@ from pathlib import PurePath
 from subprocess import CalledProcessError
 from typing import Final
 
+from torch.jit import ScriptModule
+
 from shapesafe.dryrun import script
 from shapesafe.dryrun.diagnosis import frames_of
-from shapesafe.dryrun.fake.errors import Refusal
+from shapesafe.dryrun.fake.errors import Refusal, causes_of
 from shapesafe.dryrun.script import sandbox
+from shapesafe.dryrun.script.data.workers import is_second_reading
 from shapesafe.dryrun.script.sandbox.files import Files
 from shapesafe.dryrun.script.sandbox.network import Network
 from shapesafe.dryrun.script.sandbox.overlay import is_missing_folder
@@ -35,6 +38,8 @@ _COMPILERS: Final = (
     "torch._export",
     "torch.export",
     "torch.fx",
+    "torch.jit",
+    "onnx",
 )
 _HUB_CLIENTS: Final = ("huggingface_hub", "transformers", "timm", "peft", "diffusers", "datasets")
 
@@ -56,7 +61,7 @@ class Limits:
 
     def met_by(self, error: BaseException) -> str | None:
         """Return the limit that may have caused the error, if any."""
-        causes = list(_causes(error))
+        causes = list(causes_of(error))
         text = " ".join(map(str, causes))
         is_missing = any(isinstance(c, FileNotFoundError) for c in causes)
         is_external = any(isinstance(cause, OSError) for cause in causes)
@@ -68,7 +73,7 @@ class Limits:
             return f"the local cache lacks {files} (see --allow-network)"
         if is_hubs and "offline" in text.lower():
             return "the dry run does not connect to the hub (see --allow-network)"
-        if refused and (is_external or "download" in text.lower()):
+        if refused and (is_external or "download" in text.lower()) and not is_missing_folder(error):
             return f"the dry run did not connect to {refused[-1]} (see --allow-network)"
         if self.refuses_writes and "permission denied" in text.lower() and not _is_overlays(error):
             return "the dry run lets no native code or child process write a file"
@@ -93,6 +98,10 @@ class Limits:
             return "the dry run's stand-in for it has no such attribute"
         if _is_within_distributed(error) and not _ABOUT_SHARDS.search(text):
             return "the dry run may not follow this part of torch.distributed"
+        if is_second_reading(error):
+            return "the dataset may have changed this sample, which a real worker would not keep"
+        if any(isinstance(f.f_locals.get("self"), ScriptModule) for f, _ in frames_of(error)):
+            return "the dry run does not follow TorchScript that comes from a file"
         if raiser_of(error).startswith(_COMPILERS):
             return "the dry run compiles and traces nothing"
         if "MadeUp_" in text or "FakeTensor" in text:
@@ -125,7 +134,7 @@ def _paths(error: BaseException) -> Iterator[str]:
 
 
 def _is_stand_in(value: object) -> bool:
-    return type(value).__module__.startswith(f"{script.__name__}.patches")
+    return type(value).__module__.startswith(script.__name__)
 
 
 def _is_within_distributed(error: BaseException) -> bool:
@@ -134,11 +143,3 @@ def _is_within_distributed(error: BaseException) -> bool:
         return False
     inner = takewhile(lambda pair: owner_of(pair[1].file) is Owner.FRAMEWORK, frames_of(error))
     return any(str(f.f_globals.get("__name__")).startswith("torch.distributed") for f, _ in inner)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
