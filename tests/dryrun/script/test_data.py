@@ -113,8 +113,8 @@ def test_a_dataset_that_uses_up_its_samples_fails_only_without_workers(run, work
                 return 8
             def __getitem__(self, index):
                 return self.rows[index].pop("y")  # {finding}
-        for epoch in range(2):
-            list(DataLoader(Rows(), 4, num_workers={workers}))
+        for rows in [Rows()] * 2:
+            list(DataLoader(rows, 4, num_workers={workers}))
     """)
 
 
