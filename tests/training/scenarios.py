@@ -293,9 +293,8 @@ def ddp_over_a_subgroup():
     return failure(model=DistributedDataParallel(plain_model(), process_group=group))
 
 
-def own_parameter(folder):
-    model = plain_model()
-    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["2.bias"])
+def own_parameter(folder, model, name):
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, [name])
     return failure(model=DistributedDataParallel(model), checkpoint=folder / "own parameter")
 
 
@@ -304,6 +303,20 @@ def unfrozen_under_ddp():
     return same_script(
         "unfreezing", **options | {"model": DistributedDataParallel(options["model"])}
     )
+
+
+def heads(wrap, accumulate):
+    """Each batch goes through one of two heads, and the other gives a target without gradients."""
+    model = nn.ModuleList([wrap(plain_model(seed)) for seed in (0, 1)])
+
+    def loss(model, x, y, head):
+        with torch.no_grad():
+            target = y + model[1 - head](x)
+        return mse(model[head], x, target)
+
+    data = [(*batch, at % 2) for at, batch in enumerate(batches(24, 4))]
+    run = fit(model, loss=loss, data=data, accumulate=accumulate)
+    return {str(at): each.detach() for at, each in enumerate(run.model.parameters())}
 
 
 def sharded_bytes(folder):
@@ -351,6 +364,8 @@ def scenarios(folder):
     yield "time first", time_first
     yield "time first declared", lambda: time_first(batch_dim=1)
     yield "draws", draws
+    for count in 1, 2, 3:
+        yield f"heads {count}", lambda count=count: heads(DistributedDataParallel, count)
     yield "unfrozen under ddp", unfrozen_under_ddp
     yield (
         "wrapper not called",
@@ -367,7 +382,8 @@ def scenarios(folder):
     yield "tensor parallel in fsdp", lambda: tensor_parallel(with_fsdp=True)
     yield "fsdp1", fsdp1
     yield "subgroup", ddp_over_a_subgroup
-    yield "own parameter", lambda: own_parameter(folder)
+    yield "own parameter", lambda: own_parameter(folder, plain_model(), "2.bias")
+    yield "own parameter of the root", lambda: own_parameter(folder, nn.Linear(4, 1), ".bias")
     yield "not the same", lambda: failure(data=batches()[RANK::2], shard_data=True)
     yield "other model", lambda: failure(model=plain_model(hidden=8 + RANK))
     yield "other epochs", lambda: failure(epochs=1 + RANK)

@@ -69,6 +69,9 @@ def check_results_match_one_process(both, subtest):
     ]:
         with subtest(scenario):
             check_same(both[scenario], scenarios.same_script(name, preflight=False))
+    for count in 1, 2, 3:
+        with subtest(name := f"heads {count}"):
+            check_same(both[name], scenarios.heads(lambda head: head, count))
     with subtest("own data"):
         expected = fit(data=batches(22, 10), validation=batches())
         check_same(both["own data"], scenarios.outcome(expected))
@@ -140,6 +143,7 @@ def check_all_fail_together(both, subtest):
         "fsdp1": "fully_shard (FSDP2) instead",
         "subgroup": "process_group of 1 of the 2 processes",
         "own parameter": "DDP is told to ignore the parameter 2.bias",
+        "own parameter of the root": "DDP is told to ignore the parameter bias",
         "not the same": "pass shard_data=False",
         "other epochs": "epochs is 1 on rank 0 but 2 on rank 1",
         "one is empty": "data is empty",

@@ -33,9 +33,14 @@ def reduced_parameters(ddp: Any) -> list[Tensor]:
     return delayed + [parameter for bucket in buckets() for parameter in bucket.parameters()]
 
 
-def is_delayed(ddp: Any, tensor: Tensor) -> bool:
-    """DDP lists these among the parameters that it ignores, and averages them by another way."""
-    return any(tensor is each for each in getattr(ddp, "_delay_all_reduce_params", ()))
+def is_ignored(ddp: Any, name: str, tensor: Tensor) -> bool:
+    """Whether DDP is told to leave this parameter or buffer to each process.
+
+    Its reducer spells a parameter of the root module with a leading dot. It also lists the delayed
+    parameters as ignored, and averages them in another way.
+    """
+    is_delayed = any(tensor is each for each in getattr(ddp, "_delay_all_reduce_params", ()))
+    return not is_delayed and not {name, f".{name}"}.isdisjoint(ddp.parameters_to_ignore)
 
 
 def is_fsdp1(module: nn.Module) -> bool:

@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from shapesafe.params import unwrap
 from shapesafe.params.naming import held_parameters
-from shapesafe.torch_compat.distributed import data_parallel_sizes, is_delayed, is_fsdp1
+from shapesafe.torch_compat.distributed import data_parallel_sizes, is_fsdp1, is_ignored
 from shapesafe.torch_compat.sharding import is_fsdp, is_sharded
 from shapesafe.training.distributed.world import World
 
@@ -78,5 +78,5 @@ def ignored_by_ddp(model: nn.Module) -> set[int]:
         id(tensor)
         for ddp in ddp_wrappers(model)
         for name, tensor in [*ddp.module.named_parameters(), *ddp.module.named_buffers()]
-        if name in ddp.parameters_to_ignore and not is_delayed(ddp, tensor)
+        if is_ignored(ddp, name, tensor)
     }

@@ -41,10 +41,13 @@ class Replica:
         self._ddps = ddp_wrappers(model)
         self._trainable = self._trainable_ids()
         self._settled: set[int] = set()
-        """The ids of the parameters that a wrapper averages, or that are each process's own."""
-        self._unseen: list[Any] = []
-        """The user's wrappers, until the first step shows whether the loss calls them."""
-        self._called: set[int] = set()
+        """The ids of the parameters that our DDP or FSDP2 averages, or that are a process's own."""
+        self._wrappers = list(self._ddps) if world.size > 1 else []
+        """The user's DDP wrappers. A batch's loss may call only some of them."""
+        self._reducing: set[int] = set()
+        """The positions of the wrappers that will average in the backward pass of this batch."""
+        self._reduced: dict[int, set[int]] = {}
+        """By a wrapper's position, the ids of the parameters that it averages."""
         self._started: set[int] = set()
         if world.size == 1:
             return
@@ -53,7 +56,6 @@ class Replica:
         self._settled = set(data_parallel_sizes(model))
         if self._ddps or self._settled:
             self._settled |= ignored_by_ddp(model)
-            self._unseen = list(self._ddps)
             self.start_alike([each.tensor for each in held_parameters(model)])
             self.share_buffers()
         else:
@@ -65,10 +67,11 @@ class Replica:
         return model is self.model and self._trainable_ids() == self._trainable
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
-        if not self._unseen:
+        if not self._wrappers:
             return self._forward(lambda: batch)
+        self._reducing.clear()
         with ExitStack() as hooks:
-            for ddp in self._unseen:
+            for ddp in self._wrappers:
                 hooks.enter_context(ddp.register_forward_pre_hook(self._note_call))
             return self._forward(lambda: batch)
 
@@ -96,13 +99,8 @@ class Replica:
         """After a step's last backward pass, average the gradients that no wrapper has."""
         if self._world.size == 1:
             return
-        if self._unseen:
-            called = self._world.gather([id(ddp) in self._called for ddp in self._unseen])
-            for ddp, by_rank in zip(self._unseen, zip(*called, strict=True), strict=True):
-                if all(by_rank):
-                    self._settled.update(map(id, reduced_parameters(ddp)))
-            self._unseen = []
-        if rest := [p for p in parameters if p.requires_grad and id(p) not in self._settled]:
+        settled = self._settled | self._just_reduced()
+        if rest := [p for p in parameters if p.requires_grad and id(p) not in settled]:
             local = {id(p): p.grad for p in rest if p.grad is not None}
             means = averaged(local, rest, distributed.group.WORLD)
             for parameter in rest:
@@ -121,7 +119,18 @@ class Replica:
                 _broadcast(buffer)
 
     def _note_call(self, ddp: nn.Module, arguments: object) -> None:
-        self._called.add(id(ddp))
+        if torch.is_grad_enabled() and ddp.require_backward_grad_sync:
+            self._reducing.add(self._wrappers.index(ddp))
+
+    def _just_reduced(self) -> set[int]:
+        """Return the ids of the parameters that the user's wrappers averaged in the last batch."""
+        if not self._wrappers:
+            return set()
+        called = {"the list of DDP wrappers that the loss calls": sorted(self._reducing)}
+        require_agreement(called, self._world)
+        for at in self._reducing - self._reduced.keys():
+            self._reduced[at] = set(map(id, reduced_parameters(self._wrappers[at])))
+        return {key for at in self._reducing for key in self._reduced[at]}
 
     def _trainable_ids(self) -> list[int]:
         if self._world.size == 1:
