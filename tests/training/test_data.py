@@ -80,8 +80,14 @@ def set_offset(worker):
     get_worker_info().dataset.offset += 100
 
 
-def test_a_worker_init_fn_reaches_the_dataset():
-    loader = DataLoader(Offset(), 2, num_workers=1, worker_init_fn=set_offset)
+def set_offset_by_class(worker):
+    if isinstance(dataset := get_worker_info().dataset, Offset):
+        dataset.offset += 50 * len(dataset)
+
+
+@pytest.mark.parametrize("initialise", [set_offset, set_offset_by_class])
+def test_a_worker_init_fn_reaches_the_dataset(initialise):
+    loader = DataLoader(Offset(), 2, num_workers=1, worker_init_fn=initialise)
     assert orders(loader) == [[100, 101]] * 2
 
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import DataLoader, Dataset, default_collate, get_worker_info
 
+from shapesafe.torch_compat.loading import set_worker_dataset
 from shapesafe.training.data import axes, components
 from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.batches import Batch
@@ -108,7 +109,7 @@ class LoaderSource(Source):
         super().begin(epoch, start)
         self._has_drawn_seed = saved is None or not start or saved.get("has_drawn_seed", False)
         self._seed_workers()
-        self._batches.note_epoch(self._request_epoch())
+        self._batches.epoch = self._request_epoch()
         if self.options.previews and self._sizes is None:
             self._sizes = batch_sizes(self._loader, self._order_seed())
         plan = _sampled(self._loader.batch_sampler, self._order_seed())
@@ -263,7 +264,7 @@ class LoaderSource(Source):
             num_workers=count,
             pin_memory=loader.pin_memory,
             timeout=loader.timeout,
-            worker_init_fn=loader.worker_init_fn,
+            worker_init_fn=partial(_start_worker, loader.worker_init_fn),
             multiprocessing_context=loader.multiprocessing_context,
             prefetch_factor=loader.prefetch_factor,
             persistent_workers=keep and loader.persistent_workers,
@@ -283,34 +284,30 @@ class _Requests:
 
 
 class _SeededBatches(Dataset[Batch]):
-    """A loader's collated batches, by request.
-
-    Attributes are the dataset's own, for code that reaches it by `get_worker_info().dataset`.
-    """
+    """A loader's collated batches, by request."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        vars(self).update(_dataset=loader.dataset, _collate=loader.collate_fn, _known_epoch=None)
-
-    def note_epoch(self, epoch: int | None) -> None:
-        vars(self)["_known_epoch"] = epoch
+        self.dataset, self._collate = loader.dataset, loader.collate_fn
+        self.epoch: int | None = None
+        """The one that `dataset` was last given."""
 
     def __getitem__(self, request: BatchRequest) -> Batch:
-        if request.epoch is not None and request.epoch != self._known_epoch:
+        if request.epoch is not None and request.epoch != self.epoch:
             seed_globals(request.epoch_seed)  # in a worker that has persisted
-            components.set_epoch(self._dataset, request.epoch)
-            self.note_epoch(request.epoch)
+            components.set_epoch(self.dataset, request.epoch)
+            self.epoch = request.epoch
         seed_globals(request.seed)
-        if load_many := getattr(self._dataset, "__getitems__", None):
+        if load_many := getattr(self.dataset, "__getitems__", None):
             return self._collate(load_many(request.rows))
-        return self._collate([self._dataset[row] for row in request.rows])
+        return self._collate([self.dataset[row] for row in request.rows])
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # pickle asks before there is a dataset
-            raise AttributeError(name)
-        return getattr(self._dataset, name)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._dataset, name, value)
+def _start_worker(initialise: Callable[[int], None] | None, worker: int) -> None:
+    """Let `get_worker_info().dataset` be the user's dataset, as under their own loader."""
+    info: Any = get_worker_info()
+    set_worker_dataset(info, info.dataset.dataset)
+    if initialise is not None:
+        initialise(worker)
 
 
 def _sampled(sampler: Any, seed: int) -> Iterator[Rows]:
