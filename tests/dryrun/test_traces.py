@@ -92,6 +92,46 @@ def test_list_in_an_object():
     assert loss.sizes == []
 
 
+def test_state_in_a_keyword_only_default():
+    def make_loss():
+        def loss(model, x, y, *, sizes=[], noise=np.random.default_rng(0)):  # noqa: B006, B008
+            sizes.append(len(x))
+            return F.mse_loss(model(x), y) * noise.random() / len(sizes)
+
+        return loss
+
+    assert_trains_as_a_plain_loop(make_loss)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(torch.cuda, "manual_seed_all"), (torch.mps, "manual_seed"), (torch.xpu, "manual_seed_all")],
+)
+def test_seeding_reaches_no_gpu(module, name, monkeypatch):
+    def loss(model, x, y):
+        torch.manual_seed(1)
+        return F.mse_loss(model(x), y)
+
+    model = new_model()
+    monkeypatch.setattr(module, name, lambda seed: os.environ.update(SEEDED=str(seed)))
+    monkeypatch.setenv("SEEDED", "no")
+    assert ss.preflight(model, *batches()[0], loss=loss).status == "passed"
+    assert os.environ["SEEDED"] == "no"
+
+
+def test_numpys_global_generator_may_be_of_any_kind():
+    usual = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(0))
+    try:
+        report = ss.preflight(
+            new_model(), *batches()[0], loss=lambda m, x, y: m(x).sum() * np.random.randn()
+        )
+        assert report.status == "passed"
+        assert np.random.get_bit_generator().state == np.random.PCG64(0).state
+    finally:
+        np.random.set_bit_generator(usual)
+
+
 def test_cached_tensor():
     """A tensor that the loss caches at its first call is a real one in the real run."""
 

@@ -5,14 +5,16 @@ import gc
 import inspect
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from torch import Tensor, nn
+
+from shapesafe.dryrun.model.isolation.closures import named_variables, names_in
 
 _MOST_STEPS = 6  # from a root: through functions that call functions, attributes and items
 _MOST_ITEMS = 100  # a longer container is data
@@ -20,18 +22,6 @@ _MOST_VALUES = 10_000
 _ATOMS = (bool, int, float, str, bytes, type(None), type, ModuleType)
 _ENTRIES = ("__call__", "forward", "__getitem__", "__getitems__", "__iter__")
 _TORCHS = frozenset(vars(nn.Module()))
-
-
-def named_variables(function: Any) -> dict[str, Any]:
-    """The globals, closure variables and defaults that a function names."""
-    code, names = function.__code__, function.__globals__
-    found = {name: names[name] for name in _names(code) if name in names}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it has no value yet
-            found[name] = cell.cell_contents
-    positional = reversed(code.co_varnames[: code.co_argcount])
-    found |= dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-    return found | (function.__kwdefaults__ or {})
 
 
 def reachable(
@@ -61,14 +51,6 @@ def reachable(
     return found
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """Also those in its comprehensions and inner functions."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
 def _parts(value: Any) -> list[tuple[str, object]]:
     """What a value refers to, each with what its path adds."""
     cls = type(value)
@@ -86,7 +68,7 @@ def _parts(value: Any) -> list[tuple[str, object]]:
         variables = {} if is_ours else named_variables(value)
         return [("", getattr(value, "__wrapped__", None)), *_dotted(variables)]
     if cls is GeneratorType and (frame := value.gi_frame) is not None:
-        named = {name: frame.f_globals.get(name) for name in _names(frame.f_code)}
+        named = {name: frame.f_globals.get(name) for name in names_in(frame.f_code)}
         return _dotted(named | dict(frame.f_locals))
     if cls in (map, zip, filter, enumerate) or cls.__module__ == "itertools":
         return [("", each) for each in gc.get_referents(value)]

@@ -7,13 +7,13 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from shapesafe.training.data.randomness import (
+from shapesafe.dryrun.model.isolation.generators import (
     Generator,
     generator_state,
-    generators_in_reach,
     has_generator_state,
     set_generator_state,
 )
+from shapesafe.training.data.randomness import generators_in_reach
 
 _KINDS = (Dataset, Sampler, DataLoader)
 

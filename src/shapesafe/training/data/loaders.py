@@ -14,22 +14,17 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate, get_worker_info
 
+from shapesafe.dryrun.model.isolation.closures import named_variables
+from shapesafe.dryrun.model.isolation.generators import generator_state, set_generator_state
 from shapesafe.torch_compat.loading import set_worker_dataset
 from shapesafe.training.data import axes, components
 from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import digest
 from shapesafe.training.data.own_state import has_state, load_state, state_of
-from shapesafe.training.data.randomness import (
-    PrivateRandom,
-    derive_seed,
-    generator_state,
-    seed_globals,
-    set_generator_state,
-)
+from shapesafe.training.data.randomness import PrivateRandom, derive_seed, seed_globals
 from shapesafe.training.data.sizes import BatchSizes, batch_sizes
 from shapesafe.training.data.source import Piece, Preview, ReadOptions, Source, count_of, resized
-from shapesafe.training.variables import named_variables
 
 Rows: TypeAlias = Any
 """A batch's indices: a list, or the tensor or array that the sampler gave."""

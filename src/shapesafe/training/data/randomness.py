@@ -4,15 +4,14 @@ import hashlib
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from shapesafe.dryrun.model.isolation.generators import Generator, has_generator_state
 from shapesafe.training.variables import reachable
-
-Generator: TypeAlias = torch.Generator | random.Random | np.random.Generator | np.random.RandomState
 
 
 def derive_seed(*parts: int | str) -> int:
@@ -113,24 +112,3 @@ def generators_in_reach(
     ]
     found = reachable(roots, [*shared, *apart_from])
     return {name: value for name, value in found.items() if has_generator_state(value)}
-
-
-def has_generator_state(value: object) -> bool:
-    return issubclass(type(value), Generator) and type(value) is not random.SystemRandom
-
-
-def generator_state(generator: Generator) -> Any:
-    if isinstance(generator, torch.Generator | np.random.RandomState):
-        return generator.get_state()
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    return generator.bit_generator.state
-
-
-def set_generator_state(generator: Generator, state: Any) -> None:
-    if isinstance(generator, torch.Generator | np.random.RandomState):
-        generator.set_state(state)
-    elif isinstance(generator, random.Random):
-        generator.setstate(state)
-    else:
-        generator.bit_generator.state = state

@@ -5,15 +5,11 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from shapesafe.dryrun.model.isolation.generators import generator_state, set_generator_state
 from shapesafe.training.data import axes, components
 from shapesafe.training.data.axes import Axes, BatchDim, Count
 from shapesafe.training.data.batches import Batch
-from shapesafe.training.data.randomness import (
-    PrivateRandom,
-    derive_seed,
-    generator_state,
-    set_generator_state,
-)
+from shapesafe.training.data.randomness import PrivateRandom, derive_seed
 
 _PREVIEW_SCAN = 1000
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from shapesafe.dryrun.model.isolation.generators import generator_state, set_generator_state
 from shapesafe.torch_compat.distributed import is_zero
 from shapesafe.training.checkpoints import Checkpoint, CheckpointError
 from shapesafe.training.checkpoints.atomic import scratch_folder
@@ -17,13 +18,7 @@ from shapesafe.training.checkpoints.modules import dim_changes
 from shapesafe.training.checkpoints.sections import Stateful
 from shapesafe.training.checkpoints.values import copy_of
 from shapesafe.training.data.feed import Feed
-from shapesafe.training.data.randomness import (
-    generator_state,
-    generators_in_reach,
-    global_state,
-    set_generator_state,
-    set_global_state,
-)
+from shapesafe.training.data.randomness import generators_in_reach, global_state, set_global_state
 from shapesafe.training.distributed.world import World
 from shapesafe.training.reports.means import Means
 from shapesafe.training.resuming.loss_state import LossState

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from shapesafe.dryrun.model.isolation.closures import named_variables
 from shapesafe.optim.binding import parameters_of
-from shapesafe.training.variables import named_variables, reachable
+from shapesafe.training.variables import reachable
 
 
 class LossPart(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Final
 
 from torch import Tensor, nn
 
+from shapesafe.dryrun.model.isolation.closures import defaults_of, is_filled, named_globals
 from shapesafe.dryrun.objects import attributes_of, is_users
 from shapesafe.dryrun.sites import Owner, owner_of
 
@@ -48,17 +49,9 @@ def _parts(value: object) -> Iterable[object]:
 def _parts_of_function(function: FunctionType) -> Iterator[object]:
     owner = owner_of(function.__code__.co_filename)
     yield getattr(function, "__wrapped__", None)
-    yield from function.__defaults__ or ()
+    yield from defaults_of(function).values()
     if owner is not Owner.LIBRARY:
         yield from filter(is_filled, function.__closure__ or ())
     if owner is Owner.USER:
         yield from vars(function).values()
-        yield from (function.__globals__.get(name) for name in function.__code__.co_names)
-
-
-def is_filled(cell: CellType) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:  # not assigned yet
-        return False
-    return True
+        yield from named_globals(function).values()

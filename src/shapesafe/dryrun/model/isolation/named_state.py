@@ -7,12 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from io import IOBase
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Final
 
 from torch import Tensor, nn
 
-from shapesafe.dryrun.model.isolation.captures import is_filled
+from shapesafe.dryrun.model.isolation.closures import (
+    defaults_of,
+    is_filled,
+    named_globals,
+    names_in,
+)
 from shapesafe.dryrun.model.isolation.snapshot import Snapshot
 from shapesafe.dryrun.objects import attributes_of, is_users
 from shapesafe.dryrun.sites import Owner, owner_of
@@ -96,18 +101,9 @@ class NamedState:
                 cell.cell_contents for cell in function.__closure__ or () if is_filled(cell)
             )
         if owner is Owner.USER:
-            names = set(_names(function.__code__))
-            self._words |= names
-            yield from (*(function.__defaults__ or ()), *vars(function).values())
-            yield from map(function.__globals__.get, names)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    """Also those in its comprehensions and inner functions."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+            self._words.update(names_in(function.__code__))
+            for table in defaults_of(function), vars(function), named_globals(function):
+                yield from table.values()
 
 
 def _is_searched(value: object) -> bool:

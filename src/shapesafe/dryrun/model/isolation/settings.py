@@ -1,5 +1,6 @@
 """Keeps a run from changing torch's settings and the global random generators."""
 
+import pickle
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from shapesafe.torch_compat import dryrun as internals
 
 _SETTINGS: Final[tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...]] = (
     (random.getstate, random.setstate),
-    (np.random.get_state, np.random.set_state),
+    (partial(np.random.get_state, legacy=False), np.random.set_state),
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
@@ -73,12 +74,15 @@ ROWS: Final[list[Row]] = [
     Patch(torch.random, "default_generator", _PrivateGenerator),
     Patch(*internals.WORKER_BATCHES, _leaving_workers_alone),
     # Nothing fake draws from a GPU's generator, so only seeding could change it.
-    Patch.to(torch.cuda, "manual_seed", lambda seed: None),
-    Patch.to(torch.cuda, "manual_seed_all", lambda seed: None),
+    *(
+        Patch.to(module, name, lambda seed: None)
+        for module in (torch.cuda, torch.mps, torch.xpu)
+        for name in ("manual_seed", "manual_seed_all")
+        if hasattr(module, name)
+    ),
 ]
 
 
 def host_randomness() -> object:
     """Differs after Python or NumPy has drawn a random number."""
-    _, key, position, *_ = np.random.get_state()
-    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))

@@ -1,6 +1,5 @@
 """Puts back what a run changed in the model, the batch, and what the loss and hooks can reach."""
 
-import random
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shapesafe.dryrun.model.isolation.captures import captured, is_filled
+from shapesafe.dryrun.model.isolation.captures import captured
+from shapesafe.dryrun.model.isolation.closures import is_filled
+from shapesafe.dryrun.model.isolation.generators import (
+    generator_state,
+    has_generator_state,
+    set_generator_state,
+)
 from shapesafe.dryrun.model.isolation.variables import holds_fakes
 from shapesafe.dryrun.objects import attributes_of, is_users, packages_of, slots_of
 from shapesafe.torch_compat import dryrun as internals
@@ -185,15 +190,9 @@ def _base(container: object) -> Any:
     return next(cls for cls in _CONTAINERS if isinstance(container, cls))
 
 
-def _generator_state(value: object) -> Callable[[], object] | None:
-    if isinstance(value, internals.Generator) and value is not torch.default_generator:
-        return partial(value.set_state, value.get_state())
-    if isinstance(value, np.random.RandomState):
-        return partial(value.set_state, value.get_state())
-    if isinstance(value, np.random.Generator):
-        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
-    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        return partial(value.setstate, value.getstate())
+def _generator_state(value: Any) -> Callable[[], object] | None:
+    if has_generator_state(value) and value is not torch.default_generator:
+        return partial(set_generator_state, value, generator_state(value))
     return None
 
 

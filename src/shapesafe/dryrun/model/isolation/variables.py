@@ -9,7 +9,7 @@ from typing import Any, Final, TypeAlias
 
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
 from shapesafe.dryrun.fake.values import values_of
-from shapesafe.dryrun.model.isolation.captures import is_filled
+from shapesafe.dryrun.model.isolation.closures import is_filled
 from shapesafe.dryrun.sites import Owner, owner_of
 from shapesafe.torch_compat import dryrun as internals
 
