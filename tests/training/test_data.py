@@ -16,7 +16,7 @@ from torch.utils.data import (
 
 import shapesafe as ss
 from shapesafe.training.data import axes, batches as batch_tools
-from shapesafe.training.data.source import Share
+from shapesafe.training.data.shares import Share
 from tests.training.models import assert_identical, batches, examples, fit, mse, on, plain_model
 
 Pair = namedtuple("Pair", "x y")

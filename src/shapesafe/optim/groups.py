@@ -51,7 +51,7 @@ class Group:
             raise type(error)(f"{self}: {error}") from None
 
     def __repr__(self) -> str:
-        match = getattr(self.match, "__name__", repr(self.match))
+        match = spell_match(self.match)
         return f"Group({', '.join([match, *(f'{k}={v!r}' for k, v in self.overrides.items())])})"
 
 
@@ -90,8 +90,18 @@ class Selector:
 def require_matches(groups: Sequence[Group], parameters: Sequence[Held]) -> None:
     """Refuses a group that selects nothing, which is nearly always a misspelt name."""
     for group in groups:
-        if not any(map(Selector(group.match).selects, parameters)):
-            raise ValueError(f"{group} matches no parameter. {_hint(group.match, parameters)}")
+        selected(group.match, parameters, str(group))
+
+
+def selected(match: Match, parameters: Sequence[Held], label: str) -> list[Held]:
+    """Return the parameters that match, or raise an error that begins with `label`."""
+    if found := list(filter(Selector(match).selects, parameters)):
+        return found
+    raise ValueError(f"{label} matches no parameter. {_hint(match, parameters)}")
+
+
+def spell_match(match: Match) -> str:
+    return str(getattr(match, "__name__", repr(match)))
 
 
 def group_index(selectors: Sequence[Selector], parameter: Held) -> int:

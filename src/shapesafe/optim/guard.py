@@ -120,9 +120,8 @@ class Guard:
 
     def _before_loading(self, optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
         self.check()
-        return saved.aligned(
-            state_dict, self._optimizer() or optimizer, self.binding
-        )  # its wrapper
+        outermost = self._optimizer() or optimizer  # a wrapper, if the hook is on its core
+        return saved.aligned(state_dict, outermost, self.binding)
 
 
 def guard(optimizer: Optimizer, binding: Binding, chooses_kernels: bool) -> Guard:

@@ -1,4 +1,4 @@
-"""What LBFGS needs beyond the other optimizers: one flat vector, and `maximize` on torch 2.13."""
+"""What LBFGS needs beyond the other optimizers: one flat vector, and `maximize` on any torch."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -49,6 +49,10 @@ class Bindings:
         self.stretchable.update(other.stretchable)
 
 
+WRONG_KIND = "is not {}"
+"""The template of a `Mismatch` whose value is not even of the hint's class."""
+
+
 class Mismatch:
     """Why a value does not fit. The words are put together only if it comes to an error."""
 

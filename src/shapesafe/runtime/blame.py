@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from shapesafe.runtime.advice import advise
-from shapesafe.runtime.bindings import Mismatch
+from shapesafe.runtime.bindings import WRONG_KIND, Mismatch
 from shapesafe.runtime.errors import TensorTypeError
 from shapesafe.runtime.tensors import has_sizes
 from shapesafe.spec.tensor_type import describe_tensor
@@ -92,7 +92,7 @@ def _summary(mismatch: Mismatch, place: Place | None) -> str:
 
 
 def _problem(mismatch: Mismatch) -> str:
-    if mismatch.template == "is not {}":
+    if mismatch.template == WRONG_KIND:
         return f"{mismatch.path} is {describe(mismatch.value)}, expected {mismatch.hint.text}"
     problem = mismatch.template.format(*map(_plain, mismatch.facts))
     return f"{mismatch.path} {problem}"

@@ -30,7 +30,7 @@ from shapesafe.runtime.hints import (
     shapes_in,
 )
 from shapesafe.runtime.matching import is_dim
-from shapesafe.runtime.plain import bears, is_scalar
+from shapesafe.runtime.plain import beartype_accepts, is_scalar
 from shapesafe.spec.expressions import argument_names, axis_names
 from shapesafe.spec.shapes import Anonymous, Fixed, Named, Shape, Single, Symbolic
 from shapesafe.torch_compat.tracing import surely
@@ -199,7 +199,7 @@ class Checks:
         elif isinstance(hint, ClassHint):
             self._refuse_if(self._is_not(value, hint.classes))
         elif isinstance(hint, BeartypeHint):
-            self._refuse_if(f"not {self.name(bears)}({self.name(hint)}, {value})")
+            self._refuse_if(f"not {self.name(beartype_accepts)}({self.name(hint)}, {value})")
         elif isinstance(hint, UnionHint):
             self._union(hint, value)
         elif isinstance(hint, TupleHint):

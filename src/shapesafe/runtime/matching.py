@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from shapesafe.runtime.bindings import Bindings, Mismatch
+from shapesafe.runtime.bindings import WRONG_KIND, Bindings, Mismatch
 from shapesafe.runtime.hints import (
     NO_DEFAULT,
     ArrayHint,
@@ -28,7 +28,7 @@ from shapesafe.runtime.hints import (
     UnionHint,
     has_tensor_type,
 )
-from shapesafe.runtime.plain import bears
+from shapesafe.runtime.plain import beartype_accepts
 from shapesafe.runtime.tensors import match_array, match_tensor
 
 # Walking anything else might use it up, or load a data set.
@@ -74,7 +74,7 @@ def _match(hint: Hint, value: Any, path: str, bindings: Bindings) -> Mismatch | 
 
 
 def _wrong_kind(hint: Hint, value: Any, path: str, bindings: Bindings) -> Mismatch:
-    return Mismatch("annotation", "is not {}", hint.text).at(path, value, hint, bindings)
+    return Mismatch("annotation", WRONG_KIND, hint.text).at(path, value, hint, bindings)
 
 
 def _is_of_kind(hint: Hint, value: Any) -> bool:
@@ -83,7 +83,7 @@ def _is_of_kind(hint: Hint, value: Any) -> bool:
     if isinstance(hint, ClassHint):
         return isinstance(value, hint.classes)
     if isinstance(hint, BeartypeHint):
-        return bears(hint, value)
+        return beartype_accepts(hint, value)
     if isinstance(hint, DimHint):
         return is_size(value)
     if isinstance(hint, ArrayHint):

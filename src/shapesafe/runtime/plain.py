@@ -41,11 +41,11 @@ def beartype_hint(annotation: Any, text: str) -> BeartypeHint:
     """Raises whatever beartype does for a hint that it cannot check."""
     hint = BeartypeHint(annotation, text)
     with warnings.catch_warnings(action="ignore"):  # it deprecates `typing.List` and the like
-        bears(hint, None)
+        beartype_accepts(hint, None)
     return hint
 
 
-def bears(hint: BeartypeHint, value: object) -> bool:
+def beartype_accepts(hint: BeartypeHint, value: object) -> bool:
     if is_dynamo_compiling():  # beartype would break the graph
         return True
     return _beartype()(value, hint.annotation)

@@ -15,8 +15,8 @@ def checks_every_device(operator: Any) -> bool:
 def device_checked_operators() -> frozenset[str]:
     """Those with a CUDA kernel that do not opt out of the check, named as in `clamp.Tensor`.
 
-    The file is read by its lines, as no YAML parser need be installed. Without the file the set is
-    empty, and a few errors are missed.
+    The file is read by its lines, which is much quicker than parsing it. Without the file the set
+    is empty, and a few errors are missed.
     """
     try:
         file = resources.files("torchgen") / "packaged/ATen/native/native_functions.yaml"

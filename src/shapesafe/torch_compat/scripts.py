@@ -32,7 +32,7 @@ def without_tracing_rules() -> list[tuple[object, str, object]]:
 
 
 def start_faking(mode: object) -> None:
-    """Turn on a dispatch mode and the `Hooks`. It is called for every operator, so it is bare."""
+    """Turn on a dispatch mode and the `CompositeHooks`. It runs for every operator."""
     _C._push_on_torch_dispatch_stack(mode)
     _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
     _C._dispatch_tls_set_dispatch_key_excluded(_KEY, False)
@@ -44,7 +44,7 @@ def stop_faking() -> None:
 
 
 def not_faking() -> AbstractContextManager[None]:
-    """Keep real operators away from the `Hooks`."""
+    """Keep real operators away from the `CompositeHooks`."""
     guard: AbstractContextManager[None] = _C._SetExcludeDispatchKeyGuard(_KEY, True)
     return guard
 

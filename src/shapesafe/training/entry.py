@@ -17,8 +17,8 @@ from shapesafe.training.checkpoints.checkpoint import as_path
 from shapesafe.training.checkpoints.config import plain_config
 from shapesafe.training.data.axes import BatchDim
 from shapesafe.training.data.feed import Feed
+from shapesafe.training.data.kinds import open_sources, require_reusable
 from shapesafe.training.data.source import ReadOptions, Source
-from shapesafe.training.data.sources import open_sources, require_reusable
 from shapesafe.training.distributed.layout import require_data_parallel, require_savable
 from shapesafe.training.distributed.replicas import require_agreement, require_same_signature
 from shapesafe.training.distributed.world import join_world

@@ -180,7 +180,7 @@ class Loop:
             self.hooks.report(run, lengths)
 
     def _validate(self, feed: Feed) -> dict[str, float]:
-        """A signal does not wait for the end of this, which may be further off than the kill."""
+        """Return the validation's means. A signal interrupts it, as the kill may follow soon."""
         arguments = self.stepper.replica, feed, self.placement, self.world
         while (means := evaluate(*arguments, lambda: bool(self._signal()))) is None:
             self._follow_signal()

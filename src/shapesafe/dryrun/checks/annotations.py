@@ -30,14 +30,15 @@ class Contracts:
 
     def __init__(self, on_first_call: Callable[[FrameType], None] | None = None) -> None:
         self.known: dict[int, tuple[CodeType, Contract | None]] = {}
-        self.is_resting = False
+        self.is_watching = True
         self._on_first_call = on_first_call
 
-    def rest_if_idle(self) -> None:
-        """Watching is slow, and further runs of code with no annotations do not repay it."""
-        self.is_resting = not any(contract for _, contract in self.known.values())
+    def stop_watching_if_none(self) -> None:
+        """Stop the slow watch on calls if no function so far had a tensor annotation."""
+        self.is_watching = any(contract for _, contract in self.known.values())
 
-    def meet(self, frame: FrameType) -> Contract | None:
+    def read(self, frame: FrameType) -> Contract | None:
+        """Return the contract of a function at its first call, if it has tensor annotations."""
         if owner_of(frame.f_code.co_filename) not in (Owner.USER, Owner.LIBRARY):
             return None
         if self._on_first_call is not None:
@@ -46,7 +47,7 @@ class Contracts:
 
 
 class Annotations(Listener):
-    """It takes Python's profile function, which is told of each call and return."""
+    """Checks each call and return, of which `sys.setprofile` tells it."""
 
     def __init__(self, session: Session, contracts: Contracts | None = None) -> None:
         self.contracts = contracts or Contracts()
@@ -56,7 +57,7 @@ class Annotations(Listener):
     @contextmanager
     def active(self) -> Iterator[None]:
         try:
-            sys.setprofile(None if self.contracts.is_resting else self._event)
+            sys.setprofile(self._event if self.contracts.is_watching else None)
             yield
         finally:
             sys.setprofile(None)
@@ -66,7 +67,7 @@ class Annotations(Listener):
         if event == "call":
             code = frame.f_code
             if (known := self._known.get(id(code))) is None:
-                known = self._known[id(code)] = code, self.contracts.meet(frame)
+                known = self._known[id(code)] = code, self.contracts.read(frame)
             if known[1] is not None:
                 self._enter(frame, known[1])
         elif event == "return" and self._calls and self._calls[-1][0] is frame:

@@ -66,7 +66,7 @@ class _TensorClass(type):
 _GPU: Final = _Properties()
 TENSOR_CLASSES: Final = {
     name: _TensorClass(name, (), {"__module__": "torch.cuda", "on_cpu": getattr(torch, name)})
-    for kind in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Byte", "Bool")
+    for kind in "Float Double Half BFloat16 Long Int Short Char Byte Bool".split()  # noqa: SIM905
     for name in [f"{kind}Tensor"]
 }
 

@@ -17,7 +17,7 @@ _ADAPTIVE: Final = ("adam", "adamw", "nadam", "radam", "rmsprop", "adagrad", "ad
 
 
 def _copies(name: str, options: Mapping[str, Any]) -> int:
-    """At least so many. The step also copies the gradients if it has to change them."""
+    """Return how many temporary copies of the parameters a foreach step makes, at least."""
     decays_apart = name == "adamw" or options.get("decoupled_weight_decay")
     changes = options.get("maximize") or (options.get("weight_decay") and not decays_apart)
     return (name in _ADAPTIVE) + bool(changes)

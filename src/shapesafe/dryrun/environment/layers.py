@@ -13,7 +13,7 @@ from shapesafe.torch_compat import dryrun as internals
 
 
 def _without_exchange(machine: Machine, forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Exchanging statistics changes no type, but lets a process have a single sample."""
+    """Run `SyncBatchNorm` as a plain batch norm that also takes a batch of one."""
 
     def normalise(layer: Any, input: Tensor) -> Tensor:
         distributed = torch.distributed

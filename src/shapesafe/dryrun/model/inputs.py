@@ -27,8 +27,6 @@ from shapesafe.runtime.hints import (
     walk,
 )
 from shapesafe.runtime.matching import is_size
-from shapesafe.torch_compat.containers import leaves
-from shapesafe.torch_compat.dryrun import is_transformed
 
 LARGEST_SIZE: Final = 1 << 31
 
@@ -165,26 +163,3 @@ def map_inputs(function: Callable[[Tensor], Tensor], values: Sequence[Any]) -> l
 def floating_dtype(model: nn.Module) -> torch.dtype:
     dtypes = (p.dtype for p in model.parameters() if p.dtype.is_floating_point)
     return next(dtypes, torch.get_default_dtype())
-
-
-class SavedCall:
-    """Arguments to use again later, which keep neither a graph nor the run's memory alive."""
-
-    def __init__(self, session: Session, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self._session, self._store = session, Session()
-        self._saved = _copied([args, kwargs], session, self._store)
-
-    @staticmethod
-    def can_save(*arguments: object) -> bool:
-        """Not an object such as a cache, which the first call may have changed."""
-        return all(
-            not is_transformed(leaf) if isinstance(leaf, Tensor) else not hasattr(leaf, "__dict__")
-            for leaf in leaves(arguments)
-        )
-
-    def arguments(self) -> list[Any]:
-        return _copied(self._saved, self._store, self._session)
-
-
-def _copied(values: Sequence[Any], source: Session, target: Session) -> list[Any]:
-    return map_inputs(lambda t: target.imitate(t) if source.owns(t) else t, values)

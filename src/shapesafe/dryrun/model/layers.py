@@ -31,7 +31,7 @@ class Layers(Listener):
 
     def module_call(self, module: nn.Module, args: Sequence[Any]) -> None:
         if module not in self._tree:
-            self._subject.meet(self._session, module)
+            self._subject.protect(self._session, module)
         elif self.recording:
             self.calls.setdefault(self._tree.name(module), LayerCall(type(module).__name__))
 

@@ -19,7 +19,7 @@ _SMALL_COUNTS: Final = (2, 1)
 class Exploration:
     attempts: list[Attempt]
     shown: Attempt
-    """The one that speaks for all."""
+    """The one whose layers, sizes and memory the report gives."""
     failure: Failure | None
 
     @property
@@ -58,7 +58,7 @@ def explore(plan: Plan, trial: Trial) -> Exploration:
 
 
 def _dropped_every_layer(attempt: Attempt) -> bool:
-    """All draws are low at once, which real ones as good as never are."""
+    """Whether the loss was cut off only because every random draw was guessed to be low."""
     guesses, failure = attempt.guesses, attempt.failure
     return guesses.path.alternate and guesses.draws > 1 and bool(failure and failure.is_cut_off)
 
@@ -96,7 +96,7 @@ def _refuses_a_size(attempt: Attempt) -> bool:
 
 
 def _without_refused_sizes(attempts: list[Attempt]) -> list[Attempt]:
-    """A check that other guesses get past refused the guess, and not the program."""
+    """Drop each attempt that a check of the program's refused, if other guessed sizes pass it."""
 
     def is_passed_by(refused: Attempt, other: Attempt) -> bool:
         path = other.guesses.path

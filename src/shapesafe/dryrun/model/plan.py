@@ -84,7 +84,7 @@ class Attempt:
     phase: Phase = Phase.FORWARD
     """The last one that was begun."""
     operators: int = 0
-    """How far it came."""
+    """The number that ran, as a measure of how far it came."""
     ends_on_a_branch: bool = False
     """Whether no operator ran after the last guessed branch."""
     reshapes: dict[Site | None, Reshape] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from shapesafe.dryrun.fake.devices import CPU, current_gpu, stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.model.batches import Batch, aliased, readings
 from shapesafe.dryrun.model.examples import Examples
-from shapesafe.dryrun.model.fitting import gpu_with
+from shapesafe.dryrun.model.gpu_memory import gpu_with
 from shapesafe.dryrun.model.inputs import InputError, Inputs
 from shapesafe.dryrun.model.isolation import child, settings
 from shapesafe.dryrun.model.isolation.named_state import NamedState
@@ -37,8 +37,8 @@ from shapesafe.runtime.scopes import signature_of
 
 @dataclass(eq=False)
 class Request:
-    home: Site
-    """It takes the blame when no line of the user's is on the stack."""
+    default_site: Site
+    """Where a finding is reported if no line of the user's is on the stack."""
     source: object
     """The model, or its factory."""
     inputs: tuple[object, ...]
@@ -98,7 +98,7 @@ class Request:
             if isinstance(self.source, nn.Module):
                 return self._report(self.source, contracts)
             factory = _as_factory(self.source)
-            self.home = definition_of(factory) or self.home
+            self.default_site = definition_of(factory) or self.default_site
             patches: Table = {"isolation": settings.ROWS, "threads": threads.ROWS}
             session = Session(stand_in(self.device or CPU), gpu=self.gpu, patches=patches)
             try:
@@ -124,7 +124,7 @@ class Request:
     def _report(self, model: nn.Module, contracts: Contracts) -> Report:
         device = self.device or device_of(model)
         if problem := mismatch(self.optimizer, model):
-            finding = as_finding(problem, "error", self.home)
+            finding = as_finding(problem, "error", self.default_site)
             return Report(type(model).__name__, [finding], device=_name(device))
         report = self._report_on(model, self.inputs, device, contracts)
         errors = [finding.code for finding in report.findings if finding.severity == "error"]
@@ -152,7 +152,7 @@ class Request:
             plan = Plan(subject, inputs, stand_in(device), self.autocast, self.optimizer, self.gpu)
             plan.keeps_modes, plan.must_fit = self.phases is not None, self.must_fit
             plan.attempts = int(is_quiet)  # only the first attempt prints
-            runs = Runs(plan, self.home)
+            runs = Runs(plan, self.default_site)
             reports.append(runs.everything() if self.phases is None else runs.once(self.phases))
             if reports[-1].status != "failed":
                 return reports[-1]
@@ -169,7 +169,7 @@ class Request:
     def _undecided(self, text: str, advice: str, site: Site | None = None) -> Report:
         problem = Problem(site, "inconclusive", text, notes=(advice,))
         name = getattr(self.source, "__name__", type(self.source).__name__)
-        finding = as_finding(problem, "warning", self.home)
+        finding = as_finding(problem, "warning", self.default_site)
         return Report(name, [finding], device=_name(self.device or CPU))
 
 

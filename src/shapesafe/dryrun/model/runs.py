@@ -7,14 +7,14 @@ from shapesafe.dryrun.diagnosis import Failure, Kind
 from shapesafe.dryrun.diagnosis.findings import as_finding, spell_type
 from shapesafe.dryrun.model.batches import Batch
 from shapesafe.dryrun.model.examples import Examples
-from shapesafe.dryrun.model.fitting import shortages
+from shapesafe.dryrun.model.gpu_memory import shortages
 from shapesafe.dryrun.model.inputs import InputError
 from shapesafe.dryrun.model.paths import Exploration, explore
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.model.report import Layer, Report
 from shapesafe.dryrun.model.sizing import Search
 from shapesafe.dryrun.model.step import attempt
-from shapesafe.dryrun.model.unreached import awaits_its_turn, unreached
+from shapesafe.dryrun.model.unreached import is_used_later, unreached
 from shapesafe.dryrun.model.variation import Variation
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.sites import Site
@@ -29,9 +29,9 @@ _WHEN = {
 
 
 class Runs:
-    def __init__(self, plan: Plan, home: Site) -> None:
-        """`home` takes the blame when no line of the user's is on the stack."""
-        self._plan, self._home = plan, home
+    def __init__(self, plan: Plan, default_site: Site) -> None:
+        """A finding goes to `default_site` if no line of the user's is on the stack."""
+        self._plan, self._default_site = plan, default_site
         self._findings: list[Finding] = []
         self._left_out = plan.inputs.left_out
         self._others: list[Attempt] = []
@@ -71,7 +71,7 @@ class Runs:
         return verdict
 
     def _vary(self, first: Attempt) -> None:
-        self._plan.subject.contracts.rest_if_idle()
+        self._plan.subject.contracts.stop_watching_if_none()
         variation, seen = Variation(self._plan, first), set()
         for limit in variation.limits():
             problem, witness = limit.failure.problem, limit.witness
@@ -79,8 +79,9 @@ class Runs:
                 continue
             seen.add((problem.site, limit.condition))
             kept = [n for n, size in witness.sizes.items() if size != first.sizes[n]]
-            works = f"this works {limit.condition}".replace("works not", "works, but not")
-            problem = replace(problem, text=f"{_in_phase(problem, witness).text}; {works}")
+            problem = replace(
+                problem, text=f"{_in_phase(problem, witness).text}; {limit.condition}"
+            )
             self._add(problem, "warning", witness, self._same_failure(witness, kept))
         self._others = variation.passes
 
@@ -137,7 +138,7 @@ class Runs:
         self, problem: Problem, severity: Severity, run: Attempt, other: Attempt | None = None
     ) -> None:
         others = [(other.sizes, other.failure.problem)] if other and other.failure else []
-        self._findings.append(as_finding(problem, severity, self._home, run.sizes, others))
+        self._findings.append(as_finding(problem, severity, self._default_site, run.sizes, others))
 
     def _add_failure(self, failure: Failure, verdict: Exploration) -> None:
         shown, problem = verdict.shown, failure.problem
@@ -179,9 +180,9 @@ class Runs:
         trial = replace(verdict.shown.trial, phases=Phase.FORWARD, traces_cuts=True)
         subject, cuts = self._plan.subject, attempt(self._plan, trial).cuts
         called = {name for run in runs for name in run.layers}
-        missed = [n for n in missed if n in cuts or not awaits_its_turn(subject, n, called)]
+        missed = [n for n in missed if n in cuts or not is_used_later(subject, n, called)]
         for problem in unreached(subject, missed, cuts):
-            self._findings.append(as_finding(problem, "warning", self._home))
+            self._findings.append(as_finding(problem, "warning", self._default_site))
 
     def _add_broadcasts(self, first: Attempt) -> None:
         """One that comes and goes with the sizes is a coincidence of sizes."""

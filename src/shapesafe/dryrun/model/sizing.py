@@ -122,7 +122,7 @@ class Search:
         yield dict.fromkeys(self._open(), _USUAL_SIZES[0])
 
     def _oblong(self) -> bool:
-        """An image that is not square. A height that pools down to 1 leaves all to the width."""
+        """Try images that are not square: fix a small height, and search for the width."""
         axes, base = [name for name in self._open() if not is_batch_axis(name)], self._best.failure
         if len(axes) < 2 or base is None or base.mismatch is None:
             return False
@@ -162,7 +162,7 @@ class Search:
 
 
 def _is_later(before: Failure, after: Failure) -> bool:
-    """With no operator between them: the next `assert`, or the next check of one layer."""
+    """Whether `after` came further with no operator in between, as to the next `assert`."""
     a, b = before.raised_at, after.raised_at
     if a is not None and b is not None and a.code is b.code and a.offset != b.offset:
         return b.offset > a.offset

@@ -24,13 +24,14 @@ from shapesafe.dryrun.fake.devices import is_accelerator
 from shapesafe.dryrun.fake.guesses import Guesses, UnknownFloat
 from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.model.footprint import measure
-from shapesafe.dryrun.model.inputs import OutOfDomain, SavedCall
+from shapesafe.dryrun.model.inputs import OutOfDomain
 from shapesafe.dryrun.model.isolation import settings
 from shapesafe.dryrun.model.isolation.settings import host_randomness
 from shapesafe.dryrun.model.layers import Layers
 from shapesafe.dryrun.model.optimizers import FakeOptimizer, fake_optimizer
 from shapesafe.dryrun.model.plan import Attempt, Phase, Plan, Trial
 from shapesafe.dryrun.model.reshapes import Reshapes
+from shapesafe.dryrun.model.saved_call import SavedCall
 from shapesafe.dryrun.model.unreached import Cuts
 from shapesafe.dryrun.problems import Exhibit, Problem
 from shapesafe.dryrun.session import Session
@@ -121,9 +122,8 @@ class _Step:
             result.failure = Failure(Problem(None, "annotation", str(error)), Kind.GUARD)
         except (Exception, SystemExit) as error:
             result.failure = diagnose(self._subject.shards.doubt(error), self._session)
-        if result.failure is None and (
-            undecided := self._session.undecided
-        ):  # The model caught it.
+        # The model's own `except` may have caught it.
+        if result.failure is None and (undecided := self._session.undecided):
             result.failure = diagnose(undecided, self._session)
         if Phase.UPDATE in self._trial.phases:  # Only such a run is ever shown.
             self.layers.count_parameters()

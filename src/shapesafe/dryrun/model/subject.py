@@ -69,7 +69,7 @@ def _replace_tensors(
 
 
 def _move(session: Session, module: nn.Module) -> None:
-    """The fakes of parameters and buffers are on the device already."""
+    """Call `to` only if a module overrides it: the parameters' fakes are on the device already."""
     if definition_of(module.to) or any(definition_of(internals.mover(m)) for m in module.modules()):
         module.to(session.target_device)
 
@@ -167,8 +167,8 @@ class Subject:
     def _in_model(self, session: Session) -> bool:
         return any(module in self.tree for module in session.modules)
 
-    def meet(self, session: Session, module: nn.Module) -> None:
-        """Protect a module that is called though neither the model nor the loss names it."""
+    def protect(self, session: Session, module: nn.Module) -> None:
+        """Snapshot and fake a module that runs though neither the model nor the loss names it."""
         if module not in self.snapshot and not any(map(session.owns, module.parameters())):
             known = len(self.snapshot.modules)
             self.snapshot.add(module)
@@ -177,7 +177,7 @@ class Subject:
                 _move(session, module)
 
     def settle_lazy(self, session: Session) -> None:
-        """Lazy parameters have their shapes after the first forward."""
+        """Fake the lazy parameters, which the first forward pass has given their shapes."""
         self.install(session, list(self.model.modules()))
 
     def _replacement(self, session: Session, tensor: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ class Cuts(Listener):
                     self._found[own] = site
 
 
-def awaits_its_turn(subject: Subject, parameter: str, called: Collection[str]) -> bool:
+def is_used_later(subject: Subject, parameter: str, called: Collection[str]) -> bool:
     """Whether code names a layer that never ran, after a test such as `step > warmup`."""
     modules, parts = dict(named_modules(subject.model)), parameter.split(".")
     for depth, attribute in enumerate(parts):

@@ -28,6 +28,7 @@ class Limit:
     """A failure at sizes that the annotations allow."""
 
     condition: str
+    """As a clause of the message, such as "this works only when height % 4 == 0"."""
     witness: Attempt
     failure: Failure
 
@@ -55,7 +56,7 @@ class Variation:
         for name in (name for name in axes if self._fails[name]):
             is_fixed = name in stuck and name not in tied and not self._must_be_free(name)
             if is_fixed and (changed := self._changed_batch(name)):
-                yield Limit(f"only when {name} == {self._sizes[name]}", *changed)
+                yield Limit(f"this works only when {name} == {self._sizes[name]}", *changed)
             elif not is_fixed or self._stands_for_a_width(name):
                 condition = tied.get(name) or self._condition(name)
                 witnesses = self._fails[name]
@@ -66,7 +67,7 @@ class Variation:
             witness, failure = self._run(replace(choice, optional=True), _THOROUGH)
             # Preflight chose the sizes of their axes, and did not search for better ones.
             if failure and not any(n in failure.numbers for n in self._only_optional_sizes()):
-                yield Limit("not with its optional inputs", witness, failure)
+                yield Limit("this works, but not with its optional inputs", witness, failure)
 
     def _only_optional_sizes(self) -> list[int]:
         return [self._sizes[name] for name in self._plan.inputs.only_optional]
@@ -114,7 +115,7 @@ class Variation:
         return failure is None
 
     def _is_free(self, name: str) -> bool:
-        """If it is not, the model fixes this axis, give or take what pooling rounds away."""
+        """Whether the axis works at a size so different that pooling cannot explain it."""
         first, works = self._sizes[name], self._works[name]
         if any(size >= 2 * first for size in works):
             return True
@@ -166,15 +167,16 @@ class Variation:
                 continue
             is_equal = len({self._sizes[name] for name in group}) == 1
             ratio = f"{' and '.join(group)} keep their ratio"
-            tied |= dict.fromkeys(group, f"only when {' == '.join(group) if is_equal else ratio}")
+            condition = " == ".join(group) if is_equal else ratio
+            tied |= dict.fromkeys(group, f"this works only when {condition}")
         return tied
 
     def _condition(self, name: str) -> str:
         works, fails = self._works[name], self._fails[name]
         if fails.keys() == {1}:
-            return f"not when {name} == 1"
+            return f"this works, but not when {name} == 1"
         if works - {1} == {self._sizes[name]} and min(fails) < self._sizes[name]:
-            return f"only when {name} == {self._sizes[name]}"
+            return f"this works only when {name} == {self._sizes[name]}"
         if min(fails) > max(works):
             while min(fails) - max(works) > 1:
                 middle = (min(fails) + max(works)) // 2
@@ -182,15 +184,17 @@ class Variation:
                     break  # The model refuses that size.
             else:
                 is_only = works <= {1, self._sizes[name]}
-                return f"only when {name} {'==' if is_only else '<='} {max(works)}"
+                return f"this works only when {name} {'==' if is_only else '<='} {max(works)}"
         for _ in range(_MOST_REFINEMENTS):
             moduli = (m for m in range(2, min(works) + 1) if all(size % m == 0 for size in works))
             modulus = next((m for m in moduli if all(size % m for size in fails)), None)
             if modulus is None:
                 break
             if self._vary(name, self._sizes[name] + modulus):
-                return f"only when {name} % {modulus} == 0"
-        return f"not when {name} == {min(fails, key=lambda size: (size == 1, size))}"
+                return f"this works only when {name} % {modulus} == 0"
+        return (
+            f"this works, but not when {name} == {min(fails, key=lambda size: (size == 1, size))}"
+        )
 
     def _together(self, axes: list[str]) -> Iterator[Limit]:
         if len(axes) < 2:
@@ -201,7 +205,7 @@ class Variation:
         for sizes in (dict.fromkeys(axes, 1), odd, even):
             witness, failure = self._at(sizes)
             if failure is not None:
-                yield Limit(f"not when {spell_sizes(sizes)}", witness, failure)
+                yield Limit(f"this works, but not when {spell_sizes(sizes)}", witness, failure)
 
 
 def _has_both(failure: Failure, wanted: int, got: int) -> bool:
@@ -216,8 +220,7 @@ def _has_both(failure: Failure, wanted: int, got: int) -> bool:
 
 
 def _survives_halving(failure: Failure) -> bool:
-    """Whether a smaller size would pass only because a map shrinks to one cell, which a layer
-    counts the same and which broadcasts."""
+    """Whether half the size may pass by accident, as when a feature map pools down to one cell."""
     mismatch = failure.mismatch
     return mismatch is not None and (mismatch.unit != "elements" or min(mismatch[:2]) < 4)
 

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from shapesafe.optim.groups import Group, Match, Selector, require_matches
+from shapesafe.optim.groups import Match, selected, spell_match
 from shapesafe.params import ParameterType
 from shapesafe.params.naming import Held, describe, held_parameters
 from shapesafe.runtime.errors import TensorTypeError
@@ -113,11 +113,5 @@ def max_norm(limit: float) -> Callable[[Tensor], Tensor]:
 
 
 def _chosen(model: nn.Module, match: Match, caller: str) -> list[Held]:
-    held = held_parameters(model)
-    matching = list(filter(Selector(match).selects, held))
-    if not matching:
-        try:
-            require_matches([Group(match)], held)
-        except ValueError as error:
-            raise ValueError(str(error).replace("Group", caller, 1)) from None
+    matching = selected(match, held_parameters(model), f"{caller}({spell_match(match)})")
     return [each for each in matching if each.tensor.requires_grad]

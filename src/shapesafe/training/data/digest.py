@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shapesafe.training.checkpoints.file import raw_bytes
+
 
 def digest(value: object) -> str | None:
     """None if it holds something whose contents cannot be read, such as a connection."""
@@ -61,8 +63,7 @@ def _tensor_parts(tensor: Tensor) -> tuple[object, ...]:
         sparse = tensor.to_sparse(layout=torch.sparse_coo).coalesce()
         return tuple(tensor.shape), sparse.indices(), sparse.values()
     flat = tensor.cpu().resolve_conj().resolve_neg().contiguous()
-    memory = flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy().data
-    return tuple(tensor.shape), hashlib.sha256(memory).digest()
+    return tuple(tensor.shape), hashlib.sha256(raw_bytes(flat)).digest()
 
 
 def _mapped_array(view: Any) -> object:

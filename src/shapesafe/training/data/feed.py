@@ -13,7 +13,8 @@ from shapesafe.training.data import batches
 from shapesafe.training.data.axes import Count
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import all_equal, digest
-from shapesafe.training.data.source import Piece, Preview, Share, Source, divided
+from shapesafe.training.data.shares import Share
+from shapesafe.training.data.source import Piece, Preview, Source, divided
 from shapesafe.training.data.weights import WeightCheck
 from shapesafe.training.distributed.world import World
 

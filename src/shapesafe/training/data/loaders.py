@@ -18,9 +18,9 @@ from shapesafe.dryrun.model.isolation.closures import named_variables
 from shapesafe.dryrun.model.isolation.generators import generator_state, set_generator_state
 from shapesafe.torch_compat.loading import set_worker_dataset
 from shapesafe.training.data import axes, components
-from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import digest
+from shapesafe.training.data.isolated import read_isolated
 from shapesafe.training.data.own_state import has_state, load_state, state_of
 from shapesafe.training.data.randomness import PrivateRandom, derive_seed, seed_globals
 from shapesafe.training.data.sizes import BatchSizes, batch_sizes
@@ -127,7 +127,7 @@ class LoaderSource(Source):
             lambda: digest((len(loader), self._first_rows)),
             lambda: digest((loader.dataset, loader.collate_fn, self._outer_values())),
             # What it reads may still depend on the rank, through a function that it calls.
-            lambda: digest(self._load_aside(self._first_rows)),
+            lambda: digest(self._load_isolated(self._first_rows)),
         ]
 
     def read(self) -> Iterator[Piece]:
@@ -168,14 +168,14 @@ class LoaderSource(Source):
         for size in map(self.share.size, sizes):
             rows = _repeated(self._first_rows, size)
             if (batch := resized(first, size, known)) is not None:
-                previews.append(Preview(batch, size, partial(self._load_aside, rows)))
+                previews.append(Preview(batch, size, partial(self._load_isolated, rows)))
         return previews
 
     def peek(self) -> list[Preview]:
         with components.attributes_preserved(self.components):
             self.begin(0, 0)
             rows = self._first_rows
-            first = self._piece(self._load_aside(rows), drawn=len(rows))
+            first = self._piece(self._load_isolated(rows), drawn=len(rows))
         return [Preview(first.batch, first.examples.size), *self.ahead(first, None)]
 
     def state_dict(self, batches: int) -> dict[str, Any]:
@@ -229,12 +229,12 @@ class LoaderSource(Source):
             seed = torch.empty((), dtype=torch.int64, device=loader.generator.device)
             seed.random_(generator=loader.generator)
 
-    def _load_aside(self, rows: Rows) -> Batch:
+    def _load_isolated(self, rows: Rows) -> Batch:
         """Load out of turn: in a process that then ends, or putting back what the load assigns."""
         request = self._request(rows, derive_seed(self.seed, "aside"))
         if self._loader.num_workers or self.is_inert:
             return self._load_and_undo(request)
-        return read_aside(lambda: self._batches[request], lambda: self._load_and_undo(request))
+        return read_isolated(lambda: self._batches[request], lambda: self._load_and_undo(request))
 
     def _load_and_undo(self, request: BatchRequest) -> Batch:
         states = [state_of(each) for each in self._stateful]

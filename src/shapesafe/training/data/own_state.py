@@ -10,7 +10,7 @@ from shapesafe.training.checkpoints.values import copy_of
 
 
 def has_state(owner: object) -> bool:
-    """A module's state is its weights, and says nothing of how far it has been read."""
+    """Whether it has both methods, and is no module, whose state would be its weights."""
     methods = (getattr(type(owner), name, None) for name in ("state_dict", "load_state_dict"))
     return all(map(callable, methods)) and not isinstance(owner, nn.Module)
 

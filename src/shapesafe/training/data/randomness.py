@@ -11,7 +11,7 @@ import torch
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from shapesafe.dryrun.model.isolation.generators import Generator, has_generator_state
-from shapesafe.training.variables import reachable
+from shapesafe.training.reachability import reachable
 
 
 def derive_seed(*parts: int | str) -> int:

@@ -14,8 +14,8 @@ from torch.utils.data import (
     SequentialSampler,
 )
 
-from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.components import attributes_preserved, components
+from shapesafe.training.data.isolated import read_isolated
 from shapesafe.training.data.randomness import PrivateRandom
 from shapesafe.training.data.source import count_of, extremes
 
@@ -49,7 +49,7 @@ def batch_sizes(loader: DataLoader[Any], seed: int) -> BatchSizes:
     elif loader.batch_sampler is None and type(sampler) in (SequentialSampler, RandomSampler):
         sizes = []  # single indices
     else:
-        sizes = read_aside(
+        sizes = read_isolated(
             lambda: _listed(sampler, seed), lambda: _listed_by_copy(sampler, loader.dataset, seed)
         )
     return BatchSizes(len(sizes), sizes.__getitem__)

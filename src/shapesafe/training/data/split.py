@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch.utils.data import Dataset, Subset
 
 from shapesafe.training.data.columns import Columns, is_columns
-from shapesafe.training.data.sources import is_indexed
+from shapesafe.training.data.kinds import is_indexed
 
 Column: TypeAlias = torch.Tensor | NDArray[Any]
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 from shapesafe.torch_compat.loading import has_run_dataset_out
 from shapesafe.training.checkpoints.errors import CheckpointError
 from shapesafe.training.data import axes, components
-from shapesafe.training.data.aside import read_aside
 from shapesafe.training.data.axes import Axes
 from shapesafe.training.data.batches import Batch
 from shapesafe.training.data.digest import digest
+from shapesafe.training.data.isolated import read_isolated
 from shapesafe.training.data.own_state import has_state, load_state, state_of
 from shapesafe.training.data.randomness import PrivateRandom, derive_seed, globals_preserved
 from shapesafe.training.data.sizes import BatchSizes, batch_sizes, likely_last_sizes
@@ -113,7 +113,7 @@ class StreamSource(Source):
     def peek(self) -> list[Preview]:
         if any(isinstance(each, DataLoader) and each.num_workers for each in self.components):
             return self._open_early()
-        return read_aside(self._open_and_close, self._open_early)
+        return read_isolated(self._open_and_close, self._open_early)
 
     def _open_and_close(self) -> list[Preview]:
         previews, self._peeked = self._open_early(), None
@@ -254,7 +254,7 @@ def _other_batches(start: int, change: str) -> CheckpointError:
 
 
 def _state_holder(data: object) -> object:
-    """What knows how far the data has been read. A worker's copy of a dataset is out of reach."""
+    """Return the object whose `state_dict` holds the position, if it is in this process."""
     dataset = data.dataset if isinstance(data, DataLoader) else None
     if not isinstance(dataset, IterableDataset):
         return data if has_state(data) else None
@@ -272,7 +272,7 @@ def _carries_state_over(loader: DataLoader[Any]) -> bool:
 
 @contextmanager
 def _fresh_workers(owners: list[Any]) -> Iterator[None]:
-    """Workers that persist keep their copy of a dataset, which `set_epoch` has not reached."""
+    """Start new workers in place of persistent ones, whose datasets `set_epoch` cannot reach."""
     loaders = [
         each
         for each in owners

@@ -8,11 +8,6 @@ from shapesafe.torch_compat.distributed import distribute_like
 from shapesafe.torch_compat.sharding import is_sharded
 
 
-def local_part(tensor: Any) -> Tensor:
-    part: Tensor = tensor.to_local() if is_sharded(tensor) else tensor
-    return part
-
-
 def shard_like(whole: Tensor, target: Any) -> Tensor:
     """This process's shard of `whole`, if `target` is sharded."""
     if not is_sharded(target) or is_sharded(whole):

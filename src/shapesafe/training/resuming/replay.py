@@ -20,7 +20,7 @@ _OPTIONS = {
 
 
 def setup_of(run: Run[Any, Any]) -> dict[str, Any]:
-    """Equal to the saved one if the script is unchanged. Any misfit is then a callback's work."""
+    """Describe the optimizer and what is frozen, to tell a script's changes from a callback's."""
     return {
         "optimizer": type(run.optimizer.torch_optimizer).__name__,
         "groups": [sorted(group["params"]) for group in packed_groups(run.optimizer)],

@@ -11,7 +11,7 @@ _ABSENT = object()
 
 
 def changes(saved: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Of the entries that both have: an earlier format saved fewer."""
+    """Describe each entry that differs. One that an earlier format did not save is skipped."""
     return [
         f"{name} was {saved[name]} and is now {value}"
         for name, value in now.items()

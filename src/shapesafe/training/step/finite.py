@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from shapesafe.params.naming import held_parameters
+from shapesafe.torch_compat.sharding import local_part
 from shapesafe.torch_compat.tensors import copy_each
-from shapesafe.training.distributed.shards import local_part
 from shapesafe.training.run import Run
 
 _LARGE_BUFFER = 1_000_000  # numbers: a mask or a table, too dear to copy at every step
@@ -37,7 +37,7 @@ def non_finite_error(run: Run[Any, Any], what: str) -> NonFiniteLossError:
 
 
 def first_bad_gradient(model: nn.Module, parameters: Sequence[Tensor], clipped: bool) -> str | None:
-    """The name of a parameter with such a gradient. Clipping by value mends an infinity."""
+    """Name a parameter whose gradient has a NaN, or an infinity that will not be `clipped`."""
     gradients = {id(p): _numbers(p.grad) for p in parameters if p.grad is not None}
     if _has_finite_total(list(gradients.values())):
         return None
@@ -134,7 +134,7 @@ def _can_be_summed(tensor: Tensor) -> bool:
 
 
 def _has_finite_total(tensors: list[Tensor]) -> bool:
-    """A sum reads memory fastest on the CPU. On a GPU, one kernel for all the norms is quicker."""
+    """Whether their sum is finite; on a GPU their norm, which takes fewer kernels."""
     if all(tensor.is_cpu for tensor in tensors):
         return cmath.isfinite(sum(tensor.sum().item() for tensor in tensors))
     return bool(torch.nn.utils.get_total_norm(tensors).isfinite())

@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from shapesafe.dryrun.model.isolation.closures import named_variables
 from shapesafe.optim.binding import parameters_of
-from shapesafe.training.variables import reachable
+from shapesafe.training.reachability import reachable
 
 
 class LossPart(NamedTuple):

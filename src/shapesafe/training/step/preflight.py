@@ -11,10 +11,10 @@ from shapesafe import dryrun
 from shapesafe.spec.errors import UnsupportedTorchError
 from shapesafe.training.data.batches import Batch, arguments, tensor_types
 from shapesafe.training.data.feed import Feed
+from shapesafe.training.data.kinds import overlap
 from shapesafe.training.data.loaders import LoaderSource
 from shapesafe.training.data.randomness import globals_preserved
 from shapesafe.training.data.source import Preview, Source
-from shapesafe.training.data.sources import overlap
 from shapesafe.training.distributed.world import World
 from shapesafe.training.run import Run
 from shapesafe.training.settings import Settings
@@ -58,7 +58,7 @@ class Preflight:
                 self._try(run, preview, "validation")
 
     def _validation_batches(self, first: Preview | None) -> list[Preview]:
-        """Reading one now must not change what training reads."""
+        """Return the validation batches that can be had without changing what training reads."""
         data, validation = self.data.source, self.validation
         if validation is None or not (validation.is_inert or self.runs_fake_step):
             return []

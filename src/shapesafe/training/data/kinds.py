@@ -99,9 +99,8 @@ def _open(data: Any, batch_size: int | None, options: ReadOptions, shuffle: bool
     elif isinstance(data, Dataset) and not isinstance(data, IterableDataset):
         lacks = "a batch size. Pass batch_size=" if is_indexed(data) else "a __len__. Give it one"
         raise ValueError(f"{name} is a Dataset, which needs {lacks}.")
-    if type(data) is DataLoader and _has_bounded_pass(
-        data
-    ):  # a subclass may iterate in its own way
+    # A subclass may iterate in its own way.
+    if type(data) is DataLoader and _has_bounded_pass(data):
         return LoaderSource(data, options)
     if type(data) in (list, tuple):
         return ListSource(data, options)
@@ -115,7 +114,7 @@ def _open(data: Any, batch_size: int | None, options: ReadOptions, shuffle: bool
 
 
 def _has_bounded_pass(loader: DataLoader[Any]) -> bool:
-    """A sampler with no length, or a vast one, never ends."""
+    """Whether its batch sampler has a length, and one that a resume can run through."""
     count = count_of(loader.batch_sampler)
     return count is not None and count * (loader.batch_size or 1) <= _INDEX_LIMIT
 

@@ -10,7 +10,7 @@ from shapesafe.training.data import batches
 T = TypeVar("T")
 
 
-def read_aside(read: Callable[[], T], otherwise: Callable[[], T]) -> T:
+def read_isolated(read: Callable[[], T], otherwise: Callable[[], T]) -> T:
     """Return what `read` gives in a forked child, or else what `otherwise` gives here.
 
     A generator in a closure or a counter on a class is state that nothing could put back.
