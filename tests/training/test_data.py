@@ -76,6 +76,21 @@ class Offset(torch.utils.data.Dataset):
         return NUMBERED[0][row], NUMBERED[1][row] + self.offset
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_callback_may_replace_the_collation_between_epochs(workers):
+    loader, sizes = DataLoader(TensorDataset(*examples(4)), 4, num_workers=workers), []
+    callback = on(
+        batch_begin=lambda run: sizes.append(len(run.batch[0])),
+        epoch_end=lambda run: setattr(loader, "collate_fn", collate_half),
+    )
+    fit(data=loader, epochs=2, callbacks=[callback])
+    assert sizes == [4, 2]
+
+
+def collate_half(samples):
+    return default_collate(samples[::2])
+
+
 def set_offset(worker):
     get_worker_info().dataset.offset += 100
 

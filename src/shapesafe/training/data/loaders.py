@@ -53,10 +53,9 @@ class LoaderSource(Source):
         self._loader = loader
         self._datasets = components.components(loader.dataset)
         self._stateful = [each for each in self._datasets if options.saves and has_state(each)]
-        self._stacks = loader.collate_fn is default_collate
-        self.may_reuse_memory = not self._stacks and not loader.num_workers
         self._private = PrivateRandom(self.seed)
         self._batches = _SeededBatches(loader)
+        self._take_collation()
         self._requests = _Requests()
         self._base_seeds = torch.Generator()
         self._workers = None
@@ -96,6 +95,7 @@ class LoaderSource(Source):
 
     def begin(self, epoch: int, start: int) -> None:
         saved, self._saved = self._saved, None
+        self._take_collation()
         if saved is not None and not start:
             self._load_datasets(saved)
         # The sampler runs again from the start of the pass, but the datasets go on from here.
@@ -190,6 +190,13 @@ class LoaderSource(Source):
         super().load_state_dict(state)
         self._saved = state
 
+    def _take_collation(self) -> None:
+        """As torch does for each pass: a callback may have given the loader another one."""
+        loader = self._loader
+        self._batches.collate = loader.collate_fn
+        self._stacks = loader.collate_fn is default_collate
+        self.may_reuse_memory = not self._stacks and not loader.num_workers
+
     def _outer_values(self) -> list[object]:
         """The global and closure variables that the code which loads a batch names."""
         methods = [
@@ -282,7 +289,7 @@ class _SeededBatches(Dataset[Batch]):
     """A loader's collated batches, by request."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self.dataset, self._collate = loader.dataset, loader.collate_fn
+        self.dataset, self.collate = loader.dataset, loader.collate_fn
         self.epoch: int | None = None
         """The one that `dataset` was last given."""
 
@@ -293,8 +300,8 @@ class _SeededBatches(Dataset[Batch]):
             self.epoch = request.epoch
         seed_globals(request.seed)
         if load_many := getattr(self.dataset, "__getitems__", None):
-            return self._collate(load_many(request.rows))
-        return self._collate([self.dataset[row] for row in request.rows])
+            return self.collate(load_many(request.rows))
+        return self.collate([self.dataset[row] for row in request.rows])
 
 
 def _start_worker(initialise: Callable[[int], None] | None, worker: int) -> None:
