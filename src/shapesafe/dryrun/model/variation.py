@@ -192,9 +192,8 @@ class Variation:
                 break
             if self._vary(name, self._sizes[name] + modulus):
                 return f"this works only when {name} % {modulus} == 0"
-        return (
-            f"this works, but not when {name} == {min(fails, key=lambda size: (size == 1, size))}"
-        )
+        witness = min(fails, key=lambda size: (size == 1, size))
+        return f"this works, but not when {name} == {witness}"
 
     def _together(self, axes: list[str]) -> Iterator[Limit]:
         if len(axes) < 2:

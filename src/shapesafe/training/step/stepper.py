@@ -124,7 +124,7 @@ class Stepper:
         self._means.add(as_floats(loss, aux), part.size)
 
     def _checked_means(self) -> Means:
-        """Return the step's metrics, or raise in all processes if one has a bad loss or gradient."""
+        """Return the step's metrics. If one process has a bad loss or gradient, all raise."""
         run = self._run
         parameters = parameters_of(run.optimizer.torch_optimizer)
         reached = any(parameter.grad is not None for parameter in parameters)
