@@ -314,7 +314,7 @@ def heads(wrap, accumulate):
             target = y + model[1 - head](x)
         return mse(model[head], x, target)
 
-    data = [(*batch, at % 2) for at, batch in enumerate(batches(24, 4))]
+    data = [(*batch, at % 2) for at, batch in enumerate(batches(36, 6))]
     run = fit(model, loss=loss, data=data, accumulate=accumulate)
     return {str(at): each.detach() for at, each in enumerate(run.model.parameters())}
 

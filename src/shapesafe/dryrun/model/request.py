@@ -69,7 +69,9 @@ class Request:
                 Session.prepare()
                 try:
                     with suppress(child.NoChild):
-                        report, results = child.call_in_child(self._report_and_results)
+                        report, results = child.call_in_child(
+                            self._report_and_results, interrupts.deliver
+                        )
                         inference.remember(results)
                         return report
                 except child.ChildDied:

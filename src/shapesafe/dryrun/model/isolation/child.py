@@ -19,8 +19,6 @@ from typing import Any, Final, NoReturn, TypeVar
 
 import torch
 
-from shapesafe.dryrun import interrupts
-
 T = TypeVar("T")
 
 _POLL_SECONDS: Final = 0.1
@@ -52,17 +50,21 @@ def can_fork() -> bool:
     )
 
 
-def call_in_child(function: Callable[[], T]) -> T:
+def call_in_child(function: Callable[[], T], while_waiting: Callable[[], None]) -> T:
     """Return what it returns, and raise what it raises. What it prints is printed here."""
-    return _in_child(function, lambda channel: _try_backward())
+    return _in_child(function, lambda channel: _try_backward(), while_waiting)
 
 
 def read_in_child(function: Callable[[], T]) -> T:
     """As `call_in_child`, for code that reads data. The parent's pipes and sockets are cut off."""
-    return _in_child(function, _cut_connections)
+    return _in_child(function, _cut_connections, lambda: None)
 
 
-def _in_child(function: Callable[[], T], prepare: Callable[["_Channel"], None]) -> T:
+def _in_child(
+    function: Callable[[], T],
+    prepare: Callable[["_Channel"], None],
+    while_waiting: Callable[[], None],
+) -> T:
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError, ValueError):
             stream.flush()
@@ -83,7 +85,7 @@ def _in_child(function: Callable[[], T], prepare: Callable[["_Channel"], None]) 
             _serve(function, prepare, _Channel(sender))
         try:
             sender.close()
-            result: T = _receive(receiver, may_stall)
+            result: T = _receive(receiver, may_stall, while_waiting)
             return result
         finally:
             with suppress(ProcessLookupError, ChildProcessError):
@@ -98,10 +100,10 @@ def _has_other_threads() -> bool:
         raise NoChild from error
 
 
-def _receive(receiver: Connection, may_stall: bool) -> Any:
+def _receive(receiver: Connection, may_stall: bool, while_waiting: Callable[[], None]) -> Any:
     has_started, silent_polls = False, 0
     while True:
-        interrupts.deliver()
+        while_waiting()
         if not receiver.poll(_POLL_SECONDS):
             silent_polls += 1
             if may_stall and silent_polls * _POLL_SECONDS > _STALL_SECONDS:
