@@ -124,10 +124,6 @@ def main() -> None:
     parser.add_argument("--unlike", type=Path, nargs="*", default=[], help="earlier draws")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    # torchvision's own operators do not load beside every torch, and no model here needs them.
-    operators = torch.library.Library("torchvision", "FRAGMENT")
-    for name in ("nms", "qnms"):
-        operators.define(f"{name}(Tensor boxes, Tensor scores, float threshold) -> Tensor")
     seen = {json.loads(line)["model"] for path in args.unlike for line in path.open()}
     for source in (
         from_timm,

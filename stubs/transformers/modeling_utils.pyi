@@ -23,9 +23,9 @@ class PreTrainedModel(in_source("transformers.modeling_utils", "PreTrainedModel"
     def from_pretrained(cls, *args, **kwargs):
         return Unlisted()
 
-class _AttentionFunctions(Unlisted):
+class AttentionInterface(Unlisted):
     def get_interface(self, name, default):
         """Every implementation gives the shapes of the model's own."""
         return default
 
-ALL_ATTENTION_FUNCTIONS = _AttentionFunctions()
+ALL_ATTENTION_FUNCTIONS = AttentionInterface()

@@ -80,6 +80,17 @@ def test_models_by_name(tmp_path):
 
 
 @needs_libraries
+def test_an_activation_is_known_when_nothing_else_has_been_read(tmp_path):
+    program = """
+        import torch
+        from transformers.activations import ACT2FN
+        reveal_type(ACT2FN["silu"](torch.ones(3)))
+    """
+    (note,) = analyse(write(tmp_path, {"train.py": program})[0], search_path=[LIBRARIES]).findings
+    assert note.message == "type is float32[3]"
+
+
+@needs_libraries
 @pytest.mark.parametrize(
     ("library", "step"),
     [("timm", 20), ("torchvision", 10), ("transformer_lens", 30), ("transformers", 300)],

@@ -237,3 +237,17 @@ def test_a_registry_may_hold_what_an_import_put_there(tmp_path, width, fails):
     files = {"main.py": program, "registries.py": REGISTRIES, "plugin.py": PLUGIN}
     main, *_ = write(tmp_path, files)
     assert bool(analyse(main).findings) == fails
+
+
+def test_numpy_is_known_to_a_package_that_is_installed_beside_it(tmp_path):
+    files = {
+        "project/train.py": "import tables\nreveal_type(tables.make())\n",
+        "site/tables.py": """
+            import numpy, torch
+            def make():
+                return torch.from_numpy(numpy.zeros((2, 3)))
+        """,
+        "site/numpy/__init__.py": "from ._core import zeros",
+    }
+    (note,) = analyse(write(tmp_path, files)[0], search_path=[tmp_path / "site"]).findings
+    assert note.message == "type is float64[2, 3]"

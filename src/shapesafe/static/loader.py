@@ -181,8 +181,11 @@ class Loader:
             return External(name)
         beside = () if importer.is_main else (self._top_of(importer.source.path)[0],)
         script = (self.main.source.path.parent,) if self.main.folder is None else ()
-        installed = () if name in UNREAD else self._installed
-        found = self._first(name, (*self._local, *beside, *installed, *script))
+        if name in UNREAD:  # only a module of the user's own by that name is read
+            others = tuple(folder for folder in beside if folder not in self._installed)
+        else:
+            others = (*beside, *self._installed)
+        found = self._first(name, (*self._local, *others, *script))
         return External(name) if found is MISSING else found
 
     def _first(self, name: str, folders: Iterable[Path]) -> Value:
