@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from shapesafe.static.rules.factories import LEGACY_TYPES
 from tests.static.operators import oracle, variations
 from tests.static.operators.table import FILES, REMOVED, known_names, read_cases
 
@@ -25,8 +26,10 @@ def working(family):
 
 def test_every_operator_has_a_case_that_runs():
     covered = {case.name for family in FILES for case in working(family)}
-    # These two need a GPU to run: test_findings.py has them.
-    assert known_names() - covered - REMOVED == {"torch.Tensor.cuda", "torch.Tensor.pin_memory"}
+    # These need a GPU to run: test_findings.py has them.
+    on_gpu = {f"torch.{name}" for name in LEGACY_TYPES if name.startswith("cuda.")}
+    on_gpu |= {"torch.Tensor.cuda", "torch.Tensor.pin_memory"}
+    assert known_names() - covered - REMOVED == on_gpu
 
 
 @families

@@ -79,6 +79,7 @@ def test_follows_symbolic_sizes(check, expression, shape):
         ("gpu.long() @ gpu.long()", "error", "dtype", "GPU tensors of a floating-point"),
         ("gpu + torch.ones(4)", "error", "device", "on cuda and on cpu"),
         ("gpu.cpu().pin_memory() + gpu.cpu().cuda()", "error", "device", "on cpu and on cuda"),
+        ("torch.cuda.LongTensor(4) + torch.LongTensor(4)", "error", "device", "on cuda and on cpu"),
         ("row + torch.arange(len(row))", "warning", "device", "only on the CPU"),
         ("(row - column).pow(2).mean()", "warning", "broadcast", "[batch] and [batch, 1]"),
         ("-(column.sigmoid() * row).sum()", "warning", "broadcast", "squeeze(-1)"),

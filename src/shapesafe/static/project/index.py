@@ -10,7 +10,7 @@ from typing import Final
 from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.project.syntax import nodes_in
 
-_MAY_HAVE_SHAPE: Final = re.compile(r"Tensor[\s)]*[,#\\][\s(]*[\"'#\\]")
+_MAY_HAVE_SHAPE: Final = re.compile(r"Tensor[\s)]*[,#\\][\s(]*[rRuU]?[\"'#\\]")
 _BLOCKS = ("finalbody", "orelse", "handlers", "cases", "body", "items")
 
 _BLOCKS_OF: Final[dict[type, list[str]]] = {

@@ -50,9 +50,7 @@ def _as_tensor(m: AbstractMachine, data: Value, depth: int = 0) -> Value:
     items = data.items if isinstance(data, ListValue) and data.kind == "list" else data
     if depth > _MAX_NESTING or not isinstance(items, tuple | Many) or type(items) is TorchSize:
         return data
-    if isinstance(items, tuple) and not any(
-        isinstance(i, Instance | ListValue | Many) for i in items
-    ):
+    if _is_written_out(items, depth):
         return data
     parts = (
         [_as_tensor(m, item, depth + 1) for item in elements(items)]
@@ -71,6 +69,14 @@ def _as_tensor(m: AbstractMachine, data: Value, depth: int = 0) -> Value:
     is_filled = m.log.is_script or m.path.decide(at_least(count, 1))
     shape = shape_of([count, *parts_of(known[0].shape)])
     return TensorValue(shape, dtype if is_filled else None, m.modes.default_device, False)
+
+
+def _is_written_out(data: Value, depth: int) -> bool:
+    """Whether the data has no array in it and no list of unknown length."""
+    items = data.items if isinstance(data, ListValue) else data
+    if isinstance(items, tuple) and depth <= _MAX_NESTING:
+        return all(_is_written_out(item, depth + 1) for item in items)
+    return not isinstance(items, Instance | Many)
 
 
 def _converter(name: str) -> Native:

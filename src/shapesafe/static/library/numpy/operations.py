@@ -22,7 +22,7 @@ from shapesafe.static.machine.natives import NATIVES, Native, native, native_pro
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Instance, array_type
-from shapesafe.static.objects.heap import MAX_ITEMS, ListValue
+from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, ListValue
 from shapesafe.static.rules.arguments import number_kind
 from shapesafe.static.state.join import elements
 from shapesafe.static.values import (
@@ -258,13 +258,14 @@ def to_number(m: AbstractMachine, array: Instance) -> Value:
 
 
 def _joiner(name: str) -> Native:
-    def join(m: AbstractMachine, arrays: Value, axis: Value = 0) -> Value:
+    def join(m: AbstractMachine, arrays: Value, axis: Value = MISSING) -> Value:
         items = m.iterate(arrays)
         parts = [as_array(m, part) for part in elements(items)]
         wide = tuple(replace(part, dtype=FLOAT64) for part in parts)
         given = wide if isinstance(items, tuple) else Many(wide[0], items.length)
         dtype = promoted(*(part.dtype for part in parts))
-        return UNKNOWN if axis is None else shaped(m, name, given, axis, dtype=dtype)
+        along = () if axis is MISSING else (axis,)
+        return UNKNOWN if axis is None else shaped(m, name, given, *along, dtype=dtype)
 
     return join
 
@@ -301,7 +302,9 @@ def _reduction(name: str) -> Native:
 
 
 _HALF: Final = DType.named("float16")
-NATIVES["numpy.stack"], NATIVES["numpy.concatenate"] = _joiner("stack"), _joiner("cat")
+NATIVES["numpy.concatenate"] = _joiner("cat")
+for _name in ("stack", "hstack", "vstack", "dstack", "column_stack"):
+    NATIVES[f"numpy.{_name}"] = _joiner(_name)
 for _name in ("sin", "cos", "exp", "log", "log10", "log1p", "sqrt", "tanh", "abs", "sign"):
     NATIVES[f"numpy.{_name}"] = _elementwise(_name, keeps_dtype=_name in ("abs", "sign"))
 for _name in ("sum", "mean", "std", "var", "max", "min", "argmax", "argmin"):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Final
 
+from shapesafe.spec.sizes import opaque
 from shapesafe.static.language.classes import inherit
 from shapesafe.static.language.contracts import drop_annotations
 from shapesafe.static.language.records import fill_record, make_record
@@ -21,7 +22,8 @@ from shapesafe.static.objects.definitions import (
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue
 from shapesafe.static.state.frames import Raised
-from shapesafe.static.values import SOME_FLOAT, UNKNOWN, Many, TensorValue, Value
+from shapesafe.static.state.join import elements, summarise
+from shapesafe.static.values import SOME_FLOAT, UNKNOWN, Many, TensorValue, Value, is_size
 
 IDENTITY = External("shapesafe.identity", True)
 _COPY_HOOKS: Final = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__")
@@ -130,6 +132,20 @@ def leave(m: AbstractMachine, status: Value = None) -> Value:
 @native("random", "random uniform gauss")
 def random_number(m: AbstractMachine, *args: Value) -> Value:
     return SOME_FLOAT
+
+
+@native("random", "randint randrange")
+def random_int(m: AbstractMachine, first: Value, *others: Value) -> Value:
+    least = first if others else 0
+    rises = type(least) is int and least >= 0 and len(others) < 2
+    return opaque(int(least != 0) if rises else None)
+
+
+@native("random", "sample choices")
+def random_items(m: AbstractMachine, population: Value, *args: Value, k: Value = None) -> Value:
+    count = args[0] if k is None and len(args) == 1 else k
+    items = summarise(m, elements(m.iterate(population)))
+    return m.new_list(Many(items.element, count if is_size(count) else None))
 
 
 @native("types", "SimpleNamespace", spread=True)

@@ -21,6 +21,7 @@ from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import place_text
 from shapesafe.static.rules.arguments import read_device, shape_text
 from shapesafe.static.state.aliases import escape, forget_tensor
+from shapesafe.static.state.branching import each_option
 from shapesafe.static.state.summaries import is_similar
 from shapesafe.static.values import CPU, UNKNOWN, DeviceValue, DType, TensorValue, Value
 
@@ -111,6 +112,12 @@ def load_state_dict(
     assign: Value = False,
     **more: Value,
 ) -> Value:
+    if isinstance(state_dict, Conditional):  # as the best weights so far, which start as None
+
+        def load_one(option: Value) -> Value:
+            return load_state_dict(m, module, option, strict, assign, **more)
+
+        return each_option(m, state_dict, load_one, takes_none=False)
     m.possible_raises += 1
     wanted = _entries(m, module) if m.log.is_script and not more else None
     if wanted is not None and isinstance(state_dict, DictValue):
