@@ -29,7 +29,7 @@ _HOMES = {
         Int8 Int16 Int32 Int64 Integer Key Num Real Shaped UInt UInt2 UInt4 UInt8 UInt16 UInt32
         UInt64
     """,
-    "spec.errors": "AnnotationError",
+    "spec.errors": "AnnotationError UnsupportedTorchError",
     "spec.findings": "Finding",
     "spec.markers": "CPU CUDA Device DeviceVar Dim DTypeVar Grad Layout NoGrad",
     "training": """
@@ -126,7 +126,10 @@ if TYPE_CHECKING:
     from shapesafe.runtime.examples import example as example
     from shapesafe.runtime.import_hook import install_import_hook as install_import_hook
     from shapesafe.runtime.values import check as check, set_dims as set_dims
-    from shapesafe.spec.errors import AnnotationError as AnnotationError
+    from shapesafe.spec.errors import (
+        AnnotationError as AnnotationError,
+        UnsupportedTorchError as UnsupportedTorchError,
+    )
     from shapesafe.spec.findings import Finding as Finding
     from shapesafe.spec.markers import (
         CPU as CPU,

@@ -43,7 +43,7 @@ def launch(*arguments):
         for rank in "01"
     ]
     try:
-        assert [process.wait(timeout=540) for process in processes] == [0, 0]
+        assert [process.wait(timeout=240) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()

@@ -52,12 +52,12 @@ def spell_bytes(size: float) -> str:
 def as_finding(
     problem: Problem,
     severity: Severity,
-    home: Site,
+    default_site: Site,
     sizes: Sizes | None = None,
     others: Sequence[tuple[Sizes, Problem]] = (),
 ) -> Finding:
-    """`home` stands in for a missing site. `others` are the same problem at other sizes."""
-    site, sizes = problem.site or home, sizes or {}
+    """`default_site` stands in for a missing site. `others` are the same problem at other sizes."""
+    site, sizes = problem.site or default_site, sizes or {}
     alike = [(at, p) for at, p in others if len(p.exhibits) == len(problem.exhibits)]
     types, details, words = [], [], problem.text
     for index, exhibit in enumerate(problem.exhibits):

@@ -90,7 +90,7 @@ class ScriptRun:
         self._stack = ExitStack()
         self._findings: list[Finding] = []
         self._checks_annotations = False
-        self._home = Site(compile("", self._target.path, "exec"), -1)
+        self._default_site = Site(compile("", self._target.path, "exec"), -1)
         # The patches are never undone: the script's threads and exit handlers still need them.
         self._session.patches = self._patches()
         self._stack.enter_context(self._session)
@@ -274,7 +274,7 @@ class ScriptRun:
     def _add(self, problem: Problem, severity: Severity, context: list[str]) -> None:
         if context:
             problem = replace(problem, notes=(*problem.notes, f"when: {', '.join(context)}"))
-        self._findings.append(as_finding(problem, severity, self._home))
+        self._findings.append(as_finding(problem, severity, self._default_site))
 
     def _in_notebook(self, finding: Finding) -> Finding:
         cell = self._target.cells.get(finding.file)
@@ -283,7 +283,9 @@ class ScriptRun:
     def _report(self) -> RunReport:
         session, progress = self._session, self._progress
         self.recorder.save(self._target.path, self._target.cells)
-        reported = [as_finding(*pair, self._home) for pair in list(session.reported.items())]
+        reported = [
+            as_finding(*pair, self._default_site) for pair in list(session.reported.items())
+        ]
         samples_read, samples = self._loaders.samples
         has_gpu = bool(session.gpus)
         return RunReport(

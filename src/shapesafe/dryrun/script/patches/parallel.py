@@ -38,10 +38,12 @@ def _init(session: Any, original: Callable[..., None]) -> Any:
 
 
 def _forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-    home, axis = self.src_device_obj, self.dim
-    if stray := next((p for p in self.module.parameters() if p.spec.device != home), None):
-        raise Refusal(f"needs its parameters on {home}, got one on {stray.spec.device}", "device")
-    inputs = map_instances(lambda tensor: tensor.to(home), (args, kwargs), (Tensor,))
+    first_gpu, axis = self.src_device_obj, self.dim
+    if misplaced := next((p for p in self.module.parameters() if p.spec.device != first_gpu), None):
+        raise Refusal(
+            f"needs its parameters on {first_gpu}, got one on {misplaced.spec.device}", "device"
+        )
+    inputs = map_instances(lambda tensor: tensor.to(first_gpu), (args, kwargs), (Tensor,))
     if len(self.device_ids) == 1:
         return self.module(*inputs[0], **inputs[1])
     split = [tensor for tensor in tensors_in(inputs) if tensor.dim()]
