@@ -11,7 +11,7 @@ from typing import Final
 from shapesafe.spec.findings import Finding
 from shapesafe.static.entries.entry_point import EntryPoint
 from shapesafe.static.entries.module import ModuleCheck
-from shapesafe.static.interpreter import Interpreter, InterruptibleInterpreter
+from shapesafe.static.interpreter import Interpreter
 from shapesafe.static.loader import Loader
 from shapesafe.static.project.coverage import Coverage
 from shapesafe.static.project.dependencies import Dependencies, merged
@@ -77,11 +77,7 @@ class Analyzer:
             loader = Loader(
                 source, self._settings, self._checked, self._sources, self._stubs, scenario
             )
-            interpreter = (
-                Interpreter(loader, observations)
-                if poll is None
-                else InterruptibleInterpreter(loader, observations, poll)
-            )
+            interpreter = Interpreter(loader, observations, poll)
             ModuleCheck(interpreter, select, focus).check_module()
             dependencies.append(loader.dependencies())
             return [*interpreter.reporter.findings, *loader.broken_stubs]

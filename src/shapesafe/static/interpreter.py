@@ -14,34 +14,29 @@ from shapesafe.static.values import Value
 
 
 class Interpreter(AbstractMachine):
-    def __init__(self, loader: Loader, observations: Observations) -> None:
+    """Calls `poll` before each block, so that an editor can drop a check that is out of date."""
+
+    def __init__(
+        self, loader: Loader, observations: Observations, poll: Callable[[], None] | None = None
+    ) -> None:
         super().__init__(loader, observations)
+        self._poll = poll
         self._resolved: dict[str, Value] = {}
 
     evaluate = expressions.evaluate
     test = expressions.test
-    run = statements.run
     call = calls.call
     attribute = attributes.attribute
     iterate = iteration.iterate
     truth = truth.truth
+
+    def run(self, block: Sequence[ast.stmt]) -> Signal | None:
+        if self._poll:
+            self._poll()
+        return statements.run(self, block)
 
     def resolve(self, dotted: str) -> Value:
         if dotted not in self._resolved:
             self._resolved[dotted] = External(dotted)  # for stubs that import each other
             self._resolved[dotted] = resolve(self, dotted)
         return self._resolved[dotted]
-
-
-class InterruptibleInterpreter(Interpreter):
-    """Calls `poll` before each block, so that an editor can drop a check that is out of date."""
-
-    def __init__(
-        self, loader: Loader, observations: Observations, poll: Callable[[], None]
-    ) -> None:
-        super().__init__(loader, observations)
-        self._poll = poll
-
-    def run(self, block: Sequence[ast.stmt]) -> Signal | None:
-        self._poll()
-        return statements.run(self, block)

@@ -145,7 +145,6 @@ _SIGNED = "int8 int16 int32 int64"
 _COMPLEXES = "complex64 complex128"
 
 FLOATING: Final = _dtype_class(_FLOATS)
-SIGNED: Final = _dtype_class(_SIGNED)
 INTEGRAL: Final = _dtype_class(_SIGNED, "uint8")
 COMPLEX: Final = _dtype_class(_COMPLEXES)
 _EVERYDAY = _dtype_class(_FLOATS, _SIGNED, _COMPLEXES, "uint8 bool").members

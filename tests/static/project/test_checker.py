@@ -122,3 +122,15 @@ def test_an_import_minds_case_where_the_file_system_does_not(project, monkeypatc
     assert project.findings() == []
     project.write({"main.py": main.replace("Sizes", "sizes")})
     assert len(project.findings()) == 1
+
+
+def test_a_shape_that_a_script_knows_in_its_models_file_counts_as_known(project):
+    model = "def widen(x):\n    return x.unsqueeze(0)\n"
+    script = "import torch\nfrom model import widen\nwiden(torch.ones(3))\n"
+    project.write({"model.py": model, "train.py": script})
+    assert "widen has no shape annotation" in project.run("check", "--stats", "model.py")[1]
+    for above in ("", "", "import torch\n"):  # cold, warm, and with the definition moved
+        project.write({"model.py": above + model})
+        out = project.run("check", "--stats")[1]
+        assert "3 of 3 tensor expressions" in out
+        assert "widen" not in out

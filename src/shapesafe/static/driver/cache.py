@@ -76,8 +76,9 @@ class Cache:
             parts[file] |= {"content": self._content(file), "length": len(index.source.text)}
         if edited:  # so that the next run need not parse them
             self._save(path, entry)
+        losses = tuple(Loss(*row) for row in entry["losses"])
         coverage = Coverage(
-            entry["known"], entry["total"], tuple(Loss(*row) for row in entry["losses"])
+            entry["known"], entry["total"], losses, entry["unknown"], entry["known_elsewhere"]
         )
         return FileResult(path, tuple(map(_finding, entry["findings"])), coverage)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapesafe.spec.findings import Finding, callers_of
-from shapesafe.static.project.coverage import Coverage, Loss
+from shapesafe.static.project.coverage import Coverage, combined
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class CheckResult:
 def combine(results: Iterable[FileResult]) -> CheckResult:
     reports: dict[tuple[object, ...], list[Finding]] = {}
     faults = []
-    known = total = 0
-    losses: list[Loss] = []
+    coverages = []
     for result in sorted(results, key=lambda result: result.path):
         for finding in result.findings:
             alike = reports.setdefault((*_place(finding), finding.severity, finding.code), [])
@@ -39,13 +38,11 @@ def combine(results: Iterable[FileResult]) -> CheckResult:
             alike.insert(0 if finding.file == str(result.path) else len(alike), finding)
         if result.fault:
             faults.append(result.fault)
-        known += result.coverage.known
-        total += result.coverage.total
-        losses += result.coverage.losses
+        coverages.append(result.coverage)
     findings = [finding for alike in reports.values() for finding in _distinct(alike)]
     failing = {_place(finding) for finding in findings if finding.severity == "error"}
     findings = [one for one in findings if one.severity != "warning" or _place(one) not in failing]
-    return CheckResult(sorted(findings, key=_place), faults, Coverage(known, total, tuple(losses)))
+    return CheckResult(sorted(findings, key=_place), faults, combined(coverages))
 
 
 def _distinct(alike: list[Finding]) -> list[Finding]:

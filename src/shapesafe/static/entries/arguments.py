@@ -33,12 +33,12 @@ from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
-    Function,
     FunctionNode,
+    FunctionValue,
     Instance,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Spread
-from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.objects.truths import Flag, WhyUndecided
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import FLOATING, UNKNOWN, DeviceValue, Many, Value
@@ -74,7 +74,7 @@ class Arguments:
         self.has_trusted_model = False
         """Whether a model among them is known by its annotations alone."""
 
-    def of_function(self, function: Function, skip: int) -> Keywords:
+    def of_function(self, function: FunctionValue, skip: int) -> Keywords:
         """A value for each parameter but the first `skip`, and `*args` and `**kwargs`."""
         hints = annotations_of(self.m, function).parameters
         names = parameter_names(function)[skip:]
@@ -122,7 +122,7 @@ class Arguments:
             is_index = name in self._signed or (isinstance(default, int) and default < 0)
             return symbol(name, Origin.ARGUMENT, None if is_index else 0)
         if hint == PlainPattern(bool):
-            return Flag(Uncertainty.CHOSEN, (f"{name} is true", f"{name} is false"))
+            return Flag(WhyUndecided.CHOSEN, (f"{name} is true", f"{name} is false"))
         if not has_shapes(self.m, hint) and _is_loose_tuple(hint):
             return UNKNOWN
         builder = Builder(self.bindings, free=True, device=self.device, other=self._other)
@@ -163,7 +163,10 @@ class Arguments:
         kind = repr(yes) if isinstance(first, LiteralPattern) else "of its first type"
         depth = 1 + (no.depth if isinstance(no, Conditional) else 0)
         return Conditional(
-            Flag(Uncertainty.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")), yes, no, depth
+            Flag(WhyUndecided.CHOSEN, (f"{name} is {kind}", f"{name} is not {kind}")),
+            yes,
+            no,
+            depth,
         )
 
     def _instance(self, cls: ClassValue, name: str) -> Value:
@@ -239,12 +242,12 @@ def _is_settings(cls: ClassValue) -> bool:
     return [method.name for method in cls.methods] == ["__init__"]
 
 
-def initialiser_of(cls: ClassValue) -> Function | None:
+def initialiser_of(cls: ClassValue) -> FunctionValue | None:
     found = cls.find("__init__")
-    return found if isinstance(found, Function) else None
+    return found if isinstance(found, FunctionValue) else None
 
 
-def parameter_names(function: Function) -> list[str]:
+def parameter_names(function: FunctionValue) -> list[str]:
     spec = function.node.args
     return [arg.arg for arg in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs)]
 

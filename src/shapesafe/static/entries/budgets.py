@@ -4,7 +4,7 @@ import ast
 from typing import Final
 
 from shapesafe.static.entries.arguments import parameter_names
-from shapesafe.static.objects.definitions import Function, Module
+from shapesafe.static.objects.definitions import FunctionValue, Module
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.state import FULL_FUEL
 
@@ -26,7 +26,7 @@ def for_top_level(module: Module) -> int:
     return FULL if is_worth_it else SKIM
 
 
-def for_unannotated(function: Function | None) -> int:
+def for_unannotated(function: FunctionValue | None) -> int:
     if function is None:
         return SKIM
     module, node = function.home.module, function.node

@@ -14,7 +14,7 @@ from shapesafe.static.language.functions import run_function
 from shapesafe.static.library.pytorch.autograd import FUNCTION
 from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.interface import AbstractMachine
-from shapesafe.static.objects.definitions import Function, FunctionHints, Instance
+from shapesafe.static.objects.definitions import FunctionHints, FunctionValue, Instance
 from shapesafe.static.objects.heap import MISSING, REST
 from shapesafe.static.reporting.reporter import RunContext
 from shapesafe.static.values import ANY_DEVICE, UNKNOWN, DeviceValue, Many, TensorValue, Value
@@ -23,7 +23,7 @@ from shapesafe.static.values import ANY_DEVICE, UNKNOWN, DeviceValue, Many, Tens
 @dataclass
 class PreparedCall:
     m: AbstractMachine
-    function: Function
+    function: FunctionValue
     arguments: dict[str, Value]
     receiver: Value
     bindings: AxisBindings
@@ -43,7 +43,7 @@ class PreparedCall:
             m.reporter.run.undecided.clear()
 
 
-def prepare_call(m: AbstractMachine, function: Function, run: RunContext) -> PreparedCall:
+def prepare_call(m: AbstractMachine, function: FunctionValue, run: RunContext) -> PreparedCall:
     """Make the arguments once, so that every run of the call has the same symbols."""
     contract, instance = annotations_of(m, function), run.instance
     names = parameter_names(function)
@@ -70,7 +70,7 @@ def prepare_call(m: AbstractMachine, function: Function, run: RunContext) -> Pre
     return PreparedCall(m, function, given, receiver, bindings)
 
 
-def _receiver(function: Function, instance: Instance | None) -> Value:
+def _receiver(function: FunctionValue, instance: Instance | None) -> Value:
     decorators = {getattr(node, "id", "") for node in getattr(function.node, "decorator_list", ())}
     if instance is None or "staticmethod" in decorators:
         return MISSING

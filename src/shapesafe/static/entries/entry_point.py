@@ -13,7 +13,7 @@ from shapesafe.static.entries.scripts import report_script
 from shapesafe.static.entries.unregistered import report_unregistered
 from shapesafe.static.language.contracts import annotations_of
 from shapesafe.static.machine.interface import AbstractMachine
-from shapesafe.static.objects.definitions import Function, Instance
+from shapesafe.static.objects.definitions import FunctionValue, Instance
 from shapesafe.static.objects.heap import next_serial
 from shapesafe.static.reporting.observations import Priority
 from shapesafe.static.reporting.reporter import RunContext
@@ -24,7 +24,7 @@ from shapesafe.static.state.state import ANY_MODES, RunLog
 class EntryPoint:
     """A function to check for every argument that its annotations allow."""
 
-    function: Function
+    function: FunctionValue
     instance: Instance | None = None
     """What a method is called on."""
     priority: Priority | None = Priority.OWN

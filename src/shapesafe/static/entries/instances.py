@@ -12,8 +12,8 @@ from shapesafe.static.library.pytorch.tree import (
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import (
     ClassValue,
-    Function,
     FunctionNode,
+    FunctionValue,
     Instance,
     is_module,
 )
@@ -22,7 +22,7 @@ from shapesafe.static.project.index import CONTAINER_CHANGERS
 from shapesafe.static.values import UNKNOWN, DeviceValue, TensorValue, Value, is_size
 
 
-def methods_of(cls: ClassValue) -> Iterator[Function]:
+def methods_of(cls: ClassValue) -> Iterator[FunctionValue]:
     """Yield a class's own methods, and those that it inherits and does not override."""
     seen: set[str] = set()
     for base in cls.mro:
@@ -163,7 +163,7 @@ def overridable(cls: ClassValue, others: Iterable[ClassValue]) -> list[str]:
     return sorted(name for name in own if cls.find(name) is not MISSING)
 
 
-def _is_unwritten(method: Function) -> bool:
+def _is_unwritten(method: FunctionValue) -> bool:
     if isinstance(node := method.node, ast.Lambda):
         return False
     last, marks = node.body[-1], list(node.decorator_list)

@@ -33,10 +33,16 @@ from shapesafe.static.library.pytorch.module import convert
 from shapesafe.static.machine.forgetting import forget, forget_attributes
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Lazy
-from shapesafe.static.objects.definitions import ClassValue, Context, DictValue, Function, Instance
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    Context,
+    DictValue,
+    FunctionValue,
+    Instance,
+)
 from shapesafe.static.objects.heap import DIMS, MISSING, ListValue
 from shapesafe.static.objects.registries import open_empty, open_filled
-from shapesafe.static.objects.truths import Flag, Uncertainty
+from shapesafe.static.objects.truths import Flag, WhyUndecided
 from shapesafe.static.project.syntax import is_main_block
 from shapesafe.static.reporting.observations import Priority
 from shapesafe.static.reporting.reporter import RunContext
@@ -48,7 +54,7 @@ from shapesafe.static.state.summaries import is_similar
 from shapesafe.static.values import FLOATING, UNKNOWN, TensorValue, Value
 
 _MAX_INSTANCES: Final = 6
-_TRAINING: Final = Flag(Uncertainty.CHOSEN, ("training", "not training"))
+_TRAINING: Final = Flag(WhyUndecided.CHOSEN, ("training", "not training"))
 
 
 class ModuleCheck:
@@ -105,7 +111,7 @@ class ModuleCheck:
             statements = (index.source.tree.body[at] for at in index.writers.get(str(name), ()))
             rebinds = sum(_rebinds(statement, str(name)) for statement in statements)
             if name in index.rebound or (
-                rebinds > 1 and not isinstance(value, Function | ClassValue | Lazy)
+                rebinds > 1 and not isinstance(value, FunctionValue | ClassValue | Lazy)
             ):
                 m.store.write(scope, name, UNKNOWN)
             elif isinstance(value, Instance) and value.cls.is_module:
@@ -127,7 +133,7 @@ class ModuleCheck:
         """Check the functions that a run defined, and then its classes, which they may build."""
         for function in log.definitions:
             if (
-                isinstance(function, Function)
+                isinstance(function, FunctionValue)
                 and not function.home.is_class
                 and self._is_in_focus(function.node)
                 and self._is_new(function.node)
@@ -184,7 +190,7 @@ class ModuleCheck:
         """Mark a class of this file as checked by a real instance; False if it already was."""
         return cls.module is self.m.main and bool(cls.body and self._is_new(cls.body[0]))
 
-    def _annotated_methods(self, cls: ClassValue) -> list[Function]:
+    def _annotated_methods(self, cls: ClassValue) -> list[FunctionValue]:
         return [
             method
             for method in methods_of(cls)
@@ -218,7 +224,7 @@ class ModuleCheck:
             if isinstance(made, Instance):
                 self._check_methods(made, [*annotated, *own], Priority.ANY_INSTANCE)
 
-    def _check_default_instance(self, cls: ClassValue, methods: list[Function]) -> None:
+    def _check_default_instance(self, cls: ClassValue, methods: list[FunctionValue]) -> None:
         m, initialiser = self.m, initialiser_of(cls)
         if not (initialiser and _has_only_defaults(initialiser, skip=1)):
             return
@@ -252,7 +258,7 @@ class ModuleCheck:
                 if isinstance(instance, Instance):
                     self._check_methods(instance, methods, None, run.variant)
 
-    def _check_defaults(self, function: Function) -> None:
+    def _check_defaults(self, function: FunctionValue) -> None:
         """`def build(width=32)` says what the model is."""
         m = self.m
 
@@ -269,7 +275,7 @@ class ModuleCheck:
     def _check_methods(
         self,
         instance: Instance,
-        methods: list[Function],
+        methods: list[FunctionValue],
         priority: Priority | None,
         variant: str | None = None,
     ) -> None:
@@ -308,7 +314,7 @@ class ModuleCheck:
             check_entry_point(self.m, entry, follow_up)
 
 
-def _plain_methods(cls: ClassValue, annotated: list[Function]) -> list[Function]:
+def _plain_methods(cls: ClassValue, annotated: list[FunctionValue]) -> list[FunctionValue]:
     return [one for one in cls.methods if one.name != "__init__" and one not in annotated]
 
 
@@ -327,7 +333,7 @@ def _configs_of(instance: Instance) -> list[Instance]:
     return [v for _, v in instance.arguments if isinstance(v, Instance) and v.cls.fields]
 
 
-def _has_only_defaults(function: Function, skip: int) -> bool:
+def _has_only_defaults(function: FunctionValue, skip: int) -> bool:
     names = parameter_names(function)[skip:]
     return bool(names) and all(name in function.defaults for name in names)
 
@@ -356,7 +362,9 @@ def _forget_placeholders(m: AbstractMachine, instance: Instance) -> list[str]:
     return sorted(set(others))
 
 
-def _needs_overriding(m: AbstractMachine, function: Function, call: Callable[[], Value]) -> bool:
+def _needs_overriding(
+    m: AbstractMachine, function: FunctionValue, call: Callable[[], Value]
+) -> bool:
     """Whether a default such as `-1` or `0` makes the call fail, or leaves a layer empty."""
     defaults = [default_of(m, function, name) for name in parameter_names(function)]
     configs = (value for value in defaults if isinstance(value, Instance))

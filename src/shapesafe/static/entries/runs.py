@@ -1,4 +1,4 @@
-"""One entry point, checked for all its inputs; and again for each case that a merge blurred."""
+"""Runs an entry point, and runs it again for each outcome of a test whose join lost a shape."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

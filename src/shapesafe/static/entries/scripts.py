@@ -1,4 +1,4 @@
-"""What can be said only once a script has run to its end."""
+"""The checks that need a whole script: its checkpoints' keys, and unregistered layers."""
 
 from shapesafe.static.entries.unregistered import report_unregistered
 from shapesafe.static.library.pytorch.checkpoints import report_resume_keys

@@ -1,4 +1,4 @@
-"""The value that a hint promises."""
+"""Makes an abstract value from an annotation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Values against hints: the one matcher, for users' functions and for stubs."""
+"""Checks values against their annotations, for users' functions and for stubs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ _KNOWN_KINDS: Final = (
 
 
 @dataclass(frozen=True)
-class Slot:
+class HintedValue:
     """A value and the hint that it must fit."""
 
     what: str
@@ -60,7 +60,7 @@ class Slot:
     is_result: bool = False
 
 
-def match(call: OperatorCall, slots: Iterable[Slot], bindings: AxisBindings) -> None:
+def match(call: OperatorCall, slots: Iterable[HintedValue], bindings: AxisBindings) -> None:
     """Check that each value fits, binding the names that are new. An error raises `Failed`."""
     matcher = _Matcher(call, bindings)
     # A `Dim` goes first, so that a tensor that disagrees with it takes the blame.
@@ -70,7 +70,7 @@ def match(call: OperatorCall, slots: Iterable[Slot], bindings: AxisBindings) -> 
         tensor.check_symbolic_axes()
 
 
-def fits(call: OperatorCall, slots: Iterable[Slot], bindings: AxisBindings) -> bool | None:
+def fits(call: OperatorCall, slots: Iterable[HintedValue], bindings: AxisBindings) -> bool | None:
     """Whether all the values fit, if that can be told. Reports nothing and binds nothing."""
     trial = SilentCall(call)
     try:
@@ -123,7 +123,7 @@ class _Matcher:
         self.bindings = bindings
         self.tensors: list[TensorMatch] = []
 
-    def value(self, slot: Slot, what: str, value: Value, hint: Hint) -> None:
+    def value(self, slot: HintedValue, what: str, value: Value, hint: Hint) -> None:
         if isinstance(hint, AnyPattern):
             return None
         if not has_kind(value, hint):
@@ -153,11 +153,13 @@ class _Matcher:
                 mark_undecided(self.call)
         return None
 
-    def _items(self, slot: Slot, what: str, items: list[tuple[object, Value, Hint]]) -> None:
+    def _items(self, slot: HintedValue, what: str, items: list[tuple[object, Value, Hint]]) -> None:
         for key, value, hint in items:
             self.value(slot, f"item {key!r} of {what}", value, hint)
 
-    def _tuple(self, slot: Slot, what: str, value: Sequence[Value], hints: Sequence[Hint]) -> None:
+    def _tuple(
+        self, slot: HintedValue, what: str, value: Sequence[Value], hints: Sequence[Hint]
+    ) -> None:
         if len(value) == len(hints):
             self._items(slot, what, list(zip(range(len(value)), value, hints, strict=True)))
         else:
@@ -179,11 +181,13 @@ class _Matcher:
                 ),
             )
 
-    def _union(self, slot: Slot, what: str, value: Value, options: Sequence[Hint]) -> None:
+    def _union(self, slot: HintedValue, what: str, value: Value, options: Sequence[Hint]) -> None:
         """Match a value against a union. The first option that fits binds the names."""
         options = [option for option in options if has_kind(value, option)]
         if len(options) > 1:
-            slots = [Slot(what, value, option, slot.name, slot.is_result) for option in options]
+            slots = [
+                HintedValue(what, value, option, slot.name, slot.is_result) for option in options
+            ]
             verdicts = [(s.hint, fits(self.call, [s], self.bindings)) for s in slots]
             possible = [(hint, verdict) for hint, verdict in verdicts if verdict is not False]
             if not possible:

@@ -1,4 +1,4 @@
-"""One tensor against one annotation."""
+"""Checks one tensor against one annotation."""
 
 import re
 from collections.abc import Callable

@@ -8,7 +8,7 @@ from shapesafe.static.language.arithmetic import open_tuple
 from shapesafe.static.language.truth import is_present
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
-from shapesafe.static.objects.definitions import Function
+from shapesafe.static.objects.definitions import FunctionValue
 from shapesafe.static.objects.heap import MAX_ITEMS, MISSING, REST, Conditional, Spread
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.state.frames import Raised
@@ -42,7 +42,7 @@ def _is_huge(items: Sequence[Value]) -> bool:
 
 
 def bind_arguments(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> dict[Hashable, Value] | None:
     """Return the value of each parameter; None if Python would refuse the call."""
     spec = function.node.args
@@ -71,7 +71,7 @@ def bind_arguments(
 
 
 def _argument(
-    m: AbstractMachine, function: Function, parameter: ast.arg, given: Keywords, hidden: bool
+    m: AbstractMachine, function: FunctionValue, parameter: ast.arg, given: Keywords, hidden: bool
 ) -> Value:
     value = given.pop(parameter.arg, MISSING)
     if value is MISSING:
@@ -91,7 +91,7 @@ def default_nodes(spec: ast.arguments) -> dict[str, ast.expr]:
     return {parameter.arg: node for parameter, node in pairs if node}
 
 
-def default_of(m: AbstractMachine, function: Function, name: str) -> Value:
+def default_of(m: AbstractMachine, function: FunctionValue, name: str) -> Value:
     """Return a parameter's default value, or MISSING."""
     default = function.defaults.get(name, MISSING)
     if not isinstance(default, ast.expr):

@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from shapesafe.spec.sizes import opaque
-from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.match import HintedValue
 from shapesafe.static.language.annotations import read_annotation
 from shapesafe.static.language.arithmetic import NAMES, augmented
 from shapesafe.static.language.attributes import set_attribute
@@ -57,13 +57,13 @@ def annotated_assign(m: AbstractMachine, node: ast.AnnAssign) -> None:
             frame.bindings = frame.bindings or new_bindings(m, frame.receiver, {})
             frame.node, frame.operands, frame.layers = node, (value,), ()
             name = code_text(frame.module.source, node.target)
-            value = _check_local(m, Slot(name, value, hint, name, is_result=True))
+            value = _check_local(m, HintedValue(name, value, hint, name, is_result=True))
     if node.value:
         assign(m, node.target, value, node.value)
         record_type(m, node, "statement", value)
 
 
-def _check_local(m: AbstractMachine, slot: Slot) -> Value:
+def _check_local(m: AbstractMachine, slot: HintedValue) -> Value:
     """Check an annotated variable. An axis first named in a branch or a loop binds only here."""
     frame = m.frame
     assert frame.bindings is not None

@@ -15,13 +15,13 @@ from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
     DictValue,
-    Function,
+    FunctionValue,
     Instance,
     Module,
     VariableScope,
     is_module,
 )
-from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Marker
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Sentinel
 from shapesafe.static.state.aliases import change_tensor, set_on_unknown
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import UNKNOWN, NamedResult, OpenShape, TensorValue, Unknown, Value
@@ -62,7 +62,7 @@ def find_attribute(m: AbstractMachine, owner: Value, name: str) -> Value:
             return owner[owner.fields.index(name)]
         case NamedResult(fields=("values", "indices")) if not hasattr(tuple, name):
             return UNKNOWN if name.startswith(("n_", "_")) else MISSING
-        case Function() | Bound() | Partial() | Descriptor():
+        case FunctionValue() | Bound() | Partial() | Descriptor():
             return _of_function(m, owner, name)
         case DictValue(has_attributes=True) if not hasattr(dict, name):
             return m.settle(owner.slots.get(name, UNKNOWN))
@@ -80,7 +80,7 @@ def _of_instance(m: AbstractMachine, instance: Instance, name: str) -> Value:
     cls = instance.cls
     member = m.settle(cls.find(name))
     if member is not MISSING:
-        is_method = isinstance(member, Function | Descriptor)
+        is_method = isinstance(member, FunctionValue | Descriptor)
         return (
             bind(m, member, instance, cls) if is_method or REST not in instance.slots else UNKNOWN
         )
@@ -98,7 +98,7 @@ def _of_instance(m: AbstractMachine, instance: Instance, name: str) -> Value:
 
 
 def _is_shown(key: object) -> bool:
-    return key is REST or not isinstance(key, Marker)
+    return key is REST or not isinstance(key, Sentinel)
 
 
 def mirror(
@@ -112,7 +112,7 @@ def mirror(
 
 def bind(m: AbstractMachine, member: Value, instance: Value, cls: ClassValue) -> Value:
     """A class's attribute as seen through an instance."""
-    if isinstance(member, Function):
+    if isinstance(member, FunctionValue):
         return Bound(member, instance)
     if isinstance(member, Descriptor):
         if member.kind == "property":
@@ -164,7 +164,7 @@ def _of_tensor(m: AbstractMachine, tensor: TensorValue, name: str) -> Value:
 
 def _of_function(m: AbstractMachine, function: Value, name: str) -> Value:
     match function, name:
-        case Function(), "__name__":
+        case FunctionValue(), "__name__":
             return (
                 function.name if function.wrapped is None else attribute(m, function.wrapped, name)
             )

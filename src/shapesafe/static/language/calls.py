@@ -16,7 +16,13 @@ from shapesafe.static.machine.memo import remembered_call
 from shapesafe.static.machine.natives import NATIVES, PROPERTIES, TAKES_SPREAD
 from shapesafe.static.machine.operators import call_operator
 from shapesafe.static.objects.callables import MORE, Bound, External, Keywords, Partial
-from shapesafe.static.objects.definitions import ClassValue, Context, Function, Instance, Module
+from shapesafe.static.objects.definitions import (
+    ClassValue,
+    Context,
+    FunctionValue,
+    Instance,
+    Module,
+)
 from shapesafe.static.objects.heap import MISSING, Conditional, ListValue
 from shapesafe.static.rules import find_rule
 from shapesafe.static.state.aliases import escape
@@ -43,7 +49,7 @@ def call(m: AbstractMachine, callee: Value, args: Sequence[Value], kwargs: Keywo
             return call(m, callee.function, (callee.receiver, *args), kwargs)
         case External():
             return _call_external(m, callee.name, args, kwargs)
-        case Function():
+        case FunctionValue():
             return _call_defined(m, callee, args, kwargs)
         case Instance():
             return _call_instance(m, callee, args, kwargs)
@@ -53,13 +59,13 @@ def call(m: AbstractMachine, callee: Value, args: Sequence[Value], kwargs: Keywo
             return call(m, callee.function, (*callee.args, *args), _merged(callee.kwargs, kwargs))
         case Conditional():
             return each_option(m, callee, lambda option: call(m, option, args, kwargs))
-        case Context() if len(args) == 1 and isinstance(function := args[0], Function):
+        case Context() if len(args) == 1 and isinstance(function := args[0], FunctionValue):
             return replace(function, contexts=(callee, *function.contexts))
     return _call_unknown(m, "", args, kwargs)
 
 
 def _call_defined(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     if is_signature(function):
         return call_signature(m, function, args, kwargs)
@@ -96,7 +102,7 @@ def _call_unknown(m: AbstractMachine, name: str, args: Sequence[Value], kwargs: 
 def _hand_over(m: AbstractMachine, values: Sequence[Value]) -> None:
     """Let arguments escape to a library that changes none itself, but may call or return them."""
     for value in values:
-        if isinstance(value, Function | Bound | Partial):
+        if isinstance(value, FunctionValue | Bound | Partial):
             forget_effects(m, value)
     # An iterator such as `model.parameters()` is emptied once it is consumed.
     escape(m, *(value.items if isinstance(value, ListValue) else value for value in values))

@@ -12,8 +12,8 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External, Keywords
 from shapesafe.static.objects.definitions import (
     ClassValue,
-    Function,
     FunctionNode,
+    FunctionValue,
     Instance,
     VariableScope,
 )
@@ -49,7 +49,7 @@ def define_class(m: AbstractMachine, node: ast.ClassDef) -> Value:
     if "forward" in cls.slots and any(map(_is_unseen, bases)):
         bases.append(m.resolve("torch.nn.Module"))  # as a LightningModule is
     inherit(cls, bases)
-    if isinstance(hook := cls.find("__init_subclass__", after=cls), Function):
+    if isinstance(hook := cls.find("__init_subclass__", after=cls), FunctionValue):
         cls.slots |= dict.fromkeys(_set_on_class(hook.node), UNKNOWN)
     if any(_has_effect(m, keyword) for keyword in node.keywords):
         cls.is_open = True

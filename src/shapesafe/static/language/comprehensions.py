@@ -12,7 +12,7 @@ from shapesafe.static.language.subscripts import set_entry
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import MAX_ITEMS, REST, Items
-from shapesafe.static.objects.truths import Flag, Uncertainty, both
+from shapesafe.static.objects.truths import Flag, WhyUndecided, both
 from shapesafe.static.state.branching import choose
 from shapesafe.static.state.join import summarise
 from shapesafe.static.state.summaries import element_of
@@ -65,7 +65,7 @@ class _Collector:
             is_ended = middle_and_last and middle_and_last[1] is not None
             for item in middle_and_last if is_ended else (many.element,):
                 step = partial(self._step, clauses, element_of(Many(item)))
-                choose(m, Flag(Uncertainty.DATA), step, lambda: None)
+                choose(m, Flag(WhyUndecided.DATA), step, lambda: None)
         return None
 
     def _step(self, clauses: Sequence[ast.comprehension], item: Value) -> Value:

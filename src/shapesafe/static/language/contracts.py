@@ -7,7 +7,7 @@ from typing import Final
 from shapesafe.spec.sizes import Size
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
-from shapesafe.static.hints.match import Slot, match
+from shapesafe.static.hints.match import HintedValue, match
 from shapesafe.static.hints.types import (
     ANY,
     DIM,
@@ -31,8 +31,8 @@ from shapesafe.static.objects.callables import Descriptor
 from shapesafe.static.objects.definitions import (
     ClassValue,
     DictValue,
-    Function,
     FunctionHints,
+    FunctionValue,
     Instance,
     Module,
 )
@@ -46,7 +46,7 @@ _NO_CONTRACT: Final = FunctionHints({}, ANY, has_shapes=False)
 _MAX_NESTING: Final = 3
 
 
-def annotations_of(m: AbstractMachine, function: Function) -> FunctionHints:
+def annotations_of(m: AbstractMachine, function: FunctionValue) -> FunctionHints:
     if function.contract is None:
         function.contract = _NO_CONTRACT  # for an annotation that leads back to the function
         node, module = function.node, function.home.module
@@ -64,7 +64,7 @@ def drop_annotations(definition: Value) -> None:
                 drop_annotations(method)
         case Descriptor():
             drop_annotations(definition.function)
-        case Function() if definition.contract is not _NO_CONTRACT:
+        case FunctionValue() if definition.contract is not _NO_CONTRACT:
             definition.contract = _NO_CONTRACT
             drop_annotations(definition.wrapped)
 
@@ -74,7 +74,7 @@ def _has_annotations_to_read(module: Module) -> bool:
 
 
 def _read(
-    m: AbstractMachine, function: Function, node: ast.FunctionDef | ast.AsyncFunctionDef
+    m: AbstractMachine, function: FunctionValue, node: ast.FunctionDef | ast.AsyncFunctionDef
 ) -> FunctionHints:
     spec, home = node.args, function.home
     parameters = {
@@ -136,7 +136,7 @@ def new_bindings(m: AbstractMachine, receiver: Value, arguments: dict[str, Value
     )
 
 
-def check(m: AbstractMachine, slots: Sequence[Slot], bindings: AxisBindings) -> bool:
+def check(m: AbstractMachine, slots: Sequence[HintedValue], bindings: AxisBindings) -> bool:
     """Whether the values may fit. If they do not, that has been reported."""
     flat = [part for slot in slots for part in _flatten(m, slot, 0)]
     try:
@@ -146,7 +146,7 @@ def check(m: AbstractMachine, slots: Sequence[Slot], bindings: AxisBindings) -> 
     return True
 
 
-def _flatten(m: AbstractMachine, slot: Slot, depth: int) -> list[Slot]:
+def _flatten(m: AbstractMachine, slot: HintedValue, depth: int) -> list[HintedValue]:
     """The slot as the matcher takes it; of a dataclass or a NamedTuple, each field."""
     value, hint = m.settle(slot.value), slot.hint
     if isinstance(value, Instance | DictValue) and depth < _MAX_NESTING:
@@ -154,19 +154,21 @@ def _flatten(m: AbstractMachine, slot: Slot, depth: int) -> list[Slot]:
         for cls in (option.cls for option in options if isinstance(option, InstancePattern)):
             if isinstance(cls, ClassValue) and cls.fields and _is_record_of(value, cls):
                 fields = [
-                    Slot(f"{name} of {slot.what}", value.slots[name], inner, name, slot.is_result)
+                    HintedValue(
+                        f"{name} of {slot.what}", value.slots[name], inner, name, slot.is_result
+                    )
                     for name, inner in field_hints(m, cls).items()
                     if name in value.slots and has_shapes(m, inner)
                 ]
                 return [part for field in fields for part in _flatten(m, field, depth + 1)]
-    return [Slot(slot.what, lower(m, value), hint, slot.name, slot.is_result)]
+    return [HintedValue(slot.what, lower(m, value), hint, slot.name, slot.is_result)]
 
 
 def _is_record_of(value: Instance | DictValue, cls: ClassValue) -> bool:
     return cls in value.cls.mro if isinstance(value, Instance) else cls.record == "typeddict"
 
 
-def check_and_refine(m: AbstractMachine, slot: Slot, bindings: AxisBindings) -> Value:
+def check_and_refine(m: AbstractMachine, slot: HintedValue, bindings: AxisBindings) -> Value:
     """Check one value, and give it what its annotation says of the parts that we do not know."""
     value = m.settle(slot.value)
     if isinstance(value, Conditional):
@@ -174,7 +176,7 @@ def check_and_refine(m: AbstractMachine, slot: Slot, bindings: AxisBindings) -> 
             m,
             value,
             lambda o: check_and_refine(
-                m, Slot(slot.what, o, slot.hint, slot.name, slot.is_result), bindings
+                m, HintedValue(slot.what, o, slot.hint, slot.name, slot.is_result), bindings
             ),
         )
     if not check(m, [slot], bindings):

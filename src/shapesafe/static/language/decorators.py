@@ -7,7 +7,7 @@ from typing import Final
 from shapesafe.static.language.modules import at_import_time
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Lazy
-from shapesafe.static.objects.definitions import ClassValue, Function
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue
 from shapesafe.static.state.frames import Frame, Raised
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -15,8 +15,8 @@ _FUEL: Final = 200
 
 
 def decorate_function(
-    m: AbstractMachine, function: Function, decorators: Sequence[ast.expr]
-) -> tuple[Function, Value]:
+    m: AbstractMachine, function: FunctionValue, decorators: Sequence[ast.expr]
+) -> tuple[FunctionValue, Value]:
     """The function with the modes, such as `no_grad`, that its decorators set; and their result."""
     value: Value = function
     for node in reversed(decorators):
@@ -24,7 +24,7 @@ def decorate_function(
             value = _later(m, node, value)
             continue
         value = _apply(m, node, m.settle(value))
-        if isinstance(value, Function) and value.node is function.node:
+        if isinstance(value, FunctionValue) and value.node is function.node:
             function = value
     return function, value
 
@@ -42,7 +42,7 @@ def decorate_class(m: AbstractMachine, cls: ClassValue, decorators: Sequence[ast
 def _is_foreign(m: AbstractMachine, node: ast.expr) -> bool:
     name = node.func if isinstance(node, ast.Call) else node
     decorator = m.evaluate(name) if isinstance(name, ast.Name) else None
-    return isinstance(decorator, Function) and decorator.home.module is not m.frame.module
+    return isinstance(decorator, FunctionValue) and decorator.home.module is not m.frame.module
 
 
 def _later(m: AbstractMachine, node: ast.expr, value: Value) -> Lazy:
@@ -60,13 +60,13 @@ def _apply(m: AbstractMachine, node: ast.expr, value: Value) -> Value:
     fuel, m.fuel, modes = m.fuel, _FUEL, m.modes
     try:
         decorator = m.evaluate(node)
-        if isinstance(decorator, Function) and decorator.only_registers:
+        if isinstance(decorator, FunctionValue) and decorator.only_registers:
             return value
         result = m.call(decorator, (value,), {})
     except Raised:
         return UNKNOWN
     finally:
         m.fuel, m.modes = fuel, modes
-    if isinstance(decorator, Function) and isinstance(value, Function):
+    if isinstance(decorator, FunctionValue) and isinstance(value, FunctionValue):
         decorator.only_registers = result is value and not decorator.home.module.is_main
     return result

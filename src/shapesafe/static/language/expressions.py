@@ -12,7 +12,7 @@ from shapesafe.static.language.attributes import find_attribute
 from shapesafe.static.language.failures import refuse_tuple, require_one_truth
 from shapesafe.static.language.functions import define_function
 from shapesafe.static.language.kinds import type_name
-from shapesafe.static.language.recording import record_operation, record_type
+from shapesafe.static.language.recording import record_elsewhere, record_operation, record_type
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
@@ -78,6 +78,8 @@ def _operation(
     if frame.module.is_main and (result is not UNKNOWN or m.reporter.failures == failures):
         frame.operands = operands
         record_operation(m, node, result, is_explained=m.observations.loss_count > losses)
+    elif type(result) is TensorValue and frame.module.is_checked:
+        record_elsewhere(m, node, result)
     return result
 
 

@@ -7,7 +7,7 @@ from typing import Final
 from shapesafe.spec.conditions import all_of, equal
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
-from shapesafe.static.objects.truths import Truth, Uncertainty, uncertainty_of
+from shapesafe.static.objects.truths import Truth, WhyUndecided, uncertainty_of
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import code_text, subject_of, value_text
@@ -79,7 +79,7 @@ def note_guard(m: AbstractMachine, test: ast.expr, holds: Truth) -> None:
     """Note a check of divisibility that we cannot follow, as it may rule out a warning's sizes."""
     if (
         not isinstance(holds, bool)
-        and uncertainty_of(holds) is not Uncertainty.CHOSEN
+        and uncertainty_of(holds) is not WhyUndecided.CHOSEN
         and m.frame.reads_shapes
     ):
         parts = ast.walk(test)

@@ -9,7 +9,7 @@ from typing import Final
 
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
-from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.match import HintedValue
 from shapesafe.static.hints.types import DIM, InstancePattern
 from shapesafe.static.language.arguments import bind_arguments, default_nodes
 from shapesafe.static.language.contracts import (
@@ -30,9 +30,9 @@ from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import (
     ClassValue,
-    Function,
     FunctionHints,
     FunctionNode,
+    FunctionValue,
     Instance,
     Module,
     VariableScope,
@@ -62,14 +62,14 @@ _RECURSION_FUEL: Final = 50
 _FILLERS: Final = ("init_weights", "reset_parameters")
 
 
-def define_function(m: AbstractMachine, node: FunctionNode) -> Function:
+def define_function(m: AbstractMachine, node: FunctionNode) -> FunctionValue:
     home = closure = m.frame.scope
     while closure.is_class and closure.parent:
         closure = closure.parent
     module = home.module
     is_top_level = closure.parent is None
     title = getattr(node, "name", "<lambda>")
-    function = Function(title, node, module.scope if is_top_level else closure, home)
+    function = FunctionValue(title, node, module.scope if is_top_level else closure, home)
     if node.args.defaults or node.args.kwonlyargs:
         for name, default in default_nodes(node.args).items():
             # A library's defaults wait until they are needed, as each may import a module.
@@ -78,7 +78,7 @@ def define_function(m: AbstractMachine, node: FunctionNode) -> Function:
     return function
 
 
-def at_any_time(m: AbstractMachine, function: Function) -> Function:
+def at_any_time(m: AbstractMachine, function: FunctionValue) -> FunctionValue:
     """Return an inner function with the captured variables that change later made unknown."""
     outer, scope = m.frame.function, function.closure
     if outer is None or scope.parent is None:
@@ -101,7 +101,7 @@ def _assignments(node: FunctionNode) -> list[tuple[str, tuple[int, int]]]:
 
 
 def call_function(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     variables = bind_arguments(m, function, args, kwargs)
     if variables is None:
@@ -134,7 +134,7 @@ def call_function(
     return refined(m, UNKNOWN, contract.result, bindings, "the result")
 
 
-def _is_trusted(m: AbstractMachine, function: Function, receiver: Instance) -> bool:
+def _is_trusted(m: AbstractMachine, function: FunctionValue, receiver: Instance) -> bool:
     is_inner = m.frame.depth >= 0 or m.modes.muted
     return (
         m.modes.skips_trusted
@@ -145,7 +145,10 @@ def _is_trusted(m: AbstractMachine, function: Function, receiver: Instance) -> b
 
 
 def _promise(
-    m: AbstractMachine, function: Function, variables: dict[Hashable, Value], bindings: AxisBindings
+    m: AbstractMachine,
+    function: FunctionValue,
+    variables: dict[Hashable, Value],
+    bindings: AxisBindings,
 ) -> Value:
     """The annotated result, where running the body would only repeat that function's own check."""
     if not (m.reporter.run.is_modular and function.home.module.is_main):
@@ -168,14 +171,16 @@ def _named(variables: dict[Hashable, Value]) -> dict[str, Value]:
 
 def _check_arguments(
     m: AbstractMachine,
-    function: Function,
+    function: FunctionValue,
     contract: FunctionHints,
     variables: dict[Hashable, Value],
     bindings: AxisBindings,
 ) -> bool:
     shaped = {name: hint for name, hint in contract.parameters.items() if has_shapes(m, hint)}
     subject = CallSite(m, function.name).subject
-    slots = [Slot(f"argument {n} of {subject}", variables[n], h, n) for n, h in shaped.items()]
+    slots = [
+        HintedValue(f"argument {n} of {subject}", variables[n], h, n) for n, h in shaped.items()
+    ]
     if function.name == "__init__":  # a subclass may give its base another size for the same name
         for name in _dim_names(m, contract):
             bindings.axes.pop(name, None)
@@ -195,7 +200,7 @@ def _dim_names(m: AbstractMachine, contract: FunctionHints) -> list[str]:
 
 
 def _is_worth_following(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> bool:
     if m.frame.depth >= _MAX_DEPTH or isinstance(function.node, ast.AsyncFunctionDef):
         return False
@@ -229,7 +234,7 @@ def _is_worth_following(
 
 
 def _is_needless_repeat(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> bool:
     """Count the call, and say whether the run has followed enough others like it."""
     depth, receiver = m.frame.depth, _first(args)
@@ -267,7 +272,9 @@ def _is_telling(value: Value) -> bool:
     return isinstance(value, TensorValue | Instance)
 
 
-def _skip(m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords) -> None:
+def _skip(
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
+) -> None:
     """Forget what a function that is not followed may change."""
     effects = effects_of(function.node)
     if _may_change_objects(function.node):
@@ -288,7 +295,7 @@ def _may_change_objects(node: FunctionNode) -> bool:
 
 def run_function(
     m: AbstractMachine,
-    function: Function,
+    function: FunctionValue,
     variables: dict[Hashable, Value],
     receiver: Value,
     bindings: AxisBindings | None,
@@ -313,7 +320,7 @@ def run_function(
 
 
 def _bind_dims(
-    m: AbstractMachine, function: Function, instance: Instance, bindings: AxisBindings
+    m: AbstractMachine, function: FunctionValue, instance: Instance, bindings: AxisBindings
 ) -> None:
     names = _dim_names(m, annotations_of(m, function))
     own = {name: bindings.axes[name] for name in names if name in bindings.axes}
@@ -368,7 +375,7 @@ def return_value(m: AbstractMachine, node: ast.Return, value: Value) -> Value:
             frame.node, frame.operands, frame.layers = node, (value,), ()
             what = f"the result of {frame.function.name}"
             value = check_and_refine(
-                m, Slot(what, value, hint, is_result=True), frame.bindings.copy()
+                m, HintedValue(what, value, hint, is_result=True), frame.bindings.copy()
             )
     frame.results.append((value, m.path))
     return value

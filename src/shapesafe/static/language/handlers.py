@@ -12,7 +12,7 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import Context, Instance
 from shapesafe.static.objects.heap import MISSING
-from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, lost
+from shapesafe.static.objects.truths import Flag, Truth, WhyUndecided, lost
 from shapesafe.static.state.branching import branch
 from shapesafe.static.state.frames import Raised, Signal
 from shapesafe.static.state.paths import PathCondition
@@ -101,7 +101,7 @@ def _try_except(m: AbstractMachine, node: ast.Try | ast.TryStar) -> Signal | Non
         return _handle(m, handlers)
 
     may_fail: list[bool] = []
-    signal = branch(m, Flag(Uncertainty.DATA), attempt, recover)
+    signal = branch(m, Flag(WhyUndecided.DATA), attempt, recover)
     if signal is None and Signal.RETURN not in frame.exits:
         m.path = PathCondition(m.path.facts, m.path.flags, base.branches)
     return signal
@@ -180,4 +180,4 @@ def _expecting_failure(
 
     if target := node.items[index].optional_vars:
         assign(m, target, UNKNOWN)
-    return branch(m, Flag(Uncertainty.DATA), attempt, lambda: forget_assigned(m, node.body))
+    return branch(m, Flag(WhyUndecided.DATA), attempt, lambda: forget_assigned(m, node.body))

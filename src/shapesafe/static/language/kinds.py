@@ -10,7 +10,7 @@ from shapesafe.static.objects.callables import Bound, External, Partial
 from shapesafe.static.objects.definitions import (
     ClassValue,
     DictValue,
-    Function,
+    FunctionValue,
     Instance,
     Module,
     array_type,
@@ -41,7 +41,7 @@ _TYPE_NAMES: Final[dict[type, str]] = {
     TensorValue: "torch.Tensor",
     DType: "torch.dtype",
     DeviceValue: "torch.device",
-    Function: "types.FunctionType",
+    FunctionValue: "types.FunctionType",
     Bound: "types.MethodType",
     Partial: "functools.partial",
     ClassValue: "builtins.type",
@@ -157,7 +157,7 @@ def is_exact(value: Value) -> bool:
         return value.exact is not None
     if isinstance(value, Instance):
         return value.cls.find("__eq__") is MISSING and value.cls.record in (None, "enum")
-    return isinstance(value, ClassValue | Function)
+    return isinstance(value, ClassValue | FunctionValue)
 
 
 def as_key(value: Value) -> Hashable:

@@ -23,13 +23,13 @@ from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.definitions import VariableScope
 from shapesafe.static.objects.heap import ITEMS, MISSING, ListValue, Mutable
-from shapesafe.static.objects.truths import Flag, Uncertainty, lost
+from shapesafe.static.objects.truths import Flag, WhyUndecided, lost
 from shapesafe.static.project.liveness import turn_locals
 from shapesafe.static.project.syntax import nodes_in
 from shapesafe.static.state.branching import branch, rejoin
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import summarise
-from shapesafe.static.state.store import Mark
+from shapesafe.static.state.store import Savepoint
 from shapesafe.static.state.summaries import element_of, is_similar
 from shapesafe.static.values import UNKNOWN, Many, Scalar, TensorValue, Value, is_size
 
@@ -164,7 +164,7 @@ def _first_to_last(
         return None
     for number in list(special)[:_MAX_PASSES]:
         branch(
-            m, Flag(Uncertainty.DATA), partial(step_at, number, f"in turn {number}"), lambda: None
+            m, Flag(WhyUndecided.DATA), partial(step_at, number, f"in turn {number}"), lambda: None
         )
     return None if last is None else step_at(last, "in the last turn")
 
@@ -215,7 +215,7 @@ def while_loop(m: AbstractMachine, node: ast.While) -> Signal | None:
     return _loop(m, node, turns)
 
 
-def _is_settled(m: AbstractMachine, node: ast.For | ast.AsyncFor, mark: Mark) -> bool:
+def _is_settled(m: AbstractMachine, node: ast.For | ast.AsyncFor, mark: Savepoint) -> bool:
     """Whether the first turn changed nothing that the next could notice."""
     counter = getattr(node.target, "id", None)
     names = (part for line in node.body for part in nodes_in(line) if isinstance(part, ast.Name))
@@ -224,7 +224,7 @@ def _is_settled(m: AbstractMachine, node: ast.For | ast.AsyncFor, mark: Mark) ->
     return not _changes_since(m, mark) and not m.frame.exits
 
 
-def _changes_since(m: AbstractMachine, mark: Mark) -> list[tuple[Mutable, Hashable]]:
+def _changes_since(m: AbstractMachine, mark: Savepoint) -> list[tuple[Mutable, Hashable]]:
     before: dict[tuple[Mutable, Hashable], Value] = {}
     for target, key, old in m.store.overwritten(mark):
         before.setdefault((target, key), old)
@@ -324,7 +324,7 @@ def _widen(
 
     def run_pass(is_sure: bool) -> None:
         del findings[earlier:]  # only the last pass covers every turn
-        test = Flag(Uncertainty.DATA) if is_sure else lost()
+        test = Flag(WhyUndecided.DATA) if is_sure else lost()
         branch(m, test, step, lambda: None, provisional=not is_sure and m.is_in_script)
 
     for attempt in range(_MAX_PASSES):

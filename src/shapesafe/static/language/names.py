@@ -9,12 +9,12 @@ from shapesafe.static.language.recording import record_type
 from shapesafe.static.loader import Namespace
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import AnnotationValue, External, Lazy
-from shapesafe.static.objects.definitions import ClassValue, Function, Module, VariableScope
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Module, VariableScope
 from shapesafe.static.objects.heap import MISSING, Conditional
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
 _UNSETTLED: Final = frozenset({TensorValue, Conditional, Lazy})
-_CODE: Final = frozenset({External, Function, ClassValue, Module, AnnotationValue})
+_CODE: Final = frozenset({External, FunctionValue, ClassValue, Module, AnnotationValue})
 
 
 def load(m: AbstractMachine, node: ast.Name) -> Value:

@@ -1,4 +1,4 @@
-"""Tells the observations what was inferred in the file being checked."""
+"""Records each inferred type, and where track was lost, in the file being checked."""
 
 import ast
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from shapesafe.spec.sizes import symbols
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound, External
-from shapesafe.static.objects.definitions import Function, Instance, is_module
+from shapesafe.static.objects.definitions import FunctionValue, Instance, is_module
 from shapesafe.static.reporting.observations import Priority, has_known_shape
 from shapesafe.static.reporting.types import Role
 from shapesafe.static.reporting.wording import subject_of, unknown_operand
@@ -59,6 +59,17 @@ def record_operation(m: AbstractMachine, node: ast.expr, result: Value, is_expla
         m.observations.lose_track(node, *cause)
 
 
+def record_elsewhere(m: AbstractMachine, node: ast.expr, result: TensorValue) -> None:
+    """Note a known shape in another checked file, whose own check may not know it."""
+    known = m.observations.known_elsewhere
+    if (
+        node not in known
+        and m.reporter.run.premise is None
+        and has_known_shape(result, m.path.facts)
+    ):
+        known[node] = m.frame.module.source
+
+
 def _foreign_callee(m: AbstractMachine, node: ast.expr) -> str | None:
     """The name of a function of which we know nothing, if it is given a tensor of known shape."""
     callee, *given = m.frame.operands if isinstance(node, ast.Call) else (None,)
@@ -86,7 +97,7 @@ def _cause_of_loss(
     subject = subject_of(m.frame)
     if callee is UNKNOWN:
         return f"what {subject} refers to is unknown", subject
-    if isinstance(callee, Function | Instance):
+    if isinstance(callee, FunctionValue | Instance):
         if m.fuel <= 0:
             return f"{subject} was not followed, as the budget was spent", None
         return f"a size or a step inside {subject} is unknown", subject

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import Literal
 
-from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.match import HintedValue
 from shapesafe.static.hints.types import DIM
 from shapesafe.static.language.arguments import has_spread
 from shapesafe.static.language.contracts import check, field_hints, has_shapes, new_bindings
@@ -13,7 +13,7 @@ from shapesafe.static.language.kinds import is_exact
 from shapesafe.static.language.truth import is_present
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Descriptor, External, Keywords, Lazy, Partial
-from shapesafe.static.objects.definitions import ClassValue, Function, Instance, RecordField
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Instance, RecordField
 from shapesafe.static.objects.heap import DIMS, MISSING, REST
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -92,7 +92,11 @@ def _check_fields(
     if hints:
         bindings = new_bindings(m, None, {"self": instance, **values})
         what = {name: f"field {name} of {cls.name}" for name in hints}
-        check(m, [Slot(what[n], values.get(n, UNKNOWN), h, n) for n, h in hints.items()], bindings)
+        check(
+            m,
+            [HintedValue(what[n], values.get(n, UNKNOWN), h, n) for n, h in hints.items()],
+            bindings,
+        )
         dims = tuple(pair for pair in bindings.axes.items() if hints.get(pair[0]) is DIM)
         m.store.write(instance, DIMS, dims or MISSING)
 
@@ -101,7 +105,7 @@ def make_enum(m: AbstractMachine, cls: ClassValue) -> None:
     cls.record = "enum"
     members: list[Instance] = []
     for name, value in list(cls.slots.items()):
-        if str(name).startswith("_") or isinstance(value, Function | Descriptor | Lazy):
+        if str(name).startswith("_") or isinstance(value, FunctionValue | Descriptor | Lazy):
             continue
         if value == External("enum.auto"):
             last = members[-1].slots["value"] if members else 0

@@ -11,14 +11,14 @@ from shapesafe.static.language.contracts import annotations_of, new_bindings
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import lower, operate
 from shapesafe.static.objects.callables import Keywords
-from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Instance
 from shapesafe.static.objects.heap import DIMS, MISSING, REST
 from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.stubs.apply import apply_signatures
 from shapesafe.static.values import UNKNOWN, Value
 
 
-def is_signature(function: Function) -> bool:
+def is_signature(function: FunctionValue) -> bool:
     if not function.home.module.is_stub or isinstance(function.node, ast.Lambda):
         return False
     match function.node.body[-1]:
@@ -28,7 +28,7 @@ def is_signature(function: Function) -> bool:
 
 
 def call_signature(
-    m: AbstractMachine, function: Function, args: Sequence[Value], kwargs: Keywords
+    m: AbstractMachine, function: FunctionValue, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     signatures = [_signature(m, overload) for overload in (*function.overloads, function)]
     receiver = args[0] if args and function.home.is_class else None
@@ -52,7 +52,7 @@ def call_signature(
     return result
 
 
-def _signature(m: AbstractMachine, function: Function) -> Signature:
+def _signature(m: AbstractMachine, function: FunctionValue) -> Signature:
     """With a hint for each annotation; for `*args` and `**kwargs`, that of the whole."""
     if function.signature is None:
         annotations, spec = annotations_of(m, function), function.node.args
@@ -75,6 +75,6 @@ def _signature(m: AbstractMachine, function: Function) -> Signature:
     return function.signature
 
 
-def _default(m: AbstractMachine, function: Function, name: str) -> Value:
+def _default(m: AbstractMachine, function: FunctionValue, name: str) -> Value:
     default = default_of(m, function, name)
     return Parameter.empty if default is MISSING else lower(m, default)

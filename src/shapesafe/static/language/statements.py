@@ -19,7 +19,7 @@ from shapesafe.static.language.signatures import is_signature
 from shapesafe.static.machine.forgetting import forget_assigned
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import AnnotationValue, Lazy
-from shapesafe.static.objects.definitions import Function
+from shapesafe.static.objects.definitions import FunctionValue
 from shapesafe.static.state.branching import branch
 from shapesafe.static.state.frames import Signal
 from shapesafe.static.values import UNKNOWN
@@ -81,7 +81,7 @@ def _function(m: AbstractMachine, node: ast.FunctionDef | ast.AsyncFunctionDef) 
         earlier = scope.slots.get(node.name) or lookup(
             m, scope.module, node.name, scope.position or 0
         )
-        if isinstance(earlier, Function) and earlier.home.is_class == scope.is_class:
+        if isinstance(earlier, FunctionValue) and earlier.home.is_class == scope.is_class:
             function.overloads = (*earlier.overloads, earlier)
     function, value = decorate_function(m, function, node.decorator_list)
     if scope.module.is_main:

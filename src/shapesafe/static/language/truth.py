@@ -11,10 +11,10 @@ from shapesafe.spec.sizes import Polynomial, Size, is_opaque
 from shapesafe.static.language.kinds import as_key, is_exact, is_same, type_name
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.operators import call_operator
-from shapesafe.static.objects.callables import DirResult, External
+from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import DictValue, Instance
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Ratio
-from shapesafe.static.objects.truths import Flag, Truth, Uncertainty, both, either, lost, opposite
+from shapesafe.static.objects.truths import Flag, Truth, WhyUndecided, both, either, lost, opposite
 from shapesafe.static.values import (
     SOME_BOOL,
     UNKNOWN,
@@ -63,7 +63,7 @@ def truth(m: AbstractMachine, value: Value) -> Truth:
         case Instance() as instance:
             return _instance_truth(m, instance)
         case TensorValue():
-            return Flag(Uncertainty.DATA)
+            return Flag(WhyUndecided.DATA)
         case External(definite=definite):
             return definite or lost()
         case Scalar() | Ratio() | Many() | OpenShape():
@@ -237,8 +237,6 @@ def contains(m: AbstractMachine, whole: Value, item: Value) -> Truth | None:
     match whole:
         case str() if isinstance(key := as_key(item), str):
             return key in whole
-        case DirResult():
-            return truth(m, m.call(m.resolve("builtins.hasattr"), (whole.owner, item), {}))
         case range() if isinstance(item, int):
             return item in whole
         case DictValue(slots=slots) if is_exact(item):

@@ -1,7 +1,7 @@
 """The warning for a `view` or `reshape` that runs, but moves one named axis across another."""
 
 from shapesafe.spec.conditions import all_of, equal, greater, unequal
-from shapesafe.spec.sizes import Origin, as_symbol, is_opaque, product, symbols
+from shapesafe.spec.sizes import Origin, Size, as_symbol, is_opaque, product, symbols
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.rules.arguments import shape_text
@@ -17,6 +17,8 @@ def check_axis_order(m: AbstractMachine, name: str, source: Value, result: Tenso
     old, new = source.sizes if isinstance(source, TensorValue) else None, result.sizes
     if not (old and new and name.endswith((".view", ".reshape"))) or any(map(is_opaque, old + new)):
         return
+    if any(_is_padded(size) and size in new for size in old):
+        return  # relative attention pads an axis and reads it so on purpose, to shift each row
     for position, size in enumerate(old):
         axis = as_symbol(size)
         if axis is None or axis.origin is not Origin.AXIS or size not in new:
@@ -35,3 +37,7 @@ def check_axis_order(m: AbstractMachine, name: str, source: Value, result: Tenso
                 all_of(unequal(before, now_before), greater(size, 1)),
             )
             return
+
+
+def _is_padded(size: Size) -> bool:
+    return as_symbol(size - 1) is not None

@@ -1,4 +1,4 @@
-"""What is left of our knowledge after code that we did not follow."""
+"""Makes unknown whatever code that is not followed may have changed."""
 
 import ast
 from collections.abc import Collection, Iterable
@@ -11,7 +11,7 @@ from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
     DictValue,
-    Function,
+    FunctionValue,
     Instance,
     Module,
     VariableScope,
@@ -21,7 +21,7 @@ from shapesafe.static.objects.heap import (
     ITEMS,
     REST,
     ListValue,
-    Marker,
+    Sentinel,
 )
 from shapesafe.static.project.effects import Effects, effects_of, root_name
 from shapesafe.static.project.index import CONTAINER_CHANGERS
@@ -42,7 +42,7 @@ def forget(m: AbstractMachine, values: Iterable[Value], *, tensors: bool = False
     found = reachable(values)
     has_module = any(map(is_module, found))
     for value in found:  # first, as the objects that a function names are about to be emptied
-        if isinstance(value, Function | Bound):
+        if isinstance(value, FunctionValue | Bound):
             forget_effects(m, value)
     for value in found:
         match value:
@@ -80,7 +80,7 @@ def _empty(m: AbstractMachine, target: ListValue | DictValue | Instance) -> None
             forget_attributes(m, target.owner.scope)
     elif target.cls.record not in ("enum", "namedtuple"):
         for key, value in list(target.slots.items()):
-            if value is not UNKNOWN and not isinstance(key, Marker):
+            if value is not UNKNOWN and not isinstance(key, Sentinel):
                 m.store.write(target, key, UNKNOWN)
         m.store.write(target, REST, UNKNOWN)
 
@@ -94,14 +94,16 @@ def forget_effects(m: AbstractMachine, callback: Value) -> None:
         while isinstance(function, Bound | Partial):
             receiver = function.receiver if isinstance(function, Bound) else receiver
             function = function.function
-        if isinstance(function, Function) and not (
+        if isinstance(function, FunctionValue) and not (
             function in seen or function.home.module.is_stub
         ):
             seen.add(function)
             waiting += _forget_own_effects(m, function, receiver)
 
 
-def _forget_own_effects(m: AbstractMachine, function: Function, receiver: Value) -> list[Value]:
+def _forget_own_effects(
+    m: AbstractMachine, function: FunctionValue, receiver: Value
+) -> list[Value]:
     """Returns the functions that this one calls."""
     effects, scope = effects_of(function.node), function.closure
     if receiver is UNKNOWN and not effects.outer and not _may_reach_out(function, effects):
@@ -127,7 +129,7 @@ def _forget_own_effects(m: AbstractMachine, function: Function, receiver: Value)
     changed = [named(node) for node, _ in effects.changes]
     callees = [named(call.func) for call in effects.calls]
     for call, callee in zip(effects.calls, callees, strict=True):
-        if isinstance(callee, Function) and _changes_its_locals(effects_of(callee.node)):
+        if isinstance(callee, FunctionValue) and _changes_its_locals(effects_of(callee.node)):
             changed += map(named, (*call.args, *(keyword.value for keyword in call.keywords)))
     if _changes_its_locals(effects, but=variables.keys() & _parameters(function)):
         # As in `for p in model.parameters(): p.data = ...`, a local may be part of what it names.
@@ -156,7 +158,7 @@ def _forget_own_effects(m: AbstractMachine, function: Function, receiver: Value)
     return callees
 
 
-def _may_reach_out(function: Function, effects: Effects) -> bool:
+def _may_reach_out(function: FunctionValue, effects: Effects) -> bool:
     """Whether it names a variable that has a value here, or sets an attribute of any other."""
     scope, module = function.closure, function.home.module
     if scope.parent or module.is_main or module.index.default_setters:
@@ -164,7 +166,7 @@ def _may_reach_out(function: Function, effects: Effects) -> bool:
     return any(root_name(node) not in effects.locals for node, _ in effects.stores)
 
 
-def _parameters(function: Function) -> set[str]:
+def _parameters(function: FunctionValue) -> set[str]:
     return {parameter.arg for parameter in function.node.args.args}
 
 

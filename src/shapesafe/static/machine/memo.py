@@ -6,7 +6,7 @@ from typing import Final
 from shapesafe.spec.sizes import Polynomial, is_opaque
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import External, Keywords
-from shapesafe.static.objects.definitions import ClassValue, Function, Instance
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Instance
 from shapesafe.static.state.aliases import aliases_of
 from shapesafe.static.state.paths import PathCondition
 from shapesafe.static.values import DeviceValue, DType, Scalar, TensorValue, Value
@@ -64,7 +64,7 @@ def _saved(m: AbstractMachine, value: Value) -> tuple[str, PathCondition] | None
 
 def remembered_call(
     m: AbstractMachine,
-    function: Function,
+    function: FunctionValue,
     args: Sequence[Value],
     kwargs: Keywords,
     run: Callable[[], Value],

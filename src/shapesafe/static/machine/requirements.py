@@ -19,7 +19,7 @@ from shapesafe.spec.sizes import Origin, Polynomial, Size, as_atom, compounds, o
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import Bound
 from shapesafe.static.objects.heap import ListValue
-from shapesafe.static.objects.truths import Uncertainty, uncertainty_of
+from shapesafe.static.objects.truths import WhyUndecided, uncertainty_of
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import subject_of
 from shapesafe.static.rules.call import Failed, Message, OperatorCall
@@ -91,7 +91,7 @@ class CallSite(OperatorCall):
         if path is None or remaining is False:
             self._asked += (condition,)
             self.fail(code, _text(message))
-        if not domain and uncertainty_of(remaining) is not Uncertainty.LOST:
+        if not domain and uncertainty_of(remaining) is not WhyUndecided.LOST:
             meaning = _meaning(remaining, m)
             if meaning is not _Meaning.RESTRICTION and self._equates_activations(remaining):
                 meaning = _Meaning.RESTRICTION
@@ -179,7 +179,7 @@ class CallSite(OperatorCall):
         m = self._m
         remaining = m.path.facts.remainder(condition)
         if not isinstance(remaining, bool):
-            if uncertainty_of(remaining) is not Uncertainty.LOST:
+            if uncertainty_of(remaining) is not WhyUndecided.LOST:
                 m.log.assumptions.append(remaining)
             m.path = m.path.assume(remaining) or m.path
 

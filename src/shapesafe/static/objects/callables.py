@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Final, Literal, TypeAlias, final
 
 from shapesafe.static.hints.types import Hint
-from shapesafe.static.objects.definitions import ClassValue, Function, Module
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Module
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.values import UNKNOWN, Value
 
@@ -70,14 +70,6 @@ class AnnotationValue:
 
 
 @final
-@dataclass(frozen=True, slots=True, eq=False)
-class DirResult:
-    """`dir(owner)`, which code searches to see what its version of torch has."""
-
-    owner: Value
-
-
-@final
 @dataclass(slots=True, eq=False)
 class Lazy:
     """An imported name. Its module is read only if the name is used."""
@@ -88,5 +80,5 @@ class Lazy:
 
 def is_code(value: Value) -> bool:
     """Whether this is a function, a class or an import: what a setting never overrides."""
-    kinds = Function | Descriptor | ClassValue | Module | External | Lazy | AnnotationValue
+    kinds = FunctionValue | Descriptor | ClassValue | Module | External | Lazy | AnnotationValue
     return isinstance(value, kinds)

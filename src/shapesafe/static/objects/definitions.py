@@ -112,7 +112,7 @@ class VariableScope(Mutable):
 
 @final
 @dataclass(eq=False, slots=True)
-class Function:
+class FunctionValue:
     name: str
     node: FunctionNode
     closure: VariableScope
@@ -127,7 +127,7 @@ class Function:
     only_registers: bool = False
     """As another module's decorator, it gave back the function, so need not be run again."""
     signature: Signature | None = None
-    overloads: tuple["Function", ...] = ()
+    overloads: tuple["FunctionValue", ...] = ()
     """In a stub: the signatures of the same name before this one."""
 
 
@@ -169,7 +169,7 @@ class ClassValue(Mutable):
         self.name = name
         self.module = module
         self.body: tuple[ast.ClassDef, VariableScope] | None = None
-        self.methods: list[Function] = []
+        self.methods: list[FunctionValue] = []
         """Each `def` of its body, without the decorators that wrap it."""
         self.mro: tuple[ClassValue, ...] = (self,)
         self.ancestry: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ from shapesafe.static.values import UNKNOWN, Many, Value
 
 
 @final
-class Marker:
+class Sentinel:
     """A key or value that no program can spell."""
 
     def __init__(self, name: str) -> None:
@@ -23,16 +23,16 @@ class Marker:
         return f"<{self.name}>"
 
 
-MISSING: Final = Marker("missing")
-ITEMS: Final = Marker("items")
-REST: Final = Marker("rest")
+MISSING: Final = Sentinel("missing")
+ITEMS: Final = Sentinel("items")
+REST: Final = Sentinel("rest")
 """The key of what a dict or an instance holds under names that we do not know."""
-DIMS: Final = Marker("dims")
+DIMS: Final = Sentinel("dims")
 """The key of the axes that `Dim` arguments bound on an instance, as (name, size) pairs."""
 
-ARRAY_TYPE: Final = Marker("array type")
+ARRAY_TYPE: Final = Sentinel("array type")
 """The key of the tensor that `torch.from_numpy` would make of a NumPy array."""
-LOWERED: Final = Marker("lowered")
+LOWERED: Final = Sentinel("lowered")
 """The key of what an operator's rule is given in place of an instance."""
 MAX_ITEMS: Final = 4096
 

@@ -12,7 +12,7 @@ _MAX_CONDITIONS: Final = 24
 """More, as from `key in table`, take far longer to reason about than they are worth."""
 
 
-class Uncertainty(IntEnum):
+class WhyUndecided(IntEnum):
     """Why a test is undecided."""
 
     CHOSEN = 0
@@ -28,7 +28,7 @@ class Uncertainty(IntEnum):
 class Flag:
     """An undecided test that is not about sizes. One with `parts` is their conjunction."""
 
-    uncertainty: Uncertainty
+    uncertainty: WhyUndecided
     wording: tuple[str, str] | None = None
     """How to say that it holds, and that it does not."""
     parts: tuple["Test", ...] = ()
@@ -41,7 +41,7 @@ Truth: TypeAlias = bool | Test
 
 
 def lost() -> Flag:
-    return Flag(Uncertainty.LOST)
+    return Flag(WhyUndecided.LOST)
 
 
 def opposite(truth: Truth) -> Truth:
@@ -52,11 +52,11 @@ def opposite(truth: Truth) -> Truth:
     return negate(truth)
 
 
-def uncertainty_of(test: Test) -> Uncertainty:
+def uncertainty_of(test: Test) -> WhyUndecided:
     if isinstance(test, Flag):
         return test.uncertainty
     opaque = any(symbol.origin is Origin.OPAQUE for symbol in condition_symbols(test))
-    return Uncertainty.LOST if opaque else Uncertainty.CHOSEN
+    return WhyUndecided.LOST if opaque else WhyUndecided.CHOSEN
 
 
 def both(*truths: Truth) -> Truth:
@@ -73,7 +73,7 @@ def both(*truths: Truth) -> Truth:
     return (
         Flag(uncertainty, parts=parts, identity=None)
         if is_small
-        else Flag(max(uncertainty, Uncertainty.DATA))
+        else Flag(max(uncertainty, WhyUndecided.DATA))
     )
 
 

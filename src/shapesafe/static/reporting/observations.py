@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from shapesafe.spec.conditions import Condition, all_of
 from shapesafe.spec.facts import Facts
@@ -13,7 +13,7 @@ from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.spec.sizes import is_opaque
 from shapesafe.static.objects.definitions import FunctionNode
 from shapesafe.static.objects.heap import ListValue
-from shapesafe.static.project.coverage import Coverage, Loss
+from shapesafe.static.project.coverage import Coverage, Loss, expression_id
 from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.reporting.types import InferredType, Role, SourceSpan
 from shapesafe.static.reporting.wording import revealed, value_text
@@ -43,6 +43,8 @@ class Observations:
         self._known: dict[ast.expr, bool] = {}
         self._losses: dict[ast.expr, tuple[str, str | None]] = {}
         self._unannotated: dict[FunctionNode, None] = {}
+        self.known_elsewhere: dict[ast.expr, SourceFile] = {}
+        """The expressions of other checked files whose shape was known."""
         self.loss_count = 0
         """Counts the times that track was lost, so that a caller is not blamed as well."""
 
@@ -112,21 +114,27 @@ class Observations:
 
     @property
     def coverage(self) -> Coverage:
-        unknown = sorted(node.lineno for node, is_known in self._known.items() if not is_known)
-        losses = [(n.lineno, *why) for n, why in self._losses.items() if not self._known.get(n)]
+        source = self.source
+        nodes = sorted(
+            (n for n, known in self._known.items() if not known), key=attrgetter("lineno")
+        )
+        lines, unknown = [n.lineno for n in nodes], [expression_id(source, n) for n in nodes]
+        losses: dict[tuple[int, str, str | None], list[int]] = {}
+        for node, why in self._losses.items():
+            if not self._known.get(node):
+                losses.setdefault((node.lineno, *why), []).append(expression_id(source, node))
         for function in self._unannotated:
-            start = bisect_left(unknown, function.lineno)
-            if count := bisect_right(unknown, function.end_lineno or 0) - start:
+            start = bisect_left(lines, function.lineno)
+            if inside := unknown[start : bisect_right(lines, function.end_lineno or 0)]:
                 name = getattr(function, "name", "lambda")
                 reason = f"{name} has no shape annotation, and no call gives it known shapes"
-                losses.append((function.lineno, f"{reason} ({count} unknown)", None))
-        found = (
-            Loss(str(self.source.path), *self.source.locate(line), reason, callee)
-            for line, reason, callee in sorted(losses, key=itemgetter(0))
+                losses[function.lineno, reason, None] = inside
+        found = tuple(
+            Loss(str(source.path), *source.locate(line), reason, callee, ids)
+            for (line, reason, callee), ids in sorted(losses.items(), key=lambda loss: loss[0][0])
         )
-        return Coverage(
-            len(self._known) - len(unknown), len(self._known), tuple(dict.fromkeys(found))
-        )
+        elsewhere = [expression_id(file, node) for node, file in self.known_elsewhere.items()]
+        return Coverage(len(self._known) - len(nodes), len(self._known), found, unknown, elsewhere)
 
 
 def has_known_shape(tensor: TensorValue, facts: Facts) -> bool:

@@ -16,7 +16,7 @@ from shapesafe.static.objects.heap import Location
 from shapesafe.static.objects.truths import (
     Flag,
     Test,
-    Uncertainty,
+    WhyUndecided,
     describe_test,
     opposite,
     uncertainty_of,
@@ -276,7 +276,7 @@ def _covers_all(cases: list[_Case]) -> bool:
 def _is_reachable(m: State) -> bool:
     """Whether some sizes take the turns that this path took."""
     tests = [
-        turn.test for turn in m.path.branches if uncertainty_of(turn.test) is Uncertainty.CHOSEN
+        turn.test for turn in m.path.branches if uncertainty_of(turn.test) is WhyUndecided.CHOSEN
     ]
     sizes = all_of(*(test for test in tests if not isinstance(test, Flag)))
     return sizes is True or find_success(m.path.facts, sizes) is not None

@@ -13,7 +13,7 @@ MAX_RANK = 64
 
 
 @dataclass(frozen=True)
-class Axis:
+class LocatedAxis:
     """One axis, and what lies on each side of it."""
 
     before: tuple[Part, ...]
@@ -42,14 +42,16 @@ def check_dims(call: OperatorCall, tensor: TensorValue, dims: Value) -> None:
         locate_all(call, tensor.shape, [dim for dim in listed if type(dim) is int])
 
 
-def locate(call: OperatorCall, shape: Shape, dim: Value, *, scalar: bool = True) -> Axis:
+def locate(call: OperatorCall, shape: Shape, dim: Value, *, scalar: bool = True) -> LocatedAxis:
     """Find the axis of a dim. With `scalar`, a tensor of no axes has one of size 1."""
     parts, (position,) = locate_all(call, shape, [read_int(dim)])
     if not parts:
         if not scalar:
             call.fail("shape", f"{call.subject} needs a tensor with at least 1 axis, got none")
-        return Axis((), 1, (), real=False)
-    return Axis(tuple(parts[:position]), size_at(parts, position), tuple(parts[position + 1 :]))
+        return LocatedAxis((), 1, (), real=False)
+    return LocatedAxis(
+        tuple(parts[:position]), size_at(parts, position), tuple(parts[position + 1 :])
+    )
 
 
 def locate_all(

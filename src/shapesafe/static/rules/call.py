@@ -3,7 +3,7 @@
 A rule is a function with the operator's own parameters, after the `OperatorCall`:
 
     @rule("torch.t", "torch.Tensor.t")
-    def t(call: Call, input: Value) -> Value: ...
+    def t(call: OperatorCall, input: Value) -> Value: ...
 
 A method gets its tensor first. Lists and dicts arrive as Python lists and dicts, and may be
 returned as such. If the arguments do not fit the parameters, or the rule raises `NotUnderstood`,

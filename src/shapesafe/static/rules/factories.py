@@ -1,4 +1,4 @@
-"""Operators that make a tensor from sizes, from Python data, or in the image of another."""
+"""Operators that make a tensor from sizes, from Python data, or like another tensor."""
 
 import math
 from dataclasses import replace

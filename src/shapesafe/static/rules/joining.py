@@ -19,7 +19,7 @@ from shapesafe.static.rules.arguments import (
     sizes_of,
 )
 from shapesafe.static.rules.axes import (
-    Axis,
+    LocatedAxis,
     locate,
     paired_sizes,
     require_same_shape,
@@ -157,7 +157,9 @@ def combinations(
     return reshaped(call, tensor, (rows, chosen) if chosen else (0,))
 
 
-def _pieces(call: OperatorCall, tensor: TensorValue, axis: Axis, sizes: Sequence[Size]) -> Value:
+def _pieces(
+    call: OperatorCall, tensor: TensorValue, axis: LocatedAxis, sizes: Sequence[Size]
+) -> Value:
     return tuple(reshaped(call, tensor, axis.replaced(call.facts.simplify(s))) for s in sizes)
 
 

@@ -11,7 +11,13 @@ from shapesafe.static.rules.arguments import (
     shape_text,
     sizes_of,
 )
-from shapesafe.static.rules.axes import Axis, locate, locate_all, require_same_shape, with_rank
+from shapesafe.static.rules.axes import (
+    LocatedAxis,
+    locate,
+    locate_all,
+    require_same_shape,
+    with_rank,
+)
 from shapesafe.static.rules.broadcasting import broadcast
 from shapesafe.static.rules.call import NotUnderstood, OperatorCall
 from shapesafe.static.rules.joining import cat
@@ -20,7 +26,7 @@ from shapesafe.static.rules.promotion import promote, to_floating
 from shapesafe.static.values import Shape, TensorValue, Value
 
 
-def _shortened(call: OperatorCall, axis: Axis, by: Value = 1) -> Shape:
+def _shortened(call: OperatorCall, axis: LocatedAxis, by: Value = 1) -> Shape:
     return axis.replaced(call.facts.simplify(maximum(axis.size - read_length(call, by), 0)))
 
 

@@ -6,12 +6,19 @@ from typing import Final, Generic, TypeVar
 
 from shapesafe.static.objects.definitions import Instance
 from shapesafe.static.objects.heap import MISSING, Conditional, Mutable
-from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, opposite, uncertainty_of
+from shapesafe.static.objects.truths import (
+    Flag,
+    Test,
+    Truth,
+    WhyUndecided,
+    opposite,
+    uncertainty_of,
+)
 from shapesafe.static.state.frames import Exits, Raised, Signal
 from shapesafe.static.state.join import Join
 from shapesafe.static.state.paths import BranchTaken, PathCondition, is_vague, merge_paths
 from shapesafe.static.state.state import State, TorchModes
-from shapesafe.static.state.store import Changes, Mark
+from shapesafe.static.state.store import Changes, Savepoint
 from shapesafe.static.values import Value
 
 T = TypeVar("T")
@@ -125,9 +132,9 @@ def _run_arms(
     # Only a plain function checked on its own has no particular arguments or instance.
     is_particular = frame.depth > 0 or isinstance(frame.receiver, Instance)
     uncertainty = uncertainty_of(test)
-    provisional = provisional and uncertainty is Uncertainty.LOST
-    suspect = (suspect and uncertainty is not Uncertainty.CHOSEN) or (
-        is_particular and uncertainty is Uncertainty.LOST and not provisional
+    provisional = provisional and uncertainty is WhyUndecided.LOST
+    suspect = (suspect and uncertainty is not WhyUndecided.CHOSEN) or (
+        is_particular and uncertainty is WhyUndecided.LOST and not provisional
     )
     m.fuel -= _SUSPECT_BRANCH_FUEL if base.is_suspect else _BRANCH_FUEL
     arms: list[_Arm[T]] = []
@@ -159,11 +166,11 @@ def _run_arms(
     return arms
 
 
-def _undo(m: State, mark: Mark) -> Changes:
+def _undo(m: State, mark: Savepoint) -> Changes:
     changes = m.store.undo(mark)
     for exits in m.frame.exits.values():
         if exits.since and exits.since.position > mark.position:
-            exits.since = Mark(mark.position, exits.since.clock)
+            exits.since = Savepoint(mark.position, exits.since.clock)
     return changes
 
 
@@ -197,8 +204,8 @@ def _merge(m: State, base: PathCondition, test: Test, yes: _Arm[T], no: _Arm[T])
 def _after_partial_exit(merged: PathCondition, *arms: PathCondition) -> PathCondition:
     """Return the path after part of an arm has left: it is reached only under some test."""
     inner = [turn for arm in arms for turn in arm.branches[len(merged.branches) + 1 :]]
-    uncertainty = Uncertainty.LOST if any(map(is_vague, inner)) else Uncertainty.DATA
+    uncertainty = WhyUndecided.LOST if any(map(is_vague, inner)) else WhyUndecided.DATA
     suspect = any(turn.suspect for turn in inner)
-    provisional = uncertainty is Uncertainty.DATA and any(turn.provisional for turn in inner)
+    provisional = uncertainty is WhyUndecided.DATA and any(turn.provisional for turn in inner)
     worst = BranchTaken(Flag(uncertainty), suspect, provisional)
     return PathCondition(merged.facts, merged.flags, (*merged.branches, worst))

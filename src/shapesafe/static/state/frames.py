@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from shapesafe.static.hints.bindings import AxisBindings
-from shapesafe.static.objects.definitions import Function, Instance, VariableScope
+from shapesafe.static.objects.definitions import FunctionValue, Instance, VariableScope
 from shapesafe.static.objects.heap import ListValue, Location
 from shapesafe.static.state.paths import PathCondition
-from shapesafe.static.state.store import Changes, Mark
+from shapesafe.static.state.store import Changes, Savepoint
 from shapesafe.static.values import Value
 
 
@@ -34,7 +34,7 @@ class Exits:
 
     paths: list[PathCondition] = field(default_factory=list)
     changes: list[Changes] = field(default_factory=list)
-    since: Mark | None = None
+    since: Savepoint | None = None
 
 
 class Frame:
@@ -67,7 +67,7 @@ class Frame:
         self,
         parent: "Frame | None",
         scope: VariableScope,
-        function: Function | None,
+        function: FunctionValue | None,
         entered: PathCondition,
     ) -> None:
         self.parent = parent

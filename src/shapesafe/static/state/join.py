@@ -1,4 +1,4 @@
-"""One value that covers two."""
+"""The join of abstract values: one value that covers those of two paths."""
 
 import math
 from collections.abc import Hashable, Iterable
@@ -20,7 +20,7 @@ from shapesafe.static.objects.heap import (
 from shapesafe.static.objects.truths import (
     Flag,
     Test,
-    Uncertainty,
+    WhyUndecided,
     both,
     either,
     lost,
@@ -114,11 +114,11 @@ class Join:
         return summarise(self.m, [*elements(yes), *elements(no)])
 
     def _choice(self, yes: Value, no: Value) -> Value:
-        if uncertainty_of(self.test) is not Uncertainty.CHOSEN:
+        if uncertainty_of(self.test) is not WhyUndecided.CHOSEN:
             for wide, narrow in ((yes, no), (no, yes)):
                 if (
                     isinstance(wide, Conditional)
-                    and uncertainty_of(wide.test) is not Uncertainty.CHOSEN
+                    and uncertainty_of(wide.test) is not WhyUndecided.CHOSEN
                 ):
                     options = wide.options()
                     wanted = narrow.options() if isinstance(narrow, Conditional) else [narrow]
@@ -188,7 +188,7 @@ class Join:
         return opaque(None if low < 0 or low == math.inf else min(int(low), 1))
 
     def _note_split(self) -> None:
-        if uncertainty_of(self.test) is Uncertainty.CHOSEN:
+        if uncertainty_of(self.test) is WhyUndecided.CHOSEN:
             self.m.log.splits[self.test] = None
 
 

@@ -7,7 +7,14 @@ from typing import Final, NamedTuple
 
 from shapesafe.spec.conditions import all_of, any_of
 from shapesafe.spec.facts import Facts
-from shapesafe.static.objects.truths import Flag, Test, Truth, Uncertainty, opposite, uncertainty_of
+from shapesafe.static.objects.truths import (
+    Flag,
+    Test,
+    Truth,
+    WhyUndecided,
+    opposite,
+    uncertainty_of,
+)
 
 _MAX_FLAGS: Final = 64
 _MAX_FACTS: Final = 40
@@ -56,7 +63,7 @@ class PathCondition:
             if (
                 is_crowded
                 and not isinstance(truth, bool)
-                and uncertainty_of(truth) is Uncertainty.LOST
+                and uncertainty_of(truth) is WhyUndecided.LOST
             ):
                 return self  # each such fact slows every later proof, and they seldom help
             facts = _assume(self.facts, truth)
@@ -101,7 +108,7 @@ class PathCondition:
 
 
 def is_vague(branch: BranchTaken) -> bool:
-    return not branch.provisional and uncertainty_of(branch.test) is Uncertainty.LOST
+    return not branch.provisional and uncertainty_of(branch.test) is WhyUndecided.LOST
 
 
 def merge_paths(base: PathCondition, paths: Sequence[PathCondition]) -> PathCondition:

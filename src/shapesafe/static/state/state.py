@@ -14,7 +14,7 @@ from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
     DictValue,
-    Function,
+    FunctionValue,
     Instance,
     Module,
 )
@@ -114,7 +114,7 @@ class RunLog:
 
     is_script: bool = False
     """Whether the run takes no input, as a file's top level does, so that all of it is seen."""
-    definitions: list[Function | ClassValue] = field(default_factory=list)
+    definitions: list[FunctionValue | ClassValue] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     splits: dict[Test, None] = field(default_factory=dict)
     """Tests whose outcomes gave different shapes, so that each is worth a run of its own."""
@@ -124,7 +124,7 @@ class RunLog:
     """All that the inferred types rest on, beyond what the code needs."""
     called: dict[Instance, bool | None] = field(default_factory=dict)
     """The modules that were called, the latest last, and whether gradients were on."""
-    repeats: Counter[Function | Instance] = field(default_factory=Counter)
+    repeats: Counter[FunctionValue | Instance] = field(default_factory=Counter)
     """How often each function was called far down the stack, or each module on unknown inputs."""
     has_full_budget: bool = False
     """Whether the run has been given more fuel, for reaching an annotated file."""

@@ -9,7 +9,7 @@ from shapesafe.static.values import Value
 Changes: TypeAlias = dict[tuple[Mutable, Hashable], Value]
 
 
-class Mark(NamedTuple):
+class Savepoint(NamedTuple):
     position: int
     clock: int
 
@@ -30,11 +30,11 @@ class Store:
         else:
             target.slots[key] = value
 
-    def mark(self) -> Mark:
+    def mark(self) -> Savepoint:
         self.clock += 1
-        return Mark(len(self.journal), self.clock)
+        return Savepoint(len(self.journal), self.clock)
 
-    def undo(self, mark: Mark) -> Changes:
+    def undo(self, mark: Savepoint) -> Changes:
         """Put back the objects that are older than the mark; return what they had become."""
         entries = [entry for entry in self.journal[mark.position :] if entry[0].born < mark.clock]
         del self.journal[mark.position :]
@@ -50,6 +50,6 @@ class Store:
         for (target, key), value in changes.items():
             self.write(target, key, value)
 
-    def overwritten(self, mark: Mark) -> list[tuple[Mutable, Hashable, Value]]:
+    def overwritten(self, mark: Savepoint) -> list[tuple[Mutable, Hashable, Value]]:
         """Each value that an object older than the mark has lost since."""
         return [entry for entry in self.journal[mark.position :] if entry[0].born < mark.clock]

@@ -1,4 +1,4 @@
-"""Values that stand for several: when two are as good as one, and how to take one out."""
+"""Compares values up to their unknown parts, and takes an item out of a `Many`."""
 
 from dataclasses import replace
 from typing import Final
@@ -6,11 +6,11 @@ from typing import Final
 from shapesafe.spec.conditions import Comparison, Junction
 from shapesafe.spec.sizes import Polynomial, Size, as_symbol, is_opaque, opaque
 from shapesafe.static.objects.callables import Bound, External
-from shapesafe.static.objects.definitions import Function, Instance, VariableScope
+from shapesafe.static.objects.definitions import FunctionValue, Instance, VariableScope
 from shapesafe.static.objects.heap import Conditional, Mutable, Ratio
 from shapesafe.static.objects.truths import (
     Flag,
-    Uncertainty,
+    WhyUndecided,
     lost,
 )
 from shapesafe.static.values import (
@@ -41,7 +41,7 @@ def is_similar(one: Value, other: Value, depth: int = 0) -> bool:
     if isinstance(one, Polynomial) and isinstance(other, Polynomial):
         return one == other or _lost_alike(one, other)
     if isinstance(one, Flag) and isinstance(other, Flag):
-        return one == other or Uncertainty.CHOSEN not in (one.uncertainty, other.uncertainty)
+        return one == other or WhyUndecided.CHOSEN not in (one.uncertainty, other.uncertainty)
     if type(one) in BY_VALUE:
         return one == other
     parts, other_parts = _parts(one), _parts(other)
@@ -69,7 +69,7 @@ def _parts(value: Value) -> tuple[Value, ...] | None:
             return (value.test, value.yes, value.no)
         case Bound():
             return (value.function, value.receiver)
-        case Function():
+        case FunctionValue():
             return (value.node,)
         case Instance():
             return (id(value.cls), *value.slots, *value.slots.values())
@@ -89,7 +89,7 @@ def _refresh(value: Value) -> Value:
             symbol = as_symbol(value)
             return opaque(symbol.low if symbol else None)
         case Flag():
-            return Flag(max(value.uncertainty, Uncertainty.DATA))
+            return Flag(max(value.uncertainty, WhyUndecided.DATA))
         case Conditional():
             return Conditional(lost(), _refresh(value.yes), _refresh(value.no), value.depth)
         case TensorValue():

@@ -7,7 +7,7 @@ from inspect import Parameter, Signature
 from shapesafe.spec.tensor_type import TensorType
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Maker, make_unknown
-from shapesafe.static.hints.match import Slot, fits, has_kind, match
+from shapesafe.static.hints.match import HintedValue, fits, has_kind, match
 from shapesafe.static.hints.trial import SilentCall
 from shapesafe.static.hints.types import (
     DIM,
@@ -24,7 +24,7 @@ from shapesafe.static.values import UNKNOWN, DType, TensorValue, Value, is_size
 @dataclass(frozen=True)
 class _Candidate:
     signature: Signature
-    slots: list[Slot]
+    slots: list[HintedValue]
     bindings: AxisBindings
 
 
@@ -89,7 +89,7 @@ def _prepare(
         elif not has_kind(given[name], hint) and (overloaded or tensor_types(hint)):
             return None
         value = _after_autocast(call, arguments[name])
-        slots.append(Slot(f"argument {name} of {call.subject}", value, hint, name))
+        slots.append(HintedValue(f"argument {name} of {call.subject}", value, hint, name))
     bindings = (
         AxisBindings(attribute=outer.attribute) if short_name(call) == "__init__" else outer.copy()
     )

@@ -8,7 +8,7 @@ from shapesafe.spec.shapes import Symbolic
 from shapesafe.spec.tensor_type import TensorType
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder, Maker
-from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.match import HintedValue
 from shapesafe.static.hints.types import (
     DimPattern,
     Hint,
@@ -26,7 +26,7 @@ from shapesafe.static.values import UNKNOWN, NamedResult, TensorValue, Value, is
 
 
 def result_of(
-    call: OperatorCall, hint: Hint, slots: list[Slot], bindings: AxisBindings, other: Maker
+    call: OperatorCall, hint: Hint, slots: list[HintedValue], bindings: AxisBindings, other: Maker
 ) -> Value:
     """`slots` have been matched, and `bindings` holds what they bound."""
     tensors = list(shaped_tensors(slots))
@@ -85,7 +85,7 @@ def _require_sizes(call: OperatorCall, result: TensorValue, expected: TensorType
             call.require(at_least(size, 0), "shape", message + size_text(call, size), domain=True)
 
 
-def shaped_tensors(slots: list[Slot]) -> Iterator[tuple[TensorValue, TensorType]]:
+def shaped_tensors(slots: list[HintedValue]) -> Iterator[tuple[TensorValue, TensorType]]:
     """Each tensor among the arguments that has a shaped annotation."""
 
     def walk(value: Value, hint: Hint) -> Iterator[tuple[TensorValue, TensorType]]:

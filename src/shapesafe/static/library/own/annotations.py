@@ -8,7 +8,7 @@ from shapesafe.spec.errors import AnnotationError
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.hints.bindings import AxisBindings
 from shapesafe.static.hints.build import Builder
-from shapesafe.static.hints.match import Slot
+from shapesafe.static.hints.match import HintedValue
 from shapesafe.static.language.annotations import hint_of
 from shapesafe.static.language.contracts import check_and_refine, dims_of, new_bindings
 from shapesafe.static.machine.interface import AbstractMachine
@@ -61,7 +61,9 @@ def _given(m: AbstractMachine, sizes: dict[str, Value]) -> AxisBindings:
 
 @native("shapesafe", "check")
 def check(m: AbstractMachine, value: Value, annotation: Value, /, **sizes: Value) -> Value:
-    return check_and_refine(m, Slot("the value", value, hint_of(m, annotation)), _given(m, sizes))
+    return check_and_refine(
+        m, HintedValue("the value", value, hint_of(m, annotation)), _given(m, sizes)
+    )
 
 
 @native("shapesafe", "example")

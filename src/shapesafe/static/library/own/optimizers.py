@@ -14,11 +14,11 @@ from shapesafe.static.library.pytorch.tensors import require_loss
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native
 from shapesafe.static.objects.callables import Bound, Descriptor, External
-from shapesafe.static.objects.definitions import ClassValue, Function, Instance
-from shapesafe.static.objects.heap import Marker
+from shapesafe.static.objects.definitions import ClassValue, FunctionValue, Instance
+from shapesafe.static.objects.heap import Sentinel
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
-_MADE_FOR: Final = Marker("made for")
+_MADE_FOR: Final = Sentinel("made for")
 _ADVICE: Final = "make a state for this model with init_optimizer, or call state.rebind(model)"
 
 
@@ -62,7 +62,7 @@ def rebind(m: AbstractMachine, state: Instance, model: Value) -> Value:
 @native("shapesafe", "run_step")
 def run_step(m: AbstractMachine, model: Value, state: Value, loss: Value) -> Value:
     if require_same_list(m, model, _made_for(state), "the state of", _ADVICE):
-        value = m.call(loss, (model,), {}) if isinstance(loss, Function | Bound) else loss
+        value = m.call(loss, (model,), {}) if isinstance(loss, FunctionValue | Bound) else loss
         if isinstance(value, TensorValue):
             require_loss(m, value)
     return model, state

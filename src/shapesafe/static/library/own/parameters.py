@@ -15,12 +15,12 @@ from shapesafe.static.machine.natives import native, native_property
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import External, Partial
 from shapesafe.static.objects.definitions import ClassValue, DictValue, Instance
-from shapesafe.static.objects.heap import REST, ListValue, Marker
+from shapesafe.static.objects.heap import REST, ListValue, Sentinel
 from shapesafe.static.reporting.wording import value_text
 from shapesafe.static.values import UNKNOWN, Many, TensorValue, Value
 
 TUPLE_CLASSES: Final = tuple(f"shapesafe.{n}" for n in ("Parameters", "Dependent", "Gradients"))
-_NAMED: Final = Marker("named")
+_NAMED: Final = Sentinel("named")
 
 Named = tuple[tuple[str, TensorValue], ...]
 

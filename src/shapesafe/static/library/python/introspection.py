@@ -1,7 +1,7 @@
 """Built-ins that look at objects: `isinstance`, `getattr`, `super`, `reveal_type`."""
 
 import ast
-from typing import Literal
+from typing import Final, Literal
 
 from shapesafe.static.language.attributes import find_attribute, mirror, set_attribute
 from shapesafe.static.language.failures import python_error
@@ -10,21 +10,23 @@ from shapesafe.static.language.recording import priority
 from shapesafe.static.language.truth import over_options
 from shapesafe.static.machine.forgetting import forget, forget_attributes
 from shapesafe.static.machine.interface import AbstractMachine
-from shapesafe.static.machine.natives import NATIVES, native
+from shapesafe.static.machine.natives import NATIVES, native, new_instance
 from shapesafe.static.objects.callables import (
     AnnotationValue,
     Descriptor,
-    DirResult,
     External,
     Super,
     is_code,
 )
 from shapesafe.static.objects.definitions import ClassValue, Instance, VariableScope
-from shapesafe.static.objects.heap import MISSING, REST, Conditional
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, Sentinel
 from shapesafe.static.objects.truths import Truth, lost
 from shapesafe.static.state.aliases import escape, forget_tensor
 from shapesafe.static.state.branching import each_option
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
+
+_DIR: Final = "builtins.dir.instance"
+_OWNER: Final = Sentinel("owner")
 
 
 def _classes(kinds: Value) -> list[Value]:
@@ -166,7 +168,15 @@ def evaluate(m: AbstractMachine, /, *args: Value, **options: Value) -> Value:
 
 @native("builtins", "dir")
 def listing(m: AbstractMachine, owner: Value) -> Value:
-    return DirResult(owner)
+    """Code searches `dir(owner)` to see what its version of torch has."""
+    names = new_instance(m, _DIR)
+    names.slots[_OWNER] = owner
+    return names
+
+
+@native(_DIR, "__contains__")
+def is_listed(m: AbstractMachine, names: Instance, name: Value) -> Value:
+    return has_attribute(m, names.slots[_OWNER], name)
 
 
 @native("builtins", "object")

@@ -15,7 +15,7 @@ from shapesafe.static.objects.definitions import (
     ClassValue,
     Context,
     DictValue,
-    Function,
+    FunctionValue,
     Instance,
     RecordField,
     is_module,
@@ -62,7 +62,7 @@ def wraps(m: AbstractMachine, wrapped: Value, /, *args: Value, **options: Value)
 
 @native("functools", "update_wrapper")
 def update_wrapper(m: AbstractMachine, wrapper: Value, wrapped: Value) -> Value:
-    if isinstance(wrapper, Function) and wrapper is not wrapped:
+    if isinstance(wrapper, FunctionValue) and wrapper is not wrapped:
         wrapper.wrapped = wrapped
     return wrapper
 

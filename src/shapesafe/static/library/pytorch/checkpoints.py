@@ -15,8 +15,8 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native, new_instance
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.machine.requirements import CallSite
-from shapesafe.static.objects.definitions import DictValue, Function, Instance
-from shapesafe.static.objects.heap import LOWERED, MISSING, REST, Conditional, Location, Marker
+from shapesafe.static.objects.definitions import DictValue, FunctionValue, Instance
+from shapesafe.static.objects.heap import LOWERED, MISSING, REST, Conditional, Location, Sentinel
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.reporting.wording import place_text
 from shapesafe.static.rules.arguments import read_device, shape_text
@@ -26,8 +26,8 @@ from shapesafe.static.state.summaries import is_similar
 from shapesafe.static.values import CPU, UNKNOWN, DeviceValue, DType, TensorValue, Value
 
 _LOADED: Final = "torch.loaded.instance"
-_SOURCE: Final = Marker("source")
-_IS_CUSTOM: Final = Marker("custom state dict")
+_SOURCE: Final = Sentinel("source")
+_IS_CUSTOM: Final = Sentinel("custom state dict")
 _OVERRIDES: Final = (
     "state_dict",
     "load_state_dict",
@@ -41,7 +41,7 @@ _SHOWN: Final = 3
 
 
 @dataclass(eq=False)
-class _File:
+class _Checkpoint:
     """A checkpoint whose contents we do not know, and what the script does with it."""
 
     name: str | None
@@ -55,7 +55,9 @@ def _entries(m: AbstractMachine, module: Value, prefix: str = "") -> dict[str, T
     if not isinstance(module, Instance) or _IS_CUSTOM in module.slots or prefix.count(".") > 30:
         return None
     below = children(m, module)
-    if not below.is_complete or any(type(module.cls.find(name)) is Function for name in _OVERRIDES):
+    if not below.is_complete or any(
+        type(module.cls.find(name)) is FunctionValue for name in _OVERRIDES
+    ):
         return None
     found = {}
     for name, slot in module.slots.items():
@@ -217,21 +219,21 @@ def load(m: AbstractMachine, f: Value, map_location: Value = None, **options: Va
     device = MISSING if map_location is None else read_device(lower(m, map_location), None)
     if (contents := written_to(m, f)) is not MISSING:
         return _kept(m, contents, device)
-    file = _File(path_text(f), device if isinstance(device, DeviceValue) else None)
+    file = _Checkpoint(path_text(f), device if isinstance(device, DeviceValue) else None)
     return _part_of(m, file, ()) if m.is_in_script else UNKNOWN
 
 
-def _part_of(m: AbstractMachine, file: _File, keys: tuple[str, ...]) -> Value:
+def _part_of(m: AbstractMachine, file: _Checkpoint, keys: tuple[str, ...]) -> Value:
     part = new_instance(m, _LOADED)
     part.slots.update({_SOURCE: (file, keys), LOWERED: UNKNOWN})
     return part
 
 
-def _source_of(value: Value) -> tuple[_File, tuple[str, ...]] | None:
+def _source_of(value: Value) -> tuple[_Checkpoint, tuple[str, ...]] | None:
     """The file that a value was loaded from, and the keys that lead to it there."""
     slots = value.slots if isinstance(value, Instance) else {}
     match slots.get(_SOURCE):
-        case (_File(is_changed=False) as file, tuple(keys)) if REST not in slots:
+        case (_Checkpoint(is_changed=False) as file, tuple(keys)) if REST not in slots:
             return file, keys
     return None
 

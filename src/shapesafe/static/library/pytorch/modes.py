@@ -10,7 +10,7 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import Native, native
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import MORE
-from shapesafe.static.objects.definitions import Context, Function
+from shapesafe.static.objects.definitions import Context, FunctionValue
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.project.scenario import GPU
@@ -44,7 +44,7 @@ def enable_grad(m: AbstractMachine, function: Value = MISSING) -> Value:
 
 @native("torch", "inference_mode")
 def inference_mode(m: AbstractMachine, mode: Value = True) -> Value:
-    if isinstance(mode, Function):
+    if isinstance(mode, FunctionValue):
         return _switch(m, False, mode)
     return _switch(m, False if mode is True else None, MISSING)
 

@@ -24,8 +24,8 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import NATIVES, native, native_property
 from shapesafe.static.machine.operators import lower
 from shapesafe.static.objects.callables import MORE, Bound
-from shapesafe.static.objects.definitions import Function, Instance
-from shapesafe.static.objects.heap import MISSING, REST, Items, Marker
+from shapesafe.static.objects.definitions import FunctionValue, Instance
+from shapesafe.static.objects.heap import MISSING, REST, Items, Sentinel
 from shapesafe.static.objects.truths import lost
 from shapesafe.static.project.effects import effects_of, root_name
 from shapesafe.static.project.syntax import nodes_in
@@ -45,7 +45,7 @@ from shapesafe.static.values import (
 )
 
 MODULE: Final = "torch.nn.Module"
-_HOOKS: Final = Marker("hooks")
+_HOOKS: Final = Sentinel("hooks")
 """The key of a module's forward hooks."""
 
 
@@ -93,7 +93,7 @@ def add_global_hook(m: AbstractMachine, hook: Value, **options: Value) -> Value:
 def _only_looks(hook: Value) -> bool:
     """Whether a hook neither returns a new input or output, nor changes its arguments."""
     function = hook.function if isinstance(hook, Bound) else hook
-    if not isinstance(function, Function) or isinstance(function.node, ast.Lambda):
+    if not isinstance(function, FunctionValue) or isinstance(function.node, ast.Lambda):
         return False
     effects = effects_of(function.node)
     given = [parameter.arg for parameter in function.node.args.args][isinstance(hook, Bound) :]

@@ -11,7 +11,7 @@ from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import Native, native, native_property, new_instance
 from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.definitions import DictValue, Instance
-from shapesafe.static.objects.heap import REST, ListValue, Location, Marker
+from shapesafe.static.objects.heap import REST, ListValue, Location, Sentinel
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.state.aliases import escape
 from shapesafe.static.values import UNKNOWN, DeviceValue, TensorValue, Value
@@ -19,9 +19,9 @@ from shapesafe.static.values import UNKNOWN, DeviceValue, TensorValue, Value
 _OPTIMIZER: Final = "torch.optim.optimizer.instance"
 _SCALER: Final = "torch.amp.scaler.instance"
 _WITH_STATE: Final = "Adam AdamW Adamax NAdam RAdam Adadelta Adagrad RMSprop"
-_PARAMETERS: Final = Marker("parameters")
-_STATE_DEVICE: Final = Marker("state device")
-_IS_SCALING: Final = Marker("is scaling")
+_PARAMETERS: Final = Sentinel("parameters")
+_STATE_DEVICE: Final = Sentinel("state device")
+_IS_SCALING: Final = Sentinel("is scaling")
 _CLIPPED: Final = ("scaler", "clipped")
 
 

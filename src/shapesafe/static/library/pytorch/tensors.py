@@ -16,7 +16,7 @@ from shapesafe.static.machine.requirements import CallSite
 from shapesafe.static.objects.callables import External
 from shapesafe.static.objects.definitions import ClassValue, Instance
 from shapesafe.static.objects.heap import MAX_ITEMS, Conditional
-from shapesafe.static.objects.truths import Flag, Uncertainty, lost
+from shapesafe.static.objects.truths import Flag, WhyUndecided, lost
 from shapesafe.static.reporting.wording import value_text
 from shapesafe.static.rules.arguments import read_device
 from shapesafe.static.rules.call import Failed
@@ -132,7 +132,7 @@ def is_cuda(m: AbstractMachine, tensor: TensorValue) -> Value:
 @native_property(_TENSOR, "grad")
 def gradient(m: AbstractMachine, tensor: TensorValue) -> Value:
     return Conditional(
-        Flag(Uncertainty.DATA), replace(tensor, requires_grad=None, layout=None), None
+        Flag(WhyUndecided.DATA), replace(tensor, requires_grad=None, layout=None), None
     )
 
 
@@ -167,7 +167,7 @@ def _number(tensor: TensorValue) -> Value:
         return SOME_FLOAT
     if all("int" in name for name in names):
         return opaque(None)
-    return Flag(Uncertainty.DATA) if names == {"bool"} else UNKNOWN
+    return Flag(WhyUndecided.DATA) if names == {"bool"} else UNKNOWN
 
 
 @native(_TENSOR, "item")

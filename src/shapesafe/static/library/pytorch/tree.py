@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
 
-from shapesafe.static.objects.definitions import Function, Instance, is_module
-from shapesafe.static.objects.heap import MISSING, REST, Conditional, Marker
+from shapesafe.static.objects.definitions import FunctionValue, Instance, is_module
+from shapesafe.static.objects.heap import MISSING, REST, Conditional, Sentinel
 from shapesafe.static.state.state import State
 from shapesafe.static.values import UNKNOWN, TensorValue, Value
 
@@ -13,7 +13,7 @@ BUFFER: Final = "<buffer>"
 """`(BUFFER, name)` is a key of an instance that has such a buffer, and holds `persistent`."""
 CHILD: Final = "<child>"
 """Likewise for a name given to `add_module`, which is a child even if we do not know its value."""
-UNNAMED: Final = Marker("unnamed")
+UNNAMED: Final = Sentinel("unnamed")
 """The key of a value that covers the children whose names we do not know."""
 
 
@@ -125,7 +125,7 @@ def movable_tensors(m: State, root: Instance) -> list[TensorValue]:
 
 
 def _overrides_to(module: Instance) -> bool:
-    return any(type(module.cls.find(name)) is Function for name in ("to", "_apply"))
+    return any(type(module.cls.find(name)) is FunctionValue for name in ("to", "_apply"))
 
 
 def _dotted(prefix: str, name: str) -> str:

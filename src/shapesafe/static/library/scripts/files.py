@@ -7,13 +7,13 @@ from typing import Final
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.machine.natives import native, native_property, new_instance
 from shapesafe.static.objects.definitions import Instance
-from shapesafe.static.objects.heap import LOWERED, MISSING, Marker
+from shapesafe.static.objects.heap import LOWERED, MISSING, Sentinel
 from shapesafe.static.values import SOME_STR, UNKNOWN, Value
 
 PATH: Final = "pathlib.path.instance"
 _FILE: Final = "io.file.instance"
 _TEXT: Final = "io.text.instance"
-_NAME: Final = Marker("name")
+_NAME: Final = Sentinel("name")
 
 
 def path_text(value: Value) -> str | None:

@@ -1,4 +1,4 @@
-"""What every loss does last."""
+"""The `reduction` argument of the losses."""
 
 from shapesafe.static.rules.call import OperatorCall
 from shapesafe.static.values import DType, OpenShape, Shape, TensorValue, Value
