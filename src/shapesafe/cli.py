@@ -80,7 +80,9 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--ranks", type=_positive, metavar="N", help="start it as torchrun would, with N processes")
     add("--gpu-model", metavar="NAME", help="the GPU that it must fit, as in T4 or A100-40GB")
     add("--gpu-memory", metavar="SIZE", help="each GPU's memory, as in 24GiB; default: no limit")
-    add("--time", type=float, metavar="SECONDS", help="the budget; default: 120")
+    add(
+        "--time", type=float, metavar="SECONDS", help="the budget; default: 120, or 600 to annotate"
+    )
     add("--scratch", metavar="DIR", help="keep what the script wrote, for a later run to find")
     add("--allow-network", action="store_true", help="let the script download")
     _reporting(parser)
@@ -97,6 +99,7 @@ def _annotate(parser: argparse.ArgumentParser) -> None:
         help="annotate just this file or folder; may be repeated",
     )
     _run(parser)
+    parser.set_defaults(time=600.0)  # for the script, and then for each function at other sizes
     parser.usage = "shapesafe annotate [OPTION]... (SCRIPT | -m MODULE) [ARG]..."
 
 

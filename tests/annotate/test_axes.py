@@ -27,9 +27,10 @@ def test_the_signatures_are_a_persons_and_true(annotate, project, forks):
     assert len(pairs) == PROGRAM.count("# expect (")
     assert not [written for expected, written in pairs if written != expected]
 
-    [warning] = project.findings()
-    assert warning["message"].endswith("this works only when 2*seq == high_seq")
-    assert "`shapesafe check` has 1 new warning" in err
+    join, pyramid = (finding["message"] for finding in project.findings())
+    assert join.endswith("this works only when 2*seq == high_seq")
+    assert "only when height % 2 == 0" in pyramid
+    assert "`shapesafe check` has 2 new warnings" in err
     assert "# float[batch, seq, vocab]" in project.run("shapes", "train.py")[1]
     project.write({"real.py": f"import sys; sys.path.insert(0, '')\n{UNDER_THE_HOOK}"})
     assert forks.real_run(project.folder, "real.py") is None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from shapesafe.dryrun.script.recording.records import Seen
+from shapesafe.dryrun.script.recording.records import RESULT, Seen
 
 Extent: TypeAlias = int | tuple[int, ...]
 """The size of an axis, or the sizes of a variadic one."""
@@ -26,6 +26,8 @@ class TensorForm:
     """The parameter, or `RESULT`."""
     dtypes: set[str]
     axes: list[Axis]
+    variable: str
+    """The parameter, or what the result is called in the `return`; it may be empty."""
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ def _tensor(owner: str, column: _Column) -> TensorForm:
     if len(ranks) > 1:
         places = [slice(-1), -1] if min(ranks) else [slice(None)]
     axes = [_axis([(call, value.shape[at]) for call, value in column]) for at in places]
-    return TensorForm(owner, {value.name for _, value in column}, axes)
+    return TensorForm(owner, {value.name for _, value in column}, axes, owner * (owner != RESULT))
 
 
 def _axis(column: list[tuple[int, int | tuple[int | None, ...] | None]]) -> Axis:

@@ -46,18 +46,22 @@ def group_axes(function: FunctionCalls, tensors: Sequence[TensorForm]) -> list[G
     groups: list[Group] = []
     for tensor in tensors:
         for place, axis in enumerate(tensor.axes):
+            # What only a probe with another setting returns was seen at just one size.
+            is_real = not all(function.calls[call].is_probe for call in axis.extents)
+            size = _only_size(axis)
             if axis.is_irregular:
                 axis.text = "..." if axis.is_variadic else "_"
-            elif (size := _only_size(axis)) in function.fixed or (
-                size == 1 and _spreads(tensor, place)
-            ):
+            elif (is_real and size in function.fixed) or (size == 1 and _spreads(tensor, place)):
                 axis.text = str(size)
             elif group := next((g for g in groups if _belongs(axis, place, g, widths)), None):
                 group.members.append((tensor, place))
                 group.extents |= axis.extents
             else:
                 groups.append(Group([(tensor, place)], dict(axis.extents)))
-    return groups
+    for group in groups:
+        if group.is_variadic and len(group.members) == 1:
+            next(group.axes).text = "..."
+    return [group for group in groups if not next(group.axes).text]
 
 
 def _only_size(axis: Axis) -> Extent | None:

@@ -11,7 +11,7 @@ from typing import Final
 
 from shapesafe.annotate.forms import Extent, TensorForm
 from shapesafe.annotate.groups import Group, group_axes, is_batch_size
-from shapesafe.annotate.roles import WIDTHS, is_on_graph, role_of
+from shapesafe.annotate.roles import SPATIAL, WIDTHS, Roles
 from shapesafe.dryrun.script.recording.records import RESULT, FunctionCalls
 
 _WORD: Final = re.compile(r"[^\W\d]\w*")
@@ -31,7 +31,9 @@ class Naming:
         node: ast.FunctionDef,
         tensors: Sequence[TensorForm],
         vocabulary: Vocabulary,
+        roles: Roles,
     ) -> None:
+        self._roles = roles
         self._function, self._node, self._vocabulary = function, node, vocabulary
         self._groups = group_axes(function, tensors)
         self._taken: set[str] = set()
@@ -44,7 +46,8 @@ class Naming:
             group.name = self._annotated(group)
         self._taken = {*reserved, *(group.name for group in self._groups)}
         for group in self._unnamed():
-            if setting := next(self._settings_followed(group), None):
+            followed = self._settings_followed(group)
+            if setting := min(followed, key=lambda name: _as_axis(name) in self._taken, default=""):
                 self.arguments.add(setting)
                 self._give(group, "batch" if is_batch_size(setting) else _as_axis(setting))
         # A `Dim` binds its name for every method, so no other axis may take a setting's.
@@ -52,8 +55,10 @@ class Naming:
         self._taken |= {name for name in settings if name != "batch"}
         if (batch := self._batch()) is not None:
             self._give(batch, "batch")
-        for group in self._unnamed():
-            self._give(group, self._unpacked(group) or self._described(group))
+        for describe in (self._unpacked, self._described):
+            for group in self._unnamed():
+                if word := describe(group):
+                    self._give(group, word)
         for group in self._groups:
             for axis in group.axes:
                 axis.text = "*" * group.is_variadic + group.name
@@ -64,10 +69,11 @@ class Naming:
         return [group for group in self._groups if not group.name]
 
     def _give(self, group: Group, name: str) -> None:
-        owner = group.members[0][0].owner
-        longer = f"{'out' if owner == RESULT else owner.strip('_') or 'other'}_{name}"
-        numbered = (f"{longer}{number}" for number in itertools.count(2))
-        choices = itertools.chain([name, longer], numbered)
+        tensor = group.members[0][0]
+        prefixes = ["out"] * (tensor.owner == RESULT) + [tensor.variable.strip("_") or "other"]
+        longer = [f"{prefix}_{name}" for prefix in prefixes]
+        numbered = (f"{longer[-1]}{number}" for number in itertools.count(2))
+        choices = itertools.chain([name], longer, numbered)
         group.name = next(choice for choice in choices if choice not in self._taken)
         self._taken.add(group.name)
 
@@ -112,37 +118,25 @@ class Naming:
                 is_known = not place and sizes <= self._vocabulary.sizes["batch"]
                 if sizes and (is_known or max(sizes) in given):
                     return group
-        is_usual = self._function.is_of_module and not is_on_graph(self._node)
+        is_usual = self._function.is_of_module and not self._roles.is_on_graph
         return next((g for g in single if g is self._groups[0] and g.is_at(0) and is_usual), None)
 
     def _unpacked(self, group: Group) -> str:
-        """The variable that it has in a line such as `batch, length, width = x.shape`."""
-        for statement in self._node.body:
-            match statement:
-                case ast.Assign(
-                    [ast.Tuple(targets)],
-                    ast.Attribute(ast.Name(name), "shape")
-                    | ast.Call(ast.Attribute(ast.Name(name), "size"), []),
-                ):
-                    for tensor, place in group.members:
-                        is_it = tensor.owner == name and len(tensor.axes) == len(targets)
-                        word = getattr(targets[place], "id", "") if is_it else ""
-                        if len(word) > 2 and _is_name(word) and not is_batch_size(word):
-                            return _as_axis(word)
-        return ""
+        words = (self._roles.variable_for(tensor, place) for tensor, place in group.members)
+        return next((_as_axis(w) for w in words if _is_name(w) and not is_batch_size(w)), "")
 
     def _described(self, group: Group) -> str:
         if group.is_variadic:
             return "batch"
         tensor, place = group.members[0]
         names = {axis: group.name for group in self._groups for axis in group.axes}
-        role = role_of(
-            tensor, place, [names.get(axis, axis.text) for axis in tensor.axes], self._node
-        )
+        role = self._roles.of(tensor, place, [names.get(one, one.text) for one in tensor.axes])
         sizes = self._real_sizes(group)
         known = {} if self._function.is_of_module else dict(self._vocabulary.sizes)
         if role in WIDTHS:
             known |= {_as_axis(name): {size} for name, size in self._function.sizes.items()}
+        if role not in SPATIAL:
+            known = {name: sizes for name, sizes in known.items() if not name.endswith(SPATIAL)}
         fitting = [name for name, theirs in known.items() if sizes and sizes <= theirs - {1}]
         free = [n for n in fitting if n not in self._taken and _is_name(n) and not is_batch_size(n)]
         return role if role in fitting else next(iter(free), role)

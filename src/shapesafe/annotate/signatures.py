@@ -8,8 +8,10 @@ from typing import Final
 
 from shapesafe.annotate.forms import ContainerForm, Options, TensorForm, options_of, tensors_in
 from shapesafe.annotate.names import Naming, Vocabulary, names_in
+from shapesafe.annotate.roles import Roles
 from shapesafe.annotate.spelling import Spelling, dtype_class
 from shapesafe.dryrun.script.recording.records import RESULT, FunctionCalls, Seen
+from shapesafe.dryrun.script.source.branches import in_same_scope
 
 _MAY_BE_FRACTION: Final = re.compile(
     r"ratio|scale|factor|mult|rate|drop|prob|alpha|beta|gamma|eps|temp|momentum|weight|expan|^(lr|p)$"
@@ -53,7 +55,9 @@ def signature_of(
     }
     options = {name: options_of(name, column) for name, column in columns.items()}
     tensors = [tensor for one in options.values() for tensor in tensors_in(one)]
-    naming = Naming(function, node, tensors, vocabulary)
+    returns = [one for one in in_same_scope(node.body) if isinstance(one, ast.Return)]
+    _name_results(options[RESULT], returns[-1].value if returns else None)
+    naming = Naming(function, node, tensors, vocabulary, Roles(node, tree))
     present = [
         one for one in (node.returns, *(p.annotation for p, _ in parameters.values())) if one
     ]
@@ -89,6 +93,21 @@ def _parameters(node: ast.FunctionDef) -> Iterator[tuple[ast.arg, ast.expr | Non
     positional = [*spec.posonlyargs, *spec.args]
     defaults = [*[None] * (len(positional) - len(spec.defaults)), *spec.defaults]
     return zip([*positional, *spec.kwonlyargs], [*defaults, *spec.kw_defaults], strict=True)
+
+
+def _name_results(options: Options, returned: ast.expr | None) -> None:
+    for option in options:
+        match option, returned:
+            case _, ast.IfExp(_, first, second):
+                _name_results([option], second)
+                _name_results([option], first)
+            case TensorForm(), ast.Name(variable):
+                option.variable = variable
+            case ContainerForm("tuple", items), ast.Tuple(parts) if len(items) == len(parts):
+                for item, part in zip(items, parts, strict=True):
+                    _name_results(item, part)
+            case ContainerForm("list", [item]), _:
+                _name_results(item, returned)
 
 
 def _returns_a_sum(node: ast.FunctionDef) -> bool:

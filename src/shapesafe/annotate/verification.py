@@ -19,7 +19,6 @@ from shapesafe.static.project.source_cache import SourceCache
 from shapesafe.static.project.sources import SourceFile
 
 _MOST_CALLERS: Final = 100
-_ABOUT_ANNOTATIONS: Final = ("the result of ", "argument ")
 
 
 @dataclass
@@ -83,9 +82,12 @@ class Verifier:
         return objection
 
     def _fails(self, finding: Finding) -> bool:
-        """A warning about an annotation says that it is not true of every size."""
+        """A warning about a result says that its annotation is not true of every size.
+
+        One about an argument is for sizes that the callee's own code refused in its probes.
+        """
         settings = self._checked.get(Path(finding.file))
-        counts = (settings and settings.strict) or finding.message.startswith(_ABOUT_ANNOTATIONS)
+        counts = (settings and settings.strict) or "the result of " in finding.message
         return finding.severity == "error" or (finding.severity == "warning" and bool(counts))
 
     def _findings(self, signatures: Sequence[Signature]) -> list[Finding]:

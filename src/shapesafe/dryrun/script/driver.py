@@ -82,7 +82,8 @@ class ScriptRun:
         self._progress = Progress(
             Program(), self._session, self._is_followed, job.allowance, self._memory
         )
-        seconds = _SECONDS_FOR_SKIPPED_SAMPLES if options.time is None else options.time / 4
+        is_hasty = options.time is None or job.records_calls
+        seconds = _SECONDS_FOR_SKIPPED_SAMPLES if is_hasty else (options.time or 0) / 4
         self._loaders = Loaders(self._progress, self._session, seconds)
         overlay = sandbox.files.overlay
         self._ranks = Ranks(job, self._session, self._progress, overlay, self._attempt)

@@ -33,6 +33,7 @@ _OPERATORS: Final = 200_000
 _OPERATORS_PER_PROBE: Final = 20
 """Charged on top, so that probes of code with few operators end too."""
 _MOST_GROUPS: Final = 16
+_SMALL_BATCHES: Final = (5, 7, 11)
 _HALVES: Final = (torch.float16, torch.bfloat16)
 
 _Axis: TypeAlias = tuple[int, int]
@@ -47,6 +48,11 @@ class Outcome:
     calls: list[tuple[Function, Signature]]
     """Those of the user's functions that it made; the last is the probed one."""
     settings: dict[str, int]
+
+    @property
+    def sizes(self) -> set[int]:
+        values = dict(self.calls[-1][1].values).values()
+        return {size for value in values for one in value.tensors() for size in one.shape if size}
 
     @property
     def leading_size(self) -> int | None:
@@ -90,8 +96,7 @@ class Probe:
 
     def fixed_sizes(self) -> set[int]:
         """Of several tensors, an axis that could not change may be tied to another's size."""
-        tensors = dict(self._base.calls[-1][1].values).values()
-        sizes = {size for value in tensors for one in value.tensors() for size in one.shape if size}
+        sizes = self._base.sizes
         pinned = {axis: size for axis, size in self._sizes.items() if axis not in self._free}
         is_tied = len({number for (number, _), size in pinned.items() if size > 1}) > 1
         return sizes & {1} if is_tied else sizes
@@ -114,10 +119,18 @@ class Probe:
                 if outcome := self._try(dict.fromkeys(group, new)):
                     # An odd size tells `height` from `height // 2 * 2`.
                     self._try(dict.fromkeys(group, new + 1))
-                    self._sizes |= dict.fromkeys(group, new)
-                    self._free.update(group)
-                    self._base = outcome
+                    self._settle(group, new, outcome)
                     return
+
+    def _settle(self, group: tuple[_Axis, ...], size: int, outcome: Outcome) -> None:
+        """Go on with a size that worked. Integers have values, so a small batch is quicker."""
+        small = next((n for n in _SMALL_BATCHES if n not in outcome.sizes), size)
+        is_leading = group[0] == (0, 0) and small < size
+        if is_leading and (quicker := self._try(dict.fromkeys(group, small))):
+            size, outcome = small, quicker
+        self._sizes |= dict.fromkeys(group, size)
+        self._free.update(group)
+        self._base = outcome
 
     def _vary_modes(self) -> None:
         """Take the paths that the script may not have: eval mode, and no optional argument."""
