@@ -35,6 +35,10 @@ def judge(program, findings):
     for finding in findings:
         if finding.severity == "error":
             _judge_error(program, finding, runs, rng, verdict)
+        elif "across another axis" in finding.message:  # it claims no failure
+            verdict.counts["warnings of mixed axes, not judged"] += 1
+        elif finding.message.startswith("this loss is cut off"):
+            _judge_detached(finding, runs, verdict)
         elif finding.severity == "warning" and finding.code != "broadcast":
             _judge_warning(program, finding, rng, verdict)
     _judge_types(findings, runs, verdict)
@@ -101,6 +105,12 @@ def _judge_warning(program, finding, rng, verdict):
         verdict.faults.append(("warning", finding.line, evidence))
     else:
         verdict.counts["warnings whose witness fails on another line"] += 1
+
+
+def _judge_detached(finding, runs, verdict):
+    verdict.counts["warnings"] += 1
+    if any(run.result.requires_grad for run in runs if not run.error):
+        verdict.faults.append(("warning", finding.line, f"{finding.message}; but it has a graph"))
 
 
 def _judge_types(findings, runs, verdict):

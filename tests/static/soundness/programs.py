@@ -87,6 +87,7 @@ class Run:
     failed_at: tuple[int, ...]
     """The lines of the traceback, the innermost last; empty if the run went through."""
     error: Exception | None
+    result: object = None
 
 
 @dataclass(frozen=True)
@@ -130,11 +131,11 @@ class Program:
         sys.settrace(trace)
         try:
             model = self._namespace["Model"](sizes["d"]).train(mode[0])
-            model(**make_inputs(self.family, sizes), flag=mode[1])
+            result = model(**make_inputs(self.family, sizes), flag=mode[1])
         except Exception as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = tuple(line for frame, line in frames if frame.f_code.co_filename == _FILE)
             return Run(sizes, mode, seen, visited, lines, error)
         finally:
             sys.settrace(outer)
-        return Run(sizes, mode, seen, visited, (), None)
+        return Run(sizes, mode, seen, visited, (), None, result)

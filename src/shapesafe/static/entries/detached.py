@@ -48,7 +48,7 @@ def _is_detached_on_plain_data(m: AbstractMachine, entry: PreparedCall) -> bool:
         for value in entry.arguments.values():
             if isinstance(value, TensorValue) and value.requires_grad is None:
                 m.replace_tensor(value, replace(value, requires_grad=False))
-        run_once(m, RunContext(), budgets.MODEST, entry)
+        run_once(m, RunContext(priority=None), budgets.MODEST, entry)
         loss = m.settle(entry.result)
         return isinstance(loss, TensorValue) and loss.requires_grad is False
 

@@ -16,6 +16,7 @@ from shapesafe.static.language.recording import record_elsewhere, record_operati
 from shapesafe.static.language.sets import new_set
 from shapesafe.static.language.subscripts import get_item, set_entry
 from shapesafe.static.language.truth import compare, truth
+from shapesafe.static.language.windows import whole_window
 from shapesafe.static.machine.interface import AbstractMachine
 from shapesafe.static.objects.callables import MORE, Keywords
 from shapesafe.static.objects.definitions import DictValue, is_module
@@ -205,6 +206,8 @@ def _conditional(m: AbstractMachine, node: ast.IfExp) -> Value:
 
 def _subscript(m: AbstractMachine, node: ast.Subscript) -> Value:
     container, key = evaluate(m, node.value), evaluate(m, node.slice)
+    if type(key) is slice and m.is_in_script:
+        key = whole_window(m, node.slice, container, key)
     return _operation(m, node, (container, key), lambda: get_item(m, container, key))
 
 
