@@ -21,6 +21,7 @@ import shapesafe
 MODEL = Path(__file__).parent / "cases" / "translator.py"
 CHECK = [sys.executable, "-m", "shapesafe", "check"]
 MYPY = [sys.executable, "-m", "mypy"]
+RELEASED = "e7e26da"
 EDITS = 40
 # Beside the random edits, the worst kind: to the classes that most other files use.
 SHARED = {"models/vision_transformer.py": "VisionTransformer", "layers/mlp.py": "Mlp"}
@@ -98,6 +99,18 @@ def plugin(folder: Path) -> None:
     compare("cold mypy with the plugin, against without", ours, peer, 1.1)
 
 
+def released(folder: Path, libraries: Path) -> None:
+    """Cold checks in one process, against those of version 0.1, which git has."""
+    archive = subprocess.check_output(["git", "archive", RELEASED, "src", "stubs"])
+    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+    compileall.compile_dir(folder / "src", quiet=1)
+    paths = {"a 199-line model": (MODEL, 9), "timm": (libraries / "timm", 3)}
+    for name, (path, runs) in paths.items():
+        ours = [*CHECK, "--no-cache", "--jobs=1", str(path)]
+        costs = alternate(ours, ["env", f"PYTHONPATH={folder / 'src'}", *ours], folder, runs)
+        compare(f"{name} cold, against version 0.1", costs[0], costs[1], 1.2)
+
+
 def functions_in(node: ast.AST) -> list[ast.FunctionDef]:
     return [one for one in ast.walk(node) if isinstance(one, ast.FunctionDef)]
 
@@ -156,14 +169,14 @@ def scale(folder: Path, libraries: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["startup", "plugin", "scale"])
+    parser.add_argument("benchmark", choices=["startup", "plugin", "scale", "released"])
     parser.add_argument("libraries", nargs="?", type=Path, default=Path("build/libraries"))
     arguments = parser.parse_args()
     # pip compiled the peers as it installed them; an editable install may not be.
     compileall.compile_dir(Path(shapesafe.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.benchmark == "scale":
-            scale(Path(folder), arguments.libraries.resolve())
+        if on_libraries := {"scale": scale, "released": released}.get(arguments.benchmark):
+            on_libraries(Path(folder), arguments.libraries.resolve())
         else:
             {"startup": startup, "plugin": plugin}[arguments.benchmark](Path(folder))
 
