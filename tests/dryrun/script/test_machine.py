@@ -254,3 +254,13 @@ def test_what_real_torch_refuses_to_save_or_copy_fails(run, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     with pytest.raises((RuntimeError, TypeError)):
         exec(head + line, {})
+
+
+def test_a_finding_has_the_devices_from_before_a_handler_moved_the_model(run):
+    report = run("""
+        try:
+            model(X)  # error: device
+        finally:
+            model.cpu()
+    """)
+    assert "weight: float32[3, 4] on cuda:0" in report.findings[0].details

@@ -13,5 +13,7 @@ def diagnose(error: BaseException, session: Session) -> Failure:
     fault = session.fault if session.fault and session.fault.error is error else None
     if fault is not None and fault.problem is not None:
         return Failure(fault.problem)
-    failure = Diagnosis(error, session).failure()
-    return failure if fault is None else at_forward_line(failure, fault, session)
+    if fault is None:
+        return Diagnosis(error, session).failure()
+    with fault.as_it_was():
+        return at_forward_line(Diagnosis(error, session).failure(), fault, session)

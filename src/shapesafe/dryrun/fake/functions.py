@@ -137,6 +137,7 @@ def _blame(machine: Machine, error: Exception, function: Any, arguments: list[An
     """A fault keeps every tensor on the stack alive, so no frame of its traceback may hold it."""
     if not internals.ends_recomputation(error) and (fault := machine.blame(error)).function is None:
         fault.function, fault.arguments = function, arguments
+        fault.specs = [(tensor, tensor.spec) for tensor in fakes_in(arguments, 2)]
 
 
 def _stays_real(tensor: Tensor) -> bool:

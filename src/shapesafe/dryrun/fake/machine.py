@@ -2,7 +2,8 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
@@ -61,6 +62,20 @@ class Fault:
     """The line to blame and its `self`, where a check knows better than the traceback."""
     problem: Problem | None = None
     """A check's explanation of the error."""
+    specs: Sequence[tuple[FakeTensor, Spec]] = ()
+    """The arguments' types at the time. A handler may move the model, as Lightning's does."""
+
+    @contextmanager
+    def as_it_was(self) -> Iterator[None]:
+        """Give the arguments those types again."""
+        now = [(tensor, tensor.spec) for tensor, _ in self.specs]
+        for tensor, spec in self.specs:
+            tensor.spec = spec
+        try:
+            yield
+        finally:
+            for tensor, spec in now:
+                tensor.spec = spec
 
 
 @dataclass(eq=False)
