@@ -38,14 +38,16 @@ def evaluate_to_keep(m: AbstractMachine, node: ast.expr) -> Value:
 
 
 def assign_statement(m: AbstractMachine, node: ast.Assign) -> None:
-    value = evaluate_to_keep(m, node.value)
+    source = node.value
+    value = evaluate_to_keep(m, source) if type(source) is ast.GeneratorExp else m.evaluate(source)
     if isinstance(value, OpenShape):
         value = _learn_rank(m, node, value)
     for target in node.targets:
         assign(m, target, value, node.value)
-    if isinstance(target, ast.Tuple) and isinstance(value, TensorValue):
-        value = tuple(m.evaluate(part) for part in target.elts if isinstance(part, ast.Name))
-    record_type(m, node, "statement", value)
+    if m.observations.with_types:
+        if isinstance(target, ast.Tuple) and isinstance(value, TensorValue):
+            value = tuple(m.evaluate(part) for part in target.elts if isinstance(part, ast.Name))
+        record_type(m, node, "statement", value)
 
 
 def annotated_assign(m: AbstractMachine, node: ast.AnnAssign) -> None:

@@ -74,13 +74,16 @@ def _operation(
 ) -> Value:
     frame = m.frame
     frame.node, frame.operands = node, operands
+    if not frame.module.is_main:
+        result = action()
+        if type(result) is TensorValue and frame.module.is_checked:
+            record_elsewhere(m, node, result)
+        return result
     losses, failures = m.observations.loss_count, m.reporter.failures
     result = action()
-    if frame.module.is_main and (result is not UNKNOWN or m.reporter.failures == failures):
+    if type(result) is TensorValue or (result is UNKNOWN and m.reporter.failures == failures):
         frame.operands = operands
         record_operation(m, node, result, is_explained=m.observations.loss_count > losses)
-    elif type(result) is TensorValue and frame.module.is_checked:
-        record_elsewhere(m, node, result)
     return result
 
 

@@ -34,6 +34,9 @@ def record_type(m: AbstractMachine, node: ast.expr | ast.stmt, role: Role, value
 
 def record_operation(m: AbstractMachine, node: ast.expr, result: Value, is_explained: bool) -> None:
     """Count the expression if it gave a tensor, or should have; and say why if track was lost."""
+    is_repeat = node in m.reporter.passed and not m.log.is_script
+    if is_repeat and type(result) is TensorValue and m.observations.needs_no_more(node):
+        return
     operands, run = m.frame.operands, m.reporter.run
     is_lost = result is UNKNOWN and _works_on_tensors(node, operands)
     if not (is_lost or type(result) is TensorValue):

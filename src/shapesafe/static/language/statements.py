@@ -26,6 +26,8 @@ from shapesafe.static.values import UNKNOWN
 
 
 def run(m: AbstractMachine, block: Sequence[ast.stmt]) -> Signal | None:
+    if m.poll:
+        m.poll()
     for node in block:
         m.fuel -= 1
         path = m.path

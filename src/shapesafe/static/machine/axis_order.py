@@ -15,7 +15,7 @@ def check_axis_order(m: AbstractMachine, name: str, source: Value, result: Tenso
     has the same length.
     """
     old, new = source.sizes if isinstance(source, TensorValue) else None, result.sizes
-    if not (old and new and name.endswith((".view", ".reshape"))) or any(map(is_opaque, old + new)):
+    if not (old and new) or any(map(is_opaque, old + new)):
         return
     if any(_is_padded(size) and size in new for size in old):
         return  # relative attention pads an axis and reads it so on purpose, to shift each row

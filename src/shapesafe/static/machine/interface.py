@@ -2,7 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shapesafe.static.loader import Loader
 from shapesafe.static.objects.callables import Keywords
@@ -28,6 +28,8 @@ class AbstractMachine(State, ABC):
         self.scenario = loader.scenario
         self.reporter = Reporter(self)
         self.observations = observations
+        self.poll: Callable[[], None] | None = None
+        """Called before each block, so that an editor can drop a check that is out of date."""
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> Value: ...

@@ -148,7 +148,8 @@ def operate(
         m.possible_raises += 1
     result = after_operator(m, name, given, options, result)
     if isinstance(result, TensorValue):
-        check_axis_order(m, name, given[0] if given else None, result)
+        if name.endswith((".view", ".reshape")) and given:
+            check_axis_order(m, name, given[0], result)
         if "memory_format" not in options:
             follow_order(m, name, given, result)
         result = _placed_by_variable(m, result, [*given[1:2], options.get("device")])

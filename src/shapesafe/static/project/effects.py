@@ -2,7 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Final
 
 from shapesafe.static.project.index import CONTAINER_CHANGERS
@@ -43,7 +43,7 @@ class Effects:
     calls: list[ast.Call] = field(default_factory=list)
     """Its other calls."""
 
-    @property
+    @cached_property
     def changes_tensor_types(self) -> bool:
         names = {name for _, name in (*self.changes, *self.stores)}
         return bool(names & {"data", "requires_grad", *FORM_CHANGERS, *GRADIENT_CHANGERS})
@@ -52,10 +52,9 @@ class Effects:
 @lru_cache(maxsize=2048)
 def effects_of(function: ast.AST) -> Effects:
     effects = Effects()
-    nodes = nodes_in(function)
-    statements = {node.value for node in nodes if type(node) is ast.Expr}
-    statements |= {node.body for node in nodes if type(node) is ast.Lambda}
-    for node in nodes:
+    statements: set[ast.expr] = set()  # each comes before its own parts
+    parameters = set()
+    for node in nodes_in(function):
         if type(node) is ast.Name:
             if type(node.ctx) is ast.Store:
                 effects.locals.add(node.id)
@@ -74,14 +73,18 @@ def effects_of(function: ast.AST) -> Effects:
             if type(node.value) in (ast.List, ast.Dict) and len(node.targets) == 1:
                 effects.new.add(getattr(node.targets[0], "id", "?"))
         elif type(node) is ast.arg:
-            effects.locals.add(node.arg)
+            parameters.add(node.arg)
+        elif type(node) is ast.Expr:
+            statements.add(node.value)
+        elif type(node) is ast.Lambda:
+            statements.add(node.body)
         elif type(node) is ast.Subscript:
             if type(node.ctx) is not ast.Load:
                 effects.changes.append((node.value, "[]"))
         elif type(node) is ast.Global or type(node) is ast.Nonlocal:
             effects.outer.update(node.names)
-    effects.locals -= effects.outer
-    effects.new -= {node.arg for node in nodes if type(node) is ast.arg}
+    effects.locals = (effects.locals | parameters) - effects.outer
+    effects.new -= parameters
     return effects
 
 

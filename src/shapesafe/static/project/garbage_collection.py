@@ -25,6 +25,7 @@ def collection_by_hand() -> Iterator[None]:
         try:
             yield
         finally:
+            keep()  # or the first collection afterwards would walk the last file's objects
             gc.unfreeze()
 
 

@@ -51,6 +51,9 @@ class Observations:
     def count(self, node: ast.expr, is_known: bool) -> None:
         self._known[node] = is_known or self._known.get(node, False)
 
+    def needs_no_more(self, node: ast.expr) -> bool:
+        return not self.with_types and self._known.get(node, False)
+
     def lose_track(self, node: ast.expr, reason: str, callee: str | None) -> None:
         self.loss_count += 1
         self._losses.setdefault(node, (reason, callee))
