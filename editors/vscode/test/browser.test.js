@@ -25,6 +25,7 @@ const SETTINGS = {
   "editor.quickSuggestions": { other: "off" },
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
+  "remote.autoForwardPorts": false,
 };
 let server, browser, page;
 
@@ -74,8 +75,8 @@ before(async () => {
   const address = await startServer();
   const args = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"];
   browser = await chromium.launch({ executablePath: CHROMIUM, args });
-  page = await browser.newPage({ viewport: { width: 1080, height: 700 } });
-  page.setDefaultTimeout(120_000);
+  page = await browser.newPage({ viewport: { width: 1080, height: 700 }, deviceScaleFactor: 2 });
+  page.setDefaultTimeout(60_000);
   await page.route(
     (url) => url.hostname !== "127.0.0.1",
     (route) => route.abort(),
@@ -133,7 +134,7 @@ test("reports a mistake in unsaved text, and offers to ignore it", async () => {
   await page.keyboard.type("3");
   await line(/features:\sfloat\[batch,\s512\]/).waitFor();
   await page.locator(".squiggly-error").first().waitFor({ state: "attached" });
-  await pick(":15:18");
+  await pick(":15:16");
   await command("Show or Focus Hover");
   const hover = page.locator(".monaco-hover", {
     hasText: "self.head expects 1352 features, got 512",
@@ -161,9 +162,9 @@ test("reports a mistake in unsaved text, and offers to ignore it", async () => {
 test("puts a dry run's findings in the Problems panel, and its shapes in the text", async () => {
   await open("train.py", "DataLoader");
   await command("Dry-run this script");
-  await problem(/checkpoints.*shapesafe run.*crash.*Ln 10/).waitFor();
+  await problem(/checkpoints.*shapesafe run.*crash.*Ln 11/).waitFor();
   await notification("Dry run failed").waitFor();
-  await line(/labels:\sint64\[32\|4\]\s\(last\srun\)/).waitFor();
+  await line(/threes:\sfloat32\[5,\s3,\s28,\s28\]\s\(last\srun\)/).waitFor();
   assert.deepEqual(
     fs.readdirSync(project).filter((name) => name.includes("check")),
     [],
@@ -172,8 +173,8 @@ test("puts a dry run's findings in the Problems panel, and its shapes in the tex
   await command("Focus Active Editor Group");
   await pick(":1:1");
   await command("Insert Line Above");
-  await problem(/crash.*Ln 11/).waitFor();
-  await pick(":11:1");
+  await problem(/crash.*Ln 12/).waitFor();
+  await pick(":12:1");
   await page.keyboard.type("#");
   await problem("crash").waitFor({ state: "detached" });
 });
