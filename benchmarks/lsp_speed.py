@@ -101,6 +101,7 @@ def compare(title, file, servers, edits):
 def latency(folder, arguments):
     peer = arguments.pyrefly.resolve()
     servers = {"shapesafe": SERVER, "Pyrefly": [peer / "bin/pyrefly", "lsp"]}
+    os.environ["PYREFLY_LOG"] = "warn"
     packages = [*map(str, peer.glob("lib/python3.12/site-packages")), sysconfig.get_path("purelib")]
     settings = f'python-version = "3.12"\nsite-package-path = {json.dumps(packages)}\n'
     for name in ("small", "large"):
@@ -108,6 +109,8 @@ def latency(folder, arguments):
         (folder / name / "pyrefly.toml").write_text(f"{settings}skip-interpreter-query = true\n")
     (model := folder / "small/model.py").write_text(long_model())
     compare("Annotated models (target 100 ms)", model, servers, arguments.edits or 60)
+    if arguments.timm is None:
+        return
     timm = shutil.copytree(arguments.timm, folder / "large/timm")
     file = timm / "models/vision_transformer.py"
     compare("timm's vision_transformer.py (target 300 ms)", file, servers, arguments.edits or 60)

@@ -16,10 +16,12 @@ from shapesafe.editor.checker import Checked, Checker, Outdated, Preview
 from shapesafe.editor.documents import Buffer, Document, Parsed
 from shapesafe.editor.problems import Problem, distinct, moved_to
 from shapesafe.editor.syntax import TypedFile
+from shapesafe.static.project.tree_caches import clear_tree_caches
 
 _POLL_SECONDS: Final = 1.0
 _QUICK_SECONDS: Final = 0.05
 """A file that is checked in less gets no preview."""
+_CHECKS_PER_CLEARING: Final = 10
 _CHECKS_PER_COLLECTION: Final = 100
 _STACK_BYTES: Final = 64 << 20
 
@@ -118,6 +120,8 @@ class Session:
         """Mostly of what is new: a look at every tree takes longer than a check."""
         await asyncio.sleep(0.005)  # The requests that waited for the check are answered first.
         self._checks += 1
+        if not self._checks % _CHECKS_PER_CLEARING:
+            clear_tree_caches()
         gc.collect(0 if self._checks % _CHECKS_PER_COLLECTION else 2)
 
     async def _check(self, path: Path) -> None:

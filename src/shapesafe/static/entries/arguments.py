@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
 from typing import Final
 
 from shapesafe.spec.sizes import Origin, Size, as_symbol, symbol
@@ -40,6 +39,7 @@ from shapesafe.static.objects.definitions import (
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue, Spread
 from shapesafe.static.objects.truths import Flag, WhyUndecided
 from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.project.tree_caches import tree_cache
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import FLOATING, UNKNOWN, DeviceValue, Many, Value
 
@@ -258,7 +258,7 @@ def may_be_placeholder(default: Value) -> bool:
     return items == () or (type(default) is int and default <= 0)
 
 
-@lru_cache(maxsize=256)
+@tree_cache(maxsize=256)
 def _signed_parameters(function: FunctionNode) -> set[str]:
     """The variables that a function compares with 0 or gives as an axis, so may be negative."""
     names = set()

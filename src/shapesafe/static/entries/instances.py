@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from shapesafe.spec.sizes import opaque
 from shapesafe.static.library.pytorch.tree import (
@@ -19,6 +18,7 @@ from shapesafe.static.objects.definitions import (
 )
 from shapesafe.static.objects.heap import MISSING
 from shapesafe.static.project.index import CONTAINER_CHANGERS
+from shapesafe.static.project.tree_caches import tree_cache
 from shapesafe.static.values import UNKNOWN, DeviceValue, TensorValue, Value, is_size
 
 
@@ -30,7 +30,7 @@ def methods_of(cls: ClassValue) -> Iterator[FunctionValue]:
         seen.update(str(name) for name in base.slots)
 
 
-@lru_cache(maxsize=2048)
+@tree_cache(maxsize=2048)
 def own_changes(node: FunctionNode) -> tuple[dict[str, ast.AST], frozenset[str]]:
     """The attributes of `self` that a method changes, and how; and the methods that it calls."""
     changed: dict[str, ast.AST] = {}
@@ -92,7 +92,7 @@ def _changed_later(cls: ClassValue) -> dict[str, ast.AST]:
     return _changed_by(tuple((method.name, method.node) for base in own for method in base.methods))
 
 
-@lru_cache(maxsize=256)
+@tree_cache(maxsize=256)
 def _changed_by(methods: tuple[tuple[str, FunctionNode], ...]) -> dict[str, ast.AST]:
     early = {"__init__", "__post_init__"}
     for _ in range(3):

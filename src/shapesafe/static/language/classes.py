@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Final
 
 from shapesafe.static.language.decorators import decorate_class
@@ -18,6 +17,7 @@ from shapesafe.static.objects.definitions import (
     VariableScope,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Location
+from shapesafe.static.project.tree_caches import tree_cache
 from shapesafe.static.reporting.reporter import users_frame
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.values import UNKNOWN, Value
@@ -64,7 +64,7 @@ def define_class(m: AbstractMachine, node: ast.ClassDef) -> Value:
     return decorate_class(m, cls, node.decorator_list)
 
 
-@lru_cache(maxsize=64)
+@tree_cache(maxsize=64)
 def _set_on_class(hook: FunctionNode) -> list[str]:
     """The attributes that an `__init_subclass__` assigns."""
     attributes = (part for part in ast.walk(hook) if isinstance(part, ast.Attribute))

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import lru_cache
 from typing import Final
 
 from shapesafe.static.hints.bindings import AxisBindings
@@ -42,6 +41,7 @@ from shapesafe.static.objects.heap import DIMS, REST
 from shapesafe.static.objects.truths import both, lost
 from shapesafe.static.project.effects import effects_of
 from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.project.tree_caches import tree_cache
 from shapesafe.static.reporting.observations import has_known_shape
 from shapesafe.static.state.branching import rejoin
 from shapesafe.static.state.frames import Exits, Frame, Raised, Signal
@@ -90,7 +90,7 @@ def at_any_time(m: AbstractMachine, function: FunctionValue) -> FunctionValue:
     return replace(function, closure=unknown) if rebound else function
 
 
-@lru_cache(maxsize=64)
+@tree_cache(maxsize=64)
 def _assignments(node: FunctionNode) -> list[tuple[str, tuple[int, int]]]:
     names = (part for part in nodes_in(node) if isinstance(part, ast.Name))
     return [

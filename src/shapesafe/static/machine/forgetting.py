@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from typing import Final
 
 from shapesafe.static.machine.interface import AbstractMachine
@@ -26,6 +25,7 @@ from shapesafe.static.objects.heap import (
 from shapesafe.static.project.effects import Effects, effects_of, root_name
 from shapesafe.static.project.index import CONTAINER_CHANGERS
 from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.project.tree_caches import tree_cache
 from shapesafe.static.state.aliases import forget_tensor, reachable
 from shapesafe.static.state.summaries import is_similar
 from shapesafe.static.values import UNKNOWN, Many, OpenShape, TensorValue, Value
@@ -186,7 +186,7 @@ def _global_value(m: AbstractMachine, scope: VariableScope, name: ast.Name) -> V
         frame.scope = outer
 
 
-@lru_cache(maxsize=1024)
+@tree_cache(maxsize=1024)
 def _touching_variables(whole: ast.AST) -> list[ast.AST]:
     """Picked out once, as a loop is widened many times."""
     return [

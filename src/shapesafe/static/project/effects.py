@@ -2,11 +2,12 @@
 
 import ast
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Final
 
 from shapesafe.static.project.index import CONTAINER_CHANGERS
 from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.project.tree_caches import tree_cache
 
 FORM_CHANGERS: Final = frozenset(
     {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "resize_"}
@@ -49,7 +50,7 @@ class Effects:
         return bool(names & {"data", "requires_grad", *FORM_CHANGERS, *GRADIENT_CHANGERS})
 
 
-@lru_cache(maxsize=2048)
+@tree_cache(maxsize=2048)
 def effects_of(function: ast.AST) -> Effects:
     effects = Effects()
     statements: set[ast.expr] = set()  # each comes before its own parts

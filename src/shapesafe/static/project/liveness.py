@@ -1,13 +1,13 @@
 """Which of a loop's variables carry nothing from one turn to the next."""
 
 import ast
-from functools import lru_cache
 
 from shapesafe.static.project.effects import effects_of
 from shapesafe.static.project.syntax import nodes_in
+from shapesafe.static.project.tree_caches import tree_cache
 
 
-@lru_cache(maxsize=256)
+@tree_cache(maxsize=256)
 def turn_locals(loop: ast.For | ast.AsyncFor | ast.While, module: ast.Module) -> frozenset[str]:
     """The variables that a turn assigns before it reads them, and that no function captures."""
     exposed: set[str] = set()
@@ -46,7 +46,7 @@ def _names(node: ast.AST, context: type) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, context)}
 
 
-@lru_cache(maxsize=16)
+@tree_cache(maxsize=16)
 def _captured(module: ast.Module) -> set[str]:
     functions = (
         node for node in nodes_in(module) if isinstance(node, ast.FunctionDef | ast.Lambda)
