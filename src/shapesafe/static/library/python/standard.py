@@ -21,6 +21,7 @@ from shapesafe.static.objects.definitions import (
     is_module,
 )
 from shapesafe.static.objects.heap import MISSING, REST, Conditional, ListValue
+from shapesafe.static.state.aliases import escape
 from shapesafe.static.state.frames import Raised
 from shapesafe.static.state.join import elements, summarise
 from shapesafe.static.values import SOME_FLOAT, UNKNOWN, Many, TensorValue, Value, is_size
@@ -144,8 +145,10 @@ def random_int(m: AbstractMachine, first: Value, *others: Value) -> Value:
 @native("random", "sample choices")
 def random_items(m: AbstractMachine, population: Value, *args: Value, k: Value = None) -> Value:
     count = args[0] if k is None and len(args) == 1 else k
-    items = summarise(m, elements(m.iterate(population)))
-    return m.new_list(Many(items.element, count if is_size(count) else None))
+    items = elements(m.iterate(population))
+    if any(map(is_module, items)):  # the program may change those that it drew
+        return escape(m, items)
+    return m.new_list(Many(summarise(m, items).element, count if is_size(count) else None))
 
 
 @native("types", "SimpleNamespace", spread=True)
