@@ -56,6 +56,7 @@ class Session:
         self._stale: dict[Path, None] = {}
         """The most urgent is last."""
         self._edits = self._checks = 0
+        self._has_garbage = False
         self._wake = asyncio.Event()
         threading.stack_size(_STACK_BYTES)
         self._thread = ThreadPoolExecutor(1)
@@ -103,23 +104,23 @@ class Session:
 
     async def _step(self) -> None:
         if not self._stale:
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS)
+            except TimeoutError:
+                self._collect_garbage()
         self._wake.clear()
         run = asyncio.get_running_loop().run_in_executor
         if changed := await run(self._thread, self._checker.changed_on_disk):
             urgent = list(self._stale)
             self._invalidate([*self._dependents(changed), *urgent])
         if self._stale:
-            try:
-                await self._check(next(reversed(self._stale)))
-            finally:
-                await self._collect_garbage()
+            await self._check(next(reversed(self._stale)))
 
-    async def _collect_garbage(self) -> None:
-        """Mostly of what is new: a look at every tree takes longer than a check."""
-        await asyncio.sleep(0.005)  # The requests that waited for the check are answered first.
-        self._checks += 1
+    def _collect_garbage(self) -> None:
+        """That of the last whole check: a look at every tree would take longer than a check."""
+        if not self._has_garbage:
+            return
+        self._has_garbage, self._checks = False, self._checks + 1
         if not self._checks % _CHECKS_PER_CLEARING:
             clear_tree_caches()
         gc.collect(0 if self._checks % _CHECKS_PER_COLLECTION else 2)
@@ -141,7 +142,8 @@ class Session:
                 poll()
                 if preview:
                     self._take_preview(entry, preview)
-            start = time.monotonic()
+            self._collect_garbage()  # Not sooner, where it would hold the preview up.
+            self._has_garbage, start = True, time.monotonic()
             checked = await run(self._thread, self._checker.check, path, documents, poll)
             poll()
             self._take(entry, checked, time.monotonic() - start)
