@@ -263,4 +263,7 @@ def test_a_finding_has_the_devices_from_before_a_handler_moved_the_model(run):
         finally:
             model.cpu()
     """)
-    assert "weight: float32[3, 4] on cuda:0" in report.findings[0].details
+    assert report.findings[0].details[:2] == (
+        "X: float32[1003, 4] on cpu",
+        "weight: float32[3, 4] on cuda:0",
+    )

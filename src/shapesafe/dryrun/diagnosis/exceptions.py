@@ -300,7 +300,10 @@ class Diagnosis:
         return spell_module(self._session.tree.name(layer))
 
     def _exhibits(self) -> tuple[Exhibit, ...]:
-        given = [v for v in leaves(self._fault.arguments) if isinstance(v, FakeTensor)]
+        # In a script, real data meets fakes, and its own fake is made below the call.
+        fakes = {id(vars(fake).get("real")): fake for fake in self._fault.operands}
+        arguments = (fakes.get(id(v), v) for v in leaves(self._fault.arguments) if v is not None)
+        given = [value for value in arguments if isinstance(value, FakeTensor)]
         labels = {}
         for frame, site in reversed(self._frames):
             if site == self._site:
@@ -323,7 +326,8 @@ class Diagnosis:
             if holding and hides_weights and holding.owner is layers[0]:
                 continue
             unnamed = "input" if number == 1 else f"tensor {number}"
-            label = labels.get(id(tensor)) or (holding.path if holding else unnamed)
+            name = labels.get(id(vars(tensor).get("real", tensor)))
+            label = name or (holding.path if holding else unnamed)
             origin = None if holding else tensor.block.origin
             exhibits.append(Exhibit(label, tensor.spec, origin, is_weight=holding is not None))
         return tuple(exhibits)
