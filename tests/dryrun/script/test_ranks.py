@@ -157,3 +157,13 @@ def test_each_collective_takes_torchs_arguments(source):
             if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
                 theirs = list(inspect.signature(getattr(distributed, name)).parameters)
                 assert list(parameters)[1 : len(theirs) + 1] == theirs, name
+
+
+def test_a_mesh_chooses_the_gpu(run):
+    text = """
+    import torch
+    torch.distributed.init_process_group("nccl")
+    torch.distributed.device_mesh.init_device_mesh("cuda", (2,))
+    torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 3).cuda())
+    """
+    assert run(text, head="", ranks=2).status == "passed"

@@ -51,11 +51,14 @@ def rows(session: ScriptSession, collectives: FunctionalCollectives) -> list[Row
 
 
 def _mesh(session: Any, original: Callable[..., None]) -> Any:
-    def init(mesh: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
-        if not distributed.is_initialized():
+    def init(mesh: Any, /, device_type: str, *args: Any, **kwargs: Any) -> None:
+        starts_group = not distributed.is_initialized()
+        if starts_group:
             distributed.init_process_group()
-            if device_type == "cuda" and session.gpus:
-                torch.cuda.set_device(distributed.get_rank() % session.gpus)
+        # A mesh chooses the rank's GPU for a script that has not yet used one.
+        is_unused = not (session.gpu or session.ledger.peak)
+        if device_type == "cuda" and session.gpus and (starts_group or is_unused):
+            torch.cuda.set_device(distributed.get_rank() % session.gpus)
         original(mesh, device_type, *args, **kwargs)
 
     return init
