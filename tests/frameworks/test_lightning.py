@@ -79,3 +79,21 @@ L.Trainer(max_epochs=2, devices=2).fit(Net(), loader(100)){finding}
 """
     report = run("lightning", HEAD + text, **options)
     assert all("--ranks 2" in each.message for each in report.findings)
+
+
+@pytest.mark.slow
+def test_a_misspelt_monitor_is_an_error(run):
+    text = """
+class Net(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 3)
+    def training_step(self, batch):
+        self.log("train/loss", loss := self.layer(batch[0]).sum())
+        return loss
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+stop = L.pytorch.callbacks.EarlyStopping("train_loss")
+L.Trainer(max_epochs=9, callbacks=[stop]).fit(Net(), loader(50_000))  # error: crash
+"""
+    run("lightning", HEAD + text)

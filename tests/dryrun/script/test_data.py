@@ -131,3 +131,30 @@ def test_a_forked_worker_cannot_read_a_dataset_on_the_gpu(run):
         list(DataLoader(TensorDataset(X.cuda()), 500))
         list(DataLoader(TensorDataset(X.cuda()), 500, num_workers=2))  # error: device
     """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a fork reads ahead")
+@pytest.mark.parametrize(("odd", "code"), [(90, "index"), (3, "shape")])
+def test_the_longest_and_the_shortest_sample_run(run, odd, code):
+    run(f"""
+        rows = [torch.ones({odd} if i == 700 else 20 + i % 30, 4) for i in range(1000)]
+        positions, conv = nn.Embedding(64, 4).cuda(), nn.Conv1d(4, 4, 5).cuda()
+        for x in DataLoader(rows):
+            conv((x.cuda() + positions(torch.arange(x.shape[1]).cuda())).mT)  # error: {code}
+            step()
+    """)
+
+
+def test_update_bn_takes_the_ends_of_its_loader(run):
+    report = run("""
+        norm = nn.BatchNorm1d(4).cuda()
+        torch.optim.swa_utils.update_bn(DataLoader(X, 17), norm, device="cuda")
+        assert norm.num_batches_tracked < 5
+        torch.optim.swa_utils.update_bn(DataLoader(X, 2), norm, device="cuda")  # error: shape
+    """)
+    assert "more than 1" in report.findings[0].message
+
+
+def test_a_failure_in_a_comprehension_says_when(run):
+    report = run("[model(x.cuda()).view(8, 3) for x in DataLoader(X, 8)]  # error: shape")
+    assert report.findings[0].details[-1] == "when: last batch of 3"

@@ -142,3 +142,26 @@ def test_memory_grows_with_what_skipped_steps_keep(run):
 def test_generated_scripts_get_no_false_error(forks, seed):
     outcome, report = judge(forks, seed)
     assert outcome != "FALSE ERROR", report.findings
+
+
+def test_each_of_a_few_stages_runs(run):
+    run("""
+        for i in range(600_000):
+            step()
+            model(X[:8, : [4, 4, 4, 4, 3, 4][i // 100_000]].cuda())  # error: shape
+    """)
+
+
+def test_checkpoints_that_rotate_can_be_read_after_a_skip(run):
+    report = run("""
+        for i in range(1, 100_001):
+            step()
+            if i % 1000 == 0:
+                torch.save(model.state_dict(), "tmp.pt")
+                os.replace("tmp.pt", f"step{i}.pt")
+                if i > 3000:
+                    os.remove(f"step{i - 3000}.pt")
+        for i in 99_000, 98_000:
+            torch.load(f"step{i}.pt")
+    """)
+    assert report.steps_skipped

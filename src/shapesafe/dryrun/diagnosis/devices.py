@@ -57,7 +57,7 @@ def explain_device(
         advice = f"The tensor from {where} is on the CPU. Make it with device=, or move it."
     else:
         sent = sent or (problem.site and global_on_a_device_variable(problem.site))
-        advice = "A tensor from outside the model is on the CPU. Make it a buffer, or move it."
+        advice = "A tensor from outside the model is on the CPU. Move it with .to(device)."
     return replace(problem, notes=(*problem.notes, advice)), sent
 
 

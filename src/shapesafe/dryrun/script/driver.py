@@ -264,6 +264,8 @@ class ScriptRun:
             holder = self._loaders.holder_of_wrong_label(problem.site)
             problem = replace(problem, notes=(*problem.notes, *holder))
         failed, context = progress.failure_context
+        if failed is not error and progress.loops:  # A comprehension is not told of an exception.
+            failed, context = error, progress.context()
         if (coverage := self._loaders.reading) is not None:
             problem = replace(problem, site=problem.site or coverage.site)
             failed, context = error, ["a batch that the dry run did not train on"]

@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Final
 
 import torch
 from torch import Tensor
+from torch.optim import swa_utils
 from torch.utils.data import DataLoader
 
 from shapesafe.dryrun.environment import Patch, Row
@@ -55,7 +56,10 @@ class Loaders:
 
     @property
     def rows(self) -> list[Row]:
-        return [Patch.to(DataLoader, "__iter__", lambda loader: self._iterate(loader))]
+        return [
+            Patch.to(DataLoader, "__iter__", lambda loader: self._iterate(loader)),
+            Patch(swa_utils, "update_bn", _on_first_and_last),
+        ]
 
     def _iterate(self, loader: DataLoader[Any]) -> Batches:
         if id(loader) not in self._coverages:
@@ -67,14 +71,15 @@ class Loaders:
     def _look_ahead(self, coverage: Coverage, worker: Worker, ahead: Iterator[Any]) -> Lookahead:
         """Find the odd batches among those to be skipped, in half of the time that is left."""
 
-        def is_odd(indices: Any) -> bool:
+        def is_odd(indices: Any, position: int) -> bool:
             batch = worker.read(indices)
-            return coverage.types.add(batch) or any(self._wrong_labels(coverage, batch, indices))
+            is_new = coverage.types.add(batch, position)
+            return is_new or any(self._wrong_labels(coverage, batch, indices))
 
         start, dataset = time.time(), coverage.loader.dataset
         most = len(dataset) if isinstance(dataset, Sized) else None  # A sampler may be endless.
         lookahead = look_ahead(
-            islice(ahead, most), is_odd, min(self.seconds / 2, _MOST_SECONDS_AHEAD)
+            islice(ahead, most), is_odd, coverage.types, min(self.seconds / 2, _MOST_SECONDS_AHEAD)
         )
         self.seconds -= time.time() - start
         return lookahead
@@ -143,6 +148,18 @@ class Loaders:
                 )
                 notes = _sample_with(index, field, indices)
                 yield Problem(site, "index", text, notes=notes)
+
+
+def _on_first_and_last(session: object, update_bn: Callable[..., None]) -> Callable[..., None]:
+    """Its loop is torch's own, and so is not skipped as the user's are."""
+
+    def ends(loader: Iterable[Any]) -> Iterator[Any]:
+        yield from islice(batches := iter(loader), 2)
+        if isinstance(batches, Batches):
+            batches.pass_over(batches.remaining or 0)
+        yield from batches
+
+    return lambda loader, *args, **kwargs: update_bn(ends(loader), *args, **kwargs)
 
 
 def _has_values_of(field: Tensor, indices: Tensor) -> bool:

@@ -15,25 +15,31 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 _MOST_ODD: Final = 8
+_MOST_EXTREMES: Final = 4
 _WIDEST: Final = 256
 _MOST_FIELDS: Final = 32
 _GRACE_SECONDS: Final = 1.0
-_RESULT: Final = struct.Struct(f"{_MOST_ODD + 1}q")
+_RESULT: Final = struct.Struct(f"{_MOST_ODD + _MOST_EXTREMES + 1}q")
+
+IsOdd: TypeAlias = Callable[[Any, int], bool]
+"""It takes a batch's indices, and its position."""
 
 
 class SeenTypes:
     """The dtypes, ranks and sizes that each field of a loader's batches has had."""
 
     def __init__(self) -> None:
-        self._seen: defaultdict[object, set[object]] = defaultdict(set)
+        self._seen: defaultdict[object, set[Any]] = defaultdict(set)
+        self.extremes: dict[object, int] = {}
+        """For each axis, the position of the batch with its greatest size, and with its least."""
 
-    def add(self, batch: object) -> bool:
+    def add(self, batch: object, position: int | None = None) -> bool:
         """Returns whether it has a new type, a new size of 0 or 1, or a second size for an axis."""
         is_new = False
         for path, value in _fields(batch, ()):
@@ -45,6 +51,9 @@ class SeenTypes:
                 if size not in (sizes := self._seen[path, len(shape), axis]):
                     is_new |= size <= 1 or len(sizes) < 2
                     sizes.add(size)
+                    for end in max, min:
+                        if position is not None and size == end(sizes):
+                            self.extremes[path, axis, end] = position
         return is_new
 
 
@@ -68,8 +77,10 @@ class Lookahead(NamedTuple):
     """Their positions, from 0."""
 
 
-def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: float) -> Lookahead:
-    """Call `is_odd` on each for so long. One for which it raises is odd too."""
+def look_ahead(
+    batches: Iterable[Any], is_odd: IsOdd, types: SeenTypes, seconds: float
+) -> Lookahead:
+    """Call `is_odd` on each for so long. The extremes are odd too, as is one that raises."""
     if sys.platform != "linux" or seconds <= 0:
         return Lookahead()
     offsets, (source, sink), draws = _file_offsets(), os.pipe(), random.getstate()
@@ -79,7 +90,7 @@ def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: f
         try:
             _prepare_fork()
             random.setstate(draws)  # A fork reseeds it, and a sampler may draw from it.
-            os.write(sink, _search(batches, is_odd, time.time() + seconds))
+            os.write(sink, _search(batches, is_odd, types, time.time() + seconds))
         finally:
             os._exit(0)
     os.close(sink)
@@ -98,17 +109,18 @@ def look_ahead(batches: Iterable[Any], is_odd: Callable[[Any], bool], seconds: f
     return Lookahead(read, frozenset(position for position in odd if position >= 0))
 
 
-def _search(batches: Iterable[Any], is_odd: Callable[[Any], bool], deadline: float) -> bytes:
+def _search(batches: Iterable[Any], is_odd: IsOdd, types: SeenTypes, deadline: float) -> bytes:
     read, odd = 0, list[int]()
     for position, batch in enumerate(batches):
         if time.time() > deadline or len(odd) == _MOST_ODD:
             break
         read += 1
         try:
-            odd += [position] * is_odd(batch)
+            odd += [position] * is_odd(batch, position)
         except Exception:
             odd.append(position)
-    return _RESULT.pack(read, *odd, *[-1] * (_MOST_ODD - len(odd)))
+    odd += list(dict.fromkeys(types.extremes.values()))[:_MOST_EXTREMES]
+    return _RESULT.pack(read, *odd, *[-1] * (_MOST_ODD + _MOST_EXTREMES - len(odd)))
 
 
 def _prepare_fork() -> None:

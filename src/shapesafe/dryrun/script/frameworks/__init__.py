@@ -1,6 +1,7 @@
 """What training frameworks, model hubs and trackers need of a dry run: one small file each."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,14 @@ _LOOP_FILES = tuple(
 def has_training_loop(file: str) -> bool:
     """Whether a library's file runs or counts training steps, and so is instrumented too."""
     return any(part in file for part in _LOOP_FILES)
+
+
+def is_unknown_metric(error: BaseException) -> bool:
+    """Whether a framework was told to watch a metric that is not logged."""
+    return (
+        re.search(f"{lightning.UNKNOWN_METRIC}|{huggingface.UNKNOWN_METRIC}", str(error))
+        is not None
+    )
 
 
 def adapters(files: Files, network: Network) -> dict[str, Callable[[Any], None]]:

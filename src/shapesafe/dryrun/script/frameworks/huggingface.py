@@ -17,6 +17,7 @@ LOOP_FILES: Final = [
     "transformers/trainer_callback.py",
     "transformers/trainer_pt_utils.py",
 ]
+UNKNOWN_METRIC: Final = "`metric_for_best_model` training argument is set to"
 _LONGEST_HEADER: Final = 100_000_000
 _MOST_WHOLE: Final = 1 << 20
 """A smaller file may be data, and is downloaded whole."""

@@ -13,6 +13,9 @@ _FILES: Final = (
     "callbacks/model_checkpoint.py",
     "utilities/combined_loader.py",
 )
+UNKNOWN_METRIC: Final = (
+    r"conditioned on metric .* is not available|could not find the monitored key"
+)
 LOOP_FILES: Final = [
     f"{package}/{file}" for package in ("lightning/pytorch", "pytorch_lightning") for file in _FILES
 ]

@@ -12,6 +12,8 @@ from shapesafe.dryrun.script.source.program import Operation, Probe
 _MOST_MILESTONES: Final = 1000
 _MOST_VISITS: Final = {Operation.COMPARE: 3, Operation.MODULO: 2, Operation.DIVIDE: 2}
 _MOST_MILESTONE_VISITS: Final = 20
+_MOST_STAGES: Final = 10
+"""A quotient such as `step // per_stage` is visited at each of so many values."""
 _KEPT_POINTS: Final = 4
 
 
@@ -64,9 +66,11 @@ class Counter:
     def _is_difference(self) -> bool:
         return self.probe.operation is Operation.COMPARE and not hasattr(self.right, "__len__")
 
-    @property
-    def is_spent(self) -> bool:
-        """Whether it has been visited so often that further changes are passed over."""
+    def is_spent(self, length: int | None) -> bool:
+        """Whether further changes are passed over, in a loop of so many iterations."""
+        is_stage = self.probe.operation is Operation.DIVIDE and isinstance(self.right, int)
+        if is_stage and length and abs((self.slope or 0) * length) <= _MOST_STAGES * self.right:
+            return self.visits >= 2 * _MOST_STAGES
         is_list = self.probe.operation is Operation.COMPARE and not self._is_difference
         return self.visits >= (
             _MOST_MILESTONE_VISITS if is_list else _MOST_VISITS[self.probe.operation]

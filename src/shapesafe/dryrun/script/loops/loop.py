@@ -232,7 +232,8 @@ class Loop:
         for probes, period in self._counters.periods().items():
             if growth.samples_of(probes) < _SAMPLES_NEEDED:
                 yield period.next_from(start)
-        yield from self._counters.changes(start, self._is_frameworks)
+        length = None if (remaining := self._expected_remaining()) is None else start + remaining
+        yield from self._counters.changes(start, length, self._is_frameworks)
         for batches, stride in self._drawn_in_body():
             # What follows its end must run too: a new iterator, or a StopIteration.
             if batches.remaining == 0 or (batches.remaining and not batches.has_ended_before):

@@ -42,11 +42,11 @@ class LoopCounters:
         ends = (c.next_change(start) for c in self._counters.values() if _is_exit(c))
         return min((end for end in ends if end is not None), default=None)
 
-    def changes(self, start: int, hides_exits: bool) -> Iterator[int]:
+    def changes(self, start: int, length: int | None, hides_exits: bool) -> Iterator[int]:
         """The iteration that must run for each test that has no period."""
         for counter in self._counters.values():
             is_exit = _is_exit(counter)
-            is_wanted = counter.period is None and (is_exit or not counter.is_spent)
+            is_wanted = counter.period is None and (is_exit or not counter.is_spent(length))
             if is_wanted and (change := counter.next_change(start)) is not None:
                 counter.expected = change
                 # The last whole iteration comes before an exit, which a framework hides in a call.

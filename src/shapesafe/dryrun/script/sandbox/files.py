@@ -65,12 +65,14 @@ class Files:
     def create_if_skipped(self, path: Any) -> None:
         """Make `epoch_50.pt` from `epoch_99.pt`, if the iteration that writes it was skipped."""
         if (written := self.template_for(path)) is not None:
+            latest = dict(self.overlay.numbered)
             with suppress(FileNotFoundError):
                 if os.path.isdir(written):
                     shutil.copytree(written, os.path.abspath(path))
                 else:
                     os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
                     shutil.copyfile(written, path)
+            self.overlay.numbered |= latest  # The copy may be made only to be removed.
 
     def template_for(self, path: Any) -> str | None:
         """For a missing path that a skipped iteration may have written, the latest of its kind."""

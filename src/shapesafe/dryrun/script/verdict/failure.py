@@ -10,6 +10,7 @@ from shapesafe.dryrun.diagnosis import Kind, diagnose, frames_of
 from shapesafe.dryrun.diagnosis.exceptions import headline
 from shapesafe.dryrun.fake.errors import OutOfRange, Refusal
 from shapesafe.dryrun.problems import Problem, undecided
+from shapesafe.dryrun.script.frameworks import is_unknown_metric
 from shapesafe.dryrun.script.loops.progress import Progress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.verdict.dependence import Dependence
@@ -43,7 +44,7 @@ class Verdict:
 
     def problem(self) -> Problem:
         """Its code is `inconclusive` unless the real run fails here too."""
-        if is_misuse(self._error) and not self._is_our_fault():
+        if (is_misuse(self._error) or is_unknown_metric(self._error)) and not self._is_our_fault():
             return Problem(self._site, "crash", with_real_types(self._python_text()))
         problem = self._described()
         if problem.code == "inconclusive":

@@ -92,7 +92,10 @@ class Limits:
         makers = _FOLDER_MAKERS if is_missing_folder(error) else self.never_called
         if is_missing and self.never_called & makers:
             return "a branch that only the real run may take may be the one to write the file"
-        if self.has_skipped and self.files.overlay.may_be_one_of_many(error):
+        is_numbered = isinstance(error, FileNotFoundError) and self.files.template_for(
+            error.filename
+        )
+        if self.has_skipped and (is_numbered or self.files.overlay.may_be_one_of_many(error)):
             return "a skipped iteration may have been the one to write the file"
         if isinstance(error, AttributeError) and _is_stand_in(error.obj):
             return "the dry run's stand-in for it has no such attribute"
