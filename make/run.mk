@@ -1,8 +1,8 @@
-.PHONY: bench-run-cases bench-run-speed bench-fine-tuning soundness-run test-frameworks
+.PHONY: bench-run-cases bench-run-late-bugs bench-run-speed bench-fine-tuning soundness-run test-frameworks
 
 SCRIPTS ?= 2000
 
-bench: bench-run-cases bench-run-speed bench-fine-tuning
+bench: bench-run-cases bench-run-late-bugs bench-run-speed bench-fine-tuning
 
 bench-run-cases: bytecode
 	@echo "Target: 90% of the bugs on their line, every fixed twin passed, no false alarm, no write."
@@ -27,14 +27,17 @@ $(FRAMEWORKS)/.installed: | $(READY)
 
 $(FRAMEWORKS)/.trackers-installed: $(FRAMEWORKS)/.installed
 	$(FRAMEWORKS)/bin/pip install --quiet --constraint constraints.txt \
-		tensorboard wandb mlflow matplotlib datasets
+		tensorboard wandb mlflow matplotlib datasets pandas
 	touch $@
 
 bench-fine-tuning: $(FRAMEWORKS)/.installed bytecode
 	PYTHONPATH=$$FRAMEWORK_PACKAGES $(BIN)/python -m benchmarks.fine_tuning
 
+bench-run-late-bugs: $(FRAMEWORKS)/.trackers-installed bytecode
+	PYTHONPATH=$$FRAMEWORK_PACKAGES $(BIN)/python benchmarks/score_scripts.py run benchmarks/cases/late_bugs
+
 test: $(FRAMEWORKS)/.installed
-test test-frameworks bench-fine-tuning: export FRAMEWORK_PACKAGES = $(shell test ! -x $(FRAMEWORKS)/bin/python || $(FRAMEWORKS)/bin/python $(SITE_PACKAGES))
+test test-frameworks bench-fine-tuning bench-run-late-bugs: export FRAMEWORK_PACKAGES = $(shell test ! -x $(FRAMEWORKS)/bin/python || $(FRAMEWORKS)/bin/python $(SITE_PACKAGES))
 
 test-frameworks: $(FRAMEWORKS)/.trackers-installed bytecode
 	ALL_FRAMEWORK_TESTS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 tests/frameworks
