@@ -11,7 +11,7 @@ from pathlib import Path
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from shapesafe.annotate.signatures import Signature
+from shapesafe.annotate.signatures import NewSignature
 from shapesafe.annotate.spelling import Spelling
 from shapesafe.dryrun.script.recording.records import RESULT
 
@@ -45,7 +45,7 @@ class UsersFile:
         }
         return cls(path, data, tree, module, functions)
 
-    def annotated(self, signatures: Iterable[Signature]) -> cst.Module:
+    def annotated(self, signatures: Iterable[NewSignature]) -> cst.Module:
         spelling = Spelling(self.tree)
         texts: dict[cst.FunctionDef, dict[str, str]] = {}
         for signature in signatures:

@@ -15,7 +15,7 @@ _BATCH_ENDINGS = ("batch_size", "batchsize", "batch_sz", "_bs", "bsz")
 
 
 @dataclass(eq=False)
-class Group:
+class AxisGroup:
     """Axes that get one name."""
 
     members: list[tuple[TensorForm, int]]
@@ -39,11 +39,11 @@ def is_batch_size(name: str) -> bool:
     return is_batch_axis(name) or name.lower().endswith(_BATCH_ENDINGS)
 
 
-def group_axes(function: FunctionCalls, tensors: Sequence[TensorForm]) -> list[Group]:
+def group_axes(function: FunctionCalls, tensors: Sequence[TensorForm]) -> list[AxisGroup]:
     """Give the axes that need no name their text, and return the others."""
     settings = [*function.sizes.items(), *(s for c in function.calls for s in c.settings.items())]
     widths = {size for name, size in settings if not is_batch_size(name)}
-    groups: list[Group] = []
+    groups: list[AxisGroup] = []
     for tensor in tensors:
         for place, axis in enumerate(tensor.axes):
             # What only a probe with another setting returns was seen at just one size.
@@ -57,7 +57,7 @@ def group_axes(function: FunctionCalls, tensors: Sequence[TensorForm]) -> list[G
                 group.members.append((tensor, place))
                 group.extents |= axis.extents
             else:
-                groups.append(Group([(tensor, place)], dict(axis.extents)))
+                groups.append(AxisGroup([(tensor, place)], dict(axis.extents)))
     for group in groups:
         if group.is_variadic and len(group.members) == 1:
             next(group.axes).text = "..."
@@ -74,7 +74,7 @@ def _spreads(tensor: TensorForm, place: int) -> bool:
     return "mask" in tensor.owner and 0 < place < len(tensor.axes) - 1
 
 
-def _belongs(axis: Axis, place: int, group: Group, widths: Collection[int]) -> bool:
+def _belongs(axis: Axis, place: int, group: AxisGroup, widths: Collection[int]) -> bool:
     shared = axis.extents.keys() & group.extents.keys()
     if any(axis.extents[call] != group.extents[call] for call in shared):
         return False

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from shapesafe.annotate.forms import Extent, TensorForm
-from shapesafe.annotate.groups import Group, group_axes, is_batch_size
+from shapesafe.annotate.groups import AxisGroup, group_axes, is_batch_size
 from shapesafe.annotate.roles import SPATIAL, WIDTHS, Roles
 from shapesafe.dryrun.script.recording.records import RESULT, FunctionCalls
 
@@ -65,10 +65,10 @@ class Naming:
             if self._function.is_of_module and group.members[0][0].owner != RESULT:
                 self._vocabulary.sizes[group.name] |= self._real_sizes(group)
 
-    def _unnamed(self) -> list[Group]:
+    def _unnamed(self) -> list[AxisGroup]:
         return [group for group in self._groups if not group.name]
 
-    def _give(self, group: Group, name: str) -> None:
+    def _give(self, group: AxisGroup, name: str) -> None:
         tensor = group.members[0][0]
         prefixes = ["out"] * (tensor.owner == RESULT) + [tensor.variable.strip("_") or "other"]
         longer = [f"{prefix}_{name}" for prefix in prefixes]
@@ -77,11 +77,11 @@ class Naming:
         group.name = next(choice for choice in choices if choice not in self._taken)
         self._taken.add(group.name)
 
-    def _real_sizes(self, group: Group) -> set[Extent]:
+    def _real_sizes(self, group: AxisGroup) -> set[Extent]:
         calls = self._function.calls
         return {extent for call, extent in group.extents.items() if not calls[call].is_probe}
 
-    def _annotated(self, group: Group) -> str:
+    def _annotated(self, group: AxisGroup) -> str:
         """Its name in an annotation that is already there."""
         hints = {
             arg.arg: arg.annotation for arg in ast.walk(self._node.args) if type(arg) is ast.arg
@@ -97,7 +97,7 @@ class Naming:
                         return words[place]
         return ""
 
-    def _settings_followed(self, group: Group) -> Iterator[str]:
+    def _settings_followed(self, group: AxisGroup) -> Iterator[str]:
         calls, varies = self._function.calls, len(set(group.extents.values())) > 1
         for name in dict.fromkeys(n for call in group.extents for n in calls[call].settings):
             having = [call for call in group.extents if name in calls[call].settings]
@@ -106,7 +106,7 @@ class Naming:
             if agrees and (len(sizes) > 1) == varies and _is_name(_as_axis(name)):
                 yield name
 
-    def _batch(self) -> Group | None:
+    def _batch(self) -> AxisGroup | None:
         if any(is_batch_size(group.name) for group in self._groups):
             return None
         given = {size for name, size in self._function.sizes.items() if is_batch_size(name)}
@@ -121,11 +121,11 @@ class Naming:
         is_usual = self._function.is_of_module and not self._roles.is_on_graph
         return next((g for g in single if g is self._groups[0] and g.is_at(0) and is_usual), None)
 
-    def _unpacked(self, group: Group) -> str:
+    def _unpacked(self, group: AxisGroup) -> str:
         words = (self._roles.variable_for(tensor, place) for tensor, place in group.members)
         return next((_as_axis(w) for w in words if _is_name(w) and not is_batch_size(w)), "")
 
-    def _described(self, group: Group) -> str:
+    def _described(self, group: AxisGroup) -> str:
         if group.is_variadic:
             return "batch"
         tensor, place = group.members[0]

@@ -11,9 +11,9 @@ from typing import Final
 from shapesafe.annotate.compilers import compiled_names, scripting_line
 from shapesafe.annotate.editing import UneditableError, UsersFile
 from shapesafe.annotate.names import Vocabulary
-from shapesafe.annotate.signatures import Signature, signature_of
+from shapesafe.annotate.signatures import NewSignature, signature_of
 from shapesafe.annotate.spelling import Spelling
-from shapesafe.annotate.verification import Verdict, Verifier
+from shapesafe.annotate.verification import Verified, Verifier
 from shapesafe.dryrun.script.recording.records import FunctionCalls, RecordedCalls
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.index import Index
@@ -27,7 +27,7 @@ _PLAIN_TENSOR: Final = re.compile(r"\bTensor\b(?!, ')")
 class Proposal:
     texts: list[tuple[UsersFile, bytes]] = field(default_factory=list)
     """The files that change."""
-    verdict: Verdict = field(default_factory=Verdict)
+    verdict: Verified = field(default_factory=Verified)
     skipped: dict[str, str] = field(default_factory=dict)
     """The files that cannot be changed, each with the reason."""
     plain_tensors: int = 0
@@ -74,7 +74,7 @@ class Proposer:
             raise UneditableError("it was edited during the run; annotate again")
         return UsersFile.parse(source.path, source.path.read_bytes(), source.tree)
 
-    def _signatures(self) -> Iterator[Signature]:
+    def _signatures(self) -> Iterator[NewSignature]:
         """Those of modules come first, as other functions borrow their axes' names."""
         vocabulary, compiled = Vocabulary(), compiled_names(self._indexes.values())
         trees = {file: index.source.tree for file, index in self._indexes.items()}

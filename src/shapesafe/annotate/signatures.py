@@ -24,13 +24,13 @@ class OwnClass:
 
 
 @dataclass(frozen=True, eq=False)
-class Signature:
+class NewSignature:
     file: str
     node: ast.FunctionDef
     hints: dict[str, Options | OwnClass]
     """By parameter, and `RESULT`."""
 
-    def without_result(self) -> "Signature":
+    def without_result(self) -> "NewSignature":
         return replace(self, hints={n: hint for n, hint in self.hints.items() if n != RESULT})
 
     def spelt(self, spelling: Spelling) -> dict[str, str]:
@@ -45,7 +45,7 @@ class Signature:
 
 def signature_of(
     function: FunctionCalls, node: ast.FunctionDef, tree: ast.Module, vocabulary: Vocabulary
-) -> Signature:
+) -> NewSignature:
     parameters = {parameter.arg: (parameter, default) for parameter, default in _parameters(node)}
     columns = {
         name: [
@@ -84,7 +84,7 @@ def signature_of(
             hints[name] = own  # What is unknown may be a tensor, so `x / scale` would be unknown.
     if node.returns is None and _is_worth_writing(options[RESULT]):
         hints[RESULT] = _or_number(options[RESULT]) if _returns_a_sum(node) else options[RESULT]
-    return Signature(function.file, node, hints)
+    return NewSignature(function.file, node, hints)
 
 
 def _parameters(node: ast.FunctionDef) -> Iterator[tuple[ast.arg, ast.expr | None]]:

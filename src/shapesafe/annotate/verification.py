@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from shapesafe.annotate.editing import UsersFile
-from shapesafe.annotate.signatures import Signature
+from shapesafe.annotate.signatures import NewSignature
 from shapesafe.spec.findings import Finding
 from shapesafe.static.analysis import Analyzer
 from shapesafe.static.driver.faults import describe_fault
@@ -22,9 +22,9 @@ _MOST_CALLERS: Final = 100
 
 
 @dataclass
-class Verdict:
-    kept: list[Signature] = field(default_factory=list)
-    dropped: list[tuple[Signature, Finding]] = field(default_factory=list)
+class Verified:
+    kept: list[NewSignature] = field(default_factory=list)
+    dropped: list[tuple[NewSignature, Finding]] = field(default_factory=list)
     """The annotations that were left out, each with what `check` would have said."""
     warnings: int = 0
     """How many more `check` gives now that it knows the shapes."""
@@ -43,8 +43,8 @@ class Verifier:
         self._search_paths = {root: find_search_path(root) for root in roots}
         self._before = Counter(map(_identity, self._findings([])))
 
-    def verify(self, signatures: Sequence[Signature]) -> Verdict:
-        verdict = Verdict()
+    def verify(self, signatures: Sequence[NewSignature]) -> Verified:
+        verdict = Verified()
         self._add(signatures, verdict)
         # What was added later may have settled an objection, and a second run must change nothing.
         while doubtful := [signature for signature, _ in verdict.dropped]:
@@ -55,7 +55,7 @@ class Verifier:
                 break
         return verdict
 
-    def _add(self, signatures: Sequence[Signature], verdict: Verdict) -> None:
+    def _add(self, signatures: Sequence[NewSignature], verdict: Verified) -> None:
         if (objection := self._try(signatures, verdict)) is None:
             return
         if len(signatures) > 1:
@@ -70,7 +70,7 @@ class Verifier:
             )
         verdict.dropped.append((whole, objection))
 
-    def _try(self, signatures: Sequence[Signature], verdict: Verdict) -> Finding | None:
+    def _try(self, signatures: Sequence[NewSignature], verdict: Verified) -> Finding | None:
         """Keep them, or return a finding that they would cause."""
         findings = self._findings([*verdict.kept, *signatures])
         added = Counter(map(_identity, findings)) - self._before
@@ -90,7 +90,7 @@ class Verifier:
         counts = (settings and settings.strict) or "the result of " in finding.message
         return finding.severity == "error" or (finding.severity == "warning" and bool(counts))
 
-    def _findings(self, signatures: Sequence[Signature]) -> list[Finding]:
+    def _findings(self, signatures: Sequence[NewSignature]) -> list[Finding]:
         for name, file in self._files.items():
             own = [signature for signature in signatures if signature.file == name]
             self._sources.replace(file.path, file.annotated(own).code)

@@ -12,7 +12,7 @@ from shapesafe.commands.reporting import count, exit_status, print_findings, tal
 from shapesafe.commands.terminal import COULD_NOT_RUN, FAILED, PASSED, progress, say
 from shapesafe.static.driver.checker import CheckOptions, check_files
 from shapesafe.static.project.cache_folder import CACHE_FOLDER
-from shapesafe.static.project.coverage import Coverage, Loss
+from shapesafe.static.project.coverage import Coverage, LostTrack
 from shapesafe.static.project.discovery import discover
 from shapesafe.static.project.garbage_collection import keep
 from shapesafe.static.project.ignores import without_ignored
@@ -91,6 +91,6 @@ def _describe(coverage: Coverage) -> str:
     return "\n".join(lines)
 
 
-def _describe_loss(loss: Loss) -> str:
+def _describe_loss(loss: LostTrack) -> str:
     cell = "" if loss.cell is None else f":cell {loss.cell}"
     return f"{loss.file.removeprefix(f'{Path.cwd()}{os.sep}')}{cell}:{loss.line}: {loss.reason}"

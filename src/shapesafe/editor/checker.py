@@ -8,7 +8,7 @@ from pathlib import Path
 from shapesafe.editor.documents import Document, Parsed
 from shapesafe.editor.last_run import seen_in
 from shapesafe.editor.lines import common_ends
-from shapesafe.editor.problems import Problem, problems_of, unparsed
+from shapesafe.editor.problems import LocatedFinding, problems_of, unparsed
 from shapesafe.editor.projects import Projects, settings_files
 from shapesafe.editor.sources import ParsedFiles, Sources, stub_files
 from shapesafe.editor.syntax import TypedFile, definitions_at
@@ -25,7 +25,7 @@ class Outdated(BaseException):
 
 @dataclass(frozen=True)
 class Checked:
-    problems: list[Problem]
+    problems: list[LocatedFinding]
     """They may lie in other files, which this one calls."""
     parsed: Parsed | None = None
     typed: TypedFile | None = None
@@ -35,10 +35,10 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Preview:
+class EarlyFindings:
     """The errors in the definition that is being edited, ahead of the whole file's check."""
 
-    problems: list[Problem]
+    problems: list[LocatedFinding]
     rows: Mapping[str, range]
     """That definition's, by the URI of its buffer."""
 
@@ -84,7 +84,7 @@ class Checker:
 
     def preview(
         self, before: Parsed, documents: Mapping[Path, Document], poll: Callable[[], None]
-    ) -> Preview | None:
+    ) -> EarlyFindings | None:
         """None unless all the edits since `before` lie within one function or class."""
         path = before.source.path
         self._sources.update(documents)
@@ -98,12 +98,12 @@ class Checker:
         # A warning may be for sizes that the file's own instances, which are not built here, lack.
         errors = [one for one in self._problems(path, analysis) if one.finding.severity == "error"]
         buffer, row, _ = parsed.point(focus.start, 1)
-        return Preview(errors, {buffer.uri: range(row, row + len(focus))})
+        return EarlyFindings(errors, {buffer.uri: range(row, row + len(focus))})
 
     def _analyzer(self, path: Path) -> Analyzer:
         return Analyzer(self._projects.settings_for(path), self._projects, self._sources)
 
-    def _problems(self, path: Path, analysis: Analysis) -> list[Problem]:
+    def _problems(self, path: Path, analysis: Analysis) -> list[LocatedFinding]:
         if path not in self._projects:
             return []
         files = ParsedFiles(self._sources, frozenset([path, *analysis.dependencies.parts]))

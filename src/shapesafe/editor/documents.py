@@ -40,7 +40,7 @@ class Buffer:
         return unedited(self.lines, newer.lines)
 
 
-class Point(NamedTuple):
+class TextPoint(NamedTuple):
     """A place in a buffer, in lines and characters from 0."""
 
     buffer: Buffer
@@ -91,15 +91,15 @@ class Parsed:
     document: Document
     source: SourceFile
 
-    def point(self, line: int, column: int) -> Point:
+    def point(self, line: int, column: int) -> TextPoint:
         """Of a line and a column of the source, which count from 1."""
         cell, within = self.source.locate(line)
         buffer = self.document.buffer_of(cell)
-        return Point(
+        return TextPoint(
             buffer, within - 1, column - 1 + _margin(buffer, within - 1, self.source, line)
         )
 
-    def place(self, point: Point) -> tuple[int, int] | None:
+    def place(self, point: TextPoint) -> tuple[int, int] | None:
         """The inverse of `point`; None in a cell that holds no code."""
         number = self.document.buffers.index(point.buffer) + 1
         starts = {cell: first for first, cell in self.source.cells}

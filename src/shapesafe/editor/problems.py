@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shapesafe.editor.documents import Buffer, Document, Parsed, Point
+from shapesafe.editor.documents import Buffer, Document, Parsed, TextPoint
 from shapesafe.spec.findings import Finding
 from shapesafe.static.project.ignores import not_ignored_in
 
@@ -18,11 +18,11 @@ _CALLEE = re.compile(r"(?:: | = |^in |^for )([\w.]+)\(")
 
 
 @dataclass(frozen=True)
-class Problem:
+class LocatedFinding:
     finding: Finding
-    start: Point
+    start: TextPoint
     length: int
-    related: tuple[tuple[Point, str], ...] = ()
+    related: tuple[tuple[TextPoint, str], ...] = ()
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -31,13 +31,17 @@ class Problem:
         return buffer.line(row), self.finding.code, self.finding.message
 
 
-def unparsed(document: Document, finding: Finding) -> Problem:
+def unparsed(document: Document, finding: Finding) -> LocatedFinding:
     buffer = document.buffer_of(finding.cell)
-    start = Point(buffer, max(finding.line - 1, 0), finding.column - 1)
-    return Problem(finding, start, (finding.end_column or finding.column + 1) - finding.column)
+    start = TextPoint(buffer, max(finding.line - 1, 0), finding.column - 1)
+    return LocatedFinding(
+        finding, start, (finding.end_column or finding.column + 1) - finding.column
+    )
 
 
-def problems_of(findings: Sequence[Finding], files: Mapping[Path, Parsed]) -> Iterator[Problem]:
+def problems_of(
+    findings: Sequence[Finding], files: Mapping[Path, Parsed]
+) -> Iterator[LocatedFinding]:
     """Those that no comment silences. `files` has all that the findings lie in or may name."""
     for name in dict.fromkeys(finding.file for finding in findings):
         if (file := files.get(Path(name))) is not None:
@@ -45,7 +49,7 @@ def problems_of(findings: Sequence[Finding], files: Mapping[Path, Parsed]) -> It
             yield from (_problem(one, file, files) for one in not_ignored_in(file.source, own))
 
 
-def moved_to(problems: Iterable[Problem], buffer: Buffer) -> Iterator[Problem]:
+def moved_to(problems: Iterable[LocatedFinding], buffer: Buffer) -> Iterator[LocatedFinding]:
     """The problems in a newer version of their buffer, apart from those on edited lines."""
     rows: dict[Buffer, dict[int, int]] = {}
     for problem in problems:
@@ -53,12 +57,12 @@ def moved_to(problems: Iterable[Problem], buffer: Buffer) -> Iterator[Problem]:
         if old is not buffer and old not in rows:
             rows[old] = old.rows_in(buffer)
         if (now := row if old is buffer else rows[old].get(row)) is not None:
-            yield replace(problem, start=Point(buffer, now, index))
+            yield replace(problem, start=TextPoint(buffer, now, index))
 
 
-def distinct(problems: Iterable[Problem]) -> list[Problem]:
+def distinct(problems: Iterable[LocatedFinding]) -> list[LocatedFinding]:
     """Several files may reach one fault. The first to tell it is kept, and errors hide warnings."""
-    kept: dict[object, Problem] = {}
+    kept: dict[object, LocatedFinding] = {}
     for problem in problems:
         finding = problem.finding
         words = finding.message if finding.severity == "error" else finding.severity
@@ -68,15 +72,15 @@ def distinct(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(shown, key=lambda problem: problem.start[1:])
 
 
-def _problem(finding: Finding, file: Parsed, files: Mapping[Path, Parsed]) -> Problem:
+def _problem(finding: Finding, file: Parsed, files: Mapping[Path, Parsed]) -> LocatedFinding:
     line = file.source.line_of(finding)
     end = finding.end_column or len(file.source.line(line).rstrip()) + 1
     places = ((_named_in(detail, file, files), detail) for detail in finding.details)
     related = tuple((point, detail) for point, detail in places if point)
-    return Problem(finding, file.point(line, finding.column), end - finding.column, related)
+    return LocatedFinding(finding, file.point(line, finding.column), end - finding.column, related)
 
 
-def _named_in(detail: str, own: Parsed, files: Mapping[Path, Parsed]) -> Point | None:
+def _named_in(detail: str, own: Parsed, files: Mapping[Path, Parsed]) -> TextPoint | None:
     if (match := _PLACE.search(detail)) is None:
         return None
     line, candidates = int(match["line"]), [own]

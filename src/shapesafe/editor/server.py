@@ -21,8 +21,8 @@ from shapesafe.editor import fixes
 from shapesafe.editor.connection import Connection
 from shapesafe.editor.documents import Buffer, Document
 from shapesafe.editor.hover import hover_at
-from shapesafe.editor.problems import Problem
-from shapesafe.editor.session import OpenDocument, Session
+from shapesafe.editor.problems import LocatedFinding
+from shapesafe.editor.session import EditorSession, OpenDocument
 from shapesafe.editor.translation import SOURCE, Translator
 
 _UNSILENCEABLE: Final = ("syntax", "inconclusive")
@@ -46,7 +46,7 @@ class _Server:
         self.lsp = LanguageServer(
             SOURCE, __version__, notebook_document_sync=notebooks, protocol_cls=Connection
         )
-        self._session, self._translator = Session(self, python), Translator()
+        self._session, self._translator = EditorSession(self, python), Translator()
         self._buffers: dict[str, Buffer] = {}
         self._paths: dict[str, Path] = {}
         """Of the document that each buffer or notebook belongs to."""
@@ -82,7 +82,7 @@ class _Server:
 
         self.lsp.feature(method, options)(handle)
 
-    def show_problems(self, buffer: Buffer, problems: list[Problem]) -> None:
+    def show_problems(self, buffer: Buffer, problems: list[LocatedFinding]) -> None:
         diagnostics = [self._translator.diagnostic(problem) for problem in problems]
         self.lsp.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(buffer.uri, diagnostics, buffer.version)

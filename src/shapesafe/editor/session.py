@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final, Protocol
 
-from shapesafe.editor.checker import Checked, Checker, Outdated, Preview
+from shapesafe.editor.checker import Checked, Checker, EarlyFindings, Outdated
 from shapesafe.editor.documents import Buffer, Document, Parsed
-from shapesafe.editor.problems import Problem, distinct, moved_to
+from shapesafe.editor.problems import LocatedFinding, distinct, moved_to
 from shapesafe.editor.syntax import TypedFile
 from shapesafe.static.project.tree_caches import clear_tree_caches
 
@@ -27,7 +27,7 @@ _STACK_BYTES: Final = 64 << 20
 
 
 class Client(Protocol):
-    def show_problems(self, buffer: Buffer, problems: list[Problem]) -> None: ...
+    def show_problems(self, buffer: Buffer, problems: list[LocatedFinding]) -> None: ...
 
     def refresh_hints(self) -> None: ...
 
@@ -35,7 +35,7 @@ class Client(Protocol):
 @dataclass
 class OpenDocument:
     document: Document
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[LocatedFinding] = field(default_factory=list)
     parsed: Parsed | None = None
     typed: TypedFile | None = None
     """Both are of the last version that could be checked."""
@@ -49,7 +49,7 @@ class OpenDocument:
     """Set when the results are up to date, or when a newer version has replaced this event."""
 
 
-class Session:
+class EditorSession:
     def __init__(self, client: Client, python: str | None) -> None:
         self._client, self._checker = client, Checker(python)
         self.open: dict[Path, OpenDocument] = {}
@@ -86,7 +86,7 @@ class Session:
         await entry.settled.wait()
         return entry if entry.document is document and path in self.open else None
 
-    def problems_in(self, buffer: Buffer) -> list[Problem]:
+    def problems_in(self, buffer: Buffer) -> list[LocatedFinding]:
         """Those that its own document's check found, and then those of its callers."""
         entries = sorted(self.open.values(), key=lambda one: not one.document.buffer(buffer.uri))
         found = (problem for entry in entries for problem in _in(buffer.uri, entry.problems))
@@ -152,8 +152,8 @@ class Session:
         self._stale.pop(path, None)
         entry.settled.set()
 
-    def _take_preview(self, entry: OpenDocument, preview: Preview) -> None:
-        def is_superseded(problem: Problem) -> bool:
+    def _take_preview(self, entry: OpenDocument, preview: EarlyFindings) -> None:
+        def is_superseded(problem: LocatedFinding) -> bool:
             rows = preview.rows.get(problem.start.buffer.uri, ())
             is_local = problem.start.row in rows and problem.identity in entry.previewed
             return is_local or problem.finding.code == "syntax"
@@ -183,7 +183,7 @@ class Session:
             self._client.refresh_hints()
         entry.is_edited = False
 
-    def _show(self, buffers: Iterable[Buffer], problems: Iterable[Problem]) -> None:
+    def _show(self, buffers: Iterable[Buffer], problems: Iterable[LocatedFinding]) -> None:
         """Publish anew for these buffers, and for those in which these problems lie."""
         touched = {one.uri: one for one in (*(p.start.buffer for p in problems), *buffers)}
         newest = {b.uri: b for one in self.open.values() for b in one.document.buffers}
@@ -204,5 +204,5 @@ class Session:
         self._wake.set()
 
 
-def _in(uri: str, problems: Iterable[Problem]) -> list[Problem]:
+def _in(uri: str, problems: Iterable[LocatedFinding]) -> list[LocatedFinding]:
     return [problem for problem in problems if problem.start.buffer.uri == uri]

@@ -8,10 +8,10 @@ from typing import Final
 
 from lsprotocol import types
 
-from shapesafe.editor.documents import Buffer, Parsed, Point
+from shapesafe.editor.documents import Buffer, Parsed, TextPoint
 from shapesafe.editor.fixes import Fix
 from shapesafe.editor.hints import inlay_hints
-from shapesafe.editor.problems import Problem
+from shapesafe.editor.problems import LocatedFinding
 from shapesafe.editor.syntax import TypedFile
 
 SOURCE: Final = "shapesafe"
@@ -54,21 +54,21 @@ class Translator:
         lines = (line for line in markdown.split("\n") if not line.startswith("```"))
         return types.MarkupContent(types.MarkupKind.PlainText, "\n".join(lines))
 
-    def position(self, point: Point) -> types.Position:
+    def position(self, point: TextPoint) -> types.Position:
         codec, width = _UNITS[self.encoding]
         before = point.buffer.line(point.row)[: max(point.column, 0)]
         return types.Position(point.row, len(before.encode(codec, "surrogatepass")) // width)
 
-    def point(self, buffer: Buffer, position: types.Position) -> Point:
+    def point(self, buffer: Buffer, position: types.Position) -> TextPoint:
         codec, width = _UNITS[self.encoding]
         units = buffer.line(position.line).encode(codec, "replace")[: position.character * width]
-        return Point(buffer, position.line, len(units.decode(codec, "ignore")))
+        return TextPoint(buffer, position.line, len(units.decode(codec, "ignore")))
 
-    def range(self, start: Point, length: int) -> types.Range:
+    def range(self, start: TextPoint, length: int) -> types.Range:
         end = start._replace(column=start.column + length)
         return types.Range(self.position(start), self.position(end))
 
-    def diagnostic(self, problem: Problem) -> types.Diagnostic:
+    def diagnostic(self, problem: LocatedFinding) -> types.Diagnostic:
         finding = problem.finding
         related = problem.related if self.has_related_lines else ()
         linked = {detail for _, detail in related}
@@ -83,7 +83,7 @@ class Translator:
             related_information=[self._related(*pair) for pair in related] or None,
         )
 
-    def _related(self, point: Point, detail: str) -> types.DiagnosticRelatedInformation:
+    def _related(self, point: TextPoint, detail: str) -> types.DiagnosticRelatedInformation:
         length = len(point.buffer.line(point.row).rstrip()) - point.column
         place = types.Location(point.buffer.uri, self.range(point, length))
         return types.DiagnosticRelatedInformation(place, detail)
@@ -97,7 +97,7 @@ class Translator:
             if point.buffer is old and point.row in rows:
                 is_result = isinstance(hint.node, ast.Return)
                 yield types.InlayHint(
-                    self.position(Point(buffer, rows[point.row], point.column)),
+                    self.position(TextPoint(buffer, rows[point.row], point.column)),
                     f"-> {hint.label}" if is_result else f": {hint.label}",
                     types.InlayHintKind.Type,
                     padding_left=is_result,

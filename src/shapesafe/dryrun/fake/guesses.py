@@ -22,7 +22,7 @@ class Guess(NamedTuple):
     """What was guessed: "the number of selected elements"."""
 
 
-class Branch(NamedTuple):
+class GuessedBranch(NamedTuple):
     file: str
     span: Span
 
@@ -31,7 +31,7 @@ class Branch(NamedTuple):
 class Path:
     """One way through data-dependent code."""
 
-    answers: tuple[tuple[Branch, bool], ...] = ()
+    answers: tuple[tuple[GuessedBranch, bool], ...] = ()
     alternate: bool = False
     """Whether numbers and random draws take their second value."""
     count: int | None = None
@@ -43,7 +43,7 @@ class Guesses:
     """Follows a path, and records each question that the code asked."""
 
     path: Path = Path()
-    branches: dict[Branch, tuple[bool, Site]] = field(default_factory=dict)
+    branches: dict[GuessedBranch, tuple[bool, Site]] = field(default_factory=dict)
     numbers: list[Guess] = field(default_factory=list)
     unfollowed: Guess | None = None
     """A guessed number that became a plain one, and that may have steered the code."""
@@ -52,7 +52,7 @@ class Guesses:
     """Whether a number was read from a tensor that has no values."""
     latest: Site | None = None
     """Of the last branch."""
-    _turns: dict[tuple[Branch, int], int] = field(default_factory=dict)
+    _turns: dict[tuple[GuessedBranch, int], int] = field(default_factory=dict)
 
     @property
     def were_needed(self) -> bool:
@@ -61,7 +61,7 @@ class Guesses:
     def branch(self, likely: bool = False) -> bool:
         frame = frame_outside_torch()
         site = self.latest = Site(frame.f_code, frame.f_lasti)
-        branch = Branch(site.file, site.span)
+        branch = GuessedBranch(site.file, site.span)
         first = dict(self.path.answers).get(branch, likely)
         answer, _ = self.branches.setdefault(branch, (first, site))
         turns = self._turns[branch, id(frame)] = self._turns.get((branch, id(frame)), 0) + 1

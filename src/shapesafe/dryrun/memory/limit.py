@@ -41,7 +41,7 @@ class OutOfMemory(Refusal, torch.OutOfMemoryError):
     """As torch's own error, which programs catch by its class or by its first words."""
 
 
-class Position(NamedTuple):
+class Moment(NamedTuple):
     """Where and when the memory runs out."""
 
     site: Site | None
@@ -67,8 +67,8 @@ class MemoryLimit(Listener):
         self.raised: tuple[Problem, Severity] | None = None
         """What the latest `OutOfMemory` stood for."""
         self._is_over = False
-        self._first: Position | None = None
-        self._latest: Position | None = None
+        self._first: Moment | None = None
+        self._latest: Moment | None = None
         self._guards: set[object] = set()
         """Those that the real run may have used, where this one was within the margin."""
         self._worst = 0
@@ -78,8 +78,8 @@ class MemoryLimit(Listener):
         self._after_steps: deque[int] = deque(maxlen=4)
         self._growth: str | None = None
 
-    def position(self, site: Site | None) -> Position:
-        return Position(site)
+    def position(self, site: Site | None) -> Moment:
+        return Moment(site)
 
     def doubt_about(self, block: Block) -> str | None:
         """Why the real block may be much smaller, or absent."""
@@ -122,7 +122,7 @@ class MemoryLimit(Listener):
         if self._warning is not None:
             self._session.withdraw(self._warning)
 
-    def note_growth(self, rate: str, runs_out: Position | None) -> None:
+    def note_growth(self, rate: str, runs_out: Moment | None) -> None:
         """Skipped iterations have added to the memory."""
         self._growth = rate
         self._first = self._first or runs_out
@@ -212,12 +212,12 @@ class MemoryLimit(Listener):
 
     def _problem(self, live: int, site: Site | None, verb: str, doubt: str) -> Problem:
         growth = self._growth or self._growth_per_step()
-        crossing = self._first if growth else self._latest if self._is_over else None
-        at = crossing or self.position(site)
+        exceeded = self._first if growth else self._latest if self._is_over else None
+        at = exceeded or self.position(site)
         need = self._need(live)
         text = (
             f"{expression_at(at.site) or 'this line'} {verb} out of GPU memory"
-            + (f" at about step {at.step:,}" if growth and crossing and at.step else "")
+            + (f" at about step {at.step:,}" if growth and exceeded and at.step else "")
             + f": the run needs {'at least' if verb == 'runs' else 'about'} {spell_bytes(need)}, "
             f"and the GPU has {spell_bytes(self._gpu.memory)}"
             + (f". That is not certain, as {doubt}" if doubt else "")

@@ -29,7 +29,7 @@ from shapesafe.dryrun.script.data.loaders import Loaders
 from shapesafe.dryrun.script.frameworks import has_training_loop
 from shapesafe.dryrun.script.hooks import Hooks
 from shapesafe.dryrun.script.loops.activity import ActivityCounter
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.memory import ScriptMemory
 from shapesafe.dryrun.script.options import DEFAULT_SECONDS, Job, RunError
 from shapesafe.dryrun.script.patches import cuda, exporting, libraries, parallel, saving, tensors
@@ -79,7 +79,7 @@ class ScriptRun:
         self._memory = ScriptMemory(self._session, lambda: self._progress, options.gpu is not None)
         self._is_users = cache(self._owns)
         self._is_followed = cache(lambda file: self._is_users(file) or has_training_loop(file))
-        self._progress = Progress(
+        self._progress = LoopProgress(
             Program(), self._session, self._is_followed, job.allowance, self._memory
         )
         is_hasty = options.time is None or job.records_calls

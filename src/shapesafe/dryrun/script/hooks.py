@@ -11,8 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from shapesafe.dryrun.script import made_up
-from shapesafe.dryrun.script.loops.loop import Loop
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.loop import ScriptLoop
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.source.branches import Ending
 from shapesafe.dryrun.script.source.program import Condition, Derivation
 from shapesafe.dryrun.script.steering import exhaust_patience, is_at_the_end, steer
@@ -27,7 +27,7 @@ _TRUTHS: Final = frozenset({bool, np.bool_})
 
 
 class Hooks:
-    def __init__(self, progress: Progress, session: ScriptSession) -> None:
+    def __init__(self, progress: LoopProgress, session: ScriptSession) -> None:
         self._progress, self._program = progress, progress.program
         self._session = session
         self._thread = get_ident()
@@ -130,7 +130,7 @@ class Hooks:
     def loop(self, number: int) -> AbstractContextManager[object]:
         if get_ident() != self._thread:
             return nullcontext()
-        return Loop(self._progress, number, sys._getframe(1))
+        return ScriptLoop(self._progress, number, sys._getframe(1))
 
     def items(self, iterable: Iterable[Any]) -> Iterable[Any]:
         if get_ident() != self._thread:
@@ -145,7 +145,7 @@ class Hooks:
     def comprehension(self, number: int, iterable: Iterable[Any]) -> Iterable[Any]:
         if get_ident() != self._thread:
             return iterable
-        return Loop(self._progress, number, sys._getframe(1)).__enter__().over(iterable)
+        return ScriptLoop(self._progress, number, sys._getframe(1)).__enter__().over(iterable)
 
     def collected(self, results: list[Any]) -> list[Any]:
         """A list comprehension's result, with an item for each iteration that was skipped."""

@@ -10,21 +10,21 @@ from torch.optim import Optimizer
 from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.memory import Block, Repeats
 from shapesafe.dryrun.memory.holders import Holders
-from shapesafe.dryrun.memory.limit import MemoryLimit, Position, is_out_of_memory
+from shapesafe.dryrun.memory.limit import MemoryLimit, Moment, is_out_of_memory
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site
 from shapesafe.spec.findings import Severity
 
 if TYPE_CHECKING:
-    from shapesafe.dryrun.script.loops.progress import Progress
+    from shapesafe.dryrun.script.loops.progress import LoopProgress
 
 
 class ScriptMemory(Listener):
     """Looks at the first optimizer step after each new peak, while the gradients are there."""
 
     def __init__(
-        self, session: ScriptSession, progress: Callable[[], "Progress"], has_limit: bool
+        self, session: ScriptSession, progress: Callable[[], "LoopProgress"], has_limit: bool
     ) -> None:
         self.session, self._ledger = session, session.ledger
         self._holders = Holders(session)
@@ -63,15 +63,15 @@ class ScriptMemory(Listener):
 
 class _ScriptLimit(MemoryLimit):
     def __init__(
-        self, session: ScriptSession, holders: Holders, progress: Callable[[], "Progress"]
+        self, session: ScriptSession, holders: Holders, progress: Callable[[], "LoopProgress"]
     ) -> None:
         super().__init__(session, holders)
         self._script, self._progress = session, progress
         self._is_sized_by_guess = cache(self._follows_from_made_up)
 
-    def position(self, site: Site | None) -> Position:
+    def position(self, site: Site | None) -> Moment:
         progress = self._progress()
-        return Position(site, progress.context(), progress.steps_run + progress.steps_skipped)
+        return Moment(site, progress.context(), progress.steps_run + progress.steps_skipped)
 
     def drop_leftovers(self) -> None:
         super().drop_leftovers()

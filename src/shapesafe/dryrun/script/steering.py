@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from shapesafe.dryrun.script.loops.loop import Loop
+from shapesafe.dryrun.script.loops.loop import ScriptLoop
 from shapesafe.dryrun.script.source.branches import Branch, Ending
 from shapesafe.dryrun.script.uncertainty import STEERED, Uncertainty
 
@@ -10,7 +10,7 @@ _TURNS_BEFORE_LEAVING: Final = 4
 _TURNS_BEFORE_SWITCHING: Final = 8
 
 
-def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
+def steer(branch: Branch, loops: list[ScriptLoop], uncertainty: Uncertainty) -> bool:
     """Each side that goes on is taken once, and then always the one that keeps the run going."""
     if not branch.is_steered:
         branch.is_steered = True
@@ -38,7 +38,7 @@ def steer(branch: Branch, loops: list[Loop], uncertainty: Uncertainty) -> bool:
     return usual
 
 
-def is_at_the_end(loops: list[Loop]) -> bool:
+def is_at_the_end(loops: list[ScriptLoop]) -> bool:
     return bool(loops) and all(loop.is_last for loop in loops)
 
 
@@ -56,7 +56,7 @@ def _patience(branch: Branch) -> frozenset[str]:
     return frozenset().union(*(a.grown & (b.assigned - b.grown) for a, b in pairs if a.counts))
 
 
-def _should_leave(loop: Loop | None, branch: Branch) -> bool:
+def _should_leave(loop: ScriptLoop | None, branch: Branch) -> bool:
     if (
         loop is None or loop.number != branch.loop
     ):  # a generator's loop, whose turns are not counted

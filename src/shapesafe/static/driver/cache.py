@@ -21,7 +21,7 @@ from typing import Any
 from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.static.driver.results import FileResult
 from shapesafe.static.project.cache_folder import write_entry
-from shapesafe.static.project.coverage import Coverage, Loss
+from shapesafe.static.project.coverage import Coverage, LostTrack
 from shapesafe.static.project.dependencies import Dependencies
 from shapesafe.static.project.index import Index
 from shapesafe.static.project.settings import ProjectSettings
@@ -76,7 +76,7 @@ class Cache:
             parts[file] |= {"content": self._content(file), "length": len(index.source.text)}
         if edited:  # so that the next run need not parse them
             self._save(path, entry)
-        losses = tuple(Loss(*row) for row in entry["losses"])
+        losses = tuple(LostTrack(*row) for row in entry["losses"])
         coverage = Coverage(
             entry["known"], entry["total"], losses, entry["unknown"], entry["known_elsewhere"]
         )

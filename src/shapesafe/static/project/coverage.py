@@ -10,7 +10,7 @@ from shapesafe.static.project.sources import SourceFile
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostTrack:
     """A place after which a shape is unknown."""
 
     file: str
@@ -28,7 +28,7 @@ class Coverage:
     known: int = 0
     """The tensor expressions whose shape was known in some run."""
     total: int = 0
-    losses: tuple[Loss, ...] = ()
+    losses: tuple[LostTrack, ...] = ()
     unknown: Sequence[int] = ()
     """The `expression_id`s of the others."""
     known_elsewhere: Sequence[int] = ()

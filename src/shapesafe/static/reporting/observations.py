@@ -13,7 +13,7 @@ from shapesafe.spec.findings import Finding, Revealed
 from shapesafe.spec.sizes import is_opaque
 from shapesafe.static.objects.definitions import FunctionNode
 from shapesafe.static.objects.heap import ListValue
-from shapesafe.static.project.coverage import Coverage, Loss, expression_id
+from shapesafe.static.project.coverage import Coverage, LostTrack, expression_id
 from shapesafe.static.project.sources import SourceFile
 from shapesafe.static.reporting.types import InferredType, Role, SourceSpan
 from shapesafe.static.reporting.wording import revealed, value_text
@@ -133,7 +133,7 @@ class Observations:
                 reason = f"{name} has no shape annotation, and no call gives it known shapes"
                 losses[function.lineno, reason, None] = inside
         found = tuple(
-            Loss(str(source.path), *source.locate(line), reason, callee, ids)
+            LostTrack(str(source.path), *source.locate(line), reason, callee, ids)
             for (line, reason, callee), ids in sorted(losses.items(), key=lambda loss: loss[0][0])
         )
         elsewhere = [expression_id(file, node) for node, file in self.known_elsewhere.items()]

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from shapesafe.dryrun.script.data.lookahead import Lookahead, SeenTypes
 from shapesafe.dryrun.script.data.workers import Worker
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site, current_site
 from shapesafe.torch_compat import scripts
@@ -24,7 +24,7 @@ _MOST_BATCH_SIZES: Final = 8
 _STREAM_SAMPLES_READ: Final = 20_000
 
 
-class Coverage:
+class LoaderCoverage:
     """How much of one loader's data the run has read."""
 
     def __init__(self, loader: DataLoader[Any], fetched: set[int]) -> None:
@@ -55,10 +55,10 @@ class Coverage:
 class Batches:
     def __init__(
         self,
-        coverage: Coverage,
-        progress: Progress,
+        coverage: LoaderCoverage,
+        progress: LoopProgress,
         session: ScriptSession,
-        look_ahead: Callable[[Coverage, Worker, Iterator[Any]], Lookahead],
+        look_ahead: Callable[[LoaderCoverage, Worker, Iterator[Any]], Lookahead],
     ) -> None:
         loader = coverage.loader
         self._look_ahead = look_ahead

@@ -17,10 +17,10 @@ from shapesafe.dryrun.fake.index_rules import IndexUse
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.fake.values import values_of
 from shapesafe.dryrun.problems import Problem, expression_at
-from shapesafe.dryrun.script.data.batches import Batches, Coverage, batch_size
+from shapesafe.dryrun.script.data.batches import Batches, LoaderCoverage, batch_size
 from shapesafe.dryrun.script.data.lookahead import Lookahead, look_ahead
 from shapesafe.dryrun.script.data.workers import Worker
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site
 from shapesafe.torch_compat.containers import tensors_in
@@ -43,14 +43,14 @@ class _Labels:
 
 
 class Loaders:
-    def __init__(self, progress: Progress, session: ScriptSession, seconds: float) -> None:
+    def __init__(self, progress: LoopProgress, session: ScriptSession, seconds: float) -> None:
         """`seconds` are for the samples that are skipped."""
         self.seconds = seconds
         self._progress, self._session = progress, session
-        self._coverages: dict[int, Coverage] = {}
+        self._coverages: dict[int, LoaderCoverage] = {}
         self._fetched: defaultdict[int, set[int]] = defaultdict(set)
-        self._labels: dict[tuple[Coverage, Site | None], _Labels] = {}
-        self.reading: Coverage | None = None
+        self._labels: dict[tuple[LoaderCoverage, Site | None], _Labels] = {}
+        self.reading: LoaderCoverage | None = None
         """The loader whose skipped samples are being read."""
         session.on_index = self._note_index
 
@@ -65,10 +65,12 @@ class Loaders:
         if id(loader) not in self._coverages:
             if len(self._coverages) >= _MOST_LOADERS:  # One is made for each epoch.
                 del self._coverages[next(reversed(self._coverages))]
-            self._coverages[id(loader)] = Coverage(loader, self._fetched[id(loader.dataset)])
+            self._coverages[id(loader)] = LoaderCoverage(loader, self._fetched[id(loader.dataset)])
         return Batches(self._coverages[id(loader)], self._progress, self._session, self._look_ahead)
 
-    def _look_ahead(self, coverage: Coverage, worker: Worker, ahead: Iterator[Any]) -> Lookahead:
+    def _look_ahead(
+        self, coverage: LoaderCoverage, worker: Worker, ahead: Iterator[Any]
+    ) -> Lookahead:
         """Find the odd batches among those to be skipped, in half of the time that is left."""
 
         def is_odd(indices: Any, position: int) -> bool:
@@ -125,7 +127,7 @@ class Loaders:
                 waiting.append((coverage, worker))
         self.reading = None
 
-    def _reopened(self, coverage: Coverage) -> tuple[Coverage, Worker] | None:
+    def _reopened(self, coverage: LoaderCoverage) -> tuple[LoaderCoverage, Worker] | None:
         if not coverage.skipped:
             return None
         try:
@@ -135,7 +137,9 @@ class Loaders:
             return None
         return coverage, worker
 
-    def _wrong_labels(self, coverage: Coverage, batch: Any, indices: Any) -> Iterator[Problem]:
+    def _wrong_labels(
+        self, coverage: LoaderCoverage, batch: Any, indices: Any
+    ) -> Iterator[Problem]:
         for (owner, site), labels in self._labels.items():
             if owner is not coverage or labels.matches < _MATCHES_NEEDED or not labels.fields:
                 continue

@@ -9,11 +9,11 @@ from torch.optim import Optimizer
 
 from shapesafe.dryrun.environment.patches import replaced
 from shapesafe.dryrun.events import Backward, Listener
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 
 
 class ActivityCounter(Listener):
-    def __init__(self, progress: Progress, running: list[nn.Module]) -> None:
+    def __init__(self, progress: LoopProgress, running: list[nn.Module]) -> None:
         self._progress, self._running = progress, running
         self._has_optimizer = False
 

@@ -7,10 +7,14 @@ from fractions import Fraction
 from typing import Any, Final, NamedTuple
 
 from shapesafe.dryrun.script.loops.progress import Observation
-from shapesafe.dryrun.script.source.program import Operation, Probe
+from shapesafe.dryrun.script.source.program import CounterOperation, CounterTest
 
 _MOST_MILESTONES: Final = 1000
-_MOST_VISITS: Final = {Operation.COMPARE: 3, Operation.MODULO: 2, Operation.DIVIDE: 2}
+_MOST_VISITS: Final = {
+    CounterOperation.COMPARE: 3,
+    CounterOperation.MODULO: 2,
+    CounterOperation.DIVIDE: 2,
+}
 _MOST_MILESTONE_VISITS: Final = 20
 _MOST_STAGES: Final = 10
 """A quotient such as `step // per_stage` is visited at each of so many values."""
@@ -34,7 +38,7 @@ class Period(NamedTuple):
 class Counter:
     """One probe, as one run of a loop has seen it."""
 
-    probe: Probe
+    probe: CounterTest
     known_slope: Fraction | None = None
     """From an earlier run of the same loop."""
     points: list[tuple[int, Any]] = field(default_factory=list)
@@ -64,14 +68,16 @@ class Counter:
 
     @property
     def _is_difference(self) -> bool:
-        return self.probe.operation is Operation.COMPARE and not hasattr(self.right, "__len__")
+        return self.probe.operation is CounterOperation.COMPARE and not hasattr(
+            self.right, "__len__"
+        )
 
     def is_spent(self, length: int | None) -> bool:
         """Whether further changes are passed over, in a loop of so many iterations."""
-        is_stage = self.probe.operation is Operation.DIVIDE and isinstance(self.right, int)
+        is_stage = self.probe.operation is CounterOperation.DIVIDE and isinstance(self.right, int)
         if is_stage and length and abs((self.slope or 0) * length) <= _MOST_STAGES * self.right:
             return self.visits >= 2 * _MOST_STAGES
-        is_list = self.probe.operation is Operation.COMPARE and not self._is_difference
+        is_list = self.probe.operation is CounterOperation.COMPARE and not self._is_difference
         return self.visits >= (
             _MOST_MILESTONE_VISITS if is_list else _MOST_VISITS[self.probe.operation]
         )
@@ -103,7 +109,7 @@ class Counter:
     @property
     def period(self) -> Period | None:
         """The iterations in which `a % m == r`, if that can be worked out exactly."""
-        if self.probe.operation is not Operation.MODULO or self.is_nested:
+        if self.probe.operation is not CounterOperation.MODULO or self.is_nested:
             return None
         modulus, slope = self.right, self.slope
         if slope is None or not isinstance(modulus, int) or modulus < 1:
@@ -127,7 +133,7 @@ class Counter:
             return False
         if (slope := self.slope) is None or not self.is_even:
             return True
-        if self.is_nested and self.probe.operation is Operation.MODULO:
+        if self.is_nested and self.probe.operation is CounterOperation.MODULO:
             return not isinstance(self.right, int) or bool(slope % (self.right or 1))
         return (self.next_change(start) or stop) < stop
 
@@ -146,7 +152,7 @@ class Counter:
     def _targets(self, value: Any, slope: Fraction) -> Iterator[Any]:
         if self._is_difference:
             yield 0
-        elif self.probe.operation is Operation.COMPARE:
+        elif self.probe.operation is CounterOperation.COMPARE:
             if isinstance(self.right, range):
                 yield from (self.right.start, self.right.stop)
             elif len(self.right) <= _MOST_MILESTONES:

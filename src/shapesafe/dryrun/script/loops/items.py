@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 import torch
 
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 
 _FEW: Final = 100
 _NOTHING: Final = object()
@@ -15,7 +15,7 @@ _LISTS: Final = (list, tuple, np.ndarray, torch.Tensor)
 
 
 class Items:
-    def __init__(self, iterable: Iterable[Any], progress: Progress) -> None:
+    def __init__(self, iterable: Iterable[Any], progress: LoopProgress) -> None:
         self._progress = progress
         self._range = iterable if type(iterable) is range else None
         self._iterator: Iterator[Any] = iter(iterable)

@@ -10,8 +10,8 @@ from shapesafe.dryrun.script.loops.growth import Forecast, Growth
 from shapesafe.dryrun.script.loops.items import Items
 from shapesafe.dryrun.script.loops.loop_counters import LoopCounters
 from shapesafe.dryrun.script.loops.memory import MEMORY, KeptMemory
-from shapesafe.dryrun.script.loops.progress import Batches, Progress
-from shapesafe.dryrun.script.loops.state import Kind, Slot, find_state, is_keyed_by_data
+from shapesafe.dryrun.script.loops.progress import BatchIterator, LoopProgress
+from shapesafe.dryrun.script.loops.state import Slot, SlotKind, find_state, is_keyed_by_data
 from shapesafe.dryrun.script.uncertainty import SKIPPED
 
 _STEPS: Final = 0
@@ -28,8 +28,8 @@ _MOST_CALLEE_SETS: Final = 100
 _TURNS_UNTIL_STUCK: Final = 30
 
 
-class Loop:
-    def __init__(self, progress: Progress, number: int, frame: FrameType) -> None:
+class ScriptLoop:
+    def __init__(self, progress: LoopProgress, number: int, frame: FrameType) -> None:
         self.number = number
         self.source = frame.f_code.co_filename, frame.f_lineno
         self.iteration = -1
@@ -43,7 +43,7 @@ class Loop:
         self._site = progress.program.loops[number]
         self._is_frameworks = frame.f_code.co_filename in progress.program.frameworks
         self._items: Items | None = None
-        self._batches: Batches | None = None
+        self._batches: BatchIterator | None = None
         self._counters = LoopCounters(progress)
         self._measures: dict[int, Any] | None = None
         self._operators = progress.tensors.operators
@@ -239,7 +239,7 @@ class Loop:
             if batches.remaining == 0 or (batches.remaining and not batches.has_ended_before):
                 yield start + max(batches.remaining - 1, 0) // stride
 
-    def _drawn_in_body(self) -> Iterator[tuple[Batches, int]]:
+    def _drawn_in_body(self) -> Iterator[tuple[BatchIterator, int]]:
         """The loaders that the body calls `next` on, with how often it does."""
         for batches in self._progress.batches:
             stride = batches.position - self._positions.get(id(batches), batches.position)
@@ -300,7 +300,9 @@ class Loop:
         growing = (
             slots[key] for key, change in forecast.changes.items() if change and key in slots
         )
-        return any(slot.kind is Kind.AXIS and isinstance(slot.holder, tuple) for slot in growing)
+        return any(
+            slot.kind is SlotKind.AXIS and isinstance(slot.holder, tuple) for slot in growing
+        )
 
     def _catch_up(self, slots: dict[int, Slot], forecast: Forecast, count: int) -> None:
         progress, start = self._progress, self.iteration + 1
@@ -320,9 +322,11 @@ class Loop:
         written = {name for name, tick in progress.filled.items() if tick > self.first_tick}
         rebuilt = progress.updates.keys() - progress.program.dataflow.loop_targets
         for slot in untouched.values():
-            if slot.kind is Kind.ITERATOR or (slot.kind is Kind.FILLED and slot.name in written):
+            if slot.kind is SlotKind.ITERATOR or (
+                slot.kind is SlotKind.FILLED and slot.name in written
+            ):
                 forget_contents(slot, progress)
-            elif slot.kind is Kind.FILLED and slot.name in rebuilt:
+            elif slot.kind is SlotKind.FILLED and slot.name in rebuilt:
                 progress.uncertainty.contents.add(slot.name)
             elif slot.name in self._site.grown | written and is_keyed_by_data(slot):
                 progress.uncertainty.add([slot.name], SKIPPED)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Set
 
 from shapesafe.dryrun.script.loops.counters import Counter, Period
 from shapesafe.dryrun.script.loops.growth import Growth, Periodic
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.source.branches import Branch
-from shapesafe.dryrun.script.source.program import Operation
+from shapesafe.dryrun.script.source.program import CounterOperation
 
 
 class LoopCounters:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: LoopProgress) -> None:
         self._progress = progress
         self._counters: dict[int, Counter] = {}
 
@@ -80,4 +80,8 @@ class LoopCounters:
 
 def _is_exit(counter: Counter) -> bool:
     branch = counter.probe.branch
-    return branch is not None and branch.is_exit and counter.probe.operation is Operation.COMPARE
+    return (
+        branch is not None
+        and branch.is_exit
+        and counter.probe.operation is CounterOperation.COMPARE
+    )

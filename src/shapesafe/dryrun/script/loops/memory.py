@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Final
 from shapesafe.dryrun.diagnosis.findings import spell_bytes
 from shapesafe.dryrun.fake.memory import Block, Repeats
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
-from shapesafe.dryrun.memory.limit import Position
+from shapesafe.dryrun.memory.limit import Moment
 from shapesafe.dryrun.script.loops.growth import Forecast
-from shapesafe.dryrun.script.loops.progress import Progress
-from shapesafe.dryrun.script.loops.state import Kind, Slot
+from shapesafe.dryrun.script.loops.progress import LoopProgress
+from shapesafe.dryrun.script.loops.state import Slot, SlotKind
 
 if TYPE_CHECKING:
-    from shapesafe.dryrun.script.loops.loop import Loop
+    from shapesafe.dryrun.script.loops.loop import ScriptLoop
 
 MEMORY: Final = 1
 """Among the slots, the bytes in use on the GPU."""
@@ -27,7 +27,7 @@ _UNEVEN: Final = "it is not known how much the skipped iterations keep"
 class KeptMemory:
     """Of one run of one loop."""
 
-    def __init__(self, progress: Progress, loop: "Loop") -> None:
+    def __init__(self, progress: LoopProgress, loop: "ScriptLoop") -> None:
         self._progress = progress
         # A cycle would keep the loop's frame, and its tensors, after the function has returned.
         self._loop = weakref.proxy(loop)
@@ -68,10 +68,10 @@ class KeptMemory:
         }
         growing = {key: slot for key, slot in growing.items() if key not in windows}
         shares: dict[Block, tuple[float, Block | None, Slot]] = {}
-        has_graph = any(_is_in_graph(s.value) for s in slots.values() if s.kind is Kind.FILLED)
+        has_graph = any(_is_in_graph(s.value) for s in slots.values() if s.kind is SlotKind.FILLED)
         is_bounded = bool(held or windows)
         for key, slot in growing.items():
-            if slot.kind in (Kind.SEQUENCE, Kind.NUMBERED):
+            if slot.kind in (SlotKind.SEQUENCE, SlotKind.NUMBERED):
                 latest, earlier, times = _latest_items(slot, forecast.changes[key], count)
                 is_bounded |= bool(latest) and getattr(slot.value, "maxlen", None) is not None
                 has_graph |= any(map(_is_in_graph, latest))
@@ -104,9 +104,9 @@ class KeptMemory:
         joined = [
             slot.value.block
             for slot in growing.values()
-            if slot.kind is Kind.AXIS and isinstance(slot.value, FakeTensor)
+            if slot.kind is SlotKind.AXIS and isinstance(slot.value, FakeTensor)
         ]
-        is_hidden = any(slot.kind is Kind.OPAQUE for slot in growing.values())
+        is_hidden = any(slot.kind is SlotKind.OPAQUE for slot in growing.values())
         # What has outlived a whole iteration is no temporary.
         kept = [b for b in self._ledger.blocks() if self._ends[0] < b.born <= self._ends[1]]
         kept = [b for b in kept if not isinstance(b, Repeats)] if has_graph or is_hidden else []
@@ -128,7 +128,7 @@ class KeptMemory:
         outer = (loop.place() for loop in progress.loops if loop != self._loop)
         when = [place for place in [*outer, self._loop.place(ahead)] if place]
         step = progress.steps_run + progress.steps_skipped + int(steps * (ahead - 1) / count)
-        position = Position(self._session.moment_at(time).site, when, step if steps else None)
+        position = Moment(self._session.moment_at(time).site, when, step if steps else None)
         text = f"{spell_bytes(rate)} with each iteration"
         if steps:
             text = f"{spell_bytes(rate * count / steps)} with each step"
@@ -144,7 +144,7 @@ def _latest_items(
     slot: Slot, change: float, iterations: int
 ) -> tuple[list[FakeTensor], list[FakeTensor], float]:
     """The tensors that the last iteration added, those just before, and how often they recur."""
-    items: Any = dict.values(slot.value) if slot.kind is Kind.NUMBERED else slot.value
+    items: Any = dict.values(slot.value) if slot.kind is SlotKind.NUMBERED else slot.value
     width = min(-(-round(change) // iterations), _MOST_ITEMS_SEARCHED)
     newest = list(islice(reversed(items), 2 * width))
     if not (latest := newest[:width]):

@@ -10,7 +10,7 @@ from shapesafe.torch_compat.dryrun import next_node_number
 
 if TYPE_CHECKING:
     from shapesafe.dryrun.script.loops.growth import Growth
-    from shapesafe.dryrun.script.loops.loop import Loop
+    from shapesafe.dryrun.script.loops.loop import ScriptLoop
     from shapesafe.dryrun.script.memory import ScriptMemory
 
 
@@ -24,7 +24,7 @@ class Observation(NamedTuple):
     """How many loops were running."""
 
 
-class Batches(Protocol):
+class BatchIterator(Protocol):
     """A data loader's iterator."""
 
     position: int
@@ -69,7 +69,7 @@ class Activity(NamedTuple):
 
 
 @dataclass(eq=False)
-class Progress:
+class LoopProgress:
     program: Program
     tensors: Tensors
     is_instrumented: Callable[[str], bool]
@@ -77,7 +77,7 @@ class Progress:
     """The work that is done in full: a run that needs no more skips nothing."""
     memory: "ScriptMemory"
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
-    loops: list["Loop"] = field(default_factory=list)
+    loops: list["ScriptLoop"] = field(default_factory=list)
     """Those that are running, outermost first."""
     growths: dict[int, "Growth"] = field(default_factory=dict)
     tick: int = 0
@@ -90,7 +90,7 @@ class Progress:
     """What was added to, or assigned to item by item, each with the latest tick."""
     updates: dict[str, tuple[str, int | None, int]] = field(default_factory=dict)
     """By name, the latest update other than adding: its kind, its limit and its tick."""
-    batches: list[Batches] = field(default_factory=list)
+    batches: list[BatchIterator] = field(default_factory=list)
     """The iterators that gave a batch lately."""
     is_skipping: bool = False
     is_loading: bool = False
@@ -109,7 +109,7 @@ class Progress:
     steps_skipped: int = 0
     failure_context: tuple[BaseException | None, list[str]] = (None, [])
     """The latest exception that left a loop, and where the loops then stood."""
-    pass_over: Callable[["Loop", int | None, Callable[[int | None], int]], int] = (
+    pass_over: Callable[["ScriptLoop", int | None, Callable[[int | None], int]], int] = (
         lambda loop, most, skip: skip(most)
     )
     """Makes a skip of at most so many iterations. Ranks agree on it first."""

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.made_up import MadeUpNumber
 
 _DEEPEST: Final = 9
@@ -26,7 +26,7 @@ _PLAIN_HOLDERS: Final = ("argparse", "types", "omegaconf")
 _IGNORED_PACKAGES: Final = ("torch", "tqdm", "logging", "rich", "matplotlib", "numpy", "shapesafe")
 
 
-class Kind(Enum):
+class SlotKind(Enum):
     NUMBER = auto()
     SEQUENCE = auto()
     """The length of a list or a deque."""
@@ -48,7 +48,7 @@ class Kind(Enum):
 class Slot:
     """One number that describes the script's state."""
 
-    kind: Kind
+    kind: SlotKind
     measure: Any
     name: str
     """The user's name for it, or for the library's object that holds it."""
@@ -60,7 +60,7 @@ class Slot:
     is_frameworks: bool = False
 
 
-def find_state(frame: FrameType, progress: Progress) -> dict[int, Slot]:
+def find_state(frame: FrameType, progress: LoopProgress) -> dict[int, Slot]:
     """By a hash of the path to each slot, which is the same in every iteration."""
     search = _Search(progress)
     current: FrameType | None = frame
@@ -81,7 +81,7 @@ def key_stride(mapping: object) -> int:
 
 def is_keyed_by_data(slot: Slot) -> bool:
     """Whether a later batch may bring it a new key, as to a dict by label."""
-    if slot.kind is not Kind.OPAQUE or not isinstance(slot.value, dict | set):
+    if slot.kind is not SlotKind.OPAQUE or not isinstance(slot.value, dict | set):
         return False
     is_record = not isinstance(slot.value, set | Counter) and all(
         type(k) is str for k in slot.value
@@ -98,7 +98,7 @@ def _package_of(cls: type) -> str:
 
 
 class _Search:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: LoopProgress) -> None:
         self.slots: dict[int, Slot] = {}
         self._progress, self._dataflow = progress, progress.program.dataflow
         self._seen: set[int] = set()
@@ -135,20 +135,20 @@ class _Search:
         path = hash((path, key))
         is_carried = name in self._dataflow.carried
         if name in self._dataflow.drawn:
-            self.slots[hash((path, "next"))] = Slot(Kind.ITERATOR, 0, name, holder, key, value)
+            self.slots[hash((path, "next"))] = Slot(SlotKind.ITERATOR, 0, name, holder, key, value)
         if kind is str or kind is bool or kind is bytes:
             if is_carried:
-                self.slots[path] = Slot(Kind.OPAQUE, hash(value), name, holder, key, value)
+                self.slots[path] = Slot(SlotKind.OPAQUE, hash(value), name, holder, key, value)
             return
         if kind in _NUMBERS:
             if is_carried:
-                self.slots[path] = Slot(Kind.NUMBER, value, name, holder, key, value)
+                self.slots[path] = Slot(SlotKind.NUMBER, value, name, holder, key, value)
         elif issubclass(kind, np.ndarray | torch.Tensor):
             if is_carried or name in self._dataflow.filled:
-                self.slots[path] = Slot(Kind.FILLED, 0, name, holder, key, value)
+                self.slots[path] = Slot(SlotKind.FILLED, 0, name, holder, key, value)
             for axis, size in enumerate(value.shape if is_carried else ()):
                 self.slots[hash((path, axis))] = Slot(
-                    Kind.AXIS, size, name, holder, key, value, axis
+                    SlotKind.AXIS, size, name, holder, key, value, axis
                 )
         elif depth < _DEEPEST and self._is_new(value):
             self._container(holder, key, value, name, path, depth + 1)
@@ -159,15 +159,15 @@ class _Search:
         kind = type(value)
         if issubclass(kind, list | deque | tuple):
             if not issubclass(kind, tuple):
-                self.slots[path] = Slot(Kind.SEQUENCE, len(value), name, holder, key, value)
+                self.slots[path] = Slot(SlotKind.SEQUENCE, len(value), name, holder, key, value)
             elif name in self._dataflow.carried:
-                self.slots[path] = Slot(Kind.OPAQUE, len(value), name, holder, key, value)
+                self.slots[path] = Slot(SlotKind.OPAQUE, len(value), name, holder, key, value)
             if name in self._dataflow.filled:
-                self.slots[hash((path, ""))] = Slot(Kind.FILLED, 0, name, holder, key, value)
+                self.slots[hash((path, ""))] = Slot(SlotKind.FILLED, 0, name, holder, key, value)
             for index, item in enumerate(value if len(value) <= _LONGEST_SEARCHED else ()):
                 self._visit(value, index, item, name, path, depth)
         elif issubclass(kind, dict | set):
-            measured = Kind.NUMBERED if key_stride(value) else Kind.OPAQUE
+            measured = SlotKind.NUMBERED if key_stride(value) else SlotKind.OPAQUE
             self.slots[path] = Slot(measured, len(value), name, holder, key, value)
             if isinstance(value, dict):
                 self._mapping(value, name, path, depth)
@@ -212,7 +212,9 @@ class _Search:
         kind = type(value)
         attributes = _attributes(value)
         if isinstance(value, nn.ModuleList | nn.Sequential | nn.ParameterList):
-            self.slots[hash((path, len))] = Slot(Kind.OPAQUE, len(value), name, None, None, None)
+            self.slots[hash((path, len))] = Slot(
+                SlotKind.OPAQUE, len(value), name, None, None, None
+            )
         if isinstance(value, nn.Module):
             for child_name, child in value.named_children():
                 self._visit(
@@ -238,9 +240,9 @@ class _Search:
             items = list(attributes.values())
             counts = sum(item for item in items if type(item) is int)
             lengths = sum(len(item) for item in items if type(item) in (list, dict, deque))
-            self.slots[path] = Slot(Kind.OPAQUE, lengths, name, None, None, None)
+            self.slots[path] = Slot(SlotKind.OPAQUE, lengths, name, None, None, None)
             self.slots[hash((path, int))] = Slot(
-                Kind.LIBRARY_COUNTS, counts, name, None, None, None
+                SlotKind.LIBRARY_COUNTS, counts, name, None, None, None
             )
 
     def _scheduler(self, scheduler: Any, name: str, path: int) -> None:
@@ -248,7 +250,7 @@ class _Search:
             inner = hash((path, attribute))
             if type(item) is int:
                 self.slots[inner] = Slot(
-                    Kind.NUMBER, item, name, scheduler, attribute, item, is_scheduler=True
+                    SlotKind.NUMBER, item, name, scheduler, attribute, item, is_scheduler=True
                 )
             for index, part in enumerate(item if isinstance(item, list | tuple) else [item]):
                 if _is_scheduler(part) and self._is_new(part):

@@ -8,8 +8,8 @@ from torch import Tensor, distributed
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.layout import dtype_name
 from shapesafe.dryrun.script.ranks import contents
-from shapesafe.dryrun.script.ranks.contents import Contents, size_of
-from shapesafe.dryrun.script.ranks.groups import Done, Group, Groups
+from shapesafe.dryrun.script.ranks.contents import Payload, size_of
+from shapesafe.dryrun.script.ranks.groups import Done, Groups, RankGroup
 from shapesafe.dryrun.script.ranks.messages import Collective
 from shapesafe.torch_compat.sharding import is_sharded
 
@@ -147,7 +147,7 @@ class Collectives:
         group_src: int | None = None,
     ) -> Work:
         if known := self._groups.of(group):
-            kept = sent = Contents()
+            kept = sent = Payload()
             if (root := known.root(src, group_src)) == known.own:
                 _check_list(scatter_list, tensor, known)
                 assert scatter_list is not None
@@ -209,7 +209,7 @@ class Collectives:
 
     def recv(self, tensor: Tensor, src: Any = None, group: Any = None, *_: Any, **__: Any) -> Any:
         self.send(tensor, src, group)
-        self._write(tensor, Contents())
+        self._write(tensor, Payload())
         return src or 0
 
     def irecv(self, tensor: Tensor, *args: Any, **kwargs: Any) -> Done:
@@ -225,12 +225,12 @@ class Collectives:
     def _reduced(
         self,
         name: str,
-        group: Group,
+        group: RankGroup,
         tensors: Sequence[Tensor],
         op: Any,
         is_async: bool,
         root: int | None = None,
-    ) -> Contents:
+    ) -> Payload:
         own = contents.joined([self._read(tensor) for tensor in tensors])
         size = sum(map(size_of, tensors))
         other = self._meet(name, group, tensors, is_async, own, size, size, root)
@@ -241,7 +241,7 @@ class Collectives:
     def _gather(
         self,
         name: str,
-        group: Group,
+        group: RankGroup,
         outputs: list[Tensor],
         tensor: Tensor,
         is_async: bool,
@@ -256,14 +256,14 @@ class Collectives:
     def _meet(
         self,
         name: str,
-        group: Group,
+        group: RankGroup,
         tensors: Sequence[Tensor],
         is_async: bool,
-        payload: Contents,
+        payload: Payload,
         offers: int,
         expects: int,
         root: int | None = None,
-    ) -> Contents | None:
+    ) -> Payload | None:
         call = Collective(
             name=name,
             kind=name,
@@ -274,13 +274,13 @@ class Collectives:
             given=_type_of(tensors[0]),
             payload=payload,
         )
-        other: Contents | None = self._groups.meet(group, call, tensors)
+        other: Payload | None = self._groups.meet(group, call, tensors)
         return other
 
-    def _read(self, tensor: Tensor) -> Contents:
+    def _read(self, tensor: Tensor) -> Payload:
         return contents.read(self._session, _plain(tensor))
 
-    def _write(self, tensor: Tensor, values: Contents) -> None:
+    def _write(self, tensor: Tensor, values: Payload) -> None:
         contents.write(self._session, _plain(tensor), values)
 
 
@@ -300,7 +300,7 @@ def _type_of(tensor: Tensor) -> str:
     return f"{dtype_name(tensor.dtype)}{list(tensor.shape)}"
 
 
-def _from(position: int, group: Group, own: Contents, other: Contents | None) -> Contents:
+def _from(position: int, group: RankGroup, own: Payload, other: Payload | None) -> Payload:
     """What the rank at this position has sent."""
     if position == group.own:
         return own
@@ -309,17 +309,17 @@ def _from(position: int, group: Group, own: Contents, other: Contents | None) ->
     return other if position == group.other else (own if group.own else other).of_another_rank()
 
 
-def _of_all(group: Group, own: Contents, other: Contents | None) -> list[Contents]:
+def _of_all(group: RankGroup, own: Payload, other: Payload | None) -> list[Payload]:
     return [_from(position, group, own, other) for position in range(group.size)]
 
 
-def _check_length(tensors: object, group: Group) -> None:
+def _check_length(tensors: object, group: RankGroup) -> None:
     if not isinstance(tensors, list) or len(tensors) != group.size:
         got = len(tensors) if isinstance(tensors, list) else type(tensors).__name__
         raise Refusal(f"needs a list of {group.size} tensors, one a rank, got {got}", "collective")
 
 
-def _check_list(tensors: list[Tensor] | None, tensor: Tensor, group: Group) -> None:
+def _check_list(tensors: list[Tensor] | None, tensor: Tensor, group: RankGroup) -> None:
     """NCCL lets the other ranks' tensors have other sizes."""
     _check_length(tensors, group)
     assert tensors is not None
@@ -329,12 +329,12 @@ def _check_list(tensors: list[Tensor] | None, tensor: Tensor, group: Group) -> N
             raise Refusal(f"needs a list of {_type_of(tensor)}, got {_type_of(item)} in it", code)
 
 
-def _check_whole(whole: Tensor, part: Tensor, group: Group) -> None:
+def _check_whole(whole: Tensor, part: Tensor, group: RankGroup) -> None:
     if _plain(whole).numel() != _plain(part).numel() * group.size:
         raise Refusal(f"needs {group.size} times {_type_of(part)}, got {_type_of(whole)}")
 
 
-def _split(tensor: Tensor, rows: Sequence[int] | None, group: Group) -> list[int]:
+def _split(tensor: Tensor, rows: Sequence[int] | None, group: RankGroup) -> list[int]:
     """The bytes for each rank."""
     rows = rows or [len(tensor) // group.size] * group.size
     if len(rows) != group.size or sum(rows) != len(tensor):

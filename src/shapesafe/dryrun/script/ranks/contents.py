@@ -17,17 +17,17 @@ _MOST_MADE_UP: Final = 64
 """So many values are made up at once, so that both ranks read the same."""
 
 
-class Contents(NamedTuple):
+class Payload(NamedTuple):
     data: bytes | None = None
     is_made_up: bool = True
     bounds: tuple[int, int] | None = None
 
-    def of_another_rank(self) -> "Contents":
+    def of_another_rank(self) -> "Payload":
         """For a rank that does not run."""
         return self._replace(is_made_up=True)
 
 
-def read(session: ScriptSession, tensor: Tensor) -> Contents:
+def read(session: ScriptSession, tensor: Tensor) -> Payload:
     is_fake, is_unknown = type(tensor) is FakeTensor, reading.is_unknown(tensor)
     with internals.really():
         real: Tensor | None = tensor if not is_fake and tensor.layout == torch.strided else None
@@ -37,11 +37,11 @@ def read(session: ScriptSession, tensor: Tensor) -> Contents:
                 real = reading.real_values(session.inventor, tensor)
         bounds = tensor.block.bounds if isinstance(tensor, FakeTensor) else None
         if real is None or real.nbytes > _MOST_BYTES:
-            return Contents(bounds=bounds)
-        return Contents(_bytes_of(real), is_unknown, bounds)
+            return Payload(bounds=bounds)
+        return Payload(_bytes_of(real), is_unknown, bounds)
 
 
-def write(session: ScriptSession, tensor: Tensor, contents: Contents) -> None:
+def write(session: ScriptSession, tensor: Tensor, contents: Payload) -> None:
     if not tensor.numel():
         return
     has_data = contents.data is not None and len(contents.data) == size_of(tensor)
@@ -68,23 +68,23 @@ def write(session: ScriptSession, tensor: Tensor, contents: Contents) -> None:
             block.is_made_up = contents.is_made_up
 
 
-def joined(parts: Sequence[Contents]) -> Contents:
+def joined(parts: Sequence[Payload]) -> Payload:
     data = [part.data for part in parts if part.data is not None]
     is_known = len(data) == len(parts) and sum(map(len, data)) <= _MOST_BYTES
     is_made_up = not is_known or any(part.is_made_up for part in parts)
-    return Contents(b"".join(data) if is_known else None, is_made_up, parts[0].bounds)
+    return Payload(b"".join(data) if is_known else None, is_made_up, parts[0].bounds)
 
 
-def part_of(contents: Contents, start: int, size: int) -> Contents:
+def part_of(contents: Payload, start: int, size: int) -> Payload:
     return contents._replace(data=contents.data and contents.data[start : start + size])
 
 
-def reduced(first: Contents, last: Contents, size: int, op: Any, dtype: torch.dtype) -> Contents:
+def reduced(first: Payload, last: Payload, size: int, op: Any, dtype: torch.dtype) -> Payload:
     """Of `size` ranks, of which all but the first hold what the last does."""
     if size == 1:
         return first
     if not first.data or not last.data or len(first.data) != len(last.data):
-        return Contents()
+        return Payload()
     kinds = distributed.ReduceOp
     with internals.really():
         a, b = _tensor_of(first.data, dtype), _tensor_of(last.data, dtype)
@@ -99,11 +99,11 @@ def reduced(first: Contents, last: Contents, size: int, op: Any, dtype: torch.dt
         elif op == kinds.PRODUCT:
             result = a * b
         else:
-            return Contents()
+            return Payload()
         # A flag or a length is taken as it is, so that the script's own protocol is followed.
         is_flag = len(a) == 1 and (op not in (kinds.SUM, kinds.AVG) or not result.any())
         is_made_up = first.is_made_up or last.is_made_up or (size > 2 and not is_flag)
-        return Contents(_bytes_of(result), is_made_up)
+        return Payload(_bytes_of(result), is_made_up)
 
 
 def size_of(tensor: Tensor) -> int:

@@ -16,7 +16,7 @@ from shapesafe.dryrun.fake.errors import Refusal, Undecidable
 from shapesafe.dryrun.fake.tensor import FakeTensor
 from shapesafe.dryrun.script import made_up
 from shapesafe.dryrun.script.ranks.doubts import Decisions
-from shapesafe.dryrun.script.ranks.groups import Group, Groups, is_on_gpu
+from shapesafe.dryrun.script.ranks.groups import Groups, RankGroup, is_on_gpu
 from shapesafe.dryrun.script.ranks.messages import Collective
 from shapesafe.torch_compat import ranks as internals
 from shapesafe.torch_compat.containers import map_instances
@@ -31,7 +31,7 @@ _UNSUPPORTED: Final = ("mixed_precision", "delay_all_reduce_named_params", "devi
 class _Reducer:
     """What torch's reducer knows of one model."""
 
-    group: Group
+    group: RankGroup
     parameters: dict[int, tuple[str, Tensor]]
     buckets: list[Tensor]
     """They hold the memory that the real ones would."""

@@ -8,7 +8,7 @@ from typing import Final
 
 from shapesafe.dryrun.fake.errors import Refusal
 from shapesafe.dryrun.problems import Problem
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.ranks.messages import Arrival, Evidence, Key, Outcomes
 from shapesafe.dryrun.script.source.branches import Ending
 from shapesafe.dryrun.script.source.names import read_names
@@ -83,7 +83,7 @@ def is_in_library() -> bool:
     return any(owner_of(site.file) is Owner.LIBRARY for site in stack(sys._getframe(1)))
 
 
-def control_doubt(session: ScriptSession, progress: Progress) -> str | None:
+def control_doubt(session: ScriptSession, progress: LoopProgress) -> str | None:
     """Whether the tests and loops that led to this call read what the real run may not."""
     program, uncertainty = progress.program, progress.uncertainty
     tested: set[str] = set()
@@ -114,7 +114,9 @@ def _blocks_round(tree: ast.Module | None, line: int) -> Iterator[ast.stmt]:
             yield node
 
 
-def size_doubt(session: ScriptSession, progress: Progress, tensors: Sequence[object]) -> str | None:
+def size_doubt(
+    session: ScriptSession, progress: LoopProgress, tensors: Sequence[object]
+) -> str | None:
     """Return why these tensors' sizes may differ in the real run, or None."""
     traceback: TracebackType | None = None
     frame: FrameType | None = sys._getframe(1)

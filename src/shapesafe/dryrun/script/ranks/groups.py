@@ -21,7 +21,7 @@ from shapesafe.torch_compat.sharding import local_part
 
 
 @dataclass(frozen=True)
-class Group:
+class RankGroup:
     name: object
     """Equal on all of its ranks."""
     backend: str
@@ -61,10 +61,10 @@ class Groups:
         """How many `Join` contexts are open. Within one, the ranks may part."""
         self.was_started = False
         self.on_first_start: Callable[[], object] = lambda: None
-        self._groups: dict[Any, Group] = {}
+        self._groups: dict[Any, RankGroup] = {}
         self._counts: Counter[int] = Counter()
 
-    def of(self, group: Any) -> Group | None:
+    def of(self, group: Any) -> RankGroup | None:
         """None if this rank is not a member."""
         if group is distributed.GroupMember.NON_GROUP_MEMBER:
             return None
@@ -75,7 +75,7 @@ class Groups:
             self._add(group, self._groups[distributed.group.WORLD].backend)
         return self._groups[group]
 
-    def meet(self, group: Group, call: Collective, tensors: Sequence[Tensor] = ()) -> Any:
+    def meet(self, group: RankGroup, call: Collective, tensors: Sequence[Tensor] = ()) -> Any:
         """Returns the other rank's payload, or None if that takes no part."""
         group.check_device(tensors)
         if self.lockstep is None or group.other is None or self.joins or not self.session.is_here():
@@ -87,14 +87,14 @@ class Groups:
         if all(problem.text != text for problem in self.session.reported):
             self.session.report(Problem(current_site(), "inconclusive", text))
 
-    def _add(self, group: Any, backend: str) -> Group:
+    def _add(self, group: Any, backend: str) -> RankGroup:
         ranks = distributed.get_process_group_ranks(group)
         other = self.lockstep.other if self.lockstep else None
         members = hash(tuple(ranks))
         self._counts[members] += 1
         name = members, self._counts[members]
         position = ranks.index(other) if other is not None and other in ranks else None
-        self._groups[group] = Group(name, backend, ranks, group.rank(), position)
+        self._groups[group] = RankGroup(name, backend, ranks, group.rank(), position)
         return self._groups[group]
 
     def replacements(self) -> dict[str, Callable[..., Any]]:

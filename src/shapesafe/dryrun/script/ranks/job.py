@@ -20,7 +20,7 @@ from shapesafe.dryrun.environment import Patch, Row, entered
 from shapesafe.dryrun.fake.devices import stand_in
 from shapesafe.dryrun.fake.errors import Undecidable
 from shapesafe.dryrun.problems import Problem
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.options import Job
 from shapesafe.dryrun.script.ranks import sharding
 from shapesafe.dryrun.script.ranks.collectives import Collectives
@@ -50,7 +50,7 @@ class Ranks:
         self,
         job: Job,
         session: ScriptSession,
-        progress: Progress,
+        progress: LoopProgress,
         overlay: Overlay,
         attempt: Attempt,
     ) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from shapesafe.dryrun.problems import Problem, undecided
 from shapesafe.dryrun.script import made_up
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.ranks import doubts
 from shapesafe.dryrun.script.ranks.messages import END, Arrival, Collective, Evidence
 from shapesafe.dryrun.script.ranks.peer import Halted, Peer
@@ -25,7 +25,7 @@ class Lockstep:
         peer: Peer,
         size: int,
         session: ScriptSession,
-        progress: Progress,
+        progress: LoopProgress,
         overlay: Overlay,
         decisions: doubts.Decisions,
     ) -> None:

@@ -9,7 +9,7 @@ Outcomes: TypeAlias = dict[Key, list[tuple[bool, bool]]]
 """For each condition, its first outcomes, each with whether it was steered."""
 
 
-class Position(NamedTuple):
+class LoopPosition(NamedTuple):
     """Where a running loop stands."""
 
     loop: Key
@@ -42,7 +42,7 @@ class Arrival(NamedTuple):
 
     call: Collective
     place: str
-    loops: tuple[Position, ...]
+    loops: tuple[LoopPosition, ...]
     steered: Outcomes
     written: Any
     """What it has changed in the file system's overlay."""

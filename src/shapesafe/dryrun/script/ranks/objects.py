@@ -4,8 +4,8 @@ import pickle
 from typing import Any, Final
 
 from shapesafe.dryrun.fake.errors import Refusal, Undecidable
-from shapesafe.dryrun.script.loops.progress import Progress
-from shapesafe.dryrun.script.ranks.groups import Group, Groups
+from shapesafe.dryrun.script.loops.progress import LoopProgress
+from shapesafe.dryrun.script.ranks.groups import Groups, RankGroup
 from shapesafe.dryrun.script.ranks.messages import Collective
 from shapesafe.dryrun.sites import current_site, frame_outside_torch
 
@@ -13,7 +13,7 @@ NOT_RUN: Final = "only the first and the last rank ran"
 
 
 class ObjectCollectives:
-    def __init__(self, groups: Groups, progress: Progress) -> None:
+    def __init__(self, groups: Groups, progress: LoopProgress) -> None:
         self._groups, self._progress = groups, progress
 
     def all_gather_object(
@@ -77,7 +77,12 @@ class ObjectCollectives:
     recv_object_list = send_object_list
 
     def _gather(
-        self, name: str, group: Group, outputs: list[Any] | None, value: object, root: int | None
+        self,
+        name: str,
+        group: RankGroup,
+        outputs: list[Any] | None,
+        value: object,
+        root: int | None,
     ) -> None:
         other = self._meet(name, group, value, root)
         if outputs is None:
@@ -104,7 +109,12 @@ class ObjectCollectives:
         return self._progress.program.results_at(site.file, site.line) if site else set()
 
     def _meet(
-        self, name: str, group: Group, value: object, root: int | None, length: int | None = None
+        self,
+        name: str,
+        group: RankGroup,
+        value: object,
+        root: int | None,
+        length: int | None = None,
     ) -> bytes | None:
         call = Collective(
             name=name,
@@ -119,7 +129,7 @@ class ObjectCollectives:
         return data
 
 
-def _sent_by(root: int, group: Group, data: bytes | None) -> Any:
+def _sent_by(root: int, group: RankGroup, data: bytes | None) -> Any:
     if root != group.other or data is None:
         raise Undecidable(f"it needs objects from rank {group.ranks[root]}, and {NOT_RUN}")
     return pickle.loads(data)

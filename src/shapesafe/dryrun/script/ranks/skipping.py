@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-from shapesafe.dryrun.script.loops.loop import Loop
-from shapesafe.dryrun.script.loops.progress import Progress
-from shapesafe.dryrun.script.ranks.messages import Collective, Key, Position, Skip
+from shapesafe.dryrun.script.loops.loop import ScriptLoop
+from shapesafe.dryrun.script.loops.progress import LoopProgress
+from shapesafe.dryrun.script.ranks.messages import Collective, Key, LoopPosition, Skip
 
 _UNEVEN_PASSES: Final = 3
 _MOST_CALLS: Final = 2000
@@ -35,14 +35,14 @@ class _Iterations:
 class Skipping:
     def __init__(
         self,
-        progress: Progress,
+        progress: LoopProgress,
         exchange: Callable[[Skip], object],
         repeat: Callable[[Collective], object],
     ) -> None:
         self._progress, self._exchange, self._repeat = progress, exchange, repeat
         self._shared: set[Key] = set()
         """The loops in which a collective has been seen."""
-        self._iterations: dict[Loop, _Iterations] = {}
+        self._iterations: dict[ScriptLoop, _Iterations] = {}
         self._uneven_passes: set[int] = set()
         self.lengths: tuple[int, int] | None = None
         """Of the innermost loop here and on the other rank, if they were last seen to differ."""
@@ -52,13 +52,13 @@ class Skipping:
         self.is_out_of_step = False
         """Whether the ranks have skipped different numbers of collectives."""
 
-    def positions(self) -> tuple[Position, ...]:
+    def positions(self) -> tuple[LoopPosition, ...]:
         return tuple(
-            Position(one.source, one.iteration, _length(one)) for one in self._progress.loops
+            LoopPosition(one.source, one.iteration, _length(one)) for one in self._progress.loops
         )
 
     def note(
-        self, call: Collective, own: tuple[Position, ...], other: tuple[Position, ...]
+        self, call: Collective, own: tuple[LoopPosition, ...], other: tuple[LoopPosition, ...]
     ) -> None:
         """A collective was completed, with each rank's loops at these positions."""
         loops = self._progress.loops
@@ -80,7 +80,9 @@ class Skipping:
         if [position.loop for position in own] == [position.loop for position in other]:
             self.lengths = None
 
-    def skip(self, loop: Loop, most: int | None, pass_over: Callable[[int | None], int]) -> int:
+    def skip(
+        self, loop: ScriptLoop, most: int | None, pass_over: Callable[[int | None], int]
+    ) -> int:
         """Pass over as many iterations as both ranks can, up to `most`. Returns how many."""
         if loop.source not in self._shared:
             self.alone.add(loop.source)
@@ -101,7 +103,7 @@ class Skipping:
             self.is_out_of_step = True
         return count
 
-    def _drifts_to_the_end(self, loop: Loop) -> bool:
+    def _drifts_to_the_end(self, loop: ScriptLoop) -> bool:
         """Whether one rank falls further behind in every epoch, and no count of steps stops them.
 
         Such ranks never stand at the start of an epoch together, and will not end together.
@@ -112,7 +114,7 @@ class Skipping:
         is_steady = self.lengths is not None and len(passes) >= _UNEVEN_PASSES
         return is_outermost and is_steady and not has_exits
 
-    def _replay_collectives(self, loop: Loop, surplus: int) -> None:
+    def _replay_collectives(self, loop: ScriptLoop, surplus: int) -> None:
         """Go through the collectives of the iterations that only this rank has skipped."""
         if surplus <= 0:
             return
@@ -127,5 +129,5 @@ class Skipping:
         self.repeated = None
 
 
-def _length(loop: Loop) -> int | None:
+def _length(loop: ScriptLoop) -> int | None:
     return None if loop.remaining is None else loop.iteration + 1 + loop.remaining

@@ -46,7 +46,7 @@ class Invocation:
 
 
 @dataclass(frozen=True)
-class Signature:
+class CallTypes:
     values: tuple[tuple[str, Seen], ...]
     numbers: tuple[tuple[str, int], ...]
     """The arguments that are whole numbers."""
@@ -59,7 +59,7 @@ class Function:
     line: int
     name: str
     parameters: ast.arguments
-    signatures: dict[Signature, None] = field(default_factory=dict)
+    signatures: dict[CallTypes, None] = field(default_factory=dict)
     samples: dict[object, Invocation] = field(default_factory=dict)
     """One call for each form of arguments."""
     sizes: dict[str, int] = field(default_factory=dict)
@@ -70,9 +70,9 @@ class Calls:
     def __init__(self, session: ScriptSession) -> None:
         self._session = session
         self.functions: list[Function] = []
-        self.diverted: list[tuple[Function, Signature]] | None = None
+        self.diverted: list[tuple[Function, CallTypes]] | None = None
         """While it is a list, calls go there."""
-        self._running: dict[int, tuple[Signature, Invocation | None]] = {}
+        self._running: dict[int, tuple[CallTypes, Invocation | None]] = {}
         self._built: dict[int, tuple[weakref.ref[nn.Module], Invocation]] = {}
         self._last_built: dict[type, Invocation] = {}
 
@@ -104,7 +104,7 @@ class Calls:
                 sample = Invocation(_function_of(frame), spec, kept, module, construction)
                 sample.operators = -self._session.operators
                 function.sizes = function.sizes or sizes_of_callers(frame)
-        self._running[id(frame)] = Signature(values, numbers, construction), sample
+        self._running[id(frame)] = CallTypes(values, numbers, construction), sample
 
     def leave(self, number: int, result: Any) -> Any:
         function = self.functions[number]
@@ -115,7 +115,7 @@ class Calls:
         has_tensor = any(any(value.tensors()) for _, value in values)
         is_known = bool(function.samples) or function.name == "__init__"
         function.calls_without_tensors += not (has_tensor or is_known)
-        signature = Signature(values, entered.numbers, entered.construction)
+        signature = CallTypes(values, entered.numbers, entered.construction)
         if self.diverted is not None:
             self.diverted.append((function, signature))
         elif len(function.signatures) < _MOST_SIGNATURES:

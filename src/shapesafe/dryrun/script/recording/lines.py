@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Any, Final
 
 from shapesafe.dryrun.fake.layout import dtype_name
-from shapesafe.dryrun.script.recording.values import TensorType, tensor_type
+from shapesafe.dryrun.script.recording.values import SeenTensor, tensor_type
 from shapesafe.spec.tensor_type import describe_tensor
 
 _LOOKS: Final = 200
 """At each place. It bounds what recording costs, however long the run."""
 _MOST_ITEMS: Final = 8
 
-_Types = TensorType | tuple[TensorType | None, ...]
+_Types = SeenTensor | tuple[SeenTensor | None, ...]
 
 
 class Lines:
@@ -40,8 +40,8 @@ class Lines:
     def text(self, number: int) -> str:
         """Such as `float32[64|20, 3..40]`; empty if the place never had a tensor."""
         seen = list(self._types[number])
-        texts = _texts(one for one in seen if isinstance(one, TensorType))
-        tuples = [one for one in seen if not isinstance(one, TensorType)]
+        texts = _texts(one for one in seen if isinstance(one, SeenTensor))
+        tuples = [one for one in seen if not isinstance(one, SeenTensor)]
         for length in dict.fromkeys(map(len, tuples)):
             columns = zip(*(one for one in tuples if len(one) == length), strict=True)
             items = (_either(_texts(filter(None, column))) or "_" for column in columns)
@@ -49,7 +49,7 @@ class Lines:
         return _either(texts)
 
 
-def _texts(types: Iterable[TensorType]) -> list[str]:
+def _texts(types: Iterable[SeenTensor]) -> list[str]:
     """One for each rank."""
     texts = []
     for _, group in groupby(sorted(types, key=_rank), _rank):
@@ -61,7 +61,7 @@ def _texts(types: Iterable[TensorType]) -> list[str]:
     return texts
 
 
-def _rank(tensor: TensorType) -> int:
+def _rank(tensor: SeenTensor) -> int:
     return len(tensor.shape)
 
 

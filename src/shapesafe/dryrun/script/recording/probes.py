@@ -16,16 +16,16 @@ from torch import Tensor, nn
 
 from shapesafe.dryrun.script.recording.calls import (
     Calls,
+    CallTypes,
     Function,
     Invocation,
-    Signature,
     mapped,
     snapshot,
 )
 from shapesafe.dryrun.script.recording.reach import Reach
 from shapesafe.dryrun.script.recording.records import RESULT
-from shapesafe.dryrun.script.recording.settings import Setting, Settings
-from shapesafe.dryrun.script.recording.values import TensorType, is_walked, tensor_type
+from shapesafe.dryrun.script.recording.settings import NamedSizes, Setting
+from shapesafe.dryrun.script.recording.values import SeenTensor, is_walked, tensor_type
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 
 _OPERATORS: Final = 200_000
@@ -42,10 +42,10 @@ _Sizes: TypeAlias = dict[_Axis, int]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProbeResult:
     """A probe that worked."""
 
-    calls: list[tuple[Function, Signature]]
+    calls: list[tuple[Function, CallTypes]]
     """Those of the user's functions that it made; the last is the probed one."""
     settings: dict[str, int]
 
@@ -74,7 +74,7 @@ class Probe:
         self._free: set[_Axis] = set()
         self._end = session.operators + _OPERATORS
         self.settings = settings_of(sample)
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[ProbeResult] = []
 
     def explore(self) -> bool:
         """Fill `outcomes`. Returns whether a size that never changed is fixed by the code."""
@@ -122,7 +122,7 @@ class Probe:
                     self._settle(group, new, outcome)
                     return
 
-    def _settle(self, group: tuple[_Axis, ...], size: int, outcome: Outcome) -> None:
+    def _settle(self, group: tuple[_Axis, ...], size: int, outcome: ProbeResult) -> None:
         """Go on with a size that worked. Integers have values, so a small batch is quicker."""
         small = next((n for n in _SMALL_BATCHES if n not in outcome.sizes), size)
         is_leading = group[0] == (0, 0) and small < size
@@ -165,11 +165,11 @@ class Probe:
                         return True
         return type(value) is float and not value
 
-    def _try(self, sizes: _Sizes) -> Outcome | None:
+    def _try(self, sizes: _Sizes) -> ProbeResult | None:
         outcome = self._call(self._module, sizes)
         return None if outcome is None or self._garbles(outcome, sizes) else self._keep(outcome)
 
-    def _garbles(self, outcome: Outcome, sizes: _Sizes) -> bool:
+    def _garbles(self, outcome: ProbeResult, sizes: _Sizes) -> bool:
         """`x.view(-1, 784)` takes a wrong size too, and makes another batch size of it."""
         batch = self._base.leading_size
         if (first := next(iter(self._sizes), None)) is None or self._sizes[first] != batch:
@@ -177,7 +177,7 @@ class Probe:
         moved = [new for axis, new in sizes.items() if self._sizes[axis] == batch]
         return first not in sizes and outcome.leading_size not in (batch, *moved)
 
-    def _keep(self, outcome: Outcome | None) -> Outcome | None:
+    def _keep(self, outcome: ProbeResult | None) -> ProbeResult | None:
         self.outcomes += [outcome] if outcome else []
         return outcome
 
@@ -204,7 +204,7 @@ class Probe:
         sizes: _Sizes,
         omitted: Iterable[str] = (),
         changed: dict[str, Any] | None = None,
-    ) -> Outcome | None:
+    ) -> ProbeResult | None:
         if self._is_spent():
             return None
         sizes, numbers = self._sizes | sizes, iter(range(len(self._tensors)))
@@ -212,7 +212,7 @@ class Probe:
         precision = next((one.dtype for one in weights if one and one.dtype in _HALVES), None)
 
         def made(value: Any) -> Any:
-            if type(value) is not TensorType:
+            if type(value) is not SeenTensor:
                 return mapped(value, made) if is_walked(value) else value
             number = next(numbers)
             return _tensor(value, [sizes[number, n] for n in range(len(value.shape))], precision)
@@ -221,7 +221,7 @@ class Probe:
             arguments = made(self._sample.arguments) | dict.fromkeys(omitted)
             calls = self._calls.diverted = []
             self._sample(module, arguments)
-            return Outcome(calls, self.settings.numbers() | (changed or {}))
+            return ProbeResult(calls, self.settings.numbers() | (changed or {}))
         return None
 
     def _attempt(self) -> ExitStack:
@@ -233,10 +233,10 @@ class Probe:
         return stack
 
 
-def settings_of(call: Invocation) -> Settings:
+def settings_of(call: Invocation) -> NamedSizes:
     calls = [call, *[call.construction] * (call.construction is not None)]
     cls = None if call.module is None else type(call.module)
-    settings = Settings(Reach((one.function for one in calls if one), cls))
+    settings = NamedSizes(Reach((one.function for one in calls if one), cls))
     for one in reversed(calls):
         settings.add_arguments(one.arguments if one else {})
     settings.add_globals()
@@ -245,16 +245,16 @@ def settings_of(call: Invocation) -> Settings:
     return settings
 
 
-def _tensors_in(value: Any, home: int | None) -> Iterator[tuple[TensorType, int | None]]:
+def _tensors_in(value: Any, home: int | None) -> Iterator[tuple[SeenTensor, int | None]]:
     """Each with the `id` of the list or dict that it is in."""
-    if type(value) is TensorType:
+    if type(value) is SeenTensor:
         yield value, home
     elif is_walked(value):
         for item in value.values() if type(value) is dict else value:
             yield from _tensors_in(item, home if type(value) is tuple else id(value))
 
 
-def _tensor(like: TensorType, shape: list[int], precision: torch.dtype | None) -> Tensor:
+def _tensor(like: SeenTensor, shape: list[int], precision: torch.dtype | None) -> Tensor:
     """Of ones, which are valid as indexes, lengths and masks. There is no autocast here."""
     dtype = (precision or torch.float32) if like.dtype in _HALVES else like.dtype
     if not dtype.is_floating_point:

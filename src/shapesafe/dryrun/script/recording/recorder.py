@@ -15,15 +15,15 @@ from torch import nn
 
 from shapesafe.dryrun.events import Handlers
 from shapesafe.dryrun.script.options import Job
-from shapesafe.dryrun.script.recording.calls import Calls, Function, Invocation, Signature
+from shapesafe.dryrun.script.recording.calls import Calls, CallTypes, Function, Invocation
 from shapesafe.dryrun.script.recording.lines import Lines
 from shapesafe.dryrun.script.recording.probes import Probe, settings_of
 from shapesafe.dryrun.script.recording.records import (
     CALLS,
     LINES,
     RESULT,
-    Call,
     FunctionCalls,
+    RecordedCall,
     RecordedCalls,
 )
 from shapesafe.dryrun.script.recording.rewriting import Rewriter
@@ -40,7 +40,7 @@ class Recorder:
         self.lines, self.calls = Lines(session.made_up_sizes), Calls(session)
         self._checksums: dict[str, list[int]] = {}
         self._places: dict[str, dict[tuple[int, ...], int]] = defaultdict(dict)
-        self._probed: dict[Function, list[Call]] = defaultdict(list)
+        self._probed: dict[Function, list[RecordedCall]] = defaultdict(list)
         self._fixed: dict[Function, set[int]] = {}
         self._settings_of = cache(lambda construction: settings_of(construction).numbers())
 
@@ -98,15 +98,17 @@ class Recorder:
             is_sure = probe.explore()
             for outcome in probe.outcomes:
                 *inner, (_, own) = outcome.calls
-                self._probed[function].append(Call(dict(own.values), outcome.settings, True))
+                self._probed[function].append(
+                    RecordedCall(dict(own.values), outcome.settings, True)
+                )
                 for callee, signature in dict.fromkeys(inner):
                     self._probed[callee].append(self._call(signature, is_probe=True))
             fixed.append(probe.fixed_sizes() if is_sure else set())
         self._fixed[function] = set.intersection(*fixed)
 
-    def _call(self, signature: Signature, is_probe: bool) -> Call:
+    def _call(self, signature: CallTypes, is_probe: bool) -> RecordedCall:
         built = self._settings_of(signature.construction) if signature.construction else {}
-        return Call(dict(signature.values), built | dict(signature.numbers), is_probe)
+        return RecordedCall(dict(signature.values), built | dict(signature.numbers), is_probe)
 
     def _save_calls(self) -> None:
         functions = []

@@ -32,7 +32,7 @@ class Seen(NamedTuple):
             yield from item.tensors()
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     values: dict[str, Seen]
     settings: dict[str, int]
     """The whole numbers among its arguments, its module's, and the globals that they read."""
@@ -46,7 +46,7 @@ class FunctionCalls:
     line: int
     """That of the `def`."""
     is_of_module: bool
-    calls: list[Call]
+    calls: list[RecordedCall]
     fixed: list[int] = field(default_factory=list)
     """The sizes that probes showed the code itself to fix."""
     sizes: dict[str, int] = field(default_factory=dict)
@@ -75,8 +75,8 @@ def keep_lines(folder: Path) -> None:
         last_run.keep(json.loads((folder / LINES).read_bytes()), load_settings(Path.cwd()).root)
 
 
-def _call(row: list[Any]) -> Call:
-    return Call({name: _seen(value) for name, value in row[0].items()}, *row[1:])
+def _call(row: list[Any]) -> RecordedCall:
+    return RecordedCall({name: _seen(value) for name, value in row[0].items()}, *row[1:])
 
 
 def _seen(row: list[Any]) -> Seen:

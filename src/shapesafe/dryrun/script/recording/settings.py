@@ -12,12 +12,12 @@ import torch
 from torch import nn
 
 from shapesafe.dryrun.script.recording.reach import Reach, is_users
-from shapesafe.dryrun.script.recording.values import TensorType
+from shapesafe.dryrun.script.recording.values import SeenTensor
 
 _SIZE_WORD: Final = re.compile(
     r"batch|^bs$|size|dim|width|hidden|emb|channel|class|feat|vocab|head|d_model|units", re.I
 )
-_INERT: Final = (type(None), torch.device, torch.dtype, TensorType, ModuleType)
+_INERT: Final = (type(None), torch.device, torch.dtype, SeenTensor, ModuleType)
 _DEPTH: Final = 3
 _MOST_ITEMS: Final = 16
 
@@ -41,7 +41,7 @@ class Setting:
             self.variables[variable] = before
 
 
-class Settings:
+class NamedSizes:
     """Collects them from arguments and globals."""
 
     def __init__(self, reach: Reach) -> None:

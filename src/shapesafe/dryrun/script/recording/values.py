@@ -17,26 +17,26 @@ _PLAIN: Final = (bool, int, float, str, tuple, list, dict)
 _MOST_ITEMS: Final = 64
 
 
-class TensorType(NamedTuple):
+class SeenTensor(NamedTuple):
     dtype: torch.dtype
     shape: tuple[int | None, ...]
     device: torch.device
     layout: torch.layout
 
 
-def tensor_type(value: Any, made_up_sizes: Container[int] = ()) -> TensorType | None:
+def tensor_type(value: Any, made_up_sizes: Container[int] = ()) -> SeenTensor | None:
     if type(value) is FakeTensor:
         spec, block = value.spec, value.block
         shape: tuple[int | None, ...] = spec.shape
         if block.has_made_up_size:
             shape = tuple(None if size in made_up_sizes else size for size in spec.shape)
-        return TensorType(spec.dtype, shape, spec.device, block.layout)
+        return SeenTensor(spec.dtype, shape, spec.device, block.layout)
     if not issubclass(type(value), Tensor):  # `isinstance` would wake a lazy proxy
         return None
     with internals.no_torch_function():
         if value.is_nested or torch.nn.parameter.is_lazy(value):
             return None
-        return TensorType(value.dtype, tuple(value.shape), CPU, value.layout)
+        return SeenTensor(value.dtype, tuple(value.shape), CPU, value.layout)
 
 
 def is_walked(value: Any) -> bool:

@@ -26,10 +26,10 @@ from shapesafe.dryrun.script.source.names import (
 )
 from shapesafe.dryrun.script.source.program import (
     Condition,
+    CounterOperation,
+    CounterTest,
     Derivation,
     LoopSite,
-    Operation,
-    Probe,
     Program,
 )
 
@@ -230,7 +230,7 @@ class _Instrumenter(ast.NodeTransformer):
                 probe = self._modulo_probes[left]
                 operands[position + 1] = _call("remainder", right, probe, operands[position + 1])
             else:
-                pair = self._probed(Operation.COMPARE, *operands[position : position + 2])
+                pair = self._probed(CounterOperation.COMPARE, *operands[position : position + 2])
                 operands[position : position + 2] = pair
         node.left, *node.comparators = operands
         return node
@@ -239,14 +239,16 @@ class _Instrumenter(ast.NodeTransformer):
         is_text = _is_text_or_none(node.left)
         self.generic_visit(node)
         if isinstance(node.op, ast.FloorDiv):
-            node.left, node.right = self._probed(Operation.DIVIDE, node.left, node.right)
+            node.left, node.right = self._probed(CounterOperation.DIVIDE, node.left, node.right)
         elif isinstance(node.op, ast.Mod) and not is_text:
-            node.left, node.right = self._probed(Operation.MODULO, node.left, node.right)
+            node.left, node.right = self._probed(CounterOperation.MODULO, node.left, node.right)
             self._modulo_probes[node] = len(self._program.probes) - 1
         return node
 
-    def _probed(self, operation: Operation, left: ast.expr, right: ast.expr) -> list[ast.expr]:
-        number = _register(self._program.probes, Probe(operation, self._branch))
+    def _probed(
+        self, operation: CounterOperation, left: ast.expr, right: ast.expr
+    ) -> list[ast.expr]:
+        number = _register(self._program.probes, CounterTest(operation, self._branch))
         return [_call("left", left, number, left), _call("right", right, number, right)]
 
     def visit_Assign(self, node: ast.Assign) -> ast.Assign:

@@ -32,17 +32,17 @@ class Condition:
     """False for `x in items` and `x is None`, which guard what follows, and for a test for NaN."""
 
 
-class Operation(Enum):
+class CounterOperation(Enum):
     COMPARE = auto()
     MODULO = auto()
     DIVIDE = auto()
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class CounterTest:
     """An operation whose operands are recorded, as they may be counters."""
 
-    operation: Operation
+    operation: CounterOperation
     branch: Branch | None
 
 
@@ -77,7 +77,7 @@ class Program:
     ran: bytearray = field(default_factory=bytearray)
     """For each of `statements`, 1 once it has run."""
     conditions: list[Condition] = field(default_factory=list)
-    probes: list[Probe] = field(default_factory=list)
+    probes: list[CounterTest] = field(default_factory=list)
     derivations: list[Derivation] = field(default_factory=list)
     loops: list[LoopSite] = field(default_factory=list)
 

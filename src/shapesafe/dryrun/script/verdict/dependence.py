@@ -16,7 +16,7 @@ from shapesafe.dryrun.fake.tensor import fakes_in
 from shapesafe.dryrun.objects import attributes_of
 from shapesafe.dryrun.problems import Problem, expression_at
 from shapesafe.dryrun.script import made_up
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.sandbox.overlay import is_missing_folder
 from shapesafe.dryrun.script.source.names import name_of, read_names
 from shapesafe.dryrun.script.tensors.reading import is_unknown
@@ -36,7 +36,11 @@ _ABOUT_SIZES: Final = re.compile(
 
 class Dependence:
     def __init__(
-        self, error: BaseException, fault: Fault | None, session: ScriptSession, progress: Progress
+        self,
+        error: BaseException,
+        fault: Fault | None,
+        session: ScriptSession,
+        progress: LoopProgress,
     ) -> None:
         self._error, self._fault, self._session, self._progress = error, fault, session, progress
         self._frames = frames_of(error)

@@ -11,7 +11,7 @@ from shapesafe.dryrun.diagnosis.exceptions import headline
 from shapesafe.dryrun.fake.errors import OutOfRange, Refusal
 from shapesafe.dryrun.problems import Problem, undecided
 from shapesafe.dryrun.script.frameworks import is_unknown_metric
-from shapesafe.dryrun.script.loops.progress import Progress
+from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.script.verdict.dependence import Dependence
 from shapesafe.dryrun.script.verdict.limits import Limits, raiser_of
@@ -34,7 +34,7 @@ _MOST_NOTES: Final = 8
 
 class Verdict:
     def __init__(
-        self, error: BaseException, session: ScriptSession, progress: Progress, limits: Limits
+        self, error: BaseException, session: ScriptSession, progress: LoopProgress, limits: Limits
     ) -> None:
         self._error, self._session, self._limits = error, session, limits
         self._frames = frames_of(error)
