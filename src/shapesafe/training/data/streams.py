@@ -65,9 +65,10 @@ class StreamSource(Source):
             return
         saved, self._saved = self._saved or {}, None
         own, now = saved.get("own", {}), self._generator_states()
-        self._pass = current = _Pass()
+        was_over, current = self._pass.was_over_when_saved, _Pass()
+        self._pass = current
         if not start and self._holder is not None:
-            current.is_restored = "between_passes" in own
+            current.is_restored = was_over or "between_passes" in own
             load_state(self._holder, own.get("between_passes", []))
         super().begin(epoch, start)
         rank = [self.options.rank] if self.options.seeds_by_rank and self.options.rank else []
@@ -235,13 +236,16 @@ class _Pass:
         self.after_first: str | None = None
         """A hash of that state after one batch."""
         self.is_restored = self.has_sought = False
+        self.was_over_when_saved = False
+        """If so it is never opened, and the next pass is the first to meet the loaded state."""
         self.random: dict[str, Any] | None = None
         self.generators: list[Any] = []
         """After a seek, the saved states of the global generators and of the data's own."""
 
     def seek(self, own: dict[str, Any], start: int, generators: list[Any]) -> None:
         self.generators = generators
-        self.read, self.has_sought, self.is_exhausted = start, True, "position" not in own
+        self.read, self.has_sought = start, True
+        self.is_exhausted = self.was_over_when_saved = "position" not in own
         self.start, self.random = own.get("pass_start", []), own.get("random")
 
 
