@@ -25,9 +25,9 @@ sed 's/(hidden, classes)/(hidden + 1, classes)/' digits.py >wrong.py
 printf '[mypy]\nplugins = shapesafe.mypy\nignore_missing_imports = True\n' >mypy.ini
 says() { { "${@:2}" 2>&1 || true; } | grep --fixed-strings -- "$1"; }
 
-for source in "file://$work/$(echo dist/*.whl)" "file://$work/$(echo dist/*.tar.gz)" "git+file://$root"; do
+for source in "$(echo dist/*.whl)[lsp,mypy,examples]" dist/*.tar.gz "git+file://$root"; do
     pip uninstall --quiet --yes shapesafe 2>/dev/null
-    pip install --quiet "shapesafe[lsp,mypy,examples] @ $source"
+    pip install --quiet "$source"
     test "$(torch_file)" = "$before"
     shapesafe --version
     python demo.py | tee demo.txt

@@ -47,6 +47,7 @@ from tests.training.test_progress import Terminal
 from tests.training.test_resume import Crash, at_step, crash, experiment
 
 IS_FIRST_FSDP2 = torch.__version__ < "2.7"
+SHARDS_INTEGERS = torch.__version__ >= "2.12"
 RANK = int(os.environ.get("RANK", 0))
 
 
@@ -375,7 +376,7 @@ def scenarios(folder):
             loss=lambda model, x, y: mse_and_mae(model.module, x, y),
         ),
     )
-    if not IS_FIRST_FSDP2:  # which cannot shard integers
+    if SHARDS_INTEGERS:
         yield "sharded bytes", lambda: sharded_bytes(folder)
     yield "matrix", lambda: list(matrix.failures(matrix.SAMPLE_OF_TWO, 2, folder, RANK))
     yield "tensor parallel", lambda: tensor_parallel(with_fsdp=False)

@@ -122,7 +122,7 @@ def check_checkpoints(both, folder, subtest):
             for result in both[name]:
                 assert isinstance(result, tuple), result
                 assert_identical(*result)
-    if not scenarios.IS_FIRST_FSDP2:
+    if scenarios.SHARDS_INTEGERS:
         with subtest("sharded bytes"):
             assert both["sharded bytes"] == [[0, 1, 2, 3, 4]] * 2, both["sharded bytes"][0]
     with subtest("wrapped file"):

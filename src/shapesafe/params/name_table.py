@@ -9,7 +9,7 @@ from typing import Self
 from shapesafe.params.naming import Held
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # If frozen, torch 2.10 could not trace its cached properties.
 class NameTable:
     """What the tuples made from one parameter list share, whatever values they hold."""
 

@@ -13,7 +13,7 @@ import torch
 
 from shapesafe.runtime.advice import advise
 from shapesafe.runtime.bindings import WRONG_KIND, Mismatch
-from shapesafe.runtime.errors import TensorTypeError
+from shapesafe.runtime.errors import TensorTypeError, TracedTypeError
 from shapesafe.runtime.tensors import has_sizes
 from shapesafe.spec.tensor_type import describe_tensor
 from shapesafe.torch_compat.containers import leaves
@@ -78,11 +78,12 @@ def explain(
 
 def explain_briefly(mismatch: Mismatch, name: str) -> TensorTypeError:
     """What can be said while Dynamo traces, where sizes may be symbols."""
-    return TensorTypeError(
+    error: TensorTypeError = TracedTypeError(
         f"{name}: {mismatch.path} does not fit {mismatch.hint.text}  [{mismatch.code}]"
-        " Call it without torch.compile to see the sizes.",
-        mismatch.code,
+        " Call it without torch.compile to see the sizes."
     )
+    error.code = mismatch.code
+    return error
 
 
 def _summary(mismatch: Mismatch, place: Place | None) -> str:

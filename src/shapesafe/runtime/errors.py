@@ -26,5 +26,12 @@ class TensorTypeError(jaxtyping.TypeCheckError):
         return tuple(line.strip() for line in str(self).splitlines()[1:])
 
 
+class TracedTypeError(TensorTypeError):
+    """Raised only while Dynamo traces, which in torch 2.10 loses what our constructor is given."""
+
+    __init__ = BaseException.__init__
+    summary, sizes = None, ()
+
+
 class AnnotationWarning(UserWarning):
     """A hint goes unchecked, because it cannot be resolved or understood."""
