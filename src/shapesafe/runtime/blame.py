@@ -13,7 +13,7 @@ import torch
 
 from shapesafe.runtime.advice import advise
 from shapesafe.runtime.bindings import WRONG_KIND, Mismatch
-from shapesafe.runtime.errors import TensorTypeError, TracedTypeError
+from shapesafe.runtime.errors import TensorTypeError, TracedTensorTypeError
 from shapesafe.runtime.tensors import has_sizes
 from shapesafe.spec.tensor_type import describe_tensor
 from shapesafe.torch_compat.containers import leaves
@@ -78,7 +78,7 @@ def explain(
 
 def explain_briefly(mismatch: Mismatch, name: str) -> TensorTypeError:
     """What can be said while Dynamo traces, where sizes may be symbols."""
-    error: TensorTypeError = TracedTypeError(
+    error: TensorTypeError = TracedTensorTypeError(
         f"{name}: {mismatch.path} does not fit {mismatch.hint.text}  [{mismatch.code}]"
         " Call it without torch.compile to see the sizes."
     )

@@ -26,7 +26,7 @@ class TensorTypeError(jaxtyping.TypeCheckError):
         return tuple(line.strip() for line in str(self).splitlines()[1:])
 
 
-class TracedTypeError(TensorTypeError):
+class TracedTensorTypeError(TensorTypeError):
     """Raised only while Dynamo traces, which in torch 2.10 loses what our constructor is given."""
 
     __init__ = BaseException.__init__
