@@ -41,7 +41,7 @@ class OutOfMemory(Refusal, torch.OutOfMemoryError):
     """As torch's own error, which programs catch by its class or by its first words."""
 
 
-class Moment(NamedTuple):
+class Overflow(NamedTuple):
     """Where and when the memory runs out."""
 
     site: Site | None
@@ -67,8 +67,8 @@ class MemoryLimit(Listener):
         self.raised: tuple[Problem, Severity] | None = None
         """What the latest `OutOfMemory` stood for."""
         self._is_over = False
-        self._first: Moment | None = None
-        self._latest: Moment | None = None
+        self._first: Overflow | None = None
+        self._latest: Overflow | None = None
         self._guards: set[object] = set()
         """Those that the real run may have used, where this one was within the margin."""
         self._worst = 0
@@ -78,8 +78,8 @@ class MemoryLimit(Listener):
         self._after_steps: deque[int] = deque(maxlen=4)
         self._growth: str | None = None
 
-    def position(self, site: Site | None) -> Moment:
-        return Moment(site)
+    def position(self, site: Site | None) -> Overflow:
+        return Overflow(site)
 
     def doubt_about(self, block: Block) -> str | None:
         """Why the real block may be much smaller, or absent."""
@@ -122,7 +122,7 @@ class MemoryLimit(Listener):
         if self._warning is not None:
             self._session.withdraw(self._warning)
 
-    def note_growth(self, rate: str, runs_out: Moment | None) -> None:
+    def note_growth(self, rate: str, runs_out: Overflow | None) -> None:
         """Skipped iterations have added to the memory."""
         self._growth = rate
         self._first = self._first or runs_out

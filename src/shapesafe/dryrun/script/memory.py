@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from shapesafe.dryrun.events import Listener
 from shapesafe.dryrun.fake.memory import Block, Repeats
 from shapesafe.dryrun.memory.holders import Holders
-from shapesafe.dryrun.memory.limit import MemoryLimit, Moment, is_out_of_memory
+from shapesafe.dryrun.memory.limit import MemoryLimit, Overflow, is_out_of_memory
 from shapesafe.dryrun.problems import Problem
 from shapesafe.dryrun.script.tensors.session import ScriptSession
 from shapesafe.dryrun.sites import Site
@@ -69,9 +69,9 @@ class _ScriptLimit(MemoryLimit):
         self._script, self._progress = session, progress
         self._is_sized_by_guess = cache(self._follows_from_made_up)
 
-    def position(self, site: Site | None) -> Moment:
+    def position(self, site: Site | None) -> Overflow:
         progress = self._progress()
-        return Moment(site, progress.context(), progress.steps_run + progress.steps_skipped)
+        return Overflow(site, progress.context(), progress.steps_run + progress.steps_skipped)
 
     def drop_leftovers(self) -> None:
         super().drop_leftovers()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from shapesafe.dryrun.diagnosis.findings import spell_bytes
 from shapesafe.dryrun.fake.memory import Block, Repeats
 from shapesafe.dryrun.fake.tensor import FakeTensor, fakes_in
-from shapesafe.dryrun.memory.limit import Moment
+from shapesafe.dryrun.memory.limit import Overflow
 from shapesafe.dryrun.script.loops.growth import Forecast
 from shapesafe.dryrun.script.loops.progress import LoopProgress
 from shapesafe.dryrun.script.loops.state import Slot, SlotKind
@@ -128,7 +128,7 @@ class KeptMemory:
         outer = (loop.place() for loop in progress.loops if loop != self._loop)
         when = [place for place in [*outer, self._loop.place(ahead)] if place]
         step = progress.steps_run + progress.steps_skipped + int(steps * (ahead - 1) / count)
-        position = Moment(self._session.moment_at(time).site, when, step if steps else None)
+        position = Overflow(self._session.moment_at(time).site, when, step if steps else None)
         text = f"{spell_bytes(rate)} with each iteration"
         if steps:
             text = f"{spell_bytes(rate * count / steps)} with each step"
